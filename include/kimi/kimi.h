@@ -1,0 +1,10 @@
+// The whole C++ API: open a Model, append a prompt to a Session, and read a Generation.
+#pragma once
+
+#include "kimi/common.h"      // IWYU pragma: export
+#include "kimi/generation.h"  // IWYU pragma: export
+#include "kimi/model.h"       // IWYU pragma: export
+#include "kimi/result.h"      // IWYU pragma: export
+#include "kimi/sampler.h"     // IWYU pragma: export
+#include "kimi/session.h"     // IWYU pragma: export
+#include "kimi/tokenizer.h"   // IWYU pragma: export

@@ -1,0 +1,134 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kimi/common.h"
+#include "kimi/result.h"
+#include "kimi/tokenizer.h"
+
+namespace kimi {
+
+enum class Device : std::int32_t {
+  kAuto = 0,       ///< The fastest device that can run the model.
+  kCpu = 1,        ///< Vectorised and threaded.
+  kCuda = 2,       ///< Refused: this version has no CUDA backend.
+  kReference = 3,  ///< Plain scalar float32 on one thread, for checking. Always kExact.
+};
+
+enum class Precision : std::int32_t {
+  kAuto = 0,   ///< kFast, on a device that has it.
+  kFast = 1,   ///< Activations are rounded to int8 or bf16 where that pays.
+  kExact = 2,  ///< Activations stay float32.
+};
+
+/// How the attention cache stores its values.
+enum class CacheType : std::int32_t {
+  kAuto = 0,  ///< kBf16 in kFast, kF32 in kExact.
+  kF32 = 1,
+  kBf16 = 2,
+  kFp8 = 3,  ///< Refused: this version has no FP8 cache.
+};
+
+/// The CPU kernels to use. One that the processor lacks is refused.
+enum class InstructionSet : std::int32_t {
+  kAuto = 0,        ///< The best that the processor has.
+  kGeneric = 1,     ///< Any processor.
+  kAvx2 = 2,        ///< With FMA and F16C.
+  kAvx512 = 3,      ///< With BW, DQ, VL and VNNI.
+  kAvx512Bf16 = 4,  ///< The same, with BF16 dot products.
+};
+
+/// Replacements for the checkpoint's YaRN settings. A model without YaRN gains it from `factor`.
+struct YarnOverrides {
+  std::optional<double> factor;
+  std::optional<std::size_t> original_context;
+  std::optional<double> beta_fast;
+  std::optional<double> beta_slow;
+};
+
+struct LoadProgress {
+  std::uint64_t loaded_bytes = 0;
+  std::uint64_t total_bytes = 0;
+};
+
+struct ModelOptions {
+  Device device = Device::kAuto;
+  Precision precision = Precision::kAuto;
+  CacheType kv_cache = CacheType::kAuto;
+  InstructionSet instruction_set = InstructionSet::kAuto;
+
+  /// CPU threads, the caller's included. 0: one for each physical core that the process may use.
+  std::size_t threads = 0;
+
+  /// The most tokens in one session. 0: the model's own limit, or less if memory is short.
+  std::size_t context = 0;
+
+  /// The most tokens in all sessions together. 0: chosen from the available memory, and at least
+  /// `context`. Memory is taken only as the cache fills.
+  std::size_t cache_tokens = 0;
+
+  /// The most tokens in one pass over the weights; longer prompts are cut into such steps. 0: 512.
+  std::size_t step_tokens = 0;
+
+  YarnOverrides yarn;
+
+  /// A tokenizer to use in place of the checkpoint's, as for Tokenizer::Open().
+  std::filesystem::path tokenizer;
+
+  /// Called often while weights are read, on the thread that called Open(). Return false to make
+  /// Open() fail with kCancelled.
+  std::function<bool(const LoadProgress&)> on_progress;
+};
+
+/// What was loaded, and what each automatic option resolved to.
+struct ModelInfo {
+  std::string name;
+  std::size_t vocab_size = 0;
+  std::uint64_t weight_bytes = 0;
+  std::vector<TokenId> stop_tokens;  ///< The tokens with which the model ends a text or a turn.
+
+  Device device = Device::kAuto;
+  Precision precision = Precision::kAuto;
+  CacheType kv_cache = CacheType::kAuto;
+  InstructionSet instruction_set = InstructionSet::kAuto;
+  std::size_t threads = 0;
+  std::size_t context = 0;
+  std::size_t cache_tokens = 0;
+  std::size_t step_tokens = 0;
+
+  /// Sentences for the user about what had to be assumed or reduced.
+  std::vector<std::string> notes;
+};
+
+/// A loaded model: its weights, threads and attention cache. Safe to use from any thread. Copies
+/// share one model, which lives until the last copy and the last Session are gone.
+class KIMI_API Model {
+ public:
+  /// Opens a checkpoint as it was downloaded: a folder, or any one of its safetensors or GGUF
+  /// files. The files are mapped into memory and must not change while the model lives.
+  static Result<Model> Open(const std::filesystem::path& path, const ModelOptions& options = {});
+
+  const ModelInfo& info() const noexcept;
+
+  /// Fails, saying why, if the checkpoint has no usable tokenizer. Token ids work without one.
+  Result<Tokenizer> tokenizer() const;
+
+  // Moving copies, so that no Model is ever empty.
+  Model(const Model&) = default;
+  Model& operator=(const Model&) = default;
+
+ private:
+  friend struct Internal;
+  struct Impl;
+  explicit Model(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace kimi

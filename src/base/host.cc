@@ -1,0 +1,108 @@
+#include "base/host.h"
+
+#include <fmt/core.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace kimi {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The number at the start of a file. A cgroup file that sets no limit has "max" or -1 there.
+std::optional<Index> ReadNumber(const fs::path& path) {
+  Index value = 0;
+  if (std::ifstream(path) >> value && value >= 0) return value;
+  return std::nullopt;
+}
+
+// The number after the word `key`.
+std::optional<Index> ReadField(const fs::path& path, std::string_view key) {
+  std::ifstream file(path);
+  Index value = 0;
+  for (std::string word; file >> word;) {
+    if (word == key && file >> value) return value;
+  }
+  return std::nullopt;
+}
+
+// The folders of the process's cgroup and of its ancestors, any of which may set a limit. Each line
+// of /proc/self/cgroup is "id:controllers:path", with no controllers in version 2.
+std::vector<fs::path> CgroupFolders(const fs::path& root, const std::string& controller) {
+  std::vector<fs::path> folders;
+  std::ifstream file(root / "proc/self/cgroup");
+  for (std::string id, names, path;
+       getline(file, id, ':') && getline(file, names, ':') && getline(file, path);) {
+    if (!names.empty() && ("," + names + ",").find("," + controller + ",") == std::string::npos) {
+      continue;
+    }
+    folders.push_back(root / "sys/fs/cgroup" / (names.empty() ? "" : controller));
+    for (const fs::path& part : fs::path(path).relative_path()) {
+      folders.push_back(folders.back() / part);
+    }
+  }
+  return folders;
+}
+
+// The cores' worth of time that a cgroup may use.
+std::optional<Index> CpuQuota(const fs::path& cgroup) {
+  Index quota = 0;
+  Index period = 0;
+  if (!(std::ifstream(cgroup / "cpu.max") >> quota >> period)) {
+    quota = ReadNumber(cgroup / "cpu.cfs_quota_us").value_or(0);
+    period = ReadNumber(cgroup / "cpu.cfs_period_us").value_or(0);
+  }
+  if (quota <= 0 || period <= 0) return std::nullopt;
+  return CeilDiv(quota, period);
+}
+
+std::optional<Index> MemoryHeadroom(const fs::path& cgroup) {
+  const fs::path usage = cgroup / "memory.stat";
+  if (const auto limit = ReadNumber(cgroup / "memory.max")) {
+    return *limit - ReadField(usage, "anon").value_or(0);
+  }
+  if (const auto limit = ReadNumber(cgroup / "memory.limit_in_bytes")) {
+    return *limit - ReadField(usage, "total_rss").value_or(0);
+  }
+  return std::nullopt;
+}
+
+Index AllowedCores(const fs::path& root) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return sysconf(_SC_NPROCESSORS_ONLN);
+  std::set<Index> cores;  // Each is named by its first hardware thread.
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!CPU_ISSET(cpu, &allowed)) continue;
+    const auto list = fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu);
+    cores.insert(ReadNumber(root / list).value_or(cpu));
+  }
+  return std::ssize(cores);
+}
+
+}  // namespace
+
+Index UsableCores(const fs::path& root) {
+  Index cores = AllowedCores(root);
+  for (const fs::path& cgroup : CgroupFolders(root, "cpu")) {
+    cores = std::min(cores, CpuQuota(cgroup).value_or(cores));
+  }
+  return std::max<Index>(cores, 1);
+}
+
+Index AvailableMemory(const fs::path& root) {
+  const auto kibibytes = ReadField(root / "proc/meminfo", "MemAvailable:");
+  Index bytes = kibibytes ? *kibibytes * 1024 : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for (const fs::path& cgroup : CgroupFolders(root, "memory")) {
+    bytes = std::min(bytes, MemoryHeadroom(cgroup).value_or(bytes));
+  }
+  return std::max<Index>(bytes, 0);
+}
+
+}  // namespace kimi

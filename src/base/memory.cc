@@ -1,0 +1,35 @@
+#include "base/memory.h"
+
+#include <sanitizer/asan_interface.h>
+#include <sys/mman.h>
+
+#include "base/errors.h"
+
+namespace kimi {
+namespace {
+
+// Unused bytes after each block. Under AddressSanitizer they are poisoned, so that it sees overruns
+// of memory that did not come from malloc.
+constexpr Index kRedZoneBytes = 4096;
+
+void Unmap(void* data, Index bytes) {
+  ASAN_UNPOISON_MEMORY_REGION(static_cast<char*>(data) + bytes, kRedZoneBytes);
+  munmap(data, static_cast<std::size_t>(bytes + kRedZoneBytes));
+}
+
+}  // namespace
+
+Result<Buffer> AllocateHost(Index bytes, std::string_view purpose) {
+  const auto size = static_cast<std::size_t>(bytes + kRedZoneBytes);
+  void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (data == MAP_FAILED) {
+    return OutOfMemory("cannot allocate {} for {}", FormatBytes(static_cast<double>(bytes)),
+                       purpose);
+  }
+  madvise(data, size, MADV_HUGEPAGE);  // Only a hint, so failure does not matter.
+  ASAN_POISON_MEMORY_REGION(static_cast<char*>(data) + bytes, kRedZoneBytes);
+  return Buffer(data, bytes, Unmap);
+}
+
+}  // namespace kimi

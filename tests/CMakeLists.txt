@@ -1,0 +1,18 @@
+find_package(GTest REQUIRED)
+
+# kimi_test(NAME SOURCES file... [LIBRARIES target...])
+#
+# The GoogleTest program NAME_test. Test headers are included by their path below tests/.
+function(kimi_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name}_test ${arg_SOURCES})
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  target_link_libraries(${name}_test PRIVATE kimi_test_support GTest::gtest_main ${arg_LIBRARIES})
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+endfunction()
+
+foreach(folder support base encoding checkpoint text sampling backend model engine api tools capi cli)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

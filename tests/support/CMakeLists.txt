@@ -1,0 +1,6 @@
+add_library(kimi_test_support STATIC files.cc)
+target_include_directories(kimi_test_support
+  PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/tests)
+target_compile_definitions(kimi_test_support
+  PRIVATE KIMI_DEMO_MODEL="${PROJECT_SOURCE_DIR}/examples/demo/model")
+target_link_libraries(kimi_test_support PUBLIC GTest::gtest GTest::gmock)

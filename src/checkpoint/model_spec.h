@@ -63,6 +63,9 @@ struct ModelSpec {
   std::vector<TokenId> eos_tokens;  // As the checkpoint declares them; each is in the vocabulary.
 };
 
+// The largest width or count in a valid model.
+inline constexpr Index kMaxDimension = Index{1} << 24;
+
 // Checks that the numbers describe a model that can run. Afterwards every width and count, the
 // widths of all heads together included, is at most 2^24, and contexts are below 2^31, so that
 // products of two of them cannot overflow.

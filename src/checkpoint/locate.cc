@@ -1,0 +1,116 @@
+#include "checkpoint/locate.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/errors.h"
+#include "base/mapped_file.h"
+#include "checkpoint/gguf_file.h"
+#include "checkpoint/gguf_split.h"
+
+namespace kimi {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Whether a GGUF is a vision projector or an importance matrix, which are published beside models.
+bool IsAccessory(const fs::path& path) {
+  const Result<GgufFile> file = GgufFile::Open(path);
+  if (!file.ok()) {
+    const std::string name = path.filename().string();
+    return name.find("mmproj") != std::string::npos || name.starts_with("imatrix");
+  }
+  const Settings general = file->keys().WithPrefix("general.");
+  const std::string_view type = general.Text("type", "");
+  return type == "mmproj" || type == "imatrix" || general.Text("architecture", "") == "clip";
+}
+
+// One file name for each GGUF model among `names`.
+std::vector<std::string> GgufModels(const fs::path& folder, const std::vector<fs::path>& names) {
+  std::vector<std::string> models;
+  std::set<std::string> first_parts;
+  for (const fs::path& name : names) {
+    if (name.extension() != ".gguf") continue;
+    const std::optional<SplitName> split = SplitName::Parse(name);
+    if (split ? first_parts.insert(split->Part(1)).second : !IsAccessory(folder / name)) {
+      models.push_back(name.string());
+    }
+  }
+  return models;
+}
+
+}  // namespace
+
+Result<Location> Locate(const fs::path& path) {
+  KIMI_ASSIGN_OR_RETURN(const fs::path folder, FolderAt(path));
+  if (IsGguf(path)) return Location{Container::kGguf, path};
+  const bool is_file = folder != path;
+  if (is_file && path.extension() != ".safetensors" && path.extension() != ".json") {
+    return Unsupported("{}: this is neither a safetensors nor a GGUF file; name one, or its folder",
+                       path.string());
+  }
+
+  KIMI_ASSIGN_OR_RETURN(const std::vector<fs::path> names, ListFolder(folder));
+  const bool has_safetensors = std::any_of(names.begin(), names.end(), [](const fs::path& name) {
+    return name.extension() == ".safetensors";
+  });
+  if (has_safetensors && is_file) return Location{Container::kSafetensors, folder};
+
+  std::vector<std::string> models = GgufModels(folder, names);
+  const bool has_config = IsPresent(folder / kConfigFile);
+  if (models.empty()) {
+    if (has_safetensors || has_config) return Location{Container::kSafetensors, folder};
+    return NotFound(
+        "{}: there is no model here; name the folder that holds its config.json or its GGUF files",
+        folder.string());
+  }
+  if (has_safetensors && has_config) models.emplace_back(kConfigFile);
+  if (models.size() == 1) return Location{Container::kGguf, folder / models.front()};
+  return InvalidArgument("{}: there are {} models here; name one of {}", folder.string(),
+                         models.size(), fmt::join(models, ", "));
+}
+
+Result<fs::path> FolderAt(const fs::path& path) {
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  if (status.type() == fs::file_type::not_found) {
+    if (!IsPresent(path)) return NotFound("{}: no such file or folder", path.string());
+    return NotFound("{}: this link leads nowhere; download the file again", path.string());
+  }
+  if (error) return IoError("{}: {}", path.string(), error.message());
+  if (fs::is_directory(status)) return path;
+  return path.has_parent_path() ? path.parent_path() : fs::path(".");
+}
+
+Result<std::vector<fs::path>> ListFolder(const fs::path& folder) {
+  std::vector<fs::path> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    fs::path name = entry->path().filename();
+    if (!name.native().starts_with('.')) names.push_back(std::move(name));
+  }
+  if (error) return IoError("{}: cannot list the folder: {}", folder.string(), error.message());
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+bool IsGguf(const fs::path& path) {
+  std::error_code error;
+  if (fs::is_directory(path, error)) return false;
+  if (path.extension() == ".gguf") return true;
+  const Result<MappedFile> file = MappedFile::Open(path);
+  return file.ok() && file->text().starts_with("GGUF");
+}
+
+bool IsPresent(const fs::path& path) {
+  std::error_code error;
+  return fs::exists(fs::symlink_status(path, error));
+}
+
+}  // namespace kimi

@@ -1,0 +1,143 @@
+#include "checkpoint/tensor_table.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+#include <tuple>
+
+#include "base/errors.h"
+#include "checkpoint/value.h"
+
+namespace kimi {
+namespace {
+
+// More than any file, and small enough that sums of sizes and offsets cannot overflow.
+constexpr Index kMaxValuesInTensor = Index{1} << 56;
+
+std::string Describe(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
+
+// The size that the file must have at least.
+Result<Index> CheckLayout(const MappedFile& file, Index data_start, Index alignment,
+                          const std::vector<TensorEntry>& entries) {
+  std::vector<const TensorEntry*> order;
+  order.reserve(entries.size());
+  for (const TensorEntry& entry : entries) order.push_back(&entry);
+  std::sort(order.begin(), order.end(), [](const TensorEntry* a, const TensorEntry* b) {
+    return std::tie(a->offset, a->bytes) < std::tie(b->offset, b->bytes);
+  });
+
+  Index end = 0;
+  for (const TensorEntry* entry : order) {
+    if (entry->offset != RoundUp(end, alignment) || end > kMaxValuesInTensor) {
+      return DataLoss(
+          "{}: tensor `{}` begins at offset {}, but the data before it ends at {}; the header is "
+          "damaged, so download the file again",
+          file.path().string(), Printable(entry->name), entry->offset, end);
+    }
+    end = entry->offset + entry->bytes;
+  }
+  return data_start + end;
+}
+
+}  // namespace
+
+bool SameShape(const Shape& a, const Shape& b) {
+  const auto significant = [](const Shape& shape) {
+    return std::find_if(shape.begin(), shape.end(), [](Index size) { return size != 1; });
+  };
+  return std::equal(significant(a), a.end(), significant(b), b.end());
+}
+
+std::optional<Index> TensorBytes(const TensorType& type, const Shape& shape) {
+  Index values = 1;
+  for (const Index size : shape) {
+    if (size < 0 || (size > 0 && values > kMaxValuesInTensor / size)) return std::nullopt;
+    values *= size;
+  }
+  if (values % type.block_values != 0) return std::nullopt;
+  return values / type.block_values * type.block_bytes;
+}
+
+Status TensorTable::AddFile(MappedFile file, Index data_start, Index alignment,
+                            std::vector<TensorEntry> entries) {
+  KIMI_ASSIGN_OR_RETURN(const Index needed, CheckLayout(file, data_start, alignment, entries));
+  const Index size = std::ssize(file.bytes());
+  // A file without tensors need not be padded to where they would begin.
+  if ((size < needed && !entries.empty()) || size >= needed + alignment) {
+    return DataLoss("{}: the file has {} bytes but its header describes {}; download it again",
+                    file.path().string(), size, needed);
+  }
+
+  const std::uint8_t* start = file.bytes().data();
+  const auto index = static_cast<std::uint32_t>(files_.size());
+  files_.push_back(std::move(file));
+  for (TensorEntry& entry : entries) {
+    const auto [place, added] = tensors_.try_emplace(
+        std::move(entry.name),
+        Tensor{entry.type, std::move(entry.shape), start + data_start + entry.offset, index});
+    if (!added) {
+      return DataLoss("{} appears again in {}; download the checkpoint again", Where(place->first),
+                      files_.back().path().filename().string());
+    }
+    bytes_ += entry.bytes;
+  }
+  return {};
+}
+
+const Tensor* TensorTable::Find(const std::string& name) const {
+  const auto found = tensors_.find(name);
+  return found != tensors_.end() ? &found->second : nullptr;
+}
+
+Result<const Tensor*> TensorTable::Take(const std::string& name, const Shape& shape) {
+  const auto found = tensors_.find(name);
+  if (found == tensors_.end()) {
+    return NotFound("{} is missing; check that the download is complete and all of one model",
+                    Where(name));
+  }
+  Tensor& tensor = found->second;
+  if (!SameShape(tensor.shape, shape)) {
+    return DataLoss(
+        "{} has shape {}, but the model's settings call for {}; check that all files are of one "
+        "model",
+        Where(name), Printable(Describe(tensor.shape)), Describe(shape));
+  }
+  tensor.used = true;
+  return &tensor;
+}
+
+Result<Matrix> TensorTable::TakeMatrix(const std::string& name, const Shape& shape) {
+  // The type comes first: that of a packed tensor explains its unexpected shape.
+  if (const Tensor* found = Find(name); found != nullptr && !found->type->encoding) {
+    return Unsupported("{} has type {}, which libkimi does not support; use another quantisation",
+                       Where(name), found->type->name);
+  }
+  KIMI_ASSIGN_OR_RETURN(const Tensor* tensor, Take(name, shape));
+  const Index rows = std::accumulate(shape.begin(), shape.end() - 1, Index{1}, std::multiplies());
+  return MakeMatrix(*tensor->type->encoding, rows, shape.back(), tensor->data);
+}
+
+std::string TensorTable::Where(const std::string& name) const {
+  const Tensor* tensor = Find(name);
+  const std::filesystem::path& path = tensor != nullptr ? files_[tensor->file].path() : location_;
+  return fmt::format("{}: tensor `{}`", path.string(), Printable(name));
+}
+
+Status RequireFiles(const std::filesystem::path& folder, std::span<const std::string> names) {
+  std::vector<std::string> missing;
+  for (const std::string& name : names) {
+    std::error_code error;  // Any other failure is reported when the file is opened.
+    if (std::filesystem::exists(folder / name, error) || error) continue;
+    const bool dangling = std::filesystem::is_symlink(folder / name, error);
+    missing.push_back(Printable(name) + (dangling ? " (a broken link)" : ""));
+  }
+  if (missing.empty()) return {};
+  std::sort(missing.begin(), missing.end());
+  return NotFound("{}: missing {} of the checkpoint's {} files; finish downloading {}",
+                  folder.string(), missing.size(), names.size(), fmt::join(missing, ", "));
+}
+
+}  // namespace kimi

@@ -1,0 +1,95 @@
+// The tensors of all of a checkpoint's files, by name, whatever the container.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/mapped_file.h"
+#include "encoding/matrix.h"
+#include "kimi/result.h"
+
+namespace kimi {
+
+// The outermost dimension first, as in PyTorch.
+using Shape = absl::InlinedVector<Index, 4>;
+
+// Whether the two are equal but for leading dimensions of 1, which some writers drop.
+bool SameShape(const Shape& a, const Shape& b);
+
+// An element type as a container names it.
+struct TensorType {
+  std::string_view name;
+  Index block_values;
+  Index block_bytes;
+  std::optional<Encoding> encoding;  // Unset unless a tensor of this type is a matrix by itself.
+};
+
+struct Tensor {
+  const TensorType* type = nullptr;
+  Shape shape;
+  const std::uint8_t* data = nullptr;
+  std::uint32_t file = 0;  // An index into TensorTable::files().
+  bool used = false;       // Whether Take() has given it out.
+};
+
+// What a file's header claims about one tensor.
+struct TensorEntry {
+  std::string name;
+  const TensorType* type = nullptr;
+  Shape shape;
+  Index offset = 0;  // From the start of the file's data.
+  Index bytes = 0;
+};
+
+// Unset if a dimension is negative, the size is beyond any file, or the values fill no whole number
+// of blocks.
+std::optional<Index> TensorBytes(const TensorType& type, const Shape& shape);
+
+class TensorTable {
+ public:
+  // `location` stands for the whole checkpoint in messages.
+  explicit TensorTable(std::filesystem::path location) : location_(std::move(location)) {}
+
+  // Checks that `entries` lie end to end from `data_start`, each at a multiple of `alignment` from
+  // there, and that they end where the file does, padding aside.
+  Status AddFile(MappedFile file, Index data_start, Index alignment,
+                 std::vector<TensorEntry> entries);
+
+  const Tensor* Find(const std::string& name) const;
+
+  // The tensor, now marked as used. Fails unless it exists and has this shape.
+  Result<const Tensor*> Take(const std::string& name, const Shape& shape);
+
+  // The same, as a matrix whose rows are all dimensions but the last. Fails unless its type has an
+  // encoding.
+  Result<Matrix> TakeMatrix(const std::string& name, const Shape& shape);
+
+  // "file: tensor `name`", to begin a message with.
+  std::string Where(const std::string& name) const;
+
+  const std::filesystem::path& location() const { return location_; }
+  const absl::flat_hash_map<std::string, Tensor>& tensors() const { return tensors_; }
+  Index bytes() const { return bytes_; }
+  const std::vector<MappedFile>& files() const { return files_; }
+  std::vector<MappedFile> ReleaseFiles() && { return std::move(files_); }
+
+ private:
+  std::filesystem::path location_;
+  std::vector<MappedFile> files_;
+  absl::flat_hash_map<std::string, Tensor> tensors_;
+  Index bytes_ = 0;
+};
+
+// Fails with kNotFound, listing every one of `names` that `folder` lacks.
+Status RequireFiles(const std::filesystem::path& folder, std::span<const std::string> names);
+
+}  // namespace kimi

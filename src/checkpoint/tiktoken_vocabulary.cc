@@ -1,0 +1,108 @@
+#include <absl/strings/escaping.h>
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+#include <utility>
+
+#include "base/errors.h"
+#include "base/mapped_file.h"
+#include "checkpoint/json.h"
+#include "checkpoint/settings.h"
+#include "checkpoint/vocabulary_formats.h"
+
+namespace kimi {
+namespace {
+
+constexpr Index kControlTokens = 256;  // They follow the ranks, named or not.
+
+std::optional<Index> ParseId(std::string_view text) {
+  Index id = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, id);
+  if (error != std::errc() || stop != end || id < 0 || id >= kMaxValues) return std::nullopt;
+  return id;
+}
+
+// Each line is a token in base64, a space, and its rank.
+Result<std::vector<Vocabulary::Token>> ReadRanks(const std::filesystem::path& path) {
+  KIMI_ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
+  std::string_view text = file.text();
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+
+  std::vector<Vocabulary::Token> tokens;
+  const Index lines = std::count(text.begin(), text.end(), '\n') + 1;
+  for (Index number = 1; !text.empty(); ++number) {
+    std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    if (line.empty()) continue;
+
+    const std::size_t space = line.find(' ');
+    const std::optional<Index> rank =
+        space == std::string_view::npos ? std::nullopt : ParseId(line.substr(space + 1));
+    std::string bytes;
+    if (!rank || *rank >= lines || !absl::Base64Unescape({line.data(), space}, &bytes) ||
+        bytes.empty()) {
+      return DataLoss("{}: line {} is not a base64 token and its rank; download the file again",
+                      path.string(), number);
+    }
+    if (*rank >= std::ssize(tokens)) tokens.resize(*rank + 1);
+    if (!tokens[*rank].bytes.empty()) {
+      return DataLoss("{}: line {} repeats rank {}; download the file again", path.string(), number,
+                      *rank);
+    }
+    tokens[*rank].bytes = std::move(bytes);
+  }
+
+  const auto gap = std::find_if(tokens.begin(), tokens.end(),
+                                [](const Vocabulary::Token& token) { return token.bytes.empty(); });
+  if (tokens.empty() || gap != tokens.end()) {
+    return DataLoss("{}: no token has rank {}; download the file again", path.string(),
+                    gap - tokens.begin());
+  }
+  return tokens;
+}
+
+Status AppendControlTokens(const std::filesystem::path& path,
+                           std::vector<Vocabulary::Token>& tokens) {
+  const Index first = std::ssize(tokens);
+  for (Index id = first; id < first + kControlTokens; ++id) {
+    tokens.push_back({fmt::format("<|reserved_token_{}|>", id), Vocabulary::Kind::kControl});
+  }
+
+  KIMI_ASSIGN_OR_RETURN(const Value json, ReadJsonFile(path));
+  const Settings config(path, json);
+  const Value* added = config.Find("added_tokens_decoder");
+  if (added == nullptr || added->As<Value::Object>() == nullptr) {
+    config.Reject("added_tokens_decoder", "an object that names the control tokens");
+    return config.status();
+  }
+  for (const auto& [key, token] : *added->As<Value::Object>()) {
+    const std::optional<Index> id = ParseId(key);
+    if (!id || *id < first || *id >= std::ssize(tokens)) {
+      return DataLoss(
+          "{}: names token {}, but control ids run from {} to {}; check that {} is complete and "
+          "of the same model",
+          path.string(), Printable(key), first, tokens.size() - 1, kTiktokenFile);
+    }
+    const Value* content = token.Find("content");
+    const auto* name = content != nullptr ? content->As<std::string>() : nullptr;
+    if (name == nullptr || name->empty()) {
+      return DataLoss("{}: token {} has no `content`; download the file again", path.string(), *id);
+    }
+    tokens[*id].bytes = *name;
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<Vocabulary> ReadTiktokenVocabulary(const std::filesystem::path& folder) {
+  Vocabulary vocabulary{.source = folder / kTiktokenFile};
+  KIMI_ASSIGN_OR_RETURN(vocabulary.tokens, ReadRanks(vocabulary.source));
+  KIMI_RETURN_IF_ERROR(AppendControlTokens(folder / "tokenizer_config.json", vocabulary.tokens));
+  return vocabulary;
+}
+
+}  // namespace kimi

@@ -1,0 +1,32 @@
+#include "checkpoint/vocabulary.h"
+
+#include "base/errors.h"
+#include "checkpoint/gguf_split.h"
+#include "checkpoint/locate.h"
+#include "checkpoint/vocabulary_formats.h"
+
+namespace kimi {
+
+Result<Vocabulary> ReadVocabulary(const std::filesystem::path& path) {
+  KIMI_ASSIGN_OR_RETURN(const std::filesystem::path folder, FolderAt(path));
+  const bool has_tiktoken = IsPresent(folder / kTiktokenFile);
+
+  // A GGUF that is named comes before the tiktoken.model beside it; one that is not, after.
+  if (IsGguf(path) || !has_tiktoken) {
+    const Result<Location> location = Locate(IsGguf(path) ? path : folder);
+    if (!location.ok() && location.status().code() != ErrorCode::kNotFound) {
+      return location.status();
+    }
+    if (location.ok() && location->container == Container::kGguf) {
+      KIMI_ASSIGN_OR_RETURN(const GgufFile file, OpenFirstPart(location->path));
+      if (HasVocabulary(file)) return ReadGgufVocabulary(file);
+    }
+  }
+  if (has_tiktoken) return ReadTiktokenVocabulary(folder);
+  return NotFound(
+      "{}: there is no tokenizer here; supply one, as a folder with the tiktoken.model and "
+      "tokenizer_config.json of Moonshot's release, or work with token ids",
+      path.string());
+}
+
+}  // namespace kimi

@@ -11,6 +11,7 @@ namespace kimi {
 namespace {
 
 constexpr Index kMaxContext = std::numeric_limits<std::int32_t>::max();
+constexpr Index kMaxExperts = 1 << 20;  // Each needs a view in memory, however small it is.
 
 Status CheckCount(std::string_view what, Index value, Index min = 1, Index max = kMaxDimension) {
   if (value >= min && value <= max) return {};
@@ -95,7 +96,11 @@ Status Validate(const ModelSpec& spec) {
   const bool has_dense = moe_layers < std::ssize(spec.layers);
   KIMI_RETURN_IF_ERROR(
       CheckCount("the width of dense layers", spec.dense_width, has_dense ? 1 : 0));
-  if (moe_layers > 0) KIMI_RETURN_IF_ERROR(ValidateMoe(spec.moe));
+  if (moe_layers > 0) {
+    KIMI_RETURN_IF_ERROR(ValidateMoe(spec.moe));
+    KIMI_RETURN_IF_ERROR(CheckCount("the count of experts in all layers together",
+                                    moe_layers * spec.moe.experts, 1, kMaxExperts));
+  }
   for (const TokenId token : spec.eos_tokens) {
     KIMI_RETURN_IF_ERROR(CheckCount("an end-of-text token", token, 0, spec.vocab_size - 1));
   }

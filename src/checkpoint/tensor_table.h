@@ -37,7 +37,7 @@ struct Tensor {
   const TensorType* type = nullptr;
   Shape shape;
   const std::uint8_t* data = nullptr;
-  std::uint32_t file = 0;  // An index into TensorTable::files().
+  std::uint32_t file = 0;  // Counted in the order that files were added.
   bool used = false;       // Whether Take() has given it out.
 };
 
@@ -59,6 +59,8 @@ class TensorTable {
   // `location` stands for the whole checkpoint in messages.
   explicit TensorTable(std::filesystem::path location) : location_(std::move(location)) {}
 
+  void Reserve(std::size_t tensors) { tensors_.reserve(tensors); }
+
   // Checks that `entries` lie end to end from `data_start`, each at a multiple of `alignment` from
   // there, and that they end where the file does, padding aside.
   Status AddFile(MappedFile file, Index data_start, Index alignment,
@@ -79,8 +81,9 @@ class TensorTable {
   const std::filesystem::path& location() const { return location_; }
   const absl::flat_hash_map<std::string, Tensor>& tensors() const { return tensors_; }
   Index bytes() const { return bytes_; }
-  const std::vector<MappedFile>& files() const { return files_; }
-  std::vector<MappedFile> ReleaseFiles() && { return std::move(files_); }
+
+  // Passes on the mappings, which views need. No tensor may be looked up afterwards.
+  std::vector<MappedFile> ReleaseFiles() { return std::move(files_); }
 
  private:
   std::filesystem::path location_;

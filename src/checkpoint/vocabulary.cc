@@ -13,10 +13,10 @@ Result<Vocabulary> ReadVocabulary(const std::filesystem::path& path) {
 
   // A GGUF that is named comes before the tiktoken.model beside it; one that is not, after.
   if (IsGguf(path) || !has_tiktoken) {
-    const Result<Location> location = Locate(IsGguf(path) ? path : folder);
-    if (!location.ok() && location.status().code() != ErrorCode::kNotFound) {
-      return location.status();
-    }
+    const Result<Location> location = Locate(path);
+    // Holding no model is no fault in a place that is searched for a tokenizer.
+    const ErrorCode code = location.status().code();
+    if (code == ErrorCode::kInvalidArgument || code == ErrorCode::kIo) return location.status();
     if (location.ok() && location->container == Container::kGguf) {
       KIMI_ASSIGN_OR_RETURN(const GgufFile file, OpenFirstPart(location->path));
       if (HasVocabulary(file)) return ReadGgufVocabulary(file);

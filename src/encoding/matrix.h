@@ -25,6 +25,11 @@ enum class Encoding : std::uint8_t {
   kQ6K,
 };
 
+// Whether each value is stored as it is, with no scale.
+constexpr bool IsFloat(Encoding encoding) {
+  return encoding == Encoding::kF32 || encoding == Encoding::kF16 || encoding == Encoding::kBf16;
+}
+
 // The scales of an encoding that stores them apart: one for each tile of the matrix. Tiles at the
 // edges may be short.
 struct ScaleGrid {

@@ -23,6 +23,9 @@ struct HeadMatrices {
   Matrix Head(Index head) const { return stored.Rows(first_row + head * head_stride, head_rows); }
   Index inputs() const { return transposed ? head_rows : stored.cols; }
   Index outputs() const { return transposed ? stored.cols : head_rows; }
+
+  // The same storage, seen as each head's transpose.
+  HeadMatrices Transpose() const { return {stored, first_row, head_stride, head_rows, !transposed}; }
 };
 
 }  // namespace kimi

@@ -1,0 +1,175 @@
+#include "checkpoint/safetensors_file.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/errors.h"
+#include "checkpoint/json.h"
+#include "checkpoint/locate.h"
+
+namespace kimi {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kIndexFile = "model.safetensors.index.json";
+constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
+
+constexpr auto kTypes = std::to_array<TensorType>({
+    {"BF16", 1, 2, Encoding::kBf16},
+    {"F16", 1, 2, Encoding::kF16},
+    {"F32", 1, 4, Encoding::kF32},
+    {"F8_E4M3", 1, 1},
+    {"I32", 1, 4},
+    {"I64", 1, 8},
+    {"U8", 1, 1},
+    {"BOOL", 1, 1},
+    {"C64", 1, 8},
+    {"F4", 2, 1},
+    {"F64", 1, 8},
+    {"F6_E2M3", 4, 3},
+    {"F6_E3M2", 4, 3},
+    {"F8_E4M3FNUZ", 1, 1},
+    {"F8_E5M2", 1, 1},
+    {"F8_E5M2FNUZ", 1, 1},
+    {"F8_E8M0", 1, 1},
+    {"I16", 1, 2},
+    {"I8", 1, 1},
+    {"U16", 1, 2},
+    {"U32", 1, 4},
+    {"U64", 1, 8},
+});
+
+// Unset unless `value` is a list of integers that are not negative.
+std::optional<Shape> Sizes(const Value* value) {
+  const auto* list = value != nullptr ? value->As<Value::List>() : nullptr;
+  if (list == nullptr) return std::nullopt;
+  Shape sizes;
+  for (const Value& element : *list) {
+    const auto* size = element.As<Index>();
+    if (size == nullptr || *size < 0) return std::nullopt;
+    sizes.push_back(*size);
+  }
+  return sizes;
+}
+
+Result<TensorEntry> ParseEntry(const fs::path& path, std::string name, const Value& fields) {
+  const Value* dtype = fields.Find("dtype");
+  const auto* type_name = dtype != nullptr ? dtype->As<std::string>() : nullptr;
+  std::optional<Shape> shape = Sizes(fields.Find("shape"));
+  const std::optional<Shape> range = Sizes(fields.Find("data_offsets"));
+  if (type_name == nullptr || !shape || !range || range->size() != 2) {
+    return DataLoss("{}: tensor `{}` lacks a valid dtype, shape or data_offsets; download it again",
+                    path.string(), Printable(name));
+  }
+  const auto* type = std::find_if(kTypes.begin(), kTypes.end(), [&](const TensorType& candidate) {
+    return candidate.name == *type_name;
+  });
+  if (type == kTypes.end()) {
+    return Unsupported("{}: tensor `{}` has the unknown type {}; use another quantisation",
+                       path.string(), Printable(name), dtype->Describe());
+  }
+  const Index bytes = range->back() - range->front();
+  if (TensorBytes(*type, *shape) != bytes) {
+    return DataLoss("{}: tensor `{}` has {} bytes, which its shape does not fit; download it again",
+                    path.string(), Printable(name), bytes);
+  }
+  return TensorEntry{std::move(name), type, std::move(*shape), range->front(), bytes};
+}
+
+Status AddShard(const fs::path& path, TensorTable& table) {
+  KIMI_ASSIGN_OR_RETURN(MappedFile file, MappedFile::Open(path));
+  const std::string_view text = file.text();
+  constexpr std::size_t kPrefix = sizeof(std::uint64_t);
+  const std::uint64_t header =
+      text.size() < kPrefix ? 0 : LoadUnaligned<std::uint64_t>(text.data());
+  if (header > kMaxHeaderBytes) {
+    return DataLoss("{}: this is not a safetensors file; download it again", path.string());
+  }
+  if (text.size() < kPrefix + header) {
+    return DataLoss("{}: the file has {} bytes but its header alone needs {}; download it again",
+                    path.string(), text.size(), kPrefix + header);
+  }
+
+  std::vector<TensorEntry> entries;
+  const auto add_entry = [&](Value::Member& member) -> Status {
+    if (member.key == "__metadata__") return {};
+    KIMI_ASSIGN_OR_RETURN(entries.emplace_back(),
+                          ParseEntry(path, std::move(member.key), member.value));
+    return {};
+  };
+  KIMI_RETURN_IF_ERROR(ForEachJsonMember(path, text.substr(kPrefix, header), "", add_entry));
+  return table.AddFile(std::move(file), static_cast<Index>(kPrefix + header), 1,
+                       std::move(entries));
+}
+
+struct ShardIndex {
+  std::vector<std::string> shards;
+  std::vector<std::pair<std::string, std::size_t>> tensors;  // Each with its place in `shards`.
+};
+
+bool StaysInFolder(const std::string& name) {
+  const fs::path path(name);
+  return !name.empty() && name.find('\0') == std::string::npos && path.is_relative() &&
+         std::find(path.begin(), path.end(), "..") == path.end();
+}
+
+Result<ShardIndex> ReadIndex(const fs::path& path) {
+  KIMI_ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
+  ShardIndex index;
+  absl::flat_hash_map<std::string, std::size_t> places;
+  const auto add_tensor = [&](Value::Member& member) -> Status {
+    const auto* shard = member.value.As<std::string>();
+    if (shard == nullptr || (!places.contains(*shard) && !StaysInFolder(*shard))) {
+      return DataLoss("{}: puts tensor `{}` in {}, which is not a file name within the folder",
+                      path.string(), Printable(member.key), member.value.Describe());
+    }
+    const auto [place, added] = places.try_emplace(*shard, index.shards.size());
+    if (added) index.shards.push_back(*shard);
+    index.tensors.emplace_back(std::move(member.key), place->second);
+    return {};
+  };
+  KIMI_RETURN_IF_ERROR(ForEachJsonMember(path, file.text(), "weight_map", add_tensor));
+  if (index.tensors.empty()) {
+    return DataLoss("{}: `weight_map` is missing or empty; download it again", path.string());
+  }
+  return index;
+}
+
+Result<ShardIndex> FindOnlyShard(const fs::path& folder) {
+  constexpr std::string_view kUsualName = "model.safetensors";
+  if (IsPresent(folder / kUsualName)) return ShardIndex{{std::string(kUsualName)}};
+  KIMI_ASSIGN_OR_RETURN(std::vector<fs::path> names, ListFolder(folder));
+  std::erase_if(names, [](const fs::path& name) { return name.extension() != ".safetensors"; });
+  if (names.size() == 1) return ShardIndex{{names.front().string()}};
+  return NotFound("{}: there is neither {} nor {}; finish downloading the checkpoint",
+                  folder.string(), kIndexFile, kUsualName);
+}
+
+}  // namespace
+
+Result<TensorTable> ReadSafetensorsFolder(const fs::path& folder) {
+  const fs::path index_path = folder / kIndexFile;
+  KIMI_ASSIGN_OR_RETURN(const ShardIndex index,
+                        IsPresent(index_path) ? ReadIndex(index_path) : FindOnlyShard(folder));
+  KIMI_RETURN_IF_ERROR(RequireFiles(folder, index.shards));
+
+  TensorTable table(folder);
+  table.Reserve(index.tensors.size());
+  for (const std::string& shard : index.shards) {
+    KIMI_RETURN_IF_ERROR(AddShard(folder / shard, table));
+  }
+  for (const auto& [name, shard] : index.tensors) {
+    if (table.Find(name) != nullptr) continue;
+    return NotFound("{}: lacks tensor `{}`, which {} puts there; download both again",
+                    (folder / index.shards[shard]).string(), Printable(name), kIndexFile);
+  }
+  return table;
+}
+
+}  // namespace kimi

@@ -1,0 +1,15 @@
+// Finds a model's weights among tensors with the names that Moonshot and transformers give them.
+#pragma once
+
+#include <memory>
+
+#include "checkpoint/quantization_config.h"
+#include "checkpoint/tensor_table.h"
+#include "checkpoint/weight_source.h"
+
+namespace kimi {
+
+std::unique_ptr<WeightSource> MakeSafetensorsSource(TensorTable& table,
+                                                    QuantizationConfig quantization);
+
+}  // namespace kimi

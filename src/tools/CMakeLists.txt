@@ -1,0 +1,3 @@
+kimi_library(tools
+  SOURCES inspect.cc
+  LIBRARIES kimi_checkpoint)

@@ -1,0 +1,103 @@
+#include "kimi/tools/inspect.h"
+
+#include <map>
+#include <string_view>
+#include <utility>
+
+#include "base/errors.h"
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/vocabulary.h"
+
+namespace kimi::tools {
+namespace {
+
+std::string_view NameOf(Part part) {
+  switch (part) {
+    case Part::kEmbedding:
+      return "embedding";
+    case Part::kAttention:
+      return "attention";
+    case Part::kDenseFfn:
+      return "dense layers";
+    case Part::kSharedExperts:
+      return "shared experts";
+    case Part::kRouter:
+      return "router";
+    case Part::kRoutedExperts:
+      return "routed experts";
+    case Part::kNorms:
+      return "norms";
+    case Part::kHead:
+      return "head";
+  }
+  return {};
+}
+
+void CountWeights(const Checkpoint& checkpoint, CheckpointReport& report) {
+  std::map<std::pair<Part, Encoding>, WeightGroup> groups;
+  ForEachMatrix(checkpoint.weights, [&](Part part, const Matrix& matrix) {
+    WeightGroup& group = groups[{part, matrix.encoding}];
+    group.parameters += matrix.rows * matrix.cols;
+    group.bytes += matrix.StoredBytes();
+  });
+
+  std::uint64_t routed = 0;
+  for (auto& [key, group] : groups) {
+    group.part = NameOf(key.first);
+    group.encoding = InfoOf(key.second).name;
+    report.parameters += group.parameters;
+    if (key.first == Part::kRoutedExperts) routed += group.parameters;
+    report.weights.push_back(std::move(group));
+  }
+
+  const ModelWeights& weights = checkpoint.weights;
+  const MoeSpec& moe = checkpoint.spec.moe;
+  report.active_parameters = report.parameters - routed;
+  if (routed > 0) report.active_parameters += routed / moe.experts * moe.experts_per_token;
+  // A tied embedding is read in full, as the head.
+  if (weights.head.data != weights.embedding.data) {
+    report.active_parameters -= weights.embedding.rows * weights.embedding.cols;
+  }
+}
+
+void CopySpec(const ModelSpec& spec, CheckpointReport& report) {
+  report.layers = spec.layers.size();
+  report.hidden_size = spec.hidden_size;
+  report.heads = spec.mla.heads;
+  report.experts = spec.moe.experts;
+  report.experts_per_token = spec.moe.experts_per_token;
+  report.vocab_size = spec.vocab_size;
+  report.max_context = spec.max_context;
+  if (const std::optional<YarnSpec>& yarn = spec.mla.rope.yarn) {
+    report.yarn = {.factor = yarn->factor,
+                   .original_context = static_cast<std::uint64_t>(yarn->original_context),
+                   .beta_fast = yarn->beta_fast,
+                   .beta_slow = yarn->beta_slow};
+  }
+}
+
+}  // namespace
+
+Result<CheckpointReport> Inspect(const std::filesystem::path& path) {
+  return CatchAll([&]() -> Result<CheckpointReport> {
+    KIMI_ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenCheckpoint(path));
+    CheckpointReport report{.name = checkpoint.name,
+                            .container = checkpoint.container,
+                            .architecture = checkpoint.architecture,
+                            .files = checkpoint.files.size(),
+                            .tensors = static_cast<std::uint64_t>(checkpoint.tensors),
+                            .bytes = static_cast<std::uint64_t>(checkpoint.bytes),
+                            .notes = checkpoint.notes};
+    CopySpec(checkpoint.spec, report);
+    CountWeights(checkpoint, report);
+
+    const Status tokenizer = ReadVocabulary(path).status();
+    report.has_tokenizer = tokenizer.ok();
+    if (!tokenizer.ok() && tokenizer.code() != ErrorCode::kNotFound) {
+      report.notes.push_back(fmt::format("The tokenizer is unusable: {}.", tokenizer.message()));
+    }
+    return report;
+  });
+}
+
+}  // namespace kimi::tools

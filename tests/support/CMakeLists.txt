@@ -4,3 +4,6 @@ target_include_directories(kimi_test_support
 target_compile_definitions(kimi_test_support
   PRIVATE KIMI_DEMO_MODEL="${PROJECT_SOURCE_DIR}/examples/demo/model")
 target_link_libraries(kimi_test_support PUBLIC GTest::gtest GTest::gmock)
+
+add_library(kimi_test_checkpoints STATIC gguf_writer.cc safetensors_writer.cc tiny_model.cc)
+target_link_libraries(kimi_test_checkpoints PUBLIC kimi_test_support PRIVATE kimi_base)

@@ -1,0 +1,49 @@
+// The tokens that a sampler remembers, and what they cost.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "base/numeric.h"
+#include "kimi/common.h"
+#include "kimi/sampler.h"
+
+namespace kimi {
+
+class Penalties {
+ public:
+  explicit Penalties(const SamplerOptions& options);
+
+  // If not, nothing is remembered.
+  bool active() const { return repetition_ != 1 || presence_ != 0 || frequency_ != 0; }
+
+  // Makes room for `more` tokens from a vocabulary of `vocab_size` (0 if that is not yet known), so
+  // that remembering them cannot fail. Only a window of over a million tokens grows more than once.
+  void Reserve(Index more, Index vocab_size);
+
+  void Remember(TokenId token);
+  void Clear();
+
+  // `scores` must cover every remembered token.
+  void Apply(std::span<float> scores) const;
+
+ private:
+  struct Entry {
+    TokenId token;
+    Index count;
+  };
+
+  void AddCount(TokenId token, Index change);
+
+  float repetition_;
+  float presence_;
+  float frequency_;
+  std::size_t window_;
+
+  std::vector<Entry> entries_;   // By rising token. No count is 0.
+  std::vector<TokenId> recent_;  // With a window: its tokens, as a ring once it is full.
+  std::size_t oldest_ = 0;
+};
+
+}  // namespace kimi

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+
+namespace kimi {
+
+// The SplitMix64 generator. Its whole state is one word, and unlike the standard distributions it
+// gives the same numbers with every compiler.
+class Random {
+ public:
+  explicit Random(std::uint64_t seed) : state_(seed) {}
+
+  // A number in [0, 1).
+  double Uniform() {
+    state_ += 0x9E3779B97F4A7C15;
+    std::uint64_t bits = state_;
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
+    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
+    bits ^= bits >> 31;
+    return static_cast<double>(bits >> 11) * 0x1p-53;
+  }
+
+ private:
+  std::uint64_t state_;
+};
+
+}  // namespace kimi

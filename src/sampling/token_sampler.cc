@@ -1,0 +1,184 @@
+#include "sampling/token_sampler.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <random>
+
+#include "base/errors.h"
+#include "sampling/scores.h"
+
+namespace kimi {
+namespace {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+Status Require(bool holds, std::string_view name, float value, std::string_view rule) {
+  return holds ? Status() : InvalidArgument("{} is {}, but must be {}", name, value, rule);
+}
+
+// Each condition is written so that NaN fails it.
+Status CheckOptions(const SamplerOptions& o) {
+  KIMI_RETURN_IF_ERROR(Require(o.temperature >= 0 && o.temperature < kInfinity, "temperature",
+                               o.temperature, "finite and at least 0"));
+  KIMI_RETURN_IF_ERROR(
+      Require(o.top_p > 0 && o.top_p <= 1, "top_p", o.top_p, "above 0 and at most 1"));
+  KIMI_RETURN_IF_ERROR(Require(o.min_p >= 0 && o.min_p <= 1, "min_p", o.min_p, "from 0 to 1"));
+  KIMI_RETURN_IF_ERROR(Require(o.repetition_penalty > 0 && o.repetition_penalty < kInfinity,
+                               "repetition_penalty", o.repetition_penalty, "finite and above 0"));
+  KIMI_RETURN_IF_ERROR(
+      Require(std::isfinite(o.presence_penalty), "presence_penalty", o.presence_penalty, "finite"));
+  KIMI_RETURN_IF_ERROR(Require(std::isfinite(o.frequency_penalty), "frequency_penalty",
+                               o.frequency_penalty, "finite"));
+  if (o.top_logprobs > 0 && !o.logprobs) {
+    return InvalidArgument("top_logprobs is {}, but logprobs is off; turn it on", o.top_logprobs);
+  }
+  for (const auto& [token, bias] : o.logit_bias) {
+    if (token < 0) return InvalidArgument("logit_bias names token {}, but ids start at 0", token);
+    if (std::isnan(bias) || bias == kInfinity) {
+      return InvalidArgument("logit_bias for token {} is {}, but must be finite or minus infinity",
+                             token, bias);
+    }
+  }
+  return {};
+}
+
+std::uint64_t FreshSeed() {
+  std::random_device device;
+  const std::uint64_t high = device();
+  return high << 32 | device();
+}
+
+Status DescribeInvalidLogit(std::span<const float> logits) {
+  const auto found =
+      std::find_if_not(logits.begin(), logits.end(), [](float logit) { return logit < kInfinity; });
+  return NonFinite("the logit of token {} is {}, but must be finite or minus infinity",
+                   found - logits.begin(), *found);
+}
+
+}  // namespace
+
+Result<TokenSampler> TokenSampler::Create(const SamplerOptions& options) {
+  KIMI_RETURN_IF_ERROR(CheckOptions(options));
+  return TokenSampler(options, options.seed ? *options.seed : FreshSeed());
+}
+
+TokenSampler::TokenSampler(const SamplerOptions& options, std::uint64_t seed)
+    : options_(options), seed_(seed), random_(seed), penalties_(options) {}
+
+Result<SampledToken> TokenSampler::Sample(std::span<const float> logits) {
+  const Index vocab_size = std::ssize(logits);
+  KIMI_RETURN_IF_ERROR(CheckIds(vocab_size));
+  const std::optional<float> highest_logit = HighestScore(logits);
+  if (!highest_logit) return DescribeInvalidLogit(logits);
+
+  Reserve(vocab_size);
+  const std::span<const float> scores = Adjust(logits);
+  const float highest =
+      scores.data() == logits.data() ? *highest_logit : HighestScore(scores).value();
+  if (highest == -kInfinity) {
+    return NonFinite("all {} tokens are forbidden by a logit or a bias of minus infinity",
+                     vocab_size);
+  }
+
+  // Nothing fails from here on.
+  SampledToken sample{.token = Draw(scores, highest)};
+  if (options_.logprobs) AddLogprobs(logits, *highest_logit, sample);
+  penalties_.Remember(sample.token);
+  if (penalties_.active()) largest_seen_ = std::max(largest_seen_, sample.token);
+  vocab_size_ = vocab_size;
+  return sample;
+}
+
+Status TokenSampler::Observe(std::span<const TokenId> tokens) {
+  for (const TokenId token : tokens) {
+    if (token < 0) return InvalidArgument("cannot observe token {}: ids start at 0", token);
+    if (vocab_size_ > 0 && token >= vocab_size_) {
+      return InvalidArgument("cannot observe token {}: the vocabulary has {} tokens", token,
+                             vocab_size_);
+    }
+  }
+  penalties_.Reserve(std::ssize(tokens), vocab_size_);
+  for (const TokenId token : tokens) {
+    penalties_.Remember(token);
+    largest_seen_ = std::max(largest_seen_, token);
+  }
+  return {};
+}
+
+void TokenSampler::Reset() {
+  random_ = Random(seed_);
+  penalties_.Clear();
+  largest_seen_ = -1;
+  vocab_size_ = 0;
+}
+
+Status TokenSampler::CheckIds(Index vocab_size) const {
+  if (vocab_size == 0 || vocab_size > std::numeric_limits<TokenId>::max()) {
+    return InvalidArgument("cannot sample from {} logits; pass one for each token", vocab_size);
+  }
+  for (const LogitBias& entry : options_.logit_bias) {
+    if (entry.token >= vocab_size) {
+      return InvalidArgument("logit_bias names token {}, but the vocabulary has {} tokens",
+                             entry.token, vocab_size);
+    }
+  }
+  if (largest_seen_ >= vocab_size) {
+    return InvalidArgument(
+        "the sampler has seen token {}, but the vocabulary has {} tokens; reset it", largest_seen_,
+        vocab_size);
+  }
+  return {};
+}
+
+void TokenSampler::Reserve(Index vocab_size) {
+  penalties_.Reserve(1, vocab_size);
+  if (options_.temperature > 0) distribution_.Reserve(vocab_size);
+  const std::size_t most = std::max(options_.top_k, options_.top_logprobs);
+  top_.reserve(2 * std::min<std::size_t>(most, vocab_size));
+}
+
+std::span<const float> TokenSampler::Adjust(std::span<const float> logits) {
+  if (options_.logit_bias.empty() && !penalties_.active()) return logits;
+  adjusted_.assign(logits.begin(), logits.end());
+  for (const auto& [token, bias] : options_.logit_bias) {
+    adjusted_[token] = Saturate(static_cast<double>(adjusted_[token]) + bias);
+  }
+  penalties_.Apply(adjusted_);
+  return adjusted_;
+}
+
+TokenId TokenSampler::Draw(std::span<const float> scores, float highest) {
+  if (options_.temperature == 0) {
+    return static_cast<TokenId>(std::find(scores.begin(), scores.end(), highest) - scores.begin());
+  }
+
+  // Each filter keeps a prefix of the ranking.
+  Prefix top_k;
+  if (options_.top_k > 0 && options_.top_k < scores.size()) {
+    SelectTop(scores, options_.top_k, top_);
+    top_k = {top_.back().logprob, top_.back().token + 1};
+  }
+  distribution_.Assign(scores, highest, options_.temperature);
+  const double nucleus_weight = options_.top_p * distribution_.Restrict(top_k);
+  if (options_.min_p > 0) {
+    const double gap = options_.temperature * std::log(static_cast<double>(options_.min_p));
+    const float lowest = Saturate(highest + gap);
+    if (lowest > top_k.score) distribution_.Restrict({lowest, static_cast<TokenId>(scores.size())});
+  }
+  return options_.top_p < 1 ? distribution_.DrawFromNucleus(nucleus_weight, random_)
+                            : distribution_.Draw(random_);
+}
+
+void TokenSampler::AddLogprobs(std::span<const float> logits, float highest, SampledToken& sample) {
+  const double log_total = LogSumExp(logits, highest);
+  const auto logprob = [&](double logit) { return Saturate(logit - highest - log_total); };
+  sample.logprob = logprob(logits[sample.token]);
+  if (options_.top_logprobs == 0) return;
+  SelectTop(logits, options_.top_logprobs, top_);
+  std::sort(top_.begin(), top_.end(), RanksBefore);
+  for (TokenLogprob& entry : top_) entry.logprob = logprob(entry.logprob);
+  sample.top_logprobs = top_;
+}
+
+}  // namespace kimi

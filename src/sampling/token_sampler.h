@@ -1,0 +1,58 @@
+// Chooses tokens from logits, as include/kimi/sampler.h describes.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/numeric.h"
+#include "kimi/result.h"
+#include "kimi/sampler.h"
+#include "sampling/distribution.h"
+#include "sampling/penalties.h"
+#include "sampling/random.h"
+
+namespace kimi {
+
+// One call at a time. A call that fails, or throws for lack of memory, changes nothing. Sample()
+// allocates only when it first meets a vocabulary of that size.
+class TokenSampler {
+ public:
+  static Result<TokenSampler> Create(const SamplerOptions& options);
+
+  Result<SampledToken> Sample(std::span<const float> logits);
+
+  // The vocabulary's size is learned from logits, so an id that is too large fails here only once a
+  // token has been sampled. Before that it makes Sample() fail, until Reset().
+  Status Observe(std::span<const TokenId> tokens);
+
+  void Reset();
+
+  // Not copyable, since a copy would lose the reserved memory.
+  TokenSampler(TokenSampler&&) noexcept = default;
+  TokenSampler& operator=(TokenSampler&&) noexcept = default;
+
+ private:
+  TokenSampler(const SamplerOptions& options, std::uint64_t seed);
+
+  Status CheckIds(Index vocab_size) const;
+  void Reserve(Index vocab_size);
+  std::span<const float> Adjust(std::span<const float> logits);
+  TokenId Draw(std::span<const float> scores, float highest);
+  void AddLogprobs(std::span<const float> logits, float highest, SampledToken& sample);
+
+  SamplerOptions options_;
+  std::uint64_t seed_;
+
+  Random random_;
+  Penalties penalties_;
+  TokenId largest_seen_ = -1;  // Of the tokens observed or penalised since the last reset.
+  Index vocab_size_ = 0;       // Of the last logits sampled from.
+
+  // Scratch.
+  std::vector<float> adjusted_;
+  Distribution distribution_;
+  std::vector<TokenLogprob> top_;
+};
+
+}  // namespace kimi

@@ -1,0 +1,64 @@
+#include "checkpoint/compare.h"
+
+namespace kimi::test {
+namespace {
+
+// As [head, output, input], however they are stored.
+void AppendHeads(const HeadMatrices& matrices, Index heads, std::vector<float>& out) {
+  for (Index head = 0; head < heads; ++head) {
+    const std::vector<float> stored = Values(matrices.Head(head));
+    for (Index output = 0; output < matrices.outputs(); ++output) {
+      for (Index input = 0; input < matrices.inputs(); ++input) {
+        out.push_back(stored[matrices.transposed ? input * matrices.outputs() + output
+                                                 : output * matrices.inputs() + input]);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<float> Values(const Matrix& matrix) {
+  std::vector<float> values(matrix.rows * matrix.cols);
+  for (Index row = 0; row < matrix.rows; ++row) {
+    Decode(matrix, row, 0, std::span(values).subspan(row * matrix.cols, matrix.cols));
+  }
+  return values;
+}
+
+std::vector<float> Values(const Checkpoint& checkpoint) {
+  std::vector<float> all;
+  ModelWeights rest = checkpoint.weights;
+  for (LayerWeights& layer : rest.layers) {
+    for (HeadMatrices* matrices : {&layer.attention.key_up, &layer.attention.value_up}) {
+      AppendHeads(*matrices, checkpoint.spec.mla.heads, all);
+      *matrices = {};
+    }
+  }
+  ForEachMatrix(rest, [&](Part /*part*/, const Matrix& matrix) {
+    const std::vector<float> values = Values(matrix);
+    all.insert(all.end(), values.begin(), values.end());
+  });
+  return all;
+}
+
+std::vector<double> Numbers(const ModelSpec& spec) {
+  std::vector<double> all;
+  const auto add = [&](auto... numbers) { (all.push_back(static_cast<double>(numbers)), ...); };
+  const MlaSpec& mla = spec.mla;
+  const MoeSpec& moe = spec.moe;
+  add(spec.vocab_size, spec.hidden_size, spec.dense_width, spec.max_context, spec.norm_epsilon);
+  add(mla.heads, mla.query_rank, mla.latent_dim, mla.nope_dim, mla.rope_dim, mla.value_dim);
+  add(mla.rope.theta);
+  if (const auto& yarn = mla.rope.yarn) {
+    add(yarn->factor, yarn->original_context, yarn->beta_fast, yarn->beta_slow, yarn->mscale,
+        yarn->mscale_all_dim);
+  }
+  add(moe.experts, moe.experts_per_token, moe.expert_width, moe.shared_width, moe.groups,
+      moe.groups_per_token, moe.normalize_weights, moe.routed_scale);
+  for (const LayerSpec& layer : spec.layers) add(layer.moe);
+  for (const TokenId token : spec.eos_tokens) add(token);
+  return all;
+}
+
+}  // namespace kimi::test

@@ -1,0 +1,82 @@
+#include <sys/stat.h>
+
+#include "checkpoint/fixtures.h"
+
+namespace kimi::test {
+namespace {
+
+namespace fs = std::filesystem;
+using Locate = SafetensorsFixture;
+
+TEST_F(Locate, AcceptsTheFolderOrAnyOfItsFiles) {
+  model.Write(dir / "K2", 2);
+  for (const char* path : {"K2", "K2/", "K2/.", "K2/config.json", "K2/model-2.safetensors",
+                           "K2/model.safetensors.index.json"}) {
+    const Result<Checkpoint> checkpoint = OpenCheckpoint(dir / path);
+    ASSERT_TRUE(IsOk(checkpoint)) << path;
+    EXPECT_EQ(checkpoint->name, "K2") << path;
+  }
+}
+
+TEST_F(Locate, AcceptsALoneShardOfAnyName) {
+  model.Write(dir.path());
+  fs::rename(dir / "model.safetensors", dir / "model-00001-of-00001.safetensors");
+  EXPECT_TRUE(IsOk(OpenCheckpoint(dir.path())));
+}
+
+TEST_F(Locate, FollowsTheLinksOfAHuggingFaceCache) {
+  const fs::path blobs = dir / "models--moonshotai--Kimi-K2/blobs";
+  const fs::path snapshot = dir / "models--moonshotai--Kimi-K2/snapshots/0123";
+  model.Write(snapshot, 2);
+  fs::create_directory(blobs);
+  int etag = 0;
+  for (const fs::path& file : std::vector<fs::path>(fs::directory_iterator(snapshot), {})) {
+    const std::string blob = std::to_string(++etag);
+    fs::rename(file, blobs / blob);
+    fs::create_symlink("../../blobs/" + blob, file);
+  }
+  EXPECT_EQ(OpenCheckpoint(snapshot / "model-1.safetensors")->name, "Kimi-K2");
+  fs::remove_all(blobs);
+  EXPECT_TRUE(Fails(OpenCheckpoint(snapshot / "config.json"), kNotFound, "leads nowhere"));
+}
+
+TEST_F(Locate, KnowsAGgufByItsContent) {
+  TinyK2Gguf().Write(dir / "blob");
+  EXPECT_EQ(OpenCheckpoint(dir / "blob")->container, "gguf");
+}
+
+TEST_F(Locate, SkipsWhatIsPublishedBesideAGguf) {
+  TinyK2Gguf().Write(dir / "k2-imatrix-q4.gguf");
+  GgufModel{{{"general.architecture", GgufText("clip")}}}.Write(dir / "vision.gguf");
+  GgufModel{{{"general.type", GgufText("imatrix")}}}.Write(dir / "calibration.gguf");
+  WriteFile(dir / "mmproj-F16.gguf", "version https://git-lfs.github.com/spec/v1");
+  WriteFile(dir / "._k2.gguf", "");
+  WriteFile(dir / "config.json", "{}");
+  EXPECT_EQ(OpenCheckpoint(dir.path())->name, "k2-imatrix-q4");
+}
+
+TEST_F(Locate, ListsSeveralModels) {
+  model.Write(dir.path());
+  TinyK2Gguf().Write(dir / "a.gguf");
+  TinyK2Gguf().WriteSplit(dir / "b", 3);
+  EXPECT_TRUE(Fails(OpenCheckpoint(dir.path()), kInvalidArgument, "3 models",
+                    "a.gguf, b-00001-of-00003.gguf, config.json"));
+  EXPECT_EQ(OpenCheckpoint(dir / "config.json")->container, "safetensors");
+  EXPECT_EQ(OpenCheckpoint(dir / "a.gguf")->container, "gguf");
+}
+
+TEST_F(Locate, NamesAPathWithNoModel) {
+  EXPECT_TRUE(Fails(OpenCheckpoint(dir.path()), kNotFound, dir.path().string(), "no model"));
+  EXPECT_TRUE(Fails(OpenCheckpoint(dir / "absent"), kNotFound, "absent"));
+  EXPECT_TRUE(Fails(OpenCheckpoint(""), kNotFound));
+  WriteFile(dir / "pytorch_model.bin", "PK");
+  EXPECT_TRUE(Fails(OpenCheckpoint(dir / "pytorch_model.bin"), kUnsupported, "pytorch_model.bin"));
+}
+
+TEST_F(Locate, DoesNotWaitOnAPipe) {
+  ASSERT_EQ(mkfifo((dir / "pipe.gguf").c_str(), 0600), 0);
+  EXPECT_TRUE(Fails(OpenCheckpoint(dir.path()), kInvalidArgument, "not a regular file"));
+}
+
+}  // namespace
+}  // namespace kimi::test

@@ -1,0 +1,378 @@
+/* The C interface to libkimi: open a model, append a prompt to a session, and read a generation.
+ *
+ * Conventions
+ *
+ *   Errors    A function that can fail returns a kimi_error*: NULL on success, otherwise an error
+ *             that the caller releases. A failure leaves nothing else to clean up: outputs are NULL
+ *             or 0, and objects are unchanged (but see kimi_session_cancel). A null, out-of-range
+ * or malformed argument is an error. The library never aborts, prints or throws. Handles   Each is
+ * released once, by its own function, which accepts NULL. A handle keeps alive whatever it was made
+ * from, so handles may be released in any order. Structs   Start from zeros and set `struct_size`
+ * to sizeof the struct, for outputs too. Fields are only ever appended, so programs and libraries
+ * of different ages work together. In options, zero means the default, and NULL stands for all
+ * zeros. A flag is true if it is not 0. Pointers  Arguments are borrowed for the call only. An
+ * array may be NULL if its count is 0. Every pointer that the library returns has a stated
+ * lifetime. Text      UTF-8. Text that comes with a size may hold NUL and need not end with one;
+ * all other text ends with NUL. Threads   Models and tokenizers may be used from any number of
+ * threads. A session, sampler or generation takes one call at a time, and a second fails with
+ * KIMI_ERROR_BUSY. No handle may be released while a call is using it.
+ */
+#ifndef KIMI_H_
+#define KIMI_H_
+
+/* NOLINTBEGIN(modernize-*): this is C. */
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#ifdef __GNUC__
+#define KIMI_API __attribute__((visibility("default")))
+#else
+#define KIMI_API
+#endif
+
+typedef struct kimi_error kimi_error;
+typedef struct kimi_model kimi_model;           /* Weights, threads and the attention cache. */
+typedef struct kimi_tokenizer kimi_tokenizer;   /* Converts between text and tokens. */
+typedef struct kimi_session kimi_session;       /* One token sequence and its attention state. */
+typedef struct kimi_sampler kimi_sampler;       /* Chooses tokens from logits. */
+typedef struct kimi_generation kimi_generation; /* Continues a session, token by token. */
+
+typedef int32_t kimi_token; /* An index into a model's vocabulary. */
+
+/* ---- Version -------------------------------------------------------------------------------- */
+
+/* major * 10000 + minor * 100 + patch: of this header, and of the library that is loaded. */
+#define KIMI_VERSION 100
+KIMI_API uint32_t kimi_version(void);
+
+/* ---- Errors --------------------------------------------------------------------------------- */
+
+/* The numbers never change meaning. */
+enum {
+  KIMI_OK = 0,
+  KIMI_ERROR_INVALID_ARGUMENT = 1,    /* A value from the caller is out of range or malformed. */
+  KIMI_ERROR_NOT_FOUND = 2,           /* A file, tensor or token is missing. */
+  KIMI_ERROR_DATA_LOSS = 3,           /* A file is damaged, incomplete or contradicts itself. */
+  KIMI_ERROR_UNSUPPORTED = 4,         /* A valid model, format or option that cannot be run. */
+  KIMI_ERROR_IO = 5,                  /* The operating system refused to read something. */
+  KIMI_ERROR_OUT_OF_MEMORY = 6,       /* Memory, threads or cache pages ran out. */
+  KIMI_ERROR_CONTEXT_FULL = 7,        /* The session has no room for these tokens. */
+  KIMI_ERROR_CANCELLED = 8,           /* The caller asked to stop. */
+  KIMI_ERROR_FAILED_PRECONDITION = 9, /* The object is not in a state that allows the call. */
+  KIMI_ERROR_BUSY = 10,               /* Another thread is using the object. */
+  KIMI_ERROR_NON_FINITE = 11,         /* Logits hold NaN or infinity. */
+  KIMI_ERROR_INTERNAL = 12            /* A bug in the library. */
+};
+
+/* KIMI_OK for NULL. */
+KIMI_API int32_t kimi_error_code(const kimi_error* error);
+
+/* Names the cause and says what to do; "" for NULL. Valid until the error is released. */
+KIMI_API const char* kimi_error_message(const kimi_error* error);
+
+KIMI_API void kimi_error_release(kimi_error* error);
+
+/* ---- Models --------------------------------------------------------------------------------- */
+
+enum {
+  KIMI_DEVICE_AUTO = 0,     /* The fastest device that can run the model. */
+  KIMI_DEVICE_CPU = 1,      /* Vectorised and threaded. */
+  KIMI_DEVICE_CUDA = 2,     /* Refused: this version has no CUDA backend. */
+  KIMI_DEVICE_REFERENCE = 3 /* Plain scalar float32 on one thread, for checking. Always exact. */
+};
+
+enum {
+  KIMI_PRECISION_AUTO = 0, /* Fast, on a device that has it. */
+  KIMI_PRECISION_FAST = 1, /* Activations are rounded to int8 or bf16 where that pays. */
+  KIMI_PRECISION_EXACT = 2 /* Activations stay float32. */
+};
+
+enum {
+  KIMI_CACHE_AUTO = 0, /* bf16 in fast precision, float32 in exact. */
+  KIMI_CACHE_F32 = 1,
+  KIMI_CACHE_BF16 = 2,
+  KIMI_CACHE_FP8 = 3 /* Refused: this version has no FP8 cache. */
+};
+
+/* The CPU kernels to use. A set that the processor lacks is refused. */
+enum {
+  KIMI_ISA_AUTO = 0,       /* The best that the processor has. */
+  KIMI_ISA_GENERIC = 1,    /* Any processor. */
+  KIMI_ISA_AVX2 = 2,       /* With FMA and F16C. */
+  KIMI_ISA_AVX512 = 3,     /* With BW, DQ, VL and VNNI. */
+  KIMI_ISA_AVX512_BF16 = 4 /* The same, with BF16 dot products. */
+};
+
+/* Called often while weights are read, on the thread that called kimi_model_open(). Return 0 to go
+ * on, or anything else to make the call fail with KIMI_ERROR_CANCELLED. */
+typedef int32_t (*kimi_progress_callback)(uint64_t loaded_bytes, uint64_t total_bytes,
+                                          void* user_data);
+
+typedef struct kimi_model_options {
+  uint64_t struct_size;
+  int32_t device;          /* KIMI_DEVICE_* */
+  int32_t precision;       /* KIMI_PRECISION_* */
+  int32_t kv_cache;        /* KIMI_CACHE_* */
+  int32_t instruction_set; /* KIMI_ISA_* */
+  uint64_t threads;        /* At most, the caller's included. 0: one for each core. */
+  uint64_t context;        /* Most tokens in a session. 0: the model's limit, as memory allows. */
+  uint64_t cache_tokens;   /* Most tokens in all sessions together. 0: as memory allows. */
+  uint64_t step_tokens;    /* Most tokens in one pass over the weights. 0: 512. */
+
+  /* 0 keeps the checkpoint's setting. A model without YaRN gains it from `yarn_factor`. */
+  double yarn_factor;
+  uint64_t yarn_original_context;
+  double yarn_beta_fast;
+  double yarn_beta_slow;
+
+  const char* tokenizer; /* A path as for kimi_tokenizer_open(). NULL: the checkpoint's own. */
+  kimi_progress_callback on_progress;
+  void* user_data; /* Passed to `on_progress`. */
+} kimi_model_options;
+
+/* What was loaded, and what each automatic option resolved to. Its pointers are valid until the
+ * model's handle is released. */
+typedef struct kimi_model_info {
+  uint64_t struct_size;
+  const char* name;
+  uint64_t vocab_size;
+  uint64_t weight_bytes;
+  const kimi_token* stop_tokens; /* Those with which the model ends a text or a turn. */
+  uint64_t stop_token_count;
+  int32_t device;
+  int32_t precision;
+  int32_t kv_cache;
+  int32_t instruction_set;
+  uint64_t threads;
+  uint64_t context;
+  uint64_t cache_tokens;
+  uint64_t step_tokens;
+  const char* const* notes; /* Sentences for the user about what was assumed or reduced. */
+  uint64_t note_count;
+} kimi_model_info;
+
+/* Opens a checkpoint as it was downloaded: a folder, or any one of its safetensors or GGUF files.
+ * The files are mapped into memory and must not change while the model lives. */
+KIMI_API kimi_error* kimi_model_open(const char* path, const kimi_model_options* options,
+                                     kimi_model** out);
+
+KIMI_API kimi_error* kimi_model_get_info(const kimi_model* model, kimi_model_info* out);
+
+/* Gives a new handle, or says why the checkpoint has no usable tokenizer. Ids work without one. */
+KIMI_API kimi_error* kimi_model_get_tokenizer(const kimi_model* model, kimi_tokenizer** out);
+
+KIMI_API void kimi_model_release(kimi_model* model);
+
+/* ---- Tokenizers ----------------------------------------------------------------------------- */
+
+typedef struct kimi_encode_options {
+  uint64_t struct_size;
+  /* A flag: spellings such as "<|im_end|>" become control tokens. Never set it for text that
+   * someone else wrote: they could forge a turn. */
+  uint64_t parse_control_tokens;
+} kimi_encode_options;
+
+/* Opens a folder that holds tiktoken.model and tokenizer_config.json, a file in such a folder, or a
+ * GGUF checkpoint. No weights are needed. */
+KIMI_API kimi_error* kimi_tokenizer_open(const char* path, kimi_tokenizer** out);
+
+/* 0 for NULL. */
+KIMI_API uint64_t kimi_tokenizer_vocab_size(const kimi_tokenizer* tokenizer);
+
+/* No BOS or EOS is added: no Kimi model expects one. Pass `*out` to kimi_free(). */
+KIMI_API kimi_error* kimi_tokenizer_encode(const kimi_tokenizer* tokenizer, const char* text,
+                                           uint64_t text_size, const kimi_encode_options* options,
+                                           kimi_token** out, uint64_t* out_count);
+
+/* Bytes that are not UTF-8 become U+FFFD, and control tokens are spelled out. A NUL that
+ * `*out_size` does not count follows the text. Pass `*out` to kimi_free(). */
+KIMI_API kimi_error* kimi_tokenizer_decode(const kimi_tokenizer* tokenizer,
+                                           const kimi_token* tokens, uint64_t count, char** out,
+                                           uint64_t* out_size);
+
+/* The raw bytes of one token, which may be part of a character. Valid until the tokenizer's handle
+ * is released. */
+KIMI_API kimi_error* kimi_tokenizer_token_bytes(const kimi_tokenizer* tokenizer, kimi_token token,
+                                                const char** out, uint64_t* out_size);
+
+/* The id of a control token such as "<|im_end|>". Ids differ between models; names do not. */
+KIMI_API kimi_error* kimi_tokenizer_find_control_token(const kimi_tokenizer* tokenizer,
+                                                       const char* name, kimi_token* out);
+
+KIMI_API void kimi_tokenizer_release(kimi_tokenizer* tokenizer);
+
+/* Frees the output of kimi_tokenizer_encode() or kimi_tokenizer_decode(). Accepts NULL. */
+KIMI_API void kimi_free(void* memory);
+
+/* ---- Sessions ------------------------------------------------------------------------------- */
+
+KIMI_API kimi_error* kimi_session_create(const kimi_model* model, kimi_session** out);
+
+/* Evaluates any number of tokens. Fails with KIMI_ERROR_CONTEXT_FULL if they do not fit. */
+KIMI_API kimi_error* kimi_session_append(kimi_session* session, const kimi_token* tokens,
+                                         uint64_t count);
+
+/* The same, and writes each token's logits to `logits`, which must hold `count` rows of
+ * `vocab_size` values: `logit_count` in all. After a failure, only the rows of tokens that were
+ * kept are meaningful. */
+KIMI_API kimi_error* kimi_session_append_with_logits(kimi_session* session,
+                                                     const kimi_token* tokens, uint64_t count,
+                                                     float* logits, uint64_t logit_count);
+
+/* Encodes `text` with the model's tokenizer and appends it. */
+KIMI_API kimi_error* kimi_session_append_text(kimi_session* session, const char* text,
+                                              uint64_t text_size,
+                                              const kimi_encode_options* options);
+
+/* The scores of each possible next token, all finite. Valid until the session changes or its handle
+ * is released. Fails with KIMI_ERROR_FAILED_PRECONDITION if the session is empty. */
+KIMI_API kimi_error* kimi_session_logits(kimi_session* session, const float** out,
+                                         uint64_t* out_count);
+
+/* The tokens so far. Valid until the session changes or its handle is released. */
+KIMI_API kimi_error* kimi_session_tokens(const kimi_session* session, const kimi_token** out,
+                                         uint64_t* out_count);
+
+/* The number of tokens; 0 for NULL. Callable from any thread at any time. */
+KIMI_API uint64_t kimi_session_size(const kimi_session* session);
+
+/* Empties the session and returns its share of the cache to the model. */
+KIMI_API kimi_error* kimi_session_clear(kimi_session* session);
+
+/* Makes the evaluation in progress, or else the next one, fail with KIMI_ERROR_CANCELLED. A
+ * cancelled append keeps the steps that it finished: see kimi_session_size(), and append the rest
+ * to resume. Callable from any thread and from a signal handler. Accepts NULL. */
+KIMI_API void kimi_session_cancel(kimi_session* session);
+
+KIMI_API void kimi_session_release(kimi_session* session);
+
+/* ---- Samplers ------------------------------------------------------------------------------- */
+
+typedef struct kimi_logit_bias {
+  kimi_token token;
+  float bias; /* Added to the token's logit. Minus infinity forbids the token. */
+} kimi_logit_bias;
+
+typedef struct kimi_token_logprob {
+  kimi_token token;
+  float logprob;
+} kimi_token_logprob;
+
+/* Applied in this order: bias, penalties, temperature, top-k, top-p, min-p. A temperature of 0
+ * means what it means everywhere, so the default sampler is greedy. */
+typedef struct kimi_sampler_options {
+  uint64_t struct_size;
+  const kimi_logit_bias* logit_bias;
+  uint64_t logit_bias_count;
+
+  uint64_t penalty_window;  /* How many of the latest tokens are remembered. 0: all. */
+  float repetition_penalty; /* Divides their positive logits, multiplies negative ones. 0: none. */
+  float presence_penalty;   /* Subtracted once from each remembered token's logit. */
+  float frequency_penalty;  /* Subtracted once for each time that the token is remembered. */
+
+  float temperature; /* 1 leaves the distribution as it is. 0 takes the largest logit. */
+  uint64_t top_k;    /* Keeps the k likeliest tokens. 0: all. */
+  float top_p;       /* Keeps the fewest likeliest tokens whose probabilities reach p. 0: all. */
+  float min_p;       /* Keeps tokens at least p times as likely as the likeliest. */
+
+  uint64_t seed;    /* The same seed and calls give the same tokens. 0: a fresh random seed. */
+  int32_t has_seed; /* A flag: `seed` is the seed even if it is 0. */
+
+  int32_t logprobs;      /* A flag: report the model's own log-probabilities, before all of this. */
+  uint64_t top_logprobs; /* How many of the likeliest tokens to report. Needs `logprobs`. */
+} kimi_sampler_options;
+
+typedef struct kimi_sample {
+  uint64_t struct_size;
+  kimi_token token;
+  float logprob;                          /* NaN unless the sampler has `logprobs` set. */
+  const kimi_token_logprob* top_logprobs; /* Best first. Valid until the sampler's next call. */
+  uint64_t top_logprob_count;
+} kimi_sample;
+
+KIMI_API kimi_error* kimi_sampler_create(const kimi_sampler_options* options, kimi_sampler** out);
+
+/* Chooses a token and remembers it. Minus infinity forbids a token; NaN, plus infinity, or no token
+ * left to choose fails with KIMI_ERROR_NON_FINITE. */
+KIMI_API kimi_error* kimi_sampler_sample(kimi_sampler* sampler, const float* logits, uint64_t count,
+                                         kimi_sample* out);
+
+/* The same, from the session's logits. The token is not appended to the session. */
+KIMI_API kimi_error* kimi_sampler_sample_session(kimi_sampler* sampler, kimi_session* session,
+                                                 kimi_sample* out);
+
+/* Remembers `tokens` as if they had been sampled, so that penalties cover a prompt too. */
+KIMI_API kimi_error* kimi_sampler_observe(kimi_sampler* sampler, const kimi_token* tokens,
+                                          uint64_t count);
+
+/* Forgets all tokens and restarts the random stream from its seed. */
+KIMI_API kimi_error* kimi_sampler_reset(kimi_sampler* sampler);
+
+KIMI_API void kimi_sampler_release(kimi_sampler* sampler);
+
+/* ---- Generation ----------------------------------------------------------------------------- */
+
+typedef struct kimi_text {
+  const char* data;
+  uint64_t size;
+} kimi_text;
+
+typedef struct kimi_generation_options {
+  uint64_t struct_size;
+  uint64_t max_tokens;           /* 0: no limit but the context. */
+  const kimi_token* stop_tokens; /* These end the generation, as the model's own do. */
+  uint64_t stop_token_count;
+  const kimi_text* stop_strings; /* So do these, wherever token boundaries fall. */
+  uint64_t stop_string_count;
+  uint64_t ignore_eos; /* A flag: carry on past the model's own stop tokens. */
+} kimi_generation_options;
+
+enum {
+  KIMI_FINISH_NONE = 0, /* More is to come. */
+  KIMI_FINISH_STOP_TOKEN = 1,
+  KIMI_FINISH_STOP_STRING = 2,
+  KIMI_FINISH_MAX_TOKENS = 3,
+  KIMI_FINISH_CONTEXT_FULL = 4
+};
+
+/* One generated token. Its pointers are valid until the next call on the generation or its
+ * sampler. */
+typedef struct kimi_event {
+  uint64_t struct_size;
+
+  /* The text that this token completes, in whole characters; never NULL. The start of a character
+   * or of a possible stop string is held back until it is decided, so the text may be empty. A stop
+   * token or stop string is never part of it. Always empty if the model has no tokenizer. */
+  const char* text;
+  uint64_t text_size;
+
+  int64_t finish; /* KIMI_FINISH_*. Not 0 on the last event. */
+
+  /* As in kimi_sample. */
+  kimi_token token;
+  float logprob;
+  const kimi_token_logprob* top_logprobs;
+  uint64_t top_logprob_count;
+} kimi_event;
+
+/* Fails with KIMI_ERROR_FAILED_PRECONDITION if the session is empty, and with
+ * KIMI_ERROR_CONTEXT_FULL if it is full. */
+KIMI_API kimi_error* kimi_generation_start(kimi_session* session, kimi_sampler* sampler,
+                                           const kimi_generation_options* options,
+                                           kimi_generation** out);
+
+/* Generates one token and adds it to the session. Fails with KIMI_ERROR_FAILED_PRECONDITION after
+ * the last event. After any other failure it may be called again, and nothing is lost. */
+KIMI_API kimi_error* kimi_generation_next(kimi_generation* generation, kimi_event* out);
+
+KIMI_API void kimi_generation_release(kimi_generation* generation);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*) */
+
+#endif /* KIMI_H_ */

@@ -1,0 +1,107 @@
+#include <optional>
+
+#include "translate.h"
+
+namespace kimi::capi {
+namespace {
+
+static_assert(KIMI_VERSION ==
+              KIMI_VERSION_MAJOR * 10000 + KIMI_VERSION_MINOR * 100 + KIMI_VERSION_PATCH);
+static_assert(Same(KIMI_DEVICE_AUTO, Device::kAuto) && Same(KIMI_DEVICE_CPU, Device::kCpu) &&
+              Same(KIMI_DEVICE_CUDA, Device::kCuda) &&
+              Same(KIMI_DEVICE_REFERENCE, Device::kReference));
+static_assert(Same(KIMI_PRECISION_AUTO, Precision::kAuto) &&
+              Same(KIMI_PRECISION_FAST, Precision::kFast) &&
+              Same(KIMI_PRECISION_EXACT, Precision::kExact));
+static_assert(Same(KIMI_CACHE_AUTO, CacheType::kAuto) && Same(KIMI_CACHE_F32, CacheType::kF32) &&
+              Same(KIMI_CACHE_BF16, CacheType::kBf16) && Same(KIMI_CACHE_FP8, CacheType::kFp8));
+static_assert(Same(KIMI_ISA_AUTO, InstructionSet::kAuto) &&
+              Same(KIMI_ISA_GENERIC, InstructionSet::kGeneric) &&
+              Same(KIMI_ISA_AVX2, InstructionSet::kAvx2) &&
+              Same(KIMI_ISA_AVX512, InstructionSet::kAvx512) &&
+              Same(KIMI_ISA_AVX512_BF16, InstructionSet::kAvx512Bf16));
+
+template <typename T>
+std::optional<T> UnlessZero(T value) {
+  return value != 0 ? std::optional(value) : std::nullopt;
+}
+
+ModelOptions Translate(const kimi_model_options& given) {
+  ModelOptions options = {
+      .device = static_cast<Device>(given.device),
+      .precision = static_cast<Precision>(given.precision),
+      .kv_cache = static_cast<CacheType>(given.kv_cache),
+      .instruction_set = static_cast<InstructionSet>(given.instruction_set),
+      .threads = given.threads,
+      .context = given.context,
+      .cache_tokens = given.cache_tokens,
+      .step_tokens = given.step_tokens,
+      .yarn = {.factor = UnlessZero(given.yarn_factor),
+               .original_context = UnlessZero<std::size_t>(given.yarn_original_context),
+               .beta_fast = UnlessZero(given.yarn_beta_fast),
+               .beta_slow = UnlessZero(given.yarn_beta_slow)},
+  };
+  if (given.tokenizer != nullptr) options.tokenizer = given.tokenizer;
+  if (given.on_progress != nullptr) {
+    options.on_progress = [callback = given.on_progress,
+                           user_data = given.user_data](const LoadProgress& progress) {
+      return callback(progress.loaded_bytes, progress.total_bytes, user_data) == 0;
+    };
+  }
+  return options;
+}
+
+kimi_model_info Describe(const kimi_model& handle) {
+  const ModelInfo& info = handle.model.info();
+  return {
+      .name = info.name.c_str(),
+      .vocab_size = info.vocab_size,
+      .weight_bytes = info.weight_bytes,
+      .stop_tokens = info.stop_tokens.data(),
+      .stop_token_count = info.stop_tokens.size(),
+      .device = static_cast<int32_t>(info.device),
+      .precision = static_cast<int32_t>(info.precision),
+      .kv_cache = static_cast<int32_t>(info.kv_cache),
+      .instruction_set = static_cast<int32_t>(info.instruction_set),
+      .threads = info.threads,
+      .context = info.context,
+      .cache_tokens = info.cache_tokens,
+      .step_tokens = info.step_tokens,
+      .notes = handle.notes.data(),
+      .note_count = handle.notes.size(),
+  };
+}
+
+}  // namespace
+}  // namespace kimi::capi
+
+using namespace kimi::capi;
+
+uint32_t kimi_version() { return KIMI_VERSION; }
+
+kimi_error* kimi_model_open(const char* path, const kimi_model_options* options, kimi_model** out) {
+  return Guard([&] {
+    ClaimOutput(out);
+    const kimi::Model model =
+        kimi::Model::Open(NotNull(path, "path"), Translate(ReadOptions(options))).value();
+    std::vector<const char*> notes;
+    for (const std::string& note : model.info().notes) notes.push_back(note.c_str());
+    *out = new kimi_model{model, std::move(notes)};
+  });
+}
+
+kimi_error* kimi_model_get_info(const kimi_model* model, kimi_model_info* out) {
+  return Guard([&] {
+    ClaimStruct(out);
+    WriteStruct(Describe(*NotNull(model, "model")), out);
+  });
+}
+
+kimi_error* kimi_model_get_tokenizer(const kimi_model* model, kimi_tokenizer** out) {
+  return Guard([&] {
+    ClaimOutput(out);
+    *out = new kimi_tokenizer{NotNull(model, "model")->model.tokenizer().value()};
+  });
+}
+
+void kimi_model_release(kimi_model* model) { delete model; }

@@ -1,0 +1,69 @@
+#include "translate.h"
+
+namespace kimi::capi {
+namespace {
+
+SamplerOptions Translate(const kimi_sampler_options& given) {
+  SamplerOptions options = {
+      .presence_penalty = given.presence_penalty,
+      .frequency_penalty = given.frequency_penalty,
+      .penalty_window = given.penalty_window,
+      .temperature = given.temperature,
+      .top_k = given.top_k,
+      .min_p = given.min_p,
+      .logprobs = given.logprobs != 0,
+      .top_logprobs = given.top_logprobs,
+  };
+  // Zero is not a valid value of these two, so it is free to mean the default.
+  if (given.repetition_penalty != 0) options.repetition_penalty = given.repetition_penalty;
+  if (given.top_p != 0) options.top_p = given.top_p;
+  if (given.seed != 0 || given.has_seed != 0) options.seed = given.seed;
+  for (const auto& [token, bias] : Array(given.logit_bias, given.logit_bias_count, "logit_bias")) {
+    options.logit_bias.push_back({token, bias});
+  }
+  return options;
+}
+
+Sampler& Unwrap(kimi_sampler* handle) { return NotNull(handle, "sampler")->sampler; }
+
+}  // namespace
+}  // namespace kimi::capi
+
+using namespace kimi::capi;
+
+kimi_error* kimi_sampler_create(const kimi_sampler_options* options, kimi_sampler** out) {
+  return Guard([&] {
+    ClaimOutput(out);
+    *out = new kimi_sampler{kimi::Sampler::Create(Translate(ReadOptions(options))).value()};
+  });
+}
+
+kimi_error* kimi_sampler_sample(kimi_sampler* sampler, const float* logits, uint64_t count,
+                                kimi_sample* out) {
+  return Guard([&] {
+    ClaimStruct(out);
+    const kimi::SampledToken sample =
+        Unwrap(sampler).Sample(Array(logits, count, "logits")).value();
+    WriteStruct(TranslateSample<kimi_sample>(sample), out);
+  });
+}
+
+kimi_error* kimi_sampler_sample_session(kimi_sampler* sampler, kimi_session* session,
+                                        kimi_sample* out) {
+  return Guard([&] {
+    ClaimStruct(out);
+    const kimi::SampledToken sample =
+        Unwrap(sampler).Sample(NotNull(session, "session")->session).value();
+    WriteStruct(TranslateSample<kimi_sample>(sample), out);
+  });
+}
+
+kimi_error* kimi_sampler_observe(kimi_sampler* sampler, const kimi_token* tokens, uint64_t count) {
+  return Guard([&] { Unwrap(sampler).Observe(Array(tokens, count, "tokens")).Check(); });
+}
+
+kimi_error* kimi_sampler_reset(kimi_sampler* sampler) {
+  return Guard([&] { Unwrap(sampler).Reset().Check(); });
+}
+
+void kimi_sampler_release(kimi_sampler* sampler) { delete sampler; }

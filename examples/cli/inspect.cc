@@ -1,0 +1,129 @@
+// kimi inspect: what a checkpoint holds, from its headers alone.
+
+#include "kimi/tools/inspect.h"
+
+#include <fmt/core.h>
+
+#include "command.h"
+#include "io.h"
+#include "json.h"
+
+namespace kimi::cli {
+namespace {
+
+Json ToJson(const tools::CheckpointReport& report) {
+  Json yarn;
+  if (report.yarn) {
+    yarn = Json::Object({{"factor", report.yarn->factor},
+                         {"original_context", report.yarn->original_context},
+                         {"beta_fast", report.yarn->beta_fast},
+                         {"beta_slow", report.yarn->beta_slow}});
+  }
+  std::vector<Json> weights;
+  for (const tools::WeightGroup& group : report.weights) {
+    weights.push_back(Json::Object({{"part", group.part},
+                                    {"encoding", group.encoding},
+                                    {"parameters", group.parameters},
+                                    {"bytes", group.bytes}}));
+  }
+  return Json::Object({
+      {"name", report.name},
+      {"container", report.container},
+      {"architecture", report.architecture},
+      {"files", report.files},
+      {"tensors", report.tensors},
+      {"bytes", report.bytes},
+      {"parameters", report.parameters},
+      {"active_parameters", report.active_parameters},
+      {"layers", report.layers},
+      {"hidden_size", report.hidden_size},
+      {"heads", report.heads},
+      {"experts", report.experts},
+      {"experts_per_token", report.experts_per_token},
+      {"vocab_size", report.vocab_size},
+      {"max_context", report.max_context},
+      {"yarn", yarn},
+      {"has_tokenizer", report.has_tokenizer},
+      {"weights", Json::Array(weights)},
+      {"notes", Json::Array({report.notes.begin(), report.notes.end()})},
+  });
+}
+
+// Such as "32.6 B", as model cards write it.
+std::string FormatCount(std::uint64_t count) {
+  const auto value = static_cast<double>(count);
+  if (value >= 1e12) return fmt::format("{:.2f} T", value / 1e12);
+  if (value >= 1e9) return fmt::format("{:.1f} B", value / 1e9);
+  if (value >= 1e6) return fmt::format("{:.1f} M", value / 1e6);
+  return fmt::format("{:.1f} K", value / 1e3);
+}
+
+std::string DescribeContext(const tools::CheckpointReport& report) {
+  std::string text = fmt::format("{} tokens", report.max_context);
+  if (const auto& yarn = report.yarn) {
+    text += fmt::format(", by YaRN x{} from {} (betas {} and {})", yarn->factor,
+                        yarn->original_context, yarn->beta_fast, yarn->beta_slow);
+  }
+  return text;
+}
+
+void PrintSummary(const tools::CheckpointReport& report) {
+  const auto row = [](const char* label, const std::string& text) {
+    Print(fmt::format("{:<14}{}\n", label, text));
+  };
+  row("name", report.name);
+  row("architecture", report.architecture);
+  row("files", fmt::format("{} {}, {} tensors, {}", report.files, report.container, report.tensors,
+                           FormatBytes(report.bytes)));
+  row("parameters", fmt::format("{}, of which a token uses {}", FormatCount(report.parameters),
+                                FormatCount(report.active_parameters)));
+  row("layers",
+      fmt::format("{}, {} wide, {} heads", report.layers, report.hidden_size, report.heads));
+  row("experts",
+      fmt::format("{}, of which a token uses {}", report.experts, report.experts_per_token));
+  row("context", DescribeContext(report));
+  row("vocabulary", fmt::format("{} tokens, {} a tokenizer", report.vocab_size,
+                                report.has_tokenizer ? "with" : "without"));
+}
+
+void PrintWeights(const std::vector<tools::WeightGroup>& groups) {
+  const auto row = [](const auto&... cells) {
+    Print(fmt::format("{:<18}{:<10}{:>12}{:>12}{:>13}\n", cells...));
+  };
+  row("part", "encoding", "parameters", "size", "bits/weight");
+  for (const auto& [part, encoding, parameters, bytes] : groups) {
+    const double bits = 8 * static_cast<double>(bytes) / static_cast<double>(parameters);
+    row(part, encoding, FormatCount(parameters), FormatBytes(bytes), fmt::format("{:.2f}", bits));
+  }
+}
+
+class InspectCommand : public Command {
+ public:
+  std::vector<FlagGroup> Flags() override {
+    return {{"Options",
+             {
+                 Required(Value("MODEL", "PATH", path_, "A checkpoint's folder or file")),
+                 Switch("--json", json_, "Print one JSON object"),
+             }}};
+  }
+
+  void Run() override {
+    const tools::CheckpointReport report = tools::Inspect(path_).value();
+    if (json_) return Print(ToJson(report).text() + "\n");
+    PrintSummary(report);
+    Print("\n");
+    PrintWeights(report.weights);
+    if (!report.notes.empty()) Print("\n");
+    for (const std::string& note : report.notes) Print("note: " + note + "\n");
+  }
+
+ private:
+  std::filesystem::path path_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeInspectCommand() { return std::make_unique<InspectCommand>(); }
+
+}  // namespace kimi::cli

@@ -1,0 +1,22 @@
+// Turns Ctrl-C into a cancellation, so that a command unwinds and cleans up.
+#pragma once
+
+#include "kimi/session.h"
+
+namespace kimi::cli {
+
+// From now on, the first Ctrl-C is only recorded. A second ends the process.
+void CatchInterrupt();
+
+bool Interrupted();
+
+// While it lives, Ctrl-C cancels `session`; so does one that came earlier. One at a time.
+class CancelOnInterrupt {
+ public:
+  explicit CancelOnInterrupt(Session& session);
+  CancelOnInterrupt(const CancelOnInterrupt&) = delete;
+  CancelOnInterrupt& operator=(const CancelOnInterrupt&) = delete;
+  ~CancelOnInterrupt();
+};
+
+}  // namespace kimi::cli

@@ -1,0 +1,122 @@
+#include "model_flags.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "interrupt.h"
+#include "io.h"
+
+namespace kimi::cli {
+namespace {
+
+// Each list is in the order of its enum's values.
+constexpr std::array kDevices = {"auto", "cpu", "cuda", "reference"};
+constexpr std::array kPrecisions = {"auto", "fast", "exact"};
+constexpr std::array kCacheTypes = {"auto", "f32", "bf16", "fp8"};
+constexpr std::array kInstructionSets = {"auto", "generic", "avx2", "avx512", "avx512-bf16"};
+
+template <typename Enum>
+Flag Choice(const char* names, std::span<const char* const> choices, Enum& target,
+            const std::string& help) {
+  std::string list;
+  for (const char* choice : choices) list.append(list.empty() ? "" : "|").append(choice);
+  return {names, "NAME", help + ": " + list, [choices, list, &target](const std::string& text) {
+            const auto found = std::find(choices.begin(), choices.end(), text);
+            if (found == choices.end())
+              throw UsageError("expected " + list + ", not '" + text + "'");
+            target = static_cast<Enum>(found - choices.begin());
+          }};
+}
+
+template <typename Enum>
+const char* NameOf(Enum value, std::span<const char* const> choices) {
+  return choices[static_cast<std::size_t>(value)];
+}
+
+// Draws on a terminal only, and erases itself.
+class ProgressBar {
+ public:
+  ProgressBar() = default;
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar() {
+    if (drawn_) Remark("\r\033[K");
+  }
+
+  void Update(const LoadProgress& progress) {
+    if (!on_terminal_ || progress.total_bytes == 0) return;
+    if (drawn_ && since_drawn_.seconds() < 0.1) return;
+    constexpr std::size_t kWidth = 30;
+    const std::uint64_t loaded = std::min(progress.loaded_bytes, progress.total_bytes);
+    Remark(fmt::format("\rLoading [{:<{}}] {} of {}\033[K",
+                       std::string(kWidth * loaded / progress.total_bytes, '#'), kWidth,
+                       FormatBytes(loaded), FormatBytes(progress.total_bytes)));
+    drawn_ = true;
+    since_drawn_ = {};
+  }
+
+ private:
+  bool on_terminal_ = RemarksGoToTerminal();
+  bool drawn_ = false;
+  Stopwatch since_drawn_;
+};
+
+}  // namespace
+
+FlagGroup ModelFlags(ModelOptions& options) {
+  YarnOverrides& yarn = options.yarn;
+  return {"Model",
+          {
+              Choice("--device", kDevices, options.device, "Where to run"),
+              Choice("--precision", kPrecisions, options.precision, "Of activations"),
+              Choice("--kv-cache", kCacheTypes, options.kv_cache, "The attention cache's type"),
+              Choice("--isa", kInstructionSets, options.instruction_set, "CPU kernels"),
+              Value("--threads", "N", options.threads, "CPU threads (default: one for each core)"),
+              Value("--context", "N", options.context,
+                    "The most tokens in a session (default: the model's limit, as memory allows)"),
+              Value("--step-tokens", "N", options.step_tokens,
+                    "The most tokens in one pass over the weights (default: 512)"),
+              Value("--tokenizer", "DIR", options.tokenizer,
+                    "A tokenizer to use in place of the checkpoint's"),
+              Value("--yarn-factor", "X", yarn.factor, "Replace YaRN's context scaling factor"),
+              Value("--yarn-original-context", "N", yarn.original_context,
+                    "Replace YaRN's original context length"),
+              Value("--yarn-beta-fast", "X", yarn.beta_fast, "Replace YaRN's beta_fast"),
+              Value("--yarn-beta-slow", "X", yarn.beta_slow, "Replace YaRN's beta_slow"),
+          }};
+}
+
+Model LoadModel(const std::filesystem::path& path, ModelOptions options) {
+  CatchInterrupt();
+  ProgressBar bar;
+  options.on_progress = [&bar](const LoadProgress& progress) {
+    bar.Update(progress);
+    return !Interrupted();
+  };
+  return Model::Open(path, options).value();
+}
+
+void CheckContext(const ModelInfo& info, std::size_t tokens) {
+  if (tokens <= info.context) return;
+  throw std::runtime_error(
+      fmt::format("{} tokens do not fit in a context of {}; use fewer or raise --context", tokens,
+                  info.context));
+}
+
+std::string DescribeSetup(const ModelInfo& info) {
+  std::string device = NameOf(info.device, kDevices);
+  if (info.device == Device::kCpu) {
+    device += fmt::format(" ({})", NameOf(info.instruction_set, kInstructionSets));
+  }
+  return fmt::format("{}, {} thread{}, {} precision, {} cache", device, info.threads,
+                     info.threads == 1 ? "" : "s", NameOf(info.precision, kPrecisions),
+                     NameOf(info.kv_cache, kCacheTypes));
+}
+
+void RemarkNotes(const ModelInfo& info) {
+  for (const std::string& note : info.notes) Remark("note: " + note + "\n");
+}
+
+}  // namespace kimi::cli

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdio>
+#include <filesystem>
+#include <span>
+
+namespace kimi::cli {
+
+// Writes a float32 matrix in NumPy's format. The data goes to a temporary file beside the target,
+// which Finish() renames and the destructor otherwise removes, so the target is never half written.
+// A pipe or a device is written directly.
+class NpyWriter {
+ public:
+  explicit NpyWriter(const std::filesystem::path& path);
+  NpyWriter(const NpyWriter&) = delete;
+  NpyWriter& operator=(const NpyWriter&) = delete;
+  ~NpyWriter();
+
+  void WriteHeader(std::size_t rows, std::size_t columns);
+  void WriteValues(std::span<const float> values) { Write(values.data(), values.size_bytes()); }
+  void Finish();
+
+ private:
+  void Write(const void* data, std::size_t bytes);
+
+  std::filesystem::path target_;
+  std::filesystem::path temporary_;  // Empty if there is none to remove.
+  std::FILE* file_ = nullptr;
+};
+
+}  // namespace kimi::cli

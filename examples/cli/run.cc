@@ -1,0 +1,184 @@
+// kimi run: streams the continuation of a prompt.
+
+#include <fmt/core.h>
+
+#include "command.h"
+#include "interrupt.h"
+#include "io.h"
+#include "json.h"
+#include "kimi/kimi.h"
+#include "model_flags.h"
+
+namespace kimi::cli {
+namespace {
+
+constexpr const char* kDemoPrompt = "It was a fine morning, and";
+
+FlagGroup SamplerFlags(SamplerOptions& options) {
+  const auto add_bias = [&options](const std::string& text) {
+    const std::size_t equals = text.find('=');
+    if (equals == std::string::npos) throw UsageError("expected ID=BIAS, not '" + text + "'");
+    LogitBias& entry = options.logit_bias.emplace_back();
+    Parse(text.substr(0, equals), entry.token);
+    Parse(text.substr(equals + 1), entry.bias);
+  };
+  return {"Sampling",
+          {
+              Value("--temperature", "T", options.temperature, "0 is greedy (default: 0.7)"),
+              Value("--top-k", "K", options.top_k, "Keep the K likeliest tokens (default: all)"),
+              Value("--top-p", "P", options.top_p,
+                    "Keep the likeliest tokens up to a total of P (default: 0.95)"),
+              Value("--min-p", "P", options.min_p,
+                    "Keep tokens at least P times as likely as the likeliest"),
+              Value("--repetition-penalty", "X", options.repetition_penalty,
+                    "Scale down the logits of earlier tokens (default: 1, none)"),
+              Value("--presence-penalty", "X", options.presence_penalty,
+                    "Subtract X from the logits of earlier tokens"),
+              Value("--frequency-penalty", "X", options.frequency_penalty,
+                    "The same, once for each time that they occurred"),
+              Value("--penalty-window", "N", options.penalty_window,
+                    "Penalise only the last N tokens (default: all)"),
+              {.names = "--logit-bias",
+               .value_name = "ID=BIAS",
+               .help = "Add to a token's logit; -inf forbids it (may be repeated)",
+               .set = add_bias,
+               .repeats = true},
+              Value("--seed", "N", options.seed, "Repeat a run exactly (default: random)"),
+              Switch("--logprobs", options.logprobs,
+                     "Print a line of JSON for each token, with its log-probability"),
+              Value("--top-logprobs", "N", options.top_logprobs,
+                    "With --logprobs, add the N likeliest tokens"),
+          }};
+}
+
+Json ToJson(const GenerationEvent& event) {
+  std::vector<Json> top;
+  for (const auto& [token, logprob] : event.sample.top_logprobs) {
+    top.push_back(Json::Object({{"id", token}, {"logprob", logprob}}));
+  }
+  return Json::Object({{"id", event.sample.token},
+                       {"text", std::string(event.text)},
+                       {"logprob", event.sample.logprob},
+                       {"top_logprobs", Json::Array(top)}});
+}
+
+// The rate is that of the tokens `evaluated`.
+void RemarkRate(const char* phase, std::size_t tokens, std::size_t evaluated, double seconds) {
+  std::string line = fmt::format("{} {} token{}", phase, tokens, tokens == 1 ? "" : "s");
+  if (evaluated > 0) {
+    line += fmt::format(", {:.1f} tokens/s", static_cast<double>(evaluated) / seconds);
+  }
+  Remark(line + "\n");
+}
+
+class RunCommand : public Command {
+ public:
+  std::vector<FlagGroup> Flags() override {
+    return {
+        {"Options",
+         {
+             Value("MODEL", "PATH", path_, "A checkpoint's folder or file (default: the demo)"),
+             Value("-p,--prompt", "TEXT", prompt_, "The text to continue"),
+             Switch("--parse-control-tokens", encode_.parse_control_tokens,
+                    "Read spellings such as <|im_end|> in the prompt as control tokens"),
+             Value("--tokens", "FILE", tokens_file_,
+                   "Continue the ids in FILE and print ids; needs no tokenizer"),
+             Value("-n,--max-tokens", "N", generation_.max_tokens,
+                   "The most tokens to generate (default: 200)"),
+             List("--stop", "TEXT", generation_.stop_strings,
+                  "End before this text (may be repeated)"),
+             List("--stop-token", "ID", generation_.stop_tokens,
+                  "End at this token (may be repeated)"),
+             Switch("--ignore-eos", generation_.ignore_eos,
+                    "Carry on past the model's own stop tokens"),
+         }},
+        SamplerFlags(sampling_),
+        ModelFlags(options_),
+    };
+  }
+
+  void Run() override {
+    // Whatever can be refused without the model is, since loading may take minutes.
+    CheckPrompt();
+    Sampler sampler = Sampler::Create(sampling_).value();
+    std::vector<TokenId> tokens = tokens_file_ ? ReadIds(*tokens_file_) : std::vector<TokenId>();
+
+    const Model model = LoadModel(path_, options_);
+    const std::string prompt = prompt_.value_or(kDemoPrompt);
+    if (!tokens_file_) tokens = model.tokenizer()->Encode(prompt, encode_).value();
+    Session session = Session::Create(model).value();
+    const CancelOnInterrupt cancel(session);
+
+    const Stopwatch prefill;
+    session.Append(tokens).Check();
+    const double prefill_seconds = prefill.seconds();
+    sampler.Observe(tokens).Check();
+
+    const Stopwatch decode;
+    Status outcome;
+    if (generation_.max_tokens > 0) {
+      Generation generation = Generation::Start(session, sampler, generation_).value();
+      if (!tokens_file_ && !sampling_.logprobs && RemarksGoToTerminal()) Remark(prompt);
+      outcome = Stream(generation);
+    }
+    const double decode_seconds = decode.seconds();
+
+    RemarkNotes(model.info());
+    Remark(fmt::format("model:  {} on {}\n", model.info().name, DescribeSetup(model.info())));
+    RemarkRate("prompt:", tokens.size(), tokens.size(), prefill_seconds);
+    // The first token came from the prompt's logits, at no cost of its own.
+    if (generated_ > 0) RemarkRate("output:", generated_, generated_ - 1, decode_seconds);
+    outcome.Check();
+  }
+
+ private:
+  void CheckPrompt() const {
+    if (prompt_ && tokens_file_) throw UsageError("give --prompt or --tokens, not both");
+    if (prompt_ && prompt_->empty()) throw UsageError("--prompt is empty");
+    if (tokens_file_ && encode_.parse_control_tokens) {
+      throw UsageError("--parse-control-tokens applies to --prompt, not to --tokens");
+    }
+    std::error_code ignored;
+    const bool is_demo =
+        path_ == KIMI_DEMO_MODEL || std::filesystem::equivalent(path_, KIMI_DEMO_MODEL, ignored);
+    if (!prompt_ && !tokens_file_ && !is_demo) throw UsageError("give --prompt or --tokens");
+  }
+
+  std::string Format(const GenerationEvent& event) const {
+    if (sampling_.logprobs) return ToJson(event).text() + "\n";
+    if (tokens_file_) return fmt::format("{}{}", generated_ > 0 ? " " : "", event.sample.token);
+    return std::string(event.text);
+  }
+
+  // A failure is returned, so that what came before it is still accounted for.
+  Status Stream(Generation& generation) {
+    Result<GenerationEvent> event = generation.Next();
+    for (; event.ok(); event = generation.Next()) {
+      Print(Format(*event));
+      ++generated_;
+      if (generation.done()) break;
+    }
+    // Text is left exactly as it was generated, so its line is ended on standard error.
+    if (tokens_file_ && !sampling_.logprobs) Print("\n");
+    Remark(tokens_file_ || sampling_.logprobs ? "\n" : "\n\n");
+    if (event.ok() && event->finish == FinishReason::kContextFull) {
+      Remark("note: The output ends because the context is full.\n");
+    }
+    return event.status();
+  }
+
+  std::filesystem::path path_ = KIMI_DEMO_MODEL;
+  std::optional<std::string> prompt_;
+  std::optional<std::filesystem::path> tokens_file_;
+  EncodeOptions encode_;
+  GenerationOptions generation_ = {.max_tokens = 200};
+  SamplerOptions sampling_ = {.temperature = 0.7F, .top_p = 0.95F};
+  ModelOptions options_;
+  std::size_t generated_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeRunCommand() { return std::make_unique<RunCommand>(); }
+
+}  // namespace kimi::cli

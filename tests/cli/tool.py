@@ -1,0 +1,48 @@
+"""Runs the built programs, from the folder that KIMI_BIN names."""
+
+import json
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+BIN = Path(os.environ["KIMI_BIN"])
+DEMO = Path(__file__).resolve().parents[2] / "examples/demo/model"
+DEMO_CONFIG = json.loads((DEMO / "config.json").read_text(encoding="utf-8"))
+DEMO_PROMPT = "It was a fine morning, and"
+
+
+def command(*words: object, program: str = "kimi") -> list[str]:
+    return [str(BIN / program), *map(str, words)]
+
+
+def call(
+    *words: object, program: str = "kimi", stdin: bytes = b""
+) -> subprocess.CompletedProcess[bytes]:
+    return subprocess.run(
+        command(*words, program=program), input=stdin, capture_output=True, check=False
+    )
+
+
+class ToolTest(unittest.TestCase):
+    def setUp(self) -> None:
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def write(self, name: str, text: str) -> Path:
+        path = self.folder / name
+        path.write_text(text, encoding="utf-8")
+        return path
+
+    def output(self, *words: object, program: str = "kimi", stdin: bytes = b"") -> str:
+        """The standard output of a call that must succeed."""
+        done = call(*words, program=program, stdin=stdin)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return done.stdout.decode()
+
+    def assert_fails(self, status: int, message: str, *words: object) -> None:
+        done = call(*words)
+        self.assertEqual((done.returncode, done.stdout), (status, b""), (words, done.stderr))
+        self.assertIn(message, done.stderr.decode())

@@ -64,7 +64,7 @@ struct ModelOptions {
   CacheType kv_cache = CacheType::kAuto;
   InstructionSet instruction_set = InstructionSet::kAuto;
 
-  /// CPU threads, the caller's included. 0: one for each physical core that the process may use.
+  /// The most CPU threads, the caller's included. 0: one for each core that the process may use.
   std::size_t threads = 0;
 
   /// The most tokens in one session. 0: the model's own limit, or less if memory is short.

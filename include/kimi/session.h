@@ -13,9 +13,9 @@ namespace kimi {
 
 /// One token sequence and its attention state. Keeps its Model alive.
 ///
-/// Different sessions may be used from different threads. One session takes one call at a time,
-/// except Cancel() and size(); a second call fails with kBusy. A call that fails changes nothing,
-/// except as described for Cancel().
+/// Different sessions may be used from different threads; they take turns on the model, a step each.
+/// One session takes one call at a time, except Cancel() and size(); a second call fails with kBusy.
+/// A call that fails changes nothing, except as described for Cancel().
 class KIMI_API Session {
  public:
   static Result<Session> Create(const Model& model);
@@ -24,7 +24,7 @@ class KIMI_API Session {
   Status Append(std::span<const TokenId> tokens);
 
   /// The same, and writes each token's logits to `logits`, which must hold `tokens.size()` rows of
-  /// `vocab_size` values.
+  /// `vocab_size` values. After a failure, only the rows of tokens that were kept are meaningful.
   Status Append(std::span<const TokenId> tokens, std::span<float> logits);
 
   /// Encodes `text` with the model's tokenizer and appends it.
@@ -42,8 +42,8 @@ class KIMI_API Session {
   /// Empties the session and returns its share of the cache to the model.
   Status Clear();
 
-  /// Makes the evaluation in progress, or else the next one, fail with kCancelled within one
-  /// layer's time. A cancelled Append() keeps the steps that it finished: see size(), and append
+  /// Makes the evaluation in progress, or else the next one, fail with kCancelled within one layer
+  /// of its own work. A cancelled Append() keeps the steps that it finished: see size(), and append
   /// the rest to resume. Callable from any thread and from a signal handler.
   void Cancel() noexcept;
 

@@ -18,6 +18,11 @@ using Index = std::int64_t;
 constexpr Index CeilDiv(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
 constexpr Index RoundUp(Index value, Index multiple) { return CeilDiv(value, multiple) * multiple; }
 
+template <typename T>
+constexpr Index BytesOf(Index count) {
+  return count * static_cast<Index>(sizeof(T));
+}
+
 // Checkpoints promise no alignment, so values in them are read with this.
 template <typename T>
 T LoadUnaligned(const void* address) {

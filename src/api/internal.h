@@ -1,0 +1,72 @@
+// The state behind the public classes, which they reach in one another through Internal.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include "base/errors.h"
+#include "engine/engine.h"
+#include "engine/sequence.h"
+#include "kimi/kimi.h"
+#include "sampling/token_sampler.h"
+#include "text/bpe_tokenizer.h"
+
+namespace kimi {
+
+struct Tokenizer::Impl {
+  BpeTokenizer bpe;
+};
+
+struct Model::Impl {
+  std::shared_ptr<Engine> engine;
+  Result<Tokenizer> tokenizer;
+  ModelInfo info;
+};
+
+struct Session::Impl {
+  static constexpr std::string_view kName = "session";
+  Impl(const Model& owner, std::shared_ptr<Engine> engine)
+      : model(owner), sequence(std::move(engine)) {}
+
+  Model model;
+  Sequence sequence;
+  std::atomic_flag in_use;
+};
+
+struct Sampler::Impl {
+  static constexpr std::string_view kName = "sampler";
+  explicit Impl(TokenSampler made) : sampler(std::move(made)) {}
+
+  TokenSampler sampler;
+  std::atomic_flag in_use;
+};
+
+struct Internal {
+  using SessionImpl = Session::Impl;
+  using SamplerImpl = Sampler::Impl;
+
+  template <typename Handle>
+  static const auto& ImplOf(const Handle& handle) {
+    return handle.impl_;
+  }
+};
+
+// The entry to an object that takes one call at a time: gives body(*impl), unless the object has
+// been moved from or another call is inside it.
+template <typename Impl, typename Body>
+auto Exclusively(Impl* impl, const Body& body) noexcept {
+  return CatchAll([&]() -> decltype(body(*impl)) {
+    if (impl == nullptr) return FailedPrecondition("this {} has been moved from", Impl::kName);
+    if (impl->in_use.test_and_set(std::memory_order_acquire)) {
+      return Busy("another thread is using this {0}; give each thread its own {0}, or take turns",
+                  Impl::kName);
+    }
+    const auto leave = [](Impl* entered) { entered->in_use.clear(std::memory_order_release); };
+    const std::unique_ptr<Impl, decltype(leave)> entered(impl, leave);
+    return body(*impl);
+  });
+}
+
+}  // namespace kimi

@@ -1,0 +1,87 @@
+#include "kimi/model.h"
+
+#include <algorithm>
+
+#include "api/internal.h"
+#include "checkpoint/checkpoint.h"
+
+namespace kimi {
+namespace {
+
+Result<Tokenizer> OpenTokenizer(const std::filesystem::path& path, const ModelSpec& spec) {
+  KIMI_ASSIGN_OR_RETURN(Tokenizer tokenizer, Tokenizer::Open(path));
+  if (static_cast<Index>(tokenizer.vocab_size()) > spec.vocab_size) {
+    return InvalidArgument(
+        "{}: the tokenizer has {} tokens but the model only {}; use the model's own tokenizer",
+        path.string(), tokenizer.vocab_size(), spec.vocab_size);
+  }
+  return tokenizer;
+}
+
+// Checkpoints often declare [EOS] although a turn ends with another token, so the tokenizer's stop
+// tokens, which are found by name, count as well.
+std::vector<TokenId> StopTokens(const ModelSpec& spec, const Result<Tokenizer>& tokenizer) {
+  std::vector<TokenId> tokens = spec.eos_tokens;
+  if (tokenizer.ok()) {
+    const std::vector<TokenId> named = Internal::ImplOf(*tokenizer)->bpe.StopTokens();
+    tokens.insert(tokens.end(), named.begin(), named.end());
+  }
+  std::ranges::sort(tokens);
+  tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
+  return tokens;
+}
+
+ModelInfo Describe(const Engine& engine, const Result<Tokenizer>& tokenizer) {
+  const Plan& plan = engine.plan();
+  ModelInfo info{
+      .name = engine.checkpoint().name,
+      .vocab_size = static_cast<std::size_t>(plan.spec.vocab_size),
+      .weight_bytes = static_cast<std::uint64_t>(WeightBytes(engine.checkpoint().weights)),
+      .stop_tokens = StopTokens(plan.spec, tokenizer),
+      .device = plan.device,
+      .precision = plan.precision,
+      .kv_cache = plan.cache_type,
+      .instruction_set = plan.instruction_set,
+      .threads = static_cast<std::size_t>(plan.threads),
+      .context = static_cast<std::size_t>(plan.context),
+      .cache_tokens = static_cast<std::size_t>(plan.cache_pages * kPageTokens),
+      .step_tokens = static_cast<std::size_t>(plan.step_tokens),
+      .notes = engine.checkpoint().notes,
+  };
+  info.notes.insert(info.notes.end(), plan.notes.begin(), plan.notes.end());
+  if (tokenizer.ok() && tokenizer->vocab_size() < info.vocab_size) {
+    info.notes.push_back(fmt::format(
+        "The tokenizer has {} tokens but the model {}. The others have no text; check that this is "
+        "the model's own tokenizer.",
+        tokenizer->vocab_size(), info.vocab_size));
+  }
+  return info;
+}
+
+}  // namespace
+
+Result<Model> Model::Open(const std::filesystem::path& path, const ModelOptions& options) {
+  return CatchAll([&]() -> Result<Model> {
+    KIMI_ASSIGN_OR_RETURN(Checkpoint checkpoint, OpenCheckpoint(path));
+
+    // A checkpoint's own tokenizer may be missing or unusable; that matters only once text is used.
+    const bool supplied = !options.tokenizer.empty();
+    Result<Tokenizer> tokenizer = OpenTokenizer(supplied ? options.tokenizer : path, checkpoint.spec);
+    if (!tokenizer.ok() && (supplied || tokenizer.status().code() == ErrorCode::kOutOfMemory)) {
+      return tokenizer.status();
+    }
+
+    KIMI_ASSIGN_OR_RETURN(auto engine, Engine::Create(std::move(checkpoint), options));
+    ModelInfo info = Describe(*engine, tokenizer);
+    return Model(
+        std::make_shared<Impl>(Impl{std::move(engine), std::move(tokenizer), std::move(info)}));
+  });
+}
+
+const ModelInfo& Model::info() const noexcept { return impl_->info; }
+
+Result<Tokenizer> Model::tokenizer() const {
+  return CatchAll([&] { return impl_->tokenizer; });
+}
+
+}  // namespace kimi

@@ -1,0 +1,37 @@
+#include "kimi/sampler.h"
+
+#include "api/internal.h"
+
+namespace kimi {
+
+Result<Sampler> Sampler::Create(const SamplerOptions& options) {
+  return CatchAll([&]() -> Result<Sampler> {
+    KIMI_ASSIGN_OR_RETURN(TokenSampler sampler, TokenSampler::Create(options));
+    return Sampler(std::make_shared<Impl>(std::move(sampler)));
+  });
+}
+
+Result<SampledToken> Sampler::Sample(std::span<const float> logits) {
+  return Exclusively(impl_.get(), [&](Impl& self) { return self.sampler.Sample(logits); });
+}
+
+Result<SampledToken> Sampler::Sample(Session& session) {
+  return Exclusively(Internal::ImplOf(session).get(),
+                     [&](Internal::SessionImpl& source) -> Result<SampledToken> {
+                       KIMI_ASSIGN_OR_RETURN(const auto logits, source.sequence.Logits());
+                       return Sample(logits);
+                     });
+}
+
+Status Sampler::Observe(std::span<const TokenId> tokens) {
+  return Exclusively(impl_.get(), [&](Impl& self) { return self.sampler.Observe(tokens); });
+}
+
+Status Sampler::Reset() {
+  return Exclusively(impl_.get(), [](Impl& self) {
+    self.sampler.Reset();
+    return Status();
+  });
+}
+
+}  // namespace kimi

@@ -1,0 +1,134 @@
+// The primitives on AVX2, where a vector is one unit. generic/simd.h says what each does.
+#pragma once
+
+#include <immintrin.h>
+
+#include "backend/cpu/kernels/vector_types.h"
+#include "backend/cpu/x86/scales.h"
+
+namespace kimi::cpu::avx2 {
+
+inline constexpr int kIntTileRows = 4;
+inline constexpr int kFloatTileRows = 6;
+inline constexpr bool kSignedByteCodes = true;
+
+// ---- Conversions
+
+KIMI_INLINE Floats LoadBf16(const void* address) { return WidenBf16(Load<Halves8>(address)); }
+
+KIMI_INLINE Ints LoadBytesAsInts(const void* address) {
+  return As<Ints>(_mm256_cvtepu8_epi32(_mm_loadu_si64(address)));
+}
+
+KIMI_INLINE Halves LoadBytesAsHalves(const void* address) {
+  return As<Halves>(_mm256_cvtepi8_epi16(Load<__m128i>(address)));
+}
+
+KIMI_INLINE FloatPair F16ToPair(Halves bits) {
+  const auto both = As<__m256i>(bits);
+  return {_mm256_cvtph_ps(_mm256_castsi256_si128(both)),
+          _mm256_cvtph_ps(_mm256_extracti128_si256(both, 1))};
+}
+
+// ---- Unpacking codes
+
+template <int kChunk, typename Address>
+KIMI_INLINE Bytes LoadUnits(Address address) {
+  return Load<Bytes>(address(kChunk / 2));
+}
+
+template <int kChunk>
+KIMI_INLINE Bytes LoadRepeated(const std::uint8_t* address) {
+  return Load<Bytes>(address);
+}
+
+template <int kChunk, typename Address>
+KIMI_INLINE Bytes LoadSplitNibbles(Address address) {
+  const auto twice = As<Words>(_mm256_broadcastsi128_si256(Load<__m128i>(address(kChunk / 2))));
+  return As<Bytes>(twice >> Words{0, 0, 0, 0, 4, 4, 4, 4}) & 15;
+}
+
+template <int kChunk, typename Address>
+KIMI_INLINE Bytes LoadOrderedNibbles(Address address) {
+  const auto pairs = As<Halves>(_mm256_cvtepu8_epi16(Load<__m128i>(address(kChunk / 2))));
+  return As<Bytes>(pairs | pairs << 4) & 15;
+}
+
+template <int kChunk, typename Address>
+KIMI_INLINE Bytes LoadBitMasks(Address address) {
+  const __m256i bits = _mm256_set1_epi32(Load<std::int32_t>(address(kChunk / 2)));
+  constexpr long long kOnes = 0x0101010101010101;
+  const __m256i bytes =
+      _mm256_shuffle_epi8(bits, _mm256_setr_epi64x(0, kOnes, 2 * kOnes, 3 * kOnes));
+  const __m256i bit = _mm256_set1_epi64x(As<long long>(0x8040201008040201));
+  return As<Bytes>(_mm256_cmpeq_epi8(bytes & bit, bit));
+}
+
+template <int kBits, int kStep>
+KIMI_INLINE Bytes ShiftUnits(Bytes v) {
+  if constexpr (kBits >= 0) return As<Bytes>(As<Words>(v) >> kBits);
+  return As<Bytes>(As<Words>(v) << (-kBits & 31));
+}
+
+template <int kGroup, int kChunk>
+KIMI_INLINE Floats Spread(const float* factors) {
+  if constexpr (kGroup == 32) return Splat(factors[kChunk / 2]);
+  return _mm256_blend_ps(Splat(factors[kChunk]), Splat(factors[kChunk + 1]), 0xF0);
+}
+
+// ---- Transposition
+
+KIMI_INLINE Words LoadChunks(const std::uint8_t* address, Index stride) {
+  return As<Words>(_mm256_inserti128_si256(_mm256_castsi128_si256(Load<__m128i>(address)),
+                                           Load<__m128i>(address + stride), 1));
+}
+
+KIMI_INLINE void TransposeChunks(Words (&v)[4]) {
+  const __m256i low01 = _mm256_unpacklo_epi32(As<__m256i>(v[0]), As<__m256i>(v[1]));
+  const __m256i high01 = _mm256_unpackhi_epi32(As<__m256i>(v[0]), As<__m256i>(v[1]));
+  const __m256i low23 = _mm256_unpacklo_epi32(As<__m256i>(v[2]), As<__m256i>(v[3]));
+  const __m256i high23 = _mm256_unpackhi_epi32(As<__m256i>(v[2]), As<__m256i>(v[3]));
+  v[0] = As<Words>(_mm256_unpacklo_epi64(low01, low23));
+  v[1] = As<Words>(_mm256_unpackhi_epi64(low01, low23));
+  v[2] = As<Words>(_mm256_unpacklo_epi64(high01, high23));
+  v[3] = As<Words>(_mm256_unpackhi_epi64(high01, high23));
+}
+
+// ---- Integer dot products
+//
+// Below 8 bits, a running sum is two 16-bit halves, so that a step is two instructions. The halves
+// may wrap on the way, but end in range: each is a sum of kGroup / 2 products of (weight - kZero)
+// and at most 127, which the decoders' static assertion bounds.
+
+KIMI_INLINE std::int32_t PackCodeSum(std::int32_t front, std::int32_t back) {
+  return As<std::int32_t>((As<std::uint32_t>(front) & 0xFFFF) | As<std::uint32_t>(back) << 16);
+}
+
+template <int kZero>
+KIMI_INLINE Ints DotStart(std::int32_t code_sum) {
+  return As<Ints>(As<Halves>(Splat(code_sum)) * std::uint16_t{kZero});
+}
+
+KIMI_INLINE Ints AddHalves(__m256i halves) {
+  return As<Ints>(_mm256_madd_epi16(halves, _mm256_set1_epi16(1)));
+}
+
+template <int kBits>
+KIMI_INLINE Ints DotStep(Ints sum, Bytes weights, Bytes activations) {
+  const auto w = As<__m256i>(weights);
+  const auto a = As<__m256i>(activations);
+  // Unsigned 8-bit weights would saturate the pairwise sum, so their sign moves to the activation.
+  if constexpr (kBits == 8) {
+    return sum + AddHalves(_mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(a, w)));
+  }
+  return As<Ints>(As<Halves>(sum) + As<Halves>(_mm256_maddubs_epi16(w, a)));
+}
+
+template <int kBits>
+KIMI_INLINE Ints DotTotal(Ints sum) {
+  return kBits == 8 ? sum : AddHalves(As<__m256i>(sum));
+}
+
+KIMI_INLINE void Pin(Ints& sum) { asm("" : "+x"(sum)); }
+
+}  // namespace kimi::cpu::avx2

@@ -1,0 +1,133 @@
+// The primitives on AVX-512 with VNNI, where a vector is two units. generic/simd.h says what each
+// does.
+#pragma once
+
+#include <immintrin.h>
+
+#include "backend/cpu/kernels/vector_types.h"
+#include "backend/cpu/x86/scales.h"
+
+namespace kimi::cpu::avx512 {
+
+inline constexpr int kIntTileRows = 6;
+inline constexpr int kFloatTileRows = 8;
+inline constexpr bool kSignedByteCodes = false;
+
+// ---- Conversions
+
+KIMI_INLINE Floats LoadBf16(const void* address) {
+  return As<Floats>(As<Words>(_mm512_cvtepu16_epi32(Load<__m256i>(address))) << 16);
+}
+
+KIMI_INLINE Ints LoadBytesAsInts(const void* address) {
+  return As<Ints>(_mm512_cvtepu8_epi32(Load<__m128i>(address)));
+}
+
+KIMI_INLINE Halves LoadBytesAsHalves(const void* address) {
+  return As<Halves>(_mm512_cvtepi8_epi16(Load<__m256i>(address)));
+}
+
+KIMI_INLINE FloatPair F16ToPair(Halves bits) {
+  const auto both = As<__m512i>(bits);
+  return {_mm512_cvtph_ps(_mm512_castsi512_si256(both)),
+          _mm512_cvtph_ps(_mm512_extracti64x4_epi64(both, 1))};
+}
+
+// ---- Unpacking codes
+
+template <int kChunk, typename Address>
+KIMI_INLINE Bytes LoadUnits(Address address) {
+  return As<Bytes>(_mm512_inserti64x4(_mm512_castsi256_si512(Load<__m256i>(address(kChunk / 2))),
+                                      Load<__m256i>(address(kChunk / 2 + 1)), 1));
+}
+
+template <int kChunk>
+KIMI_INLINE Bytes LoadRepeated(const std::uint8_t* address) {
+  return As<Bytes>(_mm512_broadcast_i64x4(Load<__m256i>(address)));
+}
+
+template <int kChunk, typename Address>
+KIMI_INLINE Bytes LoadSplitNibbles(Address address) {
+  const __m512i first = _mm512_broadcast_i32x4(Load<__m128i>(address(kChunk / 2)));
+  const __m512i both =
+      _mm512_mask_broadcast_i32x4(first, 0xFF00, Load<__m128i>(address(kChunk / 2 + 1)));
+  return As<Bytes>(As<Words>(both) >> Words{0, 0, 0, 0, 4, 4, 4, 4, 0, 0, 0, 0, 4, 4, 4, 4}) & 15;
+}
+
+template <int kChunk, typename Address>
+KIMI_INLINE Bytes LoadOrderedNibbles(Address address) {
+  const __m256i both =
+      _mm256_set_m128i(Load<__m128i>(address(kChunk / 2 + 1)), Load<__m128i>(address(kChunk / 2)));
+  const auto pairs = As<Halves>(_mm512_cvtepu8_epi16(both));
+  return As<Bytes>(pairs | pairs << 4) & 15;
+}
+
+template <int kChunk, typename Address>
+KIMI_INLINE Bytes LoadBitMasks(Address address) {
+  const std::uint64_t first = Load<std::uint32_t>(address(kChunk / 2));
+  const std::uint64_t second = Load<std::uint32_t>(address(kChunk / 2 + 1));
+  return As<Bytes>(_mm512_movm_epi8(first | second << 32));
+}
+
+template <int kBits, int kStep>
+KIMI_INLINE Bytes ShiftUnits(Bytes v) {
+  if constexpr (kBits == 0 && kStep == 0) return v;
+  // A rotation goes either way, so the two units need not shift in the same direction.
+  constexpr int kA = kBits & 31;
+  constexpr int kB = (kBits + kStep) & 31;
+  constexpr Ints kCounts = {kA, kA, kA, kA, kA, kA, kA, kA, kB, kB, kB, kB, kB, kB, kB, kB};
+  return As<Bytes>(_mm512_rorv_epi32(As<__m512i>(v), As<__m512i>(kCounts)));
+}
+
+template <int kGroup, int kChunk>
+KIMI_INLINE Floats Spread(const float* factors) {
+  constexpr int kFirst = kChunk * 16 / kGroup;
+  constexpr Ints kChunkOfLane = {0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3};
+  const Ints lanes = (kChunkOfLane >> (kGroup / 32)) + kFirst % 8;
+  const __m512 eight = _mm512_castps256_ps512(Load<__m256>(factors + (kFirst - kFirst % 8)));
+  return _mm512_permutexvar_ps(As<__m512i>(lanes), eight);
+}
+
+// ---- Transposition
+
+KIMI_INLINE Words LoadChunks(const std::uint8_t* address, Index stride) {
+  __m512i v = _mm512_broadcast_i32x4(Load<__m128i>(address));
+  v = _mm512_mask_broadcast_i32x4(v, 0x00F0, Load<__m128i>(address + stride));
+  v = _mm512_mask_broadcast_i32x4(v, 0x0F00, Load<__m128i>(address + 2 * stride));
+  return As<Words>(_mm512_mask_broadcast_i32x4(v, 0xF000, Load<__m128i>(address + 3 * stride)));
+}
+
+KIMI_INLINE void TransposeChunks(Words (&v)[4]) {
+  const __m512i low01 = _mm512_unpacklo_epi32(As<__m512i>(v[0]), As<__m512i>(v[1]));
+  const __m512i high01 = _mm512_unpackhi_epi32(As<__m512i>(v[0]), As<__m512i>(v[1]));
+  const __m512i low23 = _mm512_unpacklo_epi32(As<__m512i>(v[2]), As<__m512i>(v[3]));
+  const __m512i high23 = _mm512_unpackhi_epi32(As<__m512i>(v[2]), As<__m512i>(v[3]));
+  v[0] = As<Words>(_mm512_unpacklo_epi64(low01, low23));
+  v[1] = As<Words>(_mm512_unpackhi_epi64(low01, low23));
+  v[2] = As<Words>(_mm512_unpacklo_epi64(high01, high23));
+  v[3] = As<Words>(_mm512_unpackhi_epi64(high01, high23));
+}
+
+// ---- Integer dot products
+
+KIMI_INLINE std::int32_t PackCodeSum(std::int32_t front, std::int32_t back) { return front + back; }
+
+template <int kZero>
+KIMI_INLINE Ints DotStart(std::int32_t code_sum) {
+  return Splat(code_sum * kZero);
+}
+
+template <int kBits>
+KIMI_INLINE Ints DotStep(Ints sum, Bytes weights, Bytes activations) {
+  return As<Ints>(
+      _mm512_dpbusd_epi32(As<__m512i>(sum), As<__m512i>(weights), As<__m512i>(activations)));
+}
+
+template <int kBits>
+KIMI_INLINE Ints DotTotal(Ints sum) {
+  return sum;
+}
+
+KIMI_INLINE void Pin(Ints& /*sum*/) {}
+
+}  // namespace kimi::cpu::avx512

@@ -1,0 +1,128 @@
+// Vector types, and what can be written on them without naming an instruction.
+//
+// The build defines KIMI_ISA, the namespace and folder of an instruction set, and
+// KIMI_VECTOR_BYTES. A vector of bytes is made of 1, 2 or 4 "chunks" of 16.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#include "base/numeric.h"
+
+#define KIMI_INLINE inline __attribute__((always_inline))
+#define KIMI_INLINE_LAMBDA __attribute__((always_inline))
+
+namespace kimi::cpu::KIMI_ISA {
+
+inline constexpr Index kVectorBytes = KIMI_VECTOR_BYTES;
+inline constexpr Index kLanes = kVectorBytes / 4;
+inline constexpr int kChunks = kVectorBytes / 16;
+
+using Floats = float __attribute__((vector_size(kVectorBytes)));
+using Ints = std::int32_t __attribute__((vector_size(kVectorBytes)));
+using Words = std::uint32_t __attribute__((vector_size(kVectorBytes)));
+using Halves = std::uint16_t __attribute__((vector_size(kVectorBytes)));
+using Bytes = std::uint8_t __attribute__((vector_size(kVectorBytes)));
+
+// The scales of a stripe come in eights, whatever the width of a vector.
+using Floats8 = float __attribute__((vector_size(32)));
+using Ints8 = std::int32_t __attribute__((vector_size(32)));
+using Halves8 = std::uint16_t __attribute__((vector_size(16)));
+
+struct FloatPair {
+  Floats first;
+  Floats second;
+};
+
+template <typename To, typename From>
+KIMI_INLINE To As(From value) {
+  return __builtin_bit_cast(To, value);
+}
+
+template <typename V>
+KIMI_INLINE V Load(const void* address) {
+  V value;
+  std::memcpy(&value, address, sizeof(V));
+  return value;
+}
+
+template <typename V>
+KIMI_INLINE void Store(void* address, V value) {
+  std::memcpy(address, &value, sizeof(V));
+}
+
+// Subtracting zero changes no value, not even -0, so it compiles to a broadcast alone.
+KIMI_INLINE Floats Splat(float value) { return value - Floats{}; }
+KIMI_INLINE Ints Splat(std::int32_t value) { return value - Ints{}; }
+
+KIMI_INLINE Floats ToFloats(Ints values) { return __builtin_convertvector(values, Floats); }
+KIMI_INLINE Floats8 ToFloats8(Ints8 values) { return __builtin_convertvector(values, Floats8); }
+
+// Of scalars or vectors. If either is NaN, gives `b`.
+template <typename T>
+KIMI_INLINE T Max(T a, T b) {
+  return a > b ? a : b;
+}
+
+template <typename T>
+KIMI_INLINE T Min(T a, T b) {
+  return a < b ? a : b;
+}
+
+// Combines all lanes by halving.
+template <typename V, typename Combine>
+KIMI_INLINE auto Reduce(V v, Combine combine) {
+  if constexpr (sizeof(V) == 64) {
+    return Reduce(combine(__builtin_shufflevector(v, v, 0, 1, 2, 3, 4, 5, 6, 7),
+                          __builtin_shufflevector(v, v, 8, 9, 10, 11, 12, 13, 14, 15)),
+                  combine);
+  } else if constexpr (sizeof(V) == 32) {
+    return Reduce(combine(__builtin_shufflevector(v, v, 0, 1, 2, 3),
+                          __builtin_shufflevector(v, v, 4, 5, 6, 7)),
+                  combine);
+  } else {
+    v = combine(v, __builtin_shufflevector(v, v, 2, 3, 0, 1));
+    return combine(v, __builtin_shufflevector(v, v, 1, 0, 3, 2))[0];
+  }
+}
+
+template <typename V>
+KIMI_INLINE auto Sum(V v) {
+  return Reduce(v, [](auto a, auto b) KIMI_INLINE_LAMBDA { return a + b; });
+}
+
+template <typename Body, int... kIndices>
+KIMI_INLINE void Unroll(const Body& body, std::integer_sequence<int, kIndices...> /*indices*/) {
+  (body(std::integral_constant<int, kIndices>{}), ...);
+}
+
+// Calls `body` with 0, 1, ... kCount - 1, each as a compile-time constant.
+template <int kCount, typename Body>
+KIMI_INLINE void Unroll(const Body& body) {
+  Unroll(body, std::make_integer_sequence<int, kCount>{});
+}
+
+// Calls `body` with `count`, which is from 1 to kMost, as a compile-time constant.
+template <int kMost, typename Body>
+KIMI_INLINE void WithConstant(Index count, const Body& body) {
+  if constexpr (kMost > 1) {
+    if (count < kMost) return WithConstant<kMost - 1>(count, body);
+  }
+  body(std::integral_constant<int, kMost>{});
+}
+
+// Cuts `count` rows into the fewest tiles of at most kMost, as equal as can be, since a thin tile
+// is a slow one. Calls body(first row, rows as a compile-time constant) for each.
+template <int kMost, typename Body>
+KIMI_INLINE void ForEachTile(Index count, const Body& body) {
+  Index first = 0;
+  for (Index tiles = CeilDiv(count, kMost); tiles > 0; --tiles) {
+    const Index rows = count - first > (kMost - 1) * tiles ? kMost : (count - first) / tiles;
+    WithConstant<kMost>(rows, [&](auto constant) KIMI_INLINE_LAMBDA { body(first, constant); });
+    first += rows;
+  }
+}
+
+}  // namespace kimi::cpu::KIMI_ISA

@@ -1,0 +1,31 @@
+// The eight-lane primitives, which AVX2 and AVX-512 share. generic/simd.h says what each does.
+#pragma once
+
+#include <immintrin.h>
+
+#include "backend/cpu/kernels/vector_types.h"
+
+namespace kimi::cpu::KIMI_ISA {
+
+KIMI_INLINE float WidenF16(std::uint16_t bits) { return _cvtsh_ss(bits); }
+KIMI_INLINE Floats8 WidenF16(Halves8 bits) { return _mm256_cvtph_ps(As<__m128i>(bits)); }
+
+KIMI_INLINE Floats8 WidenBf16(Halves8 bits) {
+  return As<Floats8>(_mm256_slli_epi32(_mm256_cvtepu16_epi32(As<__m128i>(bits)), 16));
+}
+
+KIMI_INLINE Ints8 WidenBytes(std::uint64_t bytes) {
+  return As<Ints8>(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(As<long long>(bytes))));
+}
+
+KIMI_INLINE Ints8 RoundToInts(Floats8 values) { return As<Ints8>(_mm256_cvtps_epi32(values)); }
+
+KIMI_INLINE void StoreAsBytes(std::int8_t* out, const Ints8 (&values)[4]) {
+  const __m256i front = _mm256_packs_epi32(As<__m256i>(values[0]), As<__m256i>(values[1]));
+  const __m256i back = _mm256_packs_epi32(As<__m256i>(values[2]), As<__m256i>(values[3]));
+  // Packing works within chunks, which leaves the words in this order.
+  const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+  Store(out, _mm256_permutevar8x32_epi32(_mm256_packs_epi16(front, back), order));
+}
+
+}  // namespace kimi::cpu::KIMI_ISA

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/host_backend.h"
+
+namespace kimi {
+
+// Every operation as its definition reads: scalar, on one thread, with float32 values and sums
+// taken in double. It is the oracle for the other backends, so it shares no arithmetic with them.
+// Unlike them, it allocates as it goes.
+class ReferenceBackend final : public HostBackend {
+ public:
+  Status Reserve(const ModelSpec& /*spec*/, Index /*max_rows*/) override { return {}; }
+
+  void Embed(const EmbedArgs& args) override;
+  void RmsNorm(const RmsNormArgs& args) override;
+  void Linear(const LinearArgs& args) override;
+  void MlaAppend(const MlaAppendArgs& args) override;
+  void MlaAttend(const MlaAttendArgs& args) override;
+  void Ffn(const FfnArgs& args) override;
+  void Route(const RouteArgs& args) override;
+  void GroupedExperts(const GroupedExpertsArgs& args) override;
+
+ private:
+  static std::vector<float> DecodeRow(const Matrix& matrix, Index row);
+  static double Dot(const float* a, const float* b, Index count);
+
+  // One head's matrix times one vector.
+  static std::vector<float> ApplyHead(const HeadMatrices& matrices, Index head, const float* x);
+};
+
+}  // namespace kimi

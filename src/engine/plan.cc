@@ -1,0 +1,200 @@
+#include "engine/plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "backend/cpu/kernels.h"
+#include "base/errors.h"
+#include "base/host.h"
+#include "engine/paged_cache.h"
+#include "model/decoder.h"
+
+namespace kimi {
+namespace {
+
+constexpr Index kLongestContext = std::numeric_limits<std::int32_t>::max() - kPageTokens;
+constexpr Index kMostThreads = 1024;
+constexpr Index kDefaultStepTokens = 512;
+constexpr Index kMostStepTokens = 1 << 16;
+// An automatic context is not cut below this to make room for weights, which can be read again.
+constexpr Index kShortestAutomaticContext = 4096;
+// Unless one context needs more, an automatic cache reserves addresses for no more tokens than this.
+constexpr Index kMostAutomaticCacheTokens = 1 << 20;
+
+template <typename Enum>
+Status CheckEnum(std::string_view name, Enum value, Enum last) {
+  if (value >= Enum::kAuto && value <= last) return {};
+  return InvalidArgument("{} is {}, but its values are 0 to {}", name, static_cast<int>(value),
+                         static_cast<int>(last));
+}
+
+Result<Index> CountOr(std::string_view name, std::size_t value, Index most, Index automatic) {
+  if (value > static_cast<std::size_t>(most)) {
+    return InvalidArgument("{} is {}, but can be at most {}", name, value, most);
+  }
+  return value == 0 ? automatic : static_cast<Index>(value);
+}
+
+Status PlanDevice(const ModelOptions& options, const Machine& machine, Plan& plan) {
+  KIMI_RETURN_IF_ERROR(CheckEnum("device", options.device, Device::kReference));
+  KIMI_RETURN_IF_ERROR(CheckEnum("precision", options.precision, Precision::kExact));
+  KIMI_RETURN_IF_ERROR(
+      CheckEnum("instruction_set", options.instruction_set, InstructionSet::kAvx512Bf16));
+  KIMI_ASSIGN_OR_RETURN(plan.threads, CountOr("threads", options.threads, kMostThreads,
+                                              std::min(machine.cores, kMostThreads)));
+  if (options.device == Device::kCuda) {
+    return Unsupported("this version of libkimi has no CUDA backend; use the device cpu");
+  }
+  if (options.device != Device::kReference) {
+    plan.device = Device::kCpu;
+    plan.precision = options.precision == Precision::kAuto ? Precision::kFast : options.precision;
+    plan.instruction_set = options.instruction_set == InstructionSet::kAuto
+                               ? machine.best_instruction_set
+                               : options.instruction_set;
+    return {};
+  }
+
+  if (options.precision == Precision::kFast) {
+    return Unsupported("the reference device has no fast precision; use exact, or the device cpu");
+  }
+  if (options.instruction_set > InstructionSet::kGeneric) {
+    return Unsupported("the reference device is scalar; choose an instruction set only for cpu");
+  }
+  if (options.threads > 1) plan.notes.emplace_back("The reference device uses only one thread.");
+  plan.device = Device::kReference;
+  plan.precision = Precision::kExact;
+  plan.instruction_set = InstructionSet::kGeneric;
+  plan.threads = 1;
+  return {};
+}
+
+Status CheckYarnValue(std::string_view name, std::optional<double> value, double least) {
+  if (!value || (std::isfinite(*value) && *value >= least)) return {};
+  return InvalidArgument("the YaRN {} is {}, but must be at least {}", name, *value, least);
+}
+
+Status ApplyYarn(const YarnOverrides& overrides, ModelSpec& spec) {
+  const bool rescaled = overrides.factor || overrides.original_context;
+  if (!rescaled && !overrides.beta_fast && !overrides.beta_slow) return {};
+  if (!spec.mla.rope.yarn && !overrides.factor) {
+    return InvalidArgument("this model does not use YaRN; give a YaRN factor to turn it on");
+  }
+  KIMI_RETURN_IF_ERROR(CheckYarnValue("factor", overrides.factor, 1));
+  KIMI_RETURN_IF_ERROR(CheckYarnValue("original context", overrides.original_context, 1));
+  KIMI_RETURN_IF_ERROR(CheckYarnValue("beta_fast", overrides.beta_fast, 1e-6));
+  KIMI_RETURN_IF_ERROR(CheckYarnValue("beta_slow", overrides.beta_slow, 1e-6));
+
+  YarnSpec yarn = spec.mla.rope.yarn.value_or(YarnSpec{.original_context = spec.max_context});
+  KIMI_ASSIGN_OR_RETURN(yarn.original_context,
+                        CountOr("the YaRN original context", overrides.original_context.value_or(0),
+                                kLongestContext, yarn.original_context));
+  yarn.factor = overrides.factor.value_or(yarn.factor);
+  yarn.beta_fast = overrides.beta_fast.value_or(yarn.beta_fast);
+  yarn.beta_slow = overrides.beta_slow.value_or(yarn.beta_slow);
+  if (yarn.beta_fast < yarn.beta_slow) {
+    return InvalidArgument("the YaRN beta_fast is {}, but must be at least beta_slow, which is {}",
+                           yarn.beta_fast, yarn.beta_slow);
+  }
+  spec.mla.rope.yarn = yarn;
+  if (rescaled) {
+    const double reach = yarn.factor * static_cast<double>(yarn.original_context);
+    spec.max_context = std::max(
+        spec.max_context, static_cast<Index>(std::min(reach, static_cast<double>(kLongestContext))));
+  }
+  return {};
+}
+
+// Memory as a number of tokens of cache.
+class CacheBudget {
+ public:
+  CacheBudget(Index token_bytes, Index memory_bytes, Index weight_bytes)
+      : token_bytes_(token_bytes), memory_bytes_(memory_bytes), weight_bytes_(weight_bytes) {}
+
+  // What can be taken unasked: half of what the weights leave, the rest being the host's.
+  Index Comfortable() const {
+    return std::max(TokensIn((memory_bytes_ - weight_bytes_) / 2), kShortestAutomaticContext);
+  }
+
+  Index Most() const { return TokensIn(memory_bytes_); }
+
+  Status CheckFits(std::string_view what, std::size_t tokens) const {
+    if (tokens <= static_cast<std::size_t>(Most())) return {};
+    return OutOfMemory("a {} of {} tokens needs {}, but {} of memory is available; use at most {}",
+                       what, tokens,
+                       FormatBytes(static_cast<double>(tokens) * static_cast<double>(token_bytes_)),
+                       FormatBytes(static_cast<double>(memory_bytes_)), Most());
+  }
+
+ private:
+  Index TokensIn(Index bytes) const {
+    return std::min(bytes / token_bytes_, kLongestContext) / kPageTokens * kPageTokens;
+  }
+
+  Index token_bytes_;
+  Index memory_bytes_;
+  Index weight_bytes_;
+};
+
+Status PlanCache(const ModelOptions& options, Index memory_bytes, Index weight_bytes, Plan& plan) {
+  KIMI_RETURN_IF_ERROR(CheckEnum("kv_cache", options.kv_cache, CacheType::kFp8));
+  if (options.kv_cache == CacheType::kFp8) {
+    return Unsupported("this version of libkimi has no fp8 cache; use bf16 or f32");
+  }
+  const CacheType natural = plan.precision == Precision::kFast ? CacheType::kBf16 : CacheType::kF32;
+  plan.cache_type = options.kv_cache == CacheType::kAuto ? natural : options.kv_cache;
+
+  const CacheBudget budget(PagedCache::TokenBytes(Decoder::CacheWidths(plan.spec), plan.cache_type),
+                           memory_bytes, weight_bytes);
+  KIMI_RETURN_IF_ERROR(budget.CheckFits("context", std::max<std::size_t>(options.context, 1)));
+  KIMI_RETURN_IF_ERROR(budget.CheckFits("cache", options.cache_tokens));
+  const auto context = static_cast<Index>(options.context);
+  const auto cache_tokens = static_cast<Index>(options.cache_tokens);
+  const Index limit = plan.spec.max_context;
+  if (context > limit) {
+    return InvalidArgument(
+        "a context of {} tokens is beyond the model's limit of {}; use a shorter one, or raise the "
+        "YaRN factor",
+        context, limit);
+  }
+  if (cache_tokens > 0 && cache_tokens < context) {
+    return InvalidArgument("cache_tokens is {}, which is less than the context of {}", cache_tokens,
+                           context);
+  }
+
+  const Index room = cache_tokens > 0 ? cache_tokens : std::min(budget.Comfortable(), budget.Most());
+  plan.context = context > 0 ? context : std::min(limit, room);
+  if (context == 0 && cache_tokens == 0 && plan.context < limit) {
+    plan.notes.push_back(fmt::format(
+        "The context is {} tokens, not the model's {}, to suit the available memory. Set the "
+        "context to change that.",
+        plan.context, limit));
+  }
+  const Index automatic = std::max(plan.context, std::min(room, kMostAutomaticCacheTokens));
+  plan.cache_pages = CeilDiv(cache_tokens > 0 ? cache_tokens : automatic, kPageTokens);
+  return {};
+}
+
+}  // namespace
+
+Machine Machine::Detect() { return {UsableCores(), AvailableMemory(), cpu::BestInstructionSet()}; }
+
+Result<Plan> MakePlan(const ModelSpec& spec, Index weight_bytes, const ModelOptions& options,
+                      const Machine& machine) {
+  Plan plan{.spec = spec, .weights_fit = weight_bytes <= machine.memory_bytes};
+  KIMI_RETURN_IF_ERROR(PlanDevice(options, machine, plan));
+  KIMI_RETURN_IF_ERROR(ApplyYarn(options.yarn, plan.spec));
+  KIMI_RETURN_IF_ERROR(PlanCache(options, machine.memory_bytes, weight_bytes, plan));
+  KIMI_ASSIGN_OR_RETURN(plan.step_tokens, CountOr("step_tokens", options.step_tokens,
+                                                  kMostStepTokens, kDefaultStepTokens));
+  if (!plan.weights_fit) {
+    plan.notes.push_back(fmt::format(
+        "The weights take {} but {} of memory is available, so they will be read from disk as they "
+        "are needed, which is slow.",
+        FormatBytes(static_cast<double>(weight_bytes)),
+        FormatBytes(static_cast<double>(machine.memory_bytes))));
+  }
+  return plan;
+}
+
+}  // namespace kimi

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "engine/engine.h"
+
+namespace kimi {
+
+// A session's tokens, cache pages and logits, with the guarantees of kimi::Session. One call at a
+// time, except Cancel() and size().
+//
+// The last token may be pending: part of the sequence, but not evaluated until logits are wanted or
+// more tokens follow. So a generated token reaches the caller a step sooner, and the last one of a
+// reply is evaluated together with the next prompt.
+class Sequence {
+ public:
+  explicit Sequence(std::shared_ptr<Engine> engine);
+  Sequence(const Sequence&) = delete;
+  Sequence& operator=(const Sequence&) = delete;
+  ~Sequence() { Clear(); }
+
+  // `all_logits` is null, or receives a row for each token.
+  Status Append(std::span<const TokenId> tokens, float* all_logits);
+
+  // Makes sure that one more token fits, after which Defer() cannot fail.
+  Status ReserveNext() { return Reserve(1); }
+  // Adds a pending token. There is none yet, as Logits() has just succeeded.
+  void Defer(TokenId token);
+
+  Result<std::span<const float>> Logits();
+  void Clear() noexcept;
+  void Cancel() noexcept { cancelled_.store(true); }
+
+  std::span<const TokenId> tokens() const { return tokens_; }
+  Index size() const noexcept { return size_.load(std::memory_order_relaxed); }
+  bool full() const { return size() == engine_->plan().context; }
+
+ private:
+  Status Reserve(Index more_tokens);
+  Status Evaluate(Index first_output, float* out, Index& reached);
+  Status CheckFinite(const float* logits, Index first_position, Index rows) const;
+  void Truncate(Index tokens) noexcept;
+
+  std::shared_ptr<Engine> engine_;
+  Index vocab_size_;
+  std::vector<TokenId> tokens_;
+  PageTable pages_;
+  Index evaluated_ = 0;               // If this is every token, `logits_` follows the last.
+  std::vector<float> logits_;
+  std::vector<float> spare_logits_;  // Filled first, so that a failure leaves `logits_` alone.
+  std::atomic<Index> size_ = 0;      // Of `tokens_` between calls, for other threads.
+  std::atomic<bool> cancelled_ = false;
+};
+
+}  // namespace kimi

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "backend/backend.h"
+#include "checkpoint/model_spec.h"
+#include "checkpoint/model_weights.h"
+
+namespace kimi {
+
+// The mixture of routed and shared experts. One object serves every layer.
+class Moe {
+ public:
+  Moe(Backend& backend, const MoeSpec& spec, const ExpertStore& experts)
+      : backend_(backend), spec_(spec), experts_(experts) {}
+
+  Status Reserve(Index max_rows);
+
+  // Adds moe(x) to `residual`.
+  void Forward(Index layer, const LayerWeights& weights, const float* x, Index rows,
+               float* residual);
+
+ private:
+  Backend& backend_;
+  MoeSpec spec_;
+  const ExpertStore& experts_;
+  Buffer chosen_;
+  Buffer shares_;
+};
+
+}  // namespace kimi

@@ -1,0 +1,18 @@
+// Rotary position embeddings, with or without YaRN.
+#pragma once
+
+#include <vector>
+
+#include "checkpoint/model_spec.h"
+
+namespace kimi {
+
+struct RopeConstants {
+  std::vector<float> frequencies;  // Radians a position, for each pair.
+  float magnitude;                 // Multiplies the cosine and the sine.
+  float softmax_scale;             // Multiplies whole attention scores.
+};
+
+RopeConstants ComputeRope(const MlaSpec& spec);
+
+}  // namespace kimi

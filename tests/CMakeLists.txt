@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 # kimi_test(NAME SOURCES file... [LIBRARIES target...])
 #

@@ -13,9 +13,9 @@ namespace kimi {
 
 /// One token sequence and its attention state. Keeps its Model alive.
 ///
-/// Different sessions may be used from different threads; they take turns on the model, a step each.
-/// One session takes one call at a time, except Cancel() and size(); a second call fails with kBusy.
-/// A call that fails changes nothing, except as described for Cancel().
+/// Different sessions may be used from different threads; they take turns on the model, a step
+/// each. One session takes one call at a time, except Cancel() and size(); a second call fails with
+/// kBusy. A call that fails changes nothing, except as described for Cancel().
 class KIMI_API Session {
  public:
   static Result<Session> Create(const Model& model);

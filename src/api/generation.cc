@@ -54,8 +54,8 @@ Result<GenerationEvent> Generation::Impl::Next(Sequence& sequence) {
   ++generated;
 
   FinishReason finish = ReasonAfter(sample.token, sequence);
-  const bool has_text =
-      finish != FinishReason::kStopToken && tokenizer != nullptr && sample.token < tokenizer->size();
+  const bool has_text = finish != FinishReason::kStopToken && tokenizer != nullptr &&
+                        sample.token < tokenizer->size();
   const std::string_view piece =
       text.Push(has_text ? tokenizer->Bytes(sample.token) : "", finish != FinishReason::kNone);
   if (text.stopped()) finish = FinishReason::kStopString;
@@ -88,9 +88,9 @@ Result<Generation> Generation::Start(Session& session, Sampler& sampler,
         TextStream::Create(options.stop_strings, bpe != nullptr ? bpe->longest_token_bytes() : 0));
 
     KIMI_RETURN_IF_ERROR(state.sequence.ReserveNext());
-    return Generation(std::unique_ptr<Impl>(new Impl{Internal::ImplOf(session),
-                                                     Internal::ImplOf(sampler), bpe, std::move(text),
-                                                     std::move(stop_tokens), options.max_tokens}));
+    return Generation(std::unique_ptr<Impl>(
+        new Impl{Internal::ImplOf(session), Internal::ImplOf(sampler), bpe, std::move(text),
+                 std::move(stop_tokens), options.max_tokens}));
   });
 }
 

@@ -66,7 +66,8 @@ Result<Model> Model::Open(const std::filesystem::path& path, const ModelOptions&
 
     // A checkpoint's own tokenizer may be missing or unusable; that matters only once text is used.
     const bool supplied = !options.tokenizer.empty();
-    Result<Tokenizer> tokenizer = OpenTokenizer(supplied ? options.tokenizer : path, checkpoint.spec);
+    Result<Tokenizer> tokenizer =
+        OpenTokenizer(supplied ? options.tokenizer : path, checkpoint.spec);
     if (!tokenizer.ok() && (supplied || tokenizer.status().code() == ErrorCode::kOutOfMemory)) {
       return tokenizer.status();
     }

@@ -11,7 +11,8 @@ Result<Session> Session::Create(const Model& model) {
 }
 
 Status Session::Append(std::span<const TokenId> tokens) {
-  return Exclusively(impl_.get(), [&](Impl& self) { return self.sequence.Append(tokens, nullptr); });
+  return Exclusively(impl_.get(),
+                     [&](Impl& self) { return self.sequence.Append(tokens, nullptr); });
 }
 
 Status Session::Append(std::span<const TokenId> tokens, std::span<float> logits) {

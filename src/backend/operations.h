@@ -1,7 +1,8 @@
 // The arguments of a backend's operations.
 //
-// Every pointer is to the backend's own memory. Activations are float32 and packed, one row for each
-// token. Arguments are checked once, above the backends. Unless stated, outputs do not overlap inputs.
+// Every pointer is to the backend's own memory. Activations are float32 and packed, one row for
+// each token. Arguments are checked once, above the backends. Unless stated, outputs do not overlap
+// inputs.
 #pragma once
 
 #include <cstdint>

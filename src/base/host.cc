@@ -80,7 +80,8 @@ Index AllowedCores(const fs::path& root) {
   std::set<Index> cores;  // Each is named by its first hardware thread.
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (!CPU_ISSET(cpu, &allowed)) continue;
-    const auto list = fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu);
+    const auto list =
+        fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu);
     cores.insert(ReadNumber(root / list).value_or(cpu));
   }
   return std::ssize(cores);

@@ -25,7 +25,9 @@ struct HeadMatrices {
   Index outputs() const { return transposed ? stored.cols : head_rows; }
 
   // The same storage, seen as each head's transpose.
-  HeadMatrices Transpose() const { return {stored, first_row, head_stride, head_rows, !transposed}; }
+  HeadMatrices Transpose() const {
+    return {stored, first_row, head_stride, head_rows, !transposed};
+  }
 };
 
 }  // namespace kimi

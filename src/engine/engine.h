@@ -25,7 +25,8 @@ class Engine {
   PagedCache& cache() { return cache_; }
 
   // Decoder::Forward() for at most plan().step_tokens rows. Callers take turns, a step each.
-  Status Step(std::span<const StepSequence> step, float* logits, const std::atomic<bool>& cancelled);
+  Status Step(std::span<const StepSequence> step, float* logits,
+              const std::atomic<bool>& cancelled);
 
  private:
   Engine(Checkpoint checkpoint, Plan plan, std::unique_ptr<Backend> backend);

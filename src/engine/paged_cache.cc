@@ -16,8 +16,9 @@ Status PagedCache::Reserve(Backend& backend, std::span<const Index> widths, Cach
                            Index pages) {
   for (const Index width : widths) {
     CacheLayer layer{nullptr, type, width};
-    KIMI_ASSIGN_OR_RETURN(Buffer memory, backend.Allocate(pages * kPageTokens * layer.row_bytes(),
-                                                          "a layer's cache; use a shorter context"));
+    KIMI_ASSIGN_OR_RETURN(Buffer memory,
+                          backend.Allocate(pages * kPageTokens * layer.row_bytes(),
+                                           "a layer's cache; use a shorter context"));
     layer.data = memory.as<void>();
     memory_.push_back(std::move(memory));
     layers_.push_back(layer);

@@ -19,7 +19,8 @@ constexpr Index kDefaultStepTokens = 512;
 constexpr Index kMostStepTokens = 1 << 16;
 // An automatic context is not cut below this to make room for weights, which can be read again.
 constexpr Index kShortestAutomaticContext = 4096;
-// Unless one context needs more, an automatic cache reserves addresses for no more tokens than this.
+// Unless one context needs more, an automatic cache reserves addresses for no more tokens than
+// this.
 constexpr Index kMostAutomaticCacheTokens = 1 << 20;
 
 template <typename Enum>
@@ -99,8 +100,9 @@ Status ApplyYarn(const YarnOverrides& overrides, ModelSpec& spec) {
   spec.mla.rope.yarn = yarn;
   if (rescaled) {
     const double reach = yarn.factor * static_cast<double>(yarn.original_context);
-    spec.max_context = std::max(
-        spec.max_context, static_cast<Index>(std::min(reach, static_cast<double>(kLongestContext))));
+    spec.max_context =
+        std::max(spec.max_context,
+                 static_cast<Index>(std::min(reach, static_cast<double>(kLongestContext))));
   }
   return {};
 }
@@ -162,7 +164,8 @@ Status PlanCache(const ModelOptions& options, Index memory_bytes, Index weight_b
                            context);
   }
 
-  const Index room = cache_tokens > 0 ? cache_tokens : std::min(budget.Comfortable(), budget.Most());
+  const Index room =
+      cache_tokens > 0 ? cache_tokens : std::min(budget.Comfortable(), budget.Most());
   plan.context = context > 0 ? context : std::min(limit, room);
   if (context == 0 && cache_tokens == 0 && plan.context < limit) {
     plan.notes.push_back(fmt::format(

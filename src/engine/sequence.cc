@@ -77,7 +77,8 @@ Status Sequence::Reserve(Index more_tokens) {
   const Index context = engine_->plan().context;
   if (more_tokens > context - size()) {
     return ContextFull(
-        "the context is full: the session has {} of {} tokens, so {} more do not fit; use fewer, or "
+        "the context is full: the session has {} of {} tokens, so {} more do not fit; use fewer, "
+        "or "
         "open the model with a longer context",
         size(), context, more_tokens);
   }

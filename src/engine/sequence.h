@@ -48,7 +48,7 @@ class Sequence {
   Index vocab_size_;
   std::vector<TokenId> tokens_;
   PageTable pages_;
-  Index evaluated_ = 0;               // If this is every token, `logits_` follows the last.
+  Index evaluated_ = 0;  // If this is every token, `logits_` follows the last.
   std::vector<float> logits_;
   std::vector<float> spare_logits_;  // Filled first, so that a failure leaves `logits_` alone.
   std::atomic<Index> size_ = 0;      // Of `tokens_` between calls, for other threads.

@@ -29,11 +29,13 @@ std::vector<ByteRange> SortedRanges(const ModelWeights& weights) {
 
 Index WeightBytes(const ModelWeights& weights) {
   Index bytes = 0;
-  ForEachMatrix(weights, [&](Part /*part*/, const Matrix& matrix) { bytes += matrix.StoredBytes(); });
+  ForEachMatrix(weights,
+                [&](Part /*part*/, const Matrix& matrix) { bytes += matrix.StoredBytes(); });
   return bytes;
 }
 
-Status LoadWeights(const ModelWeights& weights, bool resident, const ProgressCallback& on_progress) {
+Status LoadWeights(const ModelWeights& weights, bool resident,
+                   const ProgressCallback& on_progress) {
   const auto total = static_cast<std::uint64_t>(WeightBytes(weights));
   std::uint64_t reported = 0;
   const auto report = [&](std::uint64_t loaded) -> Status {

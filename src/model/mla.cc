@@ -46,8 +46,8 @@ void Mla::Forward(const MlaWeights& weights, const BatchRows& batch, const Cache
   const Rotation rotation{frequencies_.as<float>(), rope_.magnitude};
   backend_.MlaAppend(
       {spec_, batch, rotation, weights.latent_norm, kLatentNormEpsilon, queries, latents, cache});
-  backend_.MlaAttend(
-      {spec_, batch, rope_.softmax_scale, weights.key_up, weights.value_up, queries, cache, values});
+  backend_.MlaAttend({spec_, batch, rope_.softmax_scale, weights.key_up, weights.value_up, queries,
+                      cache, values});
   backend_.Linear({weights.output, values, rows, residual, /*accumulate=*/true});
 }
 

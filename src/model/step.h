@@ -1,4 +1,5 @@
-// A step is one pass over the weights for a ragged batch. Decode and chunked prefill are both steps.
+// A step is one pass over the weights for a ragged batch. Decode and chunked prefill are both
+// steps.
 #pragma once
 
 #include <cstdint>

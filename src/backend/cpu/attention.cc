@@ -30,7 +30,8 @@ void Rotate(const float* turns, float* x, Index count) {
 }  // namespace
 
 Index Attention::DriverBytes(const MlaSpec& spec) {
-  return std::max(kPassRows * StagedRowBytes(WidestHeadVector(spec)), BytesOf<float>(spec.rope_dim));
+  return std::max(kPassRows * StagedRowBytes(WidestHeadVector(spec)),
+                  BytesOf<float>(spec.rope_dim));
 }
 
 Status Attention::Reserve(const MlaSpec& spec) {
@@ -163,7 +164,8 @@ void Attention::MergeSpans(const Pass& pass, Index head) const {
 
 void Attention::ProjectValues(const Pass& pass, Index head, const Scratch& scratch) const {
   const MlaSpec& spec = pass.args.spec;
-  const Inputs x{Form::kFloat, HeadVector(queries_, 0, head), BytesOf<float>(row_stride_), pass.rows};
+  const Inputs x{Form::kFloat, HeadVector(queries_, 0, head), BytesOf<float>(row_stride_),
+                 pass.rows};
   float* out = pass.args.out + (pass.first * spec.heads + head) * spec.value_dim;
   ApplyHead(pass.args.value_up, head, x, out, spec.heads * spec.value_dim, scratch);
 }
@@ -183,7 +185,8 @@ void Attention::ApplyHead(const HeadMatrices& matrices, Index head, const Inputs
     }
     return;
   }
-  const Inputs staged{team_.FormFor(weights), scratch.driver, StagedRowBytes(weights.cols), x.count};
+  const Inputs staged{team_.FormFor(weights), scratch.driver, StagedRowBytes(weights.cols),
+                      x.count};
   for (Index i = 0; i < x.count; ++i) {
     kernels.stage(staged.form, x.Row<float>(i), 0, weights.cols, weights.cols,
                   static_cast<char*>(scratch.driver) + i * staged.row_bytes);

@@ -9,8 +9,8 @@
 
 namespace kimi::cpu {
 
-// Feed-forward blocks, dense or routed. Rows are grouped by expert, so that each weight is read once
-// a step; a dense block is a single group of all rows.
+// Feed-forward blocks, dense or routed. Rows are grouped by expert, so that each weight is read
+// once a step; a dense block is a single group of all rows.
 //
 // Two parallel loops do the work. The first takes a range of one group's width through gate, up and
 // the activation, and leaves the result in the form that `down` needs. The second takes a range of
@@ -35,7 +35,8 @@ class FeedForward {
   void Run(const float* x, Index rows, float* out);
   void Activate(const Group& group, const StagedInputs& x, Index begin, Index end,
                 const Scratch& scratch) const;
-  void Project(const Group& group, Index begin, Index end, float* out, const Scratch& scratch) const;
+  void Project(const Group& group, Index begin, Index end, float* out,
+               const Scratch& scratch) const;
 
   Team& team_;
   std::vector<Group> groups_;

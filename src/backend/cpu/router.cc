@@ -65,7 +65,9 @@ void Choose(const MoeSpec& spec, float* shares, std::span<float> scores,
 
 }  // namespace
 
-Index Router::DriverBytes(const MoeSpec& spec) { return BytesOf<float>(spec.experts + spec.groups); }
+Index Router::DriverBytes(const MoeSpec& spec) {
+  return BytesOf<float>(spec.experts + spec.groups);
+}
 
 Status Router::Reserve(const MoeSpec& spec, Index max_rows) {
   KIMI_ASSIGN_OR_RETURN(logits_, AllocateHost(BytesOf<float>(max_rows * spec.experts), "routing"));

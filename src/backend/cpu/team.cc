@@ -10,7 +10,8 @@ Status Team::Reserve(const Needs& needs) {
   const Index tile = BytesOf<float>(needs.rows * kTileCols);
   const Index kernel = RoundUp(std::max(needs.kernel_bytes, kProductScratchBytes), 64);
   const Index each = RoundUp(2 * tile + kernel + needs.driver_bytes, 4096);
-  KIMI_ASSIGN_OR_RETURN(scratch_memory_, AllocateHost(each * pool_->size(), "the threads' scratch"));
+  KIMI_ASSIGN_OR_RETURN(scratch_memory_,
+                        AllocateHost(each * pool_->size(), "the threads' scratch"));
   for (Index thread = 0; thread < pool_->size(); ++thread) {
     char* start = scratch_memory_.as<char>() + thread * each;
     scratch_.push_back({reinterpret_cast<float*>(start), reinterpret_cast<float*>(start + tile),

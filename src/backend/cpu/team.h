@@ -67,8 +67,8 @@ class Team {
   // Rounds `x` to each of `forms`. The result is valid until the next call.
   StagedInputs StageInputs(const float* x, Index rows, Index cols, FormSet forms);
 
-  // Writes rows [begin, end) of weights * inputs to the same columns of `out`, or adds them. Runs on
-  // the calling thread.
+  // Writes rows [begin, end) of weights * inputs to the same columns of `out`, or adds them. Runs
+  // on the calling thread.
   void MultiplyRows(const Matrix& weights, Index begin, Index end, const Inputs& inputs, float* out,
                     Index out_stride, bool accumulate, const Scratch& scratch) const;
 

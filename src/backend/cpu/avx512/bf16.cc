@@ -1,7 +1,8 @@
 // BF16 weights times BF16 inputs, on processors with AVX-512 BF16. All else is the plain AVX-512
 // kernels.
-// Layout:   a 32-bit word is a pair of columns, so the tiled product of float_tile.h applies as it is.
-// Numerics: inputs are rounded to the nearest BF16; products are summed in float32. The instruction
+// Layout:   a 32-bit word is a pair of columns, so the tiled product of float_tile.h applies as it
+// is. Numerics: inputs are rounded to the nearest BF16; products are summed in float32. The
+// instruction
 //           takes subnormal values as zero.
 // Limits:   rows of a multiple of 32 columns; others keep float inputs.
 #include "backend/cpu/kernels/entry_points.h"
@@ -63,14 +64,14 @@ void MultiplyWithBf16(const Product& product) {
     return WithConstant<kMostDirectInputs>(
         product.inputs.count, [&](auto inputs) { MultiplyRows<decltype(inputs)::value>(product); });
   }
-  MultiplyWordPanels<Bf16Mac>(
-      product, product.weights.cols / 2, [&](Index row, Index first, Index count, float* out) {
-        const std::uint8_t* words = product.weights.Row(row) + 4 * first;
-        for (Index i = 0; i < count; i += kLanes) {
-          Prefetch<kVectorBytes, 2>(words, 4 * i + kPrefetchBytes);
-          Store(out + i, Load<Words>(words + 4 * i));
-        }
-      });
+  MultiplyWordPanels<Bf16Mac>(product, product.weights.cols / 2,
+                              [&](Index row, Index first, Index count, float* out) {
+                                const std::uint8_t* words = product.weights.Row(row) + 4 * first;
+                                for (Index i = 0; i < count; i += kLanes) {
+                                  Prefetch<kVectorBytes, 2>(words, 4 * i + kPrefetchBytes);
+                                  Store(out + i, Load<Words>(words + 4 * i));
+                                }
+                              });
 }
 
 }  // namespace

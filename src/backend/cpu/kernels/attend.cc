@@ -57,7 +57,8 @@ class SpanAttention {
     const Matrix rows =
         MakeMatrix(cache.type == CacheType::kF32 ? Encoding::kF32 : Encoding::kBf16, count,
                    cache.width, cache.Row(span_.args.batch.Slot(span_.row, position)));
-    for (Index i = 0; i < count; ++i) DecodeFloats(rows, i, 0, cache.width, keys_ + i * span_.stride);
+    for (Index i = 0; i < count; ++i)
+      DecodeFloats(rows, i, 0, cache.width, keys_ + i * span_.stride);
   }
 
   void Score(Index count) {

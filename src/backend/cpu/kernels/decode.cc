@@ -40,10 +40,10 @@ void DecodeFloats(const Matrix& matrix, Index row, Index first_col, Index count,
                                 });
   });
   IntegerDecoders::Visit(matrix, [&]<typename Decoder>(std::type_identity<Decoder>) {
-    ForEachStripe<Decoder>(matrix, row, first_col, count,
-                           [=](const Decoder& decoder) KIMI_INLINE_LAMBDA {
-                             DecodeStripe(decoder, out + (decoder.stripe * kStripeCols - first_col));
-                           });
+    ForEachStripe<Decoder>(
+        matrix, row, first_col, count, [=](const Decoder& decoder) KIMI_INLINE_LAMBDA {
+          DecodeStripe(decoder, out + (decoder.stripe * kStripeCols - first_col));
+        });
     done = end;
   });
   if (done < end) Decode(matrix, row, done, {out + (done - first_col), out + count});

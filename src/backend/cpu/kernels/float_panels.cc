@@ -29,12 +29,12 @@ void MultiplyTransposed(const TransposedProduct& product) {
     const Index cols = Min(kBlockCols, weights.cols - col);
     for (Index row = 0; row < weights.rows; row += block_rows) {
       const Index depth = Min(block_rows, weights.rows - row);
-      for (Index i = 0; i < depth; ++i) DecodeFloats(weights, row + i, col, cols, block + i * kStride);
+      for (Index i = 0; i < depth; ++i)
+        DecodeFloats(weights, row + i, col, cols, block + i * kStride);
       for (Index panel = 0; panel < cols; panel += kPanelCols) {
-        MultiplyPanel<FloatMac>(
-            inputs.count, [&](Index i) { return inputs.Row<float>(i) + row; },
-            {depth, 1, block + panel, kStride, product.out + col + panel, product.out_stride,
-             row > 0});
+        MultiplyPanel<FloatMac>(inputs.count, [&](Index i) { return inputs.Row<float>(i) + row; },
+                                {depth, 1, block + panel, kStride, product.out + col + panel,
+                                 product.out_stride, row > 0});
       }
     }
   }

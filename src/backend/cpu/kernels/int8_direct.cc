@@ -68,8 +68,8 @@ __attribute__((noinline)) void MultiplyRows(const Product& product) {
                              Prefetch<Decoder::kStripeBytes, 3>(decoder.data, kPrefetchBytes);
                              dots.Add(decoder, inputs);
                            });
-    Unroll<kInputs>(
-        [&](auto i) KIMI_INLINE_LAMBDA { product.tile[i * kTileCols + row] = dots.Total(i); });
+    Unroll<kInputs>([&](auto i)
+                        KIMI_INLINE_LAMBDA { product.tile[i * kTileCols + row] = dots.Total(i); });
   }
 }
 

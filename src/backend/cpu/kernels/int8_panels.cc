@@ -1,7 +1,9 @@
 // Integer weights times many int8 inputs: the prefill path.
-// Layout:   weights are unpacked once, losslessly, into panels two vectors wide. Rows lie across the
+// Layout:   weights are unpacked once, losslessly, into panels two vectors wide. Rows lie across
+// the
 //           lanes, four codes to a lane, so a product needs no horizontal sum.
-// Work:     a register tile is a panel by kIntTileRows inputs. The panels of a block of columns stay
+// Work:     a register tile is a panel by kIntTileRows inputs. The panels of a block of columns
+// stay
 //           in cache while all inputs pass, and the next rows are prefetched during unpacking.
 // Numerics: a group's integer product is exact, and is scaled and summed in float32.
 #include "backend/cpu/kernels/decoders/decoders.h"
@@ -35,8 +37,8 @@ struct alignas(64) UnpackedStripe {
 // A block of columns of kLanes rows.
 using UnpackedRows = UnpackedStripe[kWideBlockCols / kStripeCols][kLanes];
 
-// Unpacks a block of columns of `rows` rows; further lanes repeat the last row. Meanwhile requests as
-// many bytes as it reads, from `ahead` bytes into the matrix.
+// Unpacks a block of columns of `rows` rows; further lanes repeat the last row. Meanwhile requests
+// as many bytes as it reads, from `ahead` bytes into the matrix.
 template <typename Decoder>
 void Unpack(const Matrix& weights, Index first_row, Index rows, Index first_col, Index cols,
             Index& ahead, UnpackedRows& out) {
@@ -70,8 +72,9 @@ void Interleave(const UnpackedRows& rows, Index cols, Index vector, PanelGroup<k
     Words columns[4];
     Unroll<kFormat.has_min ? 2 : 1>([&](auto kind) KIMI_INLINE_LAMBDA {
       LoadColumns(stripe.factors[kind] + offset / kGroup, sizeof(stripe), columns);
-      Unroll<4>([&](auto i)
-                    KIMI_INLINE_LAMBDA { panel[i].factors[kind][vector] = As<Floats>(columns[i]); });
+      Unroll<4>([&](auto i) KIMI_INLINE_LAMBDA {
+        panel[i].factors[kind][vector] = As<Floats>(columns[i]);
+      });
     });
     Unroll<4 * kGroup / 16>([&](Index chunk) KIMI_INLINE_LAMBDA {
       LoadColumns(stripe.codes + offset + 16 * chunk, sizeof(stripe), columns);

@@ -58,7 +58,9 @@ struct IntegerDecoder {
     return WidenF16(bits);
   }
 
-  KIMI_INLINE float Half(Index offset) const { return WidenF16(Load<std::uint16_t>(data + offset)); }
+  KIMI_INLINE float Half(Index offset) const {
+    return WidenF16(Load<std::uint16_t>(data + offset));
+  }
 
   const std::uint8_t* data;        // The stripe's first block.
   const std::uint8_t* row_scales;  // The row's separate scales, if the encoding has them.
@@ -83,7 +85,8 @@ KIMI_INLINE void ForEachStripe(const Matrix& matrix, Index row, Index first_col,
     body(Decoder{{data + stripe * Decoder::kStripeBytes, scales, stripe, units}});
   };
   const Index whole = (first_col + count) / kStripeCols;
-  for (Index stripe = first_col / kStripeCols; stripe < whole; ++stripe) visit(stripe, kStripeUnits);
+  for (Index stripe = first_col / kStripeCols; stripe < whole; ++stripe)
+    visit(stripe, kStripeUnits);
   if constexpr (Decoder::kHasShortStripes) {
     if (count % kStripeCols > 0) visit(whole, static_cast<int>(count % kStripeCols / kUnitCols));
   }

@@ -17,7 +17,8 @@ struct Q5_0Decoder : IntegerDecoder<Encoding::kQ5_0, CodeFormat{5, 32, 16, false
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
     return LoadSplitNibbles<kChunk>([&](int unit) KIMI_INLINE_LAMBDA { return Block(unit) + 6; }) |
-           (LoadBitMasks<kChunk>([&](int unit) KIMI_INLINE_LAMBDA { return Block(unit) + 2; }) & 16);
+           (LoadBitMasks<kChunk>([&](int unit) KIMI_INLINE_LAMBDA { return Block(unit) + 2; }) &
+            16);
   }
   KIMI_INLINE Factors<32> Scales() const { return {{BlockScales()}}; }
 };

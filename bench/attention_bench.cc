@@ -1,0 +1,65 @@
+// One layer's attention, with its BF16 kv_b matrix, over a BF16 cache.
+#include <algorithm>
+#include <numeric>
+
+#include "harness.h"
+
+namespace kimi::bench {
+namespace {
+
+void Attention(benchmark::State& state) {
+  const MlaSpec spec = K2Spec().mla;
+  const Index rows = state.range(0);
+  const Index depth = state.range(1);
+  const Index width = spec.latent_dim + spec.rope_dim;
+  const Index head_rows = spec.nope_dim + spec.value_dim;
+  const auto backend = CreateBackend(rows);
+
+  std::vector<std::int32_t> pages(CeilDiv(depth + rows, kPageTokens));
+  std::vector<std::int32_t> positions(rows);
+  const std::vector<std::int32_t> table_starts(rows);
+  std::iota(pages.begin(), pages.end(), 0);
+  std::iota(positions.begin(), positions.end(), depth);
+
+  test::Random random;
+  ColdWeights caches(Encoding::kBf16, std::ssize(pages) * kPageTokens, width);
+  ColdWeights weights(Encoding::kBf16, spec.heads * head_rows, spec.latent_dim);
+  const std::vector<float> queries =
+      test::RandomFloats(random, rows * spec.heads * (spec.nope_dim + spec.rope_dim));
+  std::vector<float> out(rows * spec.heads * spec.value_dim);
+
+  while (state.KeepRunning()) {
+    const Matrix both = weights.Next();
+    backend->MlaAttend({
+        .spec = spec,
+        .batch = {rows, positions.data(), table_starts.data(), pages.data()},
+        .scale = 0.14F,
+        .key_up = {both, 0, head_rows, spec.nope_dim},
+        .value_up = {both, spec.nope_dim, head_rows, spec.value_dim},
+        .queries = queries.data(),
+        .cache = {const_cast<std::uint8_t*>(caches.Next().data), CacheType::kBf16, width},
+        .out = out.data(),
+    });
+  }
+  const Index pairs = rows * depth + rows * (rows + 1) / 2;
+  ReportRates(
+      state, weights.bytes() + caches.bytes(),
+      spec.heads * (pairs * (width + spec.latent_dim) + rows * head_rows * spec.latent_dim));
+}
+
+}  // namespace
+
+void RegisterAttention() {
+  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the registry owns it.
+  benchmark::RegisterBenchmark("Attention", Attention)
+      ->ArgNames({"rows", "depth"})
+      ->Args({1, 0})
+      ->Args({1, 512})
+      ->Args({1, 8192})
+      ->Args({512, 0})
+      ->Args({128, 8192})
+      ->Unit(benchmark::kMillisecond)
+      ->UseRealTime();
+}
+
+}  // namespace kimi::bench

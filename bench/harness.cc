@@ -1,0 +1,96 @@
+#include "harness.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <string>
+
+#include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/kernels.h"
+#include "base/host.h"
+
+namespace kimi::bench {
+namespace {
+
+constexpr Index kColdBytes = Index{512} << 20;
+
+CpuOptions& Options() {
+  static CpuOptions options{cpu::BestInstructionSet(), Precision::kFast, UsableCores()};
+  return options;
+}
+
+bool ParseFlag(const std::string& flag) {
+  const std::map<std::string, InstructionSet> sets = {
+      {"--isa=generic", InstructionSet::kGeneric},
+      {"--isa=avx2", InstructionSet::kAvx2},
+      {"--isa=avx512", InstructionSet::kAvx512},
+      {"--isa=avx512-bf16", InstructionSet::kAvx512Bf16}};
+  if (sets.contains(flag)) {
+    Options().instruction_set = sets.at(flag);
+    return cpu::KernelsFor(Options().instruction_set).ok();
+  }
+  if (flag.starts_with("--threads=")) {
+    Options().threads = std::strtol(&flag[flag.find('=') + 1], nullptr, 10);
+    return Options().threads > 0;
+  }
+  Options().precision = Precision::kExact;
+  return flag == "--exact";
+}
+
+}  // namespace
+
+ModelSpec K2Spec() {
+  return {.hidden_size = 7168,
+          .dense_width = 18432,
+          .mla = {64, 1536, 512, 128, 64, 128},
+          .moe = {.experts = 384, .experts_per_token = 8, .expert_width = 2048}};
+}
+
+std::unique_ptr<Backend> CreateBackend(Index rows) {
+  auto backend = CreateCpuBackend(Options()).value();
+  backend->Reserve(K2Spec(), rows).Check();
+  return backend;
+}
+
+ColdWeights::ColdWeights(Encoding encoding, Index rows, Index cols)
+    : original_(random_, encoding, rows, cols, 0),
+      copies_(CeilDiv(kColdBytes, bytes())),
+      memory_(AllocateHost(copies_ * bytes(), "weights").value()) {
+  auto* out = memory_.as<std::uint8_t>();
+  for (Index copy = 0; copy < copies_; ++copy) {
+    out = std::ranges::copy(original_.view().Payload(), out).out;
+    out = std::ranges::copy(original_.view().ScaleBytes(), out).out;
+  }
+}
+
+Matrix ColdWeights::Next() {
+  Matrix copy = original_.view();
+  copy.data = memory_.as<std::uint8_t>() + next_++ % copies_ * bytes();
+  if (copy.scales.data != nullptr) copy.scales.data = copy.data + copy.Payload().size();
+  return copy;
+}
+
+void ReportRates(benchmark::State& state, Index bytes, Index multiply_adds) {
+  constexpr auto kRate = benchmark::Counter::kIsIterationInvariantRate;
+  state.counters["GB"] = {static_cast<double>(bytes) / 1e9, kRate};
+  state.counters["GMAC"] = {static_cast<double>(multiply_adds) / 1e9, kRate};
+}
+
+}  // namespace kimi::bench
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  for (int i = 1; i < argc; ++i) {
+    if (kimi::bench::ParseFlag(argv[i])) continue;
+    fmt::print(stderr,
+               "cannot use {}; beside --benchmark_*, the flags are --threads=N, --exact and "
+               "--isa=generic|avx2|avx512|avx512-bf16, if the processor has it\n",
+               argv[i]);
+    return 2;
+  }
+  kimi::bench::RegisterProducts();
+  kimi::bench::RegisterAttention();
+  benchmark::RunSpecifiedBenchmarks();
+}

@@ -1,0 +1,42 @@
+// What the kernel benchmarks share. Each runs one backend operation at Kimi K2's true shapes.
+#pragma once
+
+#include <benchmark/benchmark.h>
+
+#include <memory>
+#include <vector>
+
+#include "backend/backend.h"
+#include "support/random_matrix.h"
+
+namespace kimi::bench {
+
+ModelSpec K2Spec();
+
+// A CPU backend for K2, with the instruction set, precision and threads of the command line.
+std::unique_ptr<Backend> CreateBackend(Index rows);
+
+// Copies of a random matrix that together are far larger than any cache, as a model's weights are.
+class ColdWeights {
+ public:
+  ColdWeights(Encoding encoding, Index rows, Index cols);
+
+  // Another copy each time, in turn.
+  Matrix Next();
+  Index bytes() const { return original_.view().StoredBytes(); }
+
+ private:
+  test::Random random_;
+  test::RandomMatrix original_;
+  Index copies_;
+  Index next_ = 0;
+  Buffer memory_;
+};
+
+// Reports the weights or cache read, in GB/s, and the multiply-adds, in GMAC/s.
+void ReportRates(benchmark::State& state, Index bytes, Index multiply_adds);
+
+void RegisterProducts();
+void RegisterAttention();
+
+}  // namespace kimi::bench

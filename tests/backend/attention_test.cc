@@ -1,0 +1,218 @@
+// Multi-head latent attention over a paged cache.
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "backend/backend_suite.h"
+
+namespace kimi::test {
+namespace {
+
+struct Extent {
+  Index past;  // Positions that are already cached.
+  Index rows;
+};
+
+// A ragged batch over shuffled pages. Cache rows that no sequence has written hold NaN.
+class Scene {
+ public:
+  Scene(Random& random, const MlaSpec& spec, CacheType type, const std::vector<Extent>& extents)
+      : cache_{nullptr, type, spec.latent_dim + spec.rope_dim} {
+    for (const auto& [past, rows] : extents) {
+      for (Index row = 0; row < rows; ++row) {
+        positions_.push_back(static_cast<std::int32_t>(past + row));
+        table_starts_.push_back(static_cast<std::int32_t>(pages_.size()));
+      }
+      pages_.resize(pages_.size() + CeilDiv(past + rows, kPageTokens));
+    }
+    std::iota(pages_.begin(), pages_.end(), 0);
+    std::shuffle(pages_.begin(), pages_.end(), random);
+    memory_.assign(pages_.size() * kPageTokens * cache_.row_bytes(), 0xFF);
+    cache_.data = memory_.data();
+
+    Index row = 0;
+    for (const auto& [past, rows] : extents) {
+      for (Index position = 0; position < past + rows; ++position) {
+        Write(batch().Slot(row, position), RandomFloats(random, cache_.width));
+      }
+      row += rows;
+    }
+  }
+
+  BatchRows batch() const {
+    return {std::ssize(positions_), positions_.data(), table_starts_.data(), pages_.data()};
+  }
+  const CacheLayer& cache() const { return cache_; }
+
+  // The cache rows of the batch's own positions.
+  std::vector<float> Appended() const {
+    std::vector<float> values(positions_.size() * cache_.width);
+    for (Index row = 0; row < batch().rows; ++row) {
+      Decode(MakeMatrix(cache_.type == CacheType::kF32 ? Encoding::kF32 : Encoding::kBf16, 1,
+                        cache_.width, cache_.Row(batch().Slot(row, positions_[row]))),
+             0, 0, std::span(values).subspan(row * cache_.width, cache_.width));
+    }
+    return values;
+  }
+
+ private:
+  void Write(Index slot, const std::vector<float>& values) const {
+    if (cache_.type == CacheType::kF32) {
+      std::memcpy(cache_.Row(slot), values.data(), cache_.row_bytes());
+    } else {
+      std::ranges::transform(values, reinterpret_cast<std::uint16_t*>(cache_.Row(slot)),
+                             FloatToBf16);
+    }
+  }
+
+  std::vector<std::int32_t> positions_;
+  std::vector<std::int32_t> table_starts_;
+  std::vector<std::int32_t> pages_;
+  std::vector<std::uint8_t> memory_;
+  CacheLayer cache_;
+};
+
+struct AttendCase {
+  MlaSpec spec;
+  Encoding encoding;
+  bool split;  // Whether keys are stored apart and transposed, as in most GGUF files.
+  CacheType cache;
+  std::vector<Extent> extents;
+  float scale = 0.5F;
+};
+
+MlaSpec Mla(Index heads, Index latent, Index nope, Index rope, Index value) {
+  return {
+      .heads = heads, .latent_dim = latent, .nope_dim = nope, .rope_dim = rope, .value_dim = value};
+}
+
+// The arguments of one MlaAttend call, and their storage.
+class Attend {
+ public:
+  Attend(Random& random, const AttendCase& test)
+      : scene_(random, test.spec, test.cache, test.extents),
+        both_(random, test.encoding, test.spec.heads * (test.spec.nope_dim + test.spec.value_dim),
+              test.spec.latent_dim),
+        keys_(random, test.split ? test.encoding : Encoding::kF32,
+              test.spec.heads * test.spec.latent_dim, test.spec.nope_dim),
+        queries_(RandomFloats(
+            random, rows() * test.spec.heads * (test.spec.nope_dim + test.spec.rope_dim))) {
+    const MlaSpec& spec = test.spec;
+    const Index stride = spec.nope_dim + spec.value_dim;
+    args_ = {.spec = spec,
+             .batch = scene_.batch(),
+             .scale = test.scale,
+             .key_up = test.split
+                           ? HeadMatrices{keys_.view(), 0, spec.latent_dim, spec.latent_dim, true}
+                           : HeadMatrices{both_.view(), 0, stride, spec.nope_dim},
+             .value_up = {both_.view(), spec.nope_dim, stride, spec.value_dim},
+             .queries = queries_.data(),
+             .cache = scene_.cache()};
+  }
+
+  Index rows() const { return scene_.batch().rows; }
+  MlaAttendArgs& args() { return args_; }
+  std::vector<float>& queries() { return queries_; }
+
+  std::vector<float> On(Backend& backend) {
+    std::vector<float> out(rows() * args_.spec.heads * args_.spec.value_dim);
+    args_.out = out.data();
+    backend.MlaAttend(args_);
+    return out;
+  }
+
+ private:
+  Scene scene_;
+  RandomMatrix both_;
+  RandomMatrix keys_;
+  std::vector<float> queries_;
+  MlaAttendArgs args_{};
+};
+
+std::vector<AttendCase> AttendCases() {
+  const auto f32 = CacheType::kF32;
+  const auto bf16 = CacheType::kBf16;
+  return {
+      {Mla(64, 512, 128, 64, 128), Encoding::kQ8_0, true, bf16, {{140, 1}}},
+      {Mla(16, 512, 128, 64, 128), Encoding::kBf16, false, bf16, {{60, 6}}},
+      {Mla(3, 256, 32, 16, 24), Encoding::kQ6K, false, f32, {{0, 1}, {63, 2}, {0, 9}, {300, 1}}},
+      {Mla(2, 160, 96, 16, 40), Encoding::kFp8, false, bf16, {{1500, 2}}},
+      {Mla(1, 17, 5, 2, 3), Encoding::kF16, true, f32, {{3, 131}}},    // More than one pass.
+      {Mla(70, 24, 8, 8, 8), Encoding::kF32, true, bf16, {{129, 2}}},  // More than one head block.
+      {Mla(5, 32, 16, 8, 16), Encoding::kF32, false, f32, {{400, 2}}, 60},  // Peaks that overflow.
+  };
+}
+
+TEST_P(BackendTest, MlaAttendMatchesTheReference) {
+  for (const AttendCase& test : AttendCases()) {
+    const MlaSpec& spec = test.spec;
+    Attend attend(random_, test);
+    const std::vector<float> got = attend.On(*Create({.mla = spec}, attend.rows()));
+
+    // To round as the backend does, the reference gets rounded queries and an identity for
+    // value_up, and the real value_up is applied to the rounded result.
+    for (std::size_t i = 0; test.split && i < attend.queries().size();
+         i += spec.nope_dim + spec.rope_dim) {
+      float* query = &attend.queries()[i];
+      std::ranges::copy(Rounded({query, query + spec.nope_dim}, attend.args().key_up.stored),
+                        query);
+    }
+    std::vector<float> identity(spec.latent_dim * spec.latent_dim);
+    for (Index i = 0; i < spec.latent_dim; ++i) identity[i * spec.latent_dim + i] = 1;
+    const HeadMatrices value_up = std::exchange(
+        attend.args().value_up,
+        {MakeMatrix(Encoding::kF32, spec.latent_dim, spec.latent_dim, identity.data()), 0, 0,
+         spec.latent_dim});
+    attend.args().spec.value_dim = spec.latent_dim;
+    const std::vector<float> mixed = attend.On(reference_);
+
+    std::vector<float> want;
+    for (Index i = 0; i < attend.rows() * spec.heads; ++i) {
+      const auto latent = mixed.begin() + i * spec.latent_dim;
+      const auto out = Product(value_up.Head(i % spec.heads), {latent, latent + spec.latent_dim});
+      want.insert(want.end(), out.begin(), out.end());
+    }
+    EXPECT_LT(RelativeError(got, want), ChainedLimit()) << spec.heads << " heads";
+  }
+}
+
+TEST_P(BackendTest, MlaAttendDoesNotDependOnTheThreadCount) {
+  const AttendCase test = AttendCases()[2];
+  Attend attend(random_, test);
+  const std::vector<float> alone = attend.On(*Create({.mla = test.spec}, attend.rows(), 1));
+  for (const Index threads : {2, 3, 64}) {
+    EXPECT_EQ(attend.On(*Create({.mla = test.spec}, attend.rows(), threads)), alone) << threads;
+  }
+}
+
+TEST_P(BackendTest, MlaAppendMatchesTheReference) {
+  const MlaSpec spec = Mla(3, 40, 16, 8, 16);
+  const RandomMatrix norm(random_, Encoding::kBf16, 1, 40);
+  const std::vector<float> frequencies = {1, 0.1F, 0.01F, 1e-5F};
+  for (const CacheType type : {CacheType::kF32, CacheType::kBf16}) {
+    const Scene scene(random_, spec, type, {{62, 4}, {0, 1}, {5000, 1}});
+    const std::vector<float> queries = RandomFloats(random_, Index{6} * 3 * 24);
+    const std::vector<float> latents = RandomFloats(random_, Index{6} * 48);
+    const auto run = [&](Backend& backend) {
+      std::vector<float> rotated = queries;
+      std::vector<float> scratch = latents;
+      backend.MlaAppend({spec,
+                         scene.batch(),
+                         {frequencies.data(), 1.25F},
+                         norm.view(),
+                         1e-6F,
+                         rotated.data(),
+                         scratch.data(),
+                         scene.cache()});
+      return std::pair(rotated, scene.Appended());
+    };
+    const auto got = run(*Create({.mla = spec}, 6));
+    const auto want = run(reference_);
+    EXPECT_LT(RelativeError(got.first, want.first), kSameArithmetic);
+    EXPECT_LT(RelativeError(got.second, want.second),
+              type == CacheType::kF32 ? kSameArithmetic : kSameRounding);
+  }
+}
+
+}  // namespace
+}  // namespace kimi::test

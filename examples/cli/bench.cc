@@ -106,7 +106,7 @@ class BenchCommand : public Command {
       Print(result.text() + "\n");
       return;
     }
-    Print(fmt::format("model    {} on {}\n", model.info().name, DescribeSetup(model.info())));
+    Print(fmt::format("device   {}\n", DescribeSetup(model.info())));
     Print(fmt::format("load     {:.2f} s\n", load_seconds));
     if (prefill) Print(fmt::format("prefill  {:.1f} tokens/s\n", *prefill));
     if (decode) Print(fmt::format("decode   {:.1f} tokens/s\n", *decode));

@@ -55,7 +55,8 @@ std::string FormatCount(std::uint64_t count) {
   if (value >= 1e12) return fmt::format("{:.2f} T", value / 1e12);
   if (value >= 1e9) return fmt::format("{:.1f} B", value / 1e9);
   if (value >= 1e6) return fmt::format("{:.1f} M", value / 1e6);
-  return fmt::format("{:.1f} K", value / 1e3);
+  if (value >= 1e3) return fmt::format("{:.1f} K", value / 1e3);
+  return std::to_string(count);
 }
 
 std::string DescribeContext(const tools::CheckpointReport& report) {

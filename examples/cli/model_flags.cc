@@ -70,7 +70,7 @@ FlagGroup ModelFlags(ModelOptions& options) {
   return {"Model",
           {
               Choice("--device", kDevices, options.device, "Where to run"),
-              Choice("--precision", kPrecisions, options.precision, "Of activations"),
+              Choice("--precision", kPrecisions, options.precision, "The precision of activations"),
               Choice("--kv-cache", kCacheTypes, options.kv_cache, "The attention cache's type"),
               Choice("--isa", kInstructionSets, options.instruction_set, "CPU kernels"),
               Value("--threads", "N", options.threads, "CPU threads (default: one for each core)"),

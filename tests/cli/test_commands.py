@@ -45,7 +45,7 @@ class CommandLineTest(ToolTest):
         flags = ("--isa", "generic", "--threads", 3, "--precision", "exact", "--kv-cache", "bf16")
         setup = call("run", "-n", 0, *flags).stderr
         self.assertIn(b"cpu (generic), 3 threads, exact precision, bf16 cache", setup)
-        self.assertIn(b"on reference", call("run", "-n", 0, "--device", "reference").stderr)
+        self.assertIn(b"device: reference", call("run", "-n", 0, "--device", "reference").stderr)
 
 
 class LogitsTest(ToolTest):

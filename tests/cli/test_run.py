@@ -111,7 +111,7 @@ class RunTest(ToolTest):
             process.send_signal(signal.SIGINT)
             _, remarks = process.communicate()
         self.assertEqual(process.returncode, 130)
-        self.assertRegex(remarks, rb"tokens/s\nkimi: interrupted\n$")
+        self.assertRegex(remarks, rb"output: \d+ token.*\nkimi: interrupted\n$")
 
     def test_example_programs(self) -> None:
         for program in "generate_c", "generate_cpp":

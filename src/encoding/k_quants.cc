@@ -104,7 +104,8 @@ void Q5K(const std::uint8_t* block, float* out) {
 void Q6K(const std::uint8_t* block, float* out) {
   const auto b = LoadUnaligned<Q6KBlock>(block);
   for (int i = 0; i < 256; ++i) {
-    const float scale = F16ToFloat(b.scale_unit) * static_cast<float>(b.scales[i / 16]);
+    const int group = i / 16;
+    const float scale = F16ToFloat(b.scale_unit) * static_cast<float>(b.scales[group]);
     const int code = Striped<4, 64>(b.nibbles, i) + 16 * Striped<2>(b.high_pairs, i) - 32;
     out[i] = scale * static_cast<float>(code);
   }

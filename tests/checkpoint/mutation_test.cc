@@ -53,6 +53,7 @@ void ExpectMutationsAreSurvived(const fs::path& file) {
       const auto byte = round % 2 == 0 ? random() : '0' + random() % 10;
       bytes[random() % bytes.size()] = static_cast<char>(byte);
     }
+    fs::remove(file);  // Some file systems wait for the disk when a file is overwritten.
     WriteFile(file, bytes);
     if (const Result<Checkpoint> checkpoint = OpenCheckpoint(file); checkpoint.ok()) {
       EXPECT_TRUE(IsOk(Validate(checkpoint->spec)));

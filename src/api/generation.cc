@@ -78,7 +78,7 @@ Result<Generation> Generation::Start(Session& session, Sampler& sampler,
     }
     KIMI_ASSIGN_OR_RETURN(auto stop_tokens, StopTokens(state.model.info(), options));
 
-    const Result<Tokenizer> tokenizer = state.model.tokenizer();
+    const Result<Tokenizer>& tokenizer = Internal::ImplOf(state.model)->tokenizer;
     if (!tokenizer.ok() && !options.stop_strings.empty()) {
       return FailedPrecondition("stop strings need a tokenizer: {}", tokenizer.status().message());
     }

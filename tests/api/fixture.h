@@ -1,0 +1,54 @@
+#pragma once
+
+#include <vector>
+
+#include "kimi/kimi.h"
+#include "support/compare.h"
+#include "support/files.h"
+#include "support/status.h"
+#include "support/tiny_model.h"
+
+namespace kimi::test {
+
+inline constexpr double kEqual = 1e-4;  // Relative L2 between logits in exact precision.
+inline constexpr std::size_t kVocab = TinyOptions().vocab;
+
+// Tests on a tiny random model that has no tokenizer.
+class TinyModelTest : public testing::Test {
+ protected:
+  // In exact precision unless `options` says otherwise.
+  Model Open(ModelOptions options = {}, const SafetensorsModel& model = TinyK2()) {
+    const std::filesystem::path folder = dir_ / std::to_string(++models_);
+    std::filesystem::create_directory(folder);
+    model.Write(folder);
+    if (options.precision == Precision::kAuto) options.precision = Precision::kExact;
+    return Model::Open(folder, options).value();
+  }
+
+  // Tokens that are never 0, which tests may damage.
+  static std::vector<TokenId> Tokens(std::size_t count, std::size_t seed = 0) {
+    std::vector<TokenId> tokens(count);
+    for (std::size_t i = 0; i < count; ++i) {
+      tokens[i] = static_cast<TokenId>((i * i + 7 * seed) % (kVocab - 1) + 1);
+    }
+    return tokens;
+  }
+
+  static std::vector<float> LogitsOf(Session& session) {
+    const std::span<const float> logits = session.Logits().value();
+    return {logits.begin(), logits.end()};
+  }
+
+  static std::vector<float> FreshLogits(const Model& model, std::span<const TokenId> tokens) {
+    Session session = Session::Create(model).value();
+    session.Append(tokens).Check();
+    return LogitsOf(session);
+  }
+
+  TempDir dir_;
+
+ private:
+  int models_ = 0;
+};
+
+}  // namespace kimi::test

@@ -1,0 +1,101 @@
+#include "engine/plan.h"
+
+#include <cmath>
+
+#include "backend/operations.h"
+#include "support/status.h"
+
+namespace kimi::test {
+namespace {
+
+constexpr Index kGiB = Index{1} << 30;
+constexpr Index kTokenBytes = Index{61} * 576 * 2;
+
+ModelSpec K2() {
+  return {
+      .max_context = 262144,
+      .mla = {.latent_dim = 512, .rope_dim = 64, .rope = {50000, YarnSpec{64, 4096, 1, 1, 1, 1}}},
+      .layers = std::vector<LayerSpec>(61)};
+}
+
+Result<Plan> PlanFor(const ModelOptions& options, Index memory = 768 * kGiB,
+                     const ModelSpec& spec = K2()) {
+  return MakePlan(spec, 550 * kGiB, options, {48, memory, InstructionSet::kAvx2});
+}
+
+TEST(Plan, DefaultsUseTheWholeMachineAndContext) {
+  const Plan plan = PlanFor({}).value();
+  EXPECT_EQ(plan.device, Device::kCpu);
+  EXPECT_EQ(plan.precision, Precision::kFast);
+  EXPECT_EQ(plan.cache_type, CacheType::kBf16);
+  EXPECT_EQ(plan.instruction_set, InstructionSet::kAvx2);
+  EXPECT_EQ(plan.threads, 48);
+  EXPECT_EQ(plan.context, 262144);
+  EXPECT_GT(plan.cache_pages * kPageTokens, plan.context);
+  EXPECT_TRUE(plan.weights_fit);
+  EXPECT_TRUE(plan.notes.empty());
+  EXPECT_EQ(PlanFor({.precision = Precision::kExact})->cache_type, CacheType::kF32);
+}
+
+TEST(Plan, AnAutomaticContextShrinksToTheMemoryAndSaysSo) {
+  const Plan tight = PlanFor({}, 560 * kGiB).value();
+  EXPECT_NEAR(tight.context, Index{5 * kGiB / kTokenBytes}, kPageTokens);
+  EXPECT_THAT(tight.notes, testing::ElementsAre(testing::HasSubstr("262144")));
+
+  const Plan small = PlanFor({}, 64 * kGiB).value();
+  EXPECT_EQ(small.context, 4096);
+  EXPECT_FALSE(small.weights_fit);
+  EXPECT_THAT(small.notes, testing::Contains(testing::HasSubstr("from disk")));
+}
+
+TEST(Plan, AContextThatCannotBeHadIsRefusedWithBothNumbers) {
+  EXPECT_TRUE(Fails(PlanFor({.context = 262144}, 8 * kGiB), ErrorCode::kOutOfMemory, "262144",
+                    "17.2 GiB", "8.0 GiB"));
+  EXPECT_TRUE(Fails(PlanFor({.context = SIZE_MAX}), ErrorCode::kOutOfMemory));
+  EXPECT_TRUE(Fails(PlanFor({.cache_tokens = SIZE_MAX}), ErrorCode::kOutOfMemory, "cache"));
+  EXPECT_TRUE(Fails(PlanFor({.context = 262145}), ErrorCode::kInvalidArgument, "262145", "262144"));
+  EXPECT_TRUE(
+      Fails(PlanFor({.context = 99, .cache_tokens = 98}), ErrorCode::kInvalidArgument, "99", "98"));
+}
+
+TEST(Plan, NoOptionIsAcceptedAndIgnored) {
+  const auto unsupported = ErrorCode::kUnsupported;
+  const auto invalid = ErrorCode::kInvalidArgument;
+  EXPECT_TRUE(Fails(PlanFor({.device = Device::kCuda}), unsupported, "CUDA"));
+  EXPECT_TRUE(Fails(PlanFor({.kv_cache = CacheType::kFp8}), unsupported, "fp8"));
+  EXPECT_TRUE(Fails(PlanFor({Device::kReference, Precision::kFast}), unsupported, "fast"));
+  EXPECT_TRUE(
+      Fails(PlanFor({.device = Device::kReference, .instruction_set = InstructionSet::kAvx2}),
+            unsupported, "scalar"));
+  EXPECT_TRUE(Fails(PlanFor({.device = static_cast<Device>(9)}), invalid, "device is 9"));
+  EXPECT_TRUE(Fails(PlanFor({.threads = 5000}), invalid, "threads is 5000"));
+  EXPECT_TRUE(Fails(PlanFor({.step_tokens = SIZE_MAX}), invalid, "step_tokens"));
+}
+
+TEST(Plan, YarnOverridesReplaceOnlyWhatTheyName) {
+  const Plan plan = PlanFor({.context = 500000, .yarn = {.factor = 128, .beta_fast = 32}}).value();
+  const YarnSpec yarn = plan.spec.mla.rope.yarn.value();
+  EXPECT_EQ(yarn.factor, 128);
+  EXPECT_EQ(yarn.beta_fast, 32);
+  EXPECT_EQ(yarn.original_context, 4096);
+  EXPECT_EQ(yarn.mscale_all_dim, 1);
+
+  const auto invalid = ErrorCode::kInvalidArgument;
+  EXPECT_TRUE(Fails(PlanFor({.yarn = {.factor = NAN}}), invalid, "factor is nan"));
+  EXPECT_TRUE(Fails(PlanFor({.yarn = {.original_context = 0}}), invalid, "original context is 0"));
+  EXPECT_TRUE(Fails(PlanFor({.yarn = {.beta_slow = 2}}), invalid, "beta_fast is 1"));
+}
+
+TEST(Plan, AFactorGivesYarnToAModelWithout) {
+  ModelSpec moonlight = K2();
+  moonlight.mla.rope.yarn.reset();
+  moonlight.max_context = 8192;
+  const Plan plan = PlanFor({.yarn = {.factor = 4}}, 768 * kGiB, moonlight).value();
+  EXPECT_EQ(plan.spec.mla.rope.yarn.value().original_context, 8192);
+  EXPECT_EQ(plan.context, 32768);
+  EXPECT_TRUE(Fails(PlanFor({.yarn = {.beta_fast = 4}}, 768 * kGiB, moonlight),
+                    ErrorCode::kInvalidArgument, "does not use YaRN"));
+}
+
+}  // namespace
+}  // namespace kimi::test

@@ -1,0 +1,106 @@
+"""A folder may include only from itself and from the layers above it."""
+
+import re
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# Folders in one row cannot see each other.
+LAYERS = [
+    ["include/kimi"],
+    ["include/kimi/tools"],
+    ["src/base"],
+    ["src/encoding"],
+    ["src/checkpoint"],
+    ["src/text", "src/sampling"],
+    ["src/backend"],
+    ["src/backend/reference", "src/backend/cpu"],
+    ["src/model"],
+    ["src/engine"],
+    ["src/api", "src/tools"],
+    ["capi"],
+    ["examples"],
+]
+RANK = {folder: rank for rank, row in enumerate(LAYERS) for folder in row}
+
+# Where the order alone would allow too much.
+PUBLIC = ("include/", "capi/include/")
+ONLY = {
+    "capi": PUBLIC,
+    "examples": PUBLIC,
+    "src/text": (*PUBLIC, "src/base/", "src/checkpoint/vocabulary.h"),
+    "src/sampling": (*PUBLIC, "src/base/"),
+}
+FORMAT_FREE = ("src/checkpoint/model_spec.h", "src/checkpoint/model_weights.h")
+TENSOR_CODE = ("src/backend", "src/model")
+
+
+def layer_of(path):
+    return max((folder for folder in RANK if path.startswith(folder + "/")), key=len, default=None)
+
+
+def violation(source, target):
+    """Why `source` may not include `target`, or None."""
+    mine, theirs = layer_of(source), layer_of(target)
+    if mine is None or theirs is None:
+        return "not in any layer"
+    if mine == theirs:
+        return None
+    if RANK[theirs] >= RANK[mine]:
+        return "not a layer above"
+    if mine in ONLY and not target.startswith(ONLY[mine]):
+        return "not among what this folder may use"
+    if mine.startswith(TENSOR_CODE) and theirs == "src/checkpoint" and target not in FORMAT_FREE:
+        return "names a file format"
+    if mine == "src/model" and theirs.startswith("src/backend/"):
+        return "names a device"
+    return None
+
+
+def sources(*folders):
+    paths = (path for folder in folders for path in (ROOT / folder).rglob("*"))
+    return sorted(path for path in paths if path.suffix in (".h", ".cc", ".c"))
+
+
+def includes(path):
+    return re.findall(r'^\s*#\s*include\s*["<]([^">]+)[">]', path.read_text(), re.MULTILINE)
+
+
+def resolve(path, name):
+    """The project's file that an include names, or None for another library's."""
+    roots = (path.parent, ROOT / "src", ROOT / "include", ROOT / "capi/include", ROOT / "tests")
+    found = next((root / name for root in roots if (root / name).is_file()), None)
+    return found and found.resolve().relative_to(ROOT).as_posix()
+
+
+class LayeringTest(unittest.TestCase):
+    def test_includes_point_upward(self):
+        edges = [
+            (path.relative_to(ROOT).as_posix(), target)
+            for path in sources("include", "src", "capi", "examples")
+            for name in includes(path)
+            if (target := resolve(path, name))
+        ]
+        self.assertGreater(len(edges), 100)
+        self.assertEqual([(*edge, why) for edge in edges if (why := violation(*edge))], [])
+
+    def test_public_headers_use_standard_types_only(self):
+        for path in sources("include", "capi/include"):
+            for name in includes(path):
+                self.assertRegex(name, r"^(kimi/.*|[a-z_]+|std[a-z]+\.h)$", path)
+
+    def test_the_rules_catch_violations(self):
+        for source, target in [
+            ("src/base/a.cc", "src/engine/b.h"),
+            ("src/backend/cpu/a.cc", "src/backend/reference/b.h"),
+            ("src/model/a.cc", "src/backend/cpu/b.h"),
+            ("src/model/a.cc", "src/checkpoint/gguf.h"),
+            ("examples/cli/a.cc", "src/base/errors.h"),
+            ("src/new/a.cc", "src/base/errors.h"),
+        ]:
+            self.assertIsNotNone(violation(source, target), (source, target))
+
+
+if __name__ == "__main__":
+    unittest.main()

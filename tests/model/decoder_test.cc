@@ -1,0 +1,50 @@
+#include "engine/engine.h"
+#include "support/compare.h"
+#include "support/files.h"
+#include "support/status.h"
+#include "support/tiny_model.h"
+
+namespace kimi::test {
+namespace {
+
+constexpr Index kVocab = TinyOptions().vocab;
+
+TEST(Decoder, SequencesInARaggedStepEqualTheirSoloRuns) {
+  const TempDir dir;
+  TinyK2().Write(dir.path());
+  const std::atomic<bool> cancelled = false;
+  std::vector<TokenId> ids(200);
+  for (std::size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<TokenId>(i * i % kVocab);
+  const std::span<const TokenId> tokens(ids);
+  const std::vector<std::int32_t> pages = {4, 1, 3, 0, 2};
+
+  for (const Device device : {Device::kReference, Device::kCpu}) {
+    const auto engine = Engine::Create(OpenCheckpoint(dir.path()).value(),
+                                       {.device = device, .precision = Precision::kExact})
+                            .value();
+    const auto run = [&](std::span<const StepSequence> step) {
+      Index rows = 0;
+      for (const StepSequence& part : step) rows += part.logit_rows;
+      std::vector<float> logits(rows * kVocab);
+      EXPECT_TRUE(IsOk(engine->Step(step, logits.data(), cancelled)));
+      return logits;
+    };
+    const StepSequence prompt{tokens.first(70), 0, std::span(pages).first(2), 0};
+    const std::vector<StepSequence> parts = {
+        {tokens.subspan(70, 1), 70, prompt.pages, 1},
+        {tokens.subspan(80, 9), 0, std::span(pages).subspan(2, 1), 0},
+        {tokens.subspan(100, 100), 0, std::span(pages).last(2), 70},
+    };
+    run({&prompt, 1});
+    const std::vector<float> together = run(parts);
+    std::vector<float> alone;
+    for (const StepSequence& part : parts) {
+      const std::vector<float> logits = run({&part, 1});
+      alone.insert(alone.end(), logits.begin(), logits.end());
+    }
+    EXPECT_LT(RelativeError(together, alone), 1e-5);
+  }
+}
+
+}  // namespace
+}  // namespace kimi::test

@@ -2,20 +2,27 @@
  *
  * Conventions
  *
- *   Errors    A function that can fail returns a kimi_error*: NULL on success, otherwise an error
- *             that the caller releases. A failure leaves nothing else to clean up: outputs are NULL
- *             or 0, and objects are unchanged (but see kimi_session_cancel). A null, out-of-range
- * or malformed argument is an error. The library never aborts, prints or throws. Handles   Each is
- * released once, by its own function, which accepts NULL. A handle keeps alive whatever it was made
- * from, so handles may be released in any order. Structs   Start from zeros and set `struct_size`
- * to sizeof the struct, for outputs too. Fields are only ever appended, so programs and libraries
- * of different ages work together. In options, zero means the default, and NULL stands for all
- * zeros. A flag is true if it is not 0. Pointers  Arguments are borrowed for the call only. An
- * array may be NULL if its count is 0. Every pointer that the library returns has a stated
- * lifetime. Text      UTF-8. Text that comes with a size may hold NUL and need not end with one;
- * all other text ends with NUL. Threads   Models and tokenizers may be used from any number of
- * threads. A session, sampler or generation takes one call at a time, and a second fails with
- * KIMI_ERROR_BUSY. No handle may be released while a call is using it.
+ * - Errors. A function that can fail returns a kimi_error*: NULL on success, otherwise an error
+ *   that the caller releases. A failure leaves nothing else to clean up: outputs are NULL or 0, and
+ *   objects are unchanged (but see kimi_session_cancel). A null, out-of-range or malformed argument
+ *   is an error. The library never aborts, prints or throws.
+ *
+ * - Handles. Each is released once, by its own function, which accepts NULL. A handle keeps alive
+ *   whatever it was made from, so handles may be released in any order.
+ *
+ * - Structs. Start from zeros and set `struct_size` to sizeof the struct, for outputs too. Fields
+ *   are only ever appended, so programs and libraries of different ages work together. In options,
+ *   zero means the default, and NULL stands for all zeros. A flag is true if it is not 0.
+ *
+ * - Pointers. Arguments are borrowed for the call only. An array may be NULL if its count is 0.
+ *   Every pointer that the library returns has a stated lifetime.
+ *
+ * - Text. It is UTF-8. Text that comes with a size may hold NUL and need not end with one; all
+ *   other text ends with NUL.
+ *
+ * - Threads. Models and tokenizers may be used from any number of threads. A session, sampler or
+ *   generation takes one call at a time, and a second fails with KIMI_ERROR_BUSY. No handle may be
+ *   released while a call is using it.
  */
 #ifndef KIMI_H_
 #define KIMI_H_

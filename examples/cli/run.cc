@@ -104,6 +104,7 @@ class RunCommand : public Command {
     std::vector<TokenId> tokens = tokens_file_ ? ReadIds(*tokens_file_) : std::vector<TokenId>();
 
     const Model model = LoadModel(path_, options_);
+    RemarkNotes(model.info());
     const std::string prompt = prompt_.value_or(kDemoPrompt);
     if (!tokens_file_) tokens = model.tokenizer()->Encode(prompt, encode_).value();
     Session session = Session::Create(model).value();
@@ -123,7 +124,6 @@ class RunCommand : public Command {
     }
     const double decode_seconds = decode.seconds();
 
-    RemarkNotes(model.info());
     Remark("device: " + DescribeSetup(model.info()) + "\n");
     RemarkRate("prompt:", tokens.size(), tokens.size(), prefill_seconds);
     // The first token came from the prompt's logits, at no cost of its own.

@@ -22,7 +22,8 @@ struct GenerationOptions {
   std::vector<TokenId> stop_tokens;
   bool ignore_eos = false;  ///< Whether to carry on past the model's own stop tokens.
 
-  /// Texts that end the generation, wherever token boundaries fall. They need a tokenizer.
+  /// Texts that end the generation, wherever token boundaries fall; the first to be completed
+  /// counts. They need a tokenizer.
   std::vector<std::string> stop_strings;
 };
 

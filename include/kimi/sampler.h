@@ -33,7 +33,7 @@ struct SamplerOptions {
 
   float temperature = 1;  ///< 0 is greedy: the largest logit, and the lowest id among equals.
   std::size_t top_k = 0;  ///< Keeps the k likeliest tokens. 0: all.
-  float top_p = 1;        ///< Keeps the fewest likeliest tokens whose probabilities reach p.
+  float top_p = 1;        ///< Keeps the fewest likeliest tokens that reach p, in (0, 1].
   float min_p = 0;        ///< Keeps tokens at least p times as likely as the likeliest.
 
   /// The same seed and the same calls give the same tokens. Unset: a fresh random seed.
@@ -70,7 +70,8 @@ class KIMI_API Sampler {
   /// The same, from the session's logits. The token is not appended to the session.
   Result<SampledToken> Sample(Session& session);
 
-  /// Remembers `tokens` as if they had been sampled, so that penalties cover a prompt too.
+  /// Remembers `tokens` as if they had been sampled, so that penalties cover a prompt too. An id
+  /// beyond the logits makes Sample() fail until Reset().
   Status Observe(std::span<const TokenId> tokens);
 
   /// Forgets all tokens and restarts the random stream from its seed.

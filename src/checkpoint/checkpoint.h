@@ -20,8 +20,8 @@ struct Checkpoint {
   ModelSpec spec;            // Validated.
   ModelWeights weights;      // Views of `files`, every shape checked against `spec`.
   std::vector<MappedFile> files;
-  Index tensors = 0;  // Every tensor in the files, used or not,
-  Index bytes = 0;    // and the size of their data.
+  Index tensors = 0;               // Every tensor in the files, used or not,
+  Index bytes = 0;                 // and the size of their data.
   std::vector<std::string> notes;  // Sentences for the user about what had to be assumed.
 };
 

@@ -104,7 +104,7 @@ TEST_P(BackendTest, LinearKeepsANonFiniteInputToItsRow) {
   const auto backend = Create({.hidden_size = 512}, 6);
   for (const Encoding encoding : kEncodings) {
     const RandomMatrix weights(random_, encoding, 8, 512);
-    for (const Index rows : {2, 6}) {
+    for (const Index rows : {1, 2, 6}) {
       for (const float bad : {kNan, std::numeric_limits<float>::infinity()}) {
         std::vector<float> x = RandomFloats(random_, rows * 512);
         x[300] = bad;

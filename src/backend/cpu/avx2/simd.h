@@ -10,6 +10,8 @@ namespace kimi::cpu::avx2 {
 
 inline constexpr int kIntTileRows = 4;
 inline constexpr int kFloatTileRows = 6;
+inline constexpr int kMostDirectIntInputs = 3;
+inline constexpr int kMostDirectFloatInputs = 4;
 inline constexpr bool kSignedByteCodes = true;
 
 // ---- Conversions

@@ -60,8 +60,8 @@ void MultiplyRows(const Product& product) {
 
 void MultiplyWithBf16(const Product& product) {
   if (product.inputs.form != Form::kBf16) return Multiply(product);
-  if (product.inputs.count <= kMostDirectInputs) {
-    return WithConstant<kMostDirectInputs>(
+  if (product.inputs.count <= kMostDirectFloatInputs) {
+    return WithConstant<kMostDirectFloatInputs>(
         product.inputs.count, [&](auto inputs) { MultiplyRows<decltype(inputs)::value>(product); });
   }
   MultiplyWordPanels<Bf16Mac>(product, product.weights.cols / 2,

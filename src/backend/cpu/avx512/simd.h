@@ -11,6 +11,8 @@ namespace kimi::cpu::avx512 {
 
 inline constexpr int kIntTileRows = 6;
 inline constexpr int kFloatTileRows = 8;
+inline constexpr int kMostDirectIntInputs = 3;
+inline constexpr int kMostDirectFloatInputs = 4;
 inline constexpr bool kSignedByteCodes = false;
 
 // ---- Conversions

@@ -13,6 +13,10 @@ namespace kimi::cpu::generic {
 inline constexpr int kIntTileRows = 2;
 inline constexpr int kFloatTileRows = 4;
 
+// With more inputs than these, unpacking weights into panels pays for itself.
+inline constexpr int kMostDirectIntInputs = 1;
+inline constexpr int kMostDirectFloatInputs = 2;
+
 // Whether 8-bit weight codes are signed. All others are unsigned.
 inline constexpr bool kSignedByteCodes = false;
 

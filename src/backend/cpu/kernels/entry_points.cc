@@ -12,11 +12,11 @@ Form FastForm(const Matrix& weights) {
 }
 
 void Multiply(const Product& product) {
-  const bool few = product.inputs.count <= kMostDirectInputs;
+  const Index count = product.inputs.count;
   if (product.inputs.form == Form::kInt8) {
-    few ? MultiplyInt8Direct(product) : MultiplyInt8Panels(product);
+    count <= kMostDirectIntInputs ? MultiplyInt8Direct(product) : MultiplyInt8Panels(product);
   } else {
-    few ? MultiplyFloatDirect(product) : MultiplyFloatPanels(product);
+    count <= kMostDirectFloatInputs ? MultiplyFloatDirect(product) : MultiplyFloatPanels(product);
   }
 }
 

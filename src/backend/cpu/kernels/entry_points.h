@@ -5,9 +5,6 @@
 
 namespace kimi::cpu::KIMI_ISA {
 
-// With more inputs than this, unpacking weights into panels pays for itself.
-inline constexpr int kMostDirectInputs = 4;
-
 Form FastForm(const Matrix& weights);
 void Stage(Form form, const float* x, Index first_col, Index count, Index cols, void* row);
 

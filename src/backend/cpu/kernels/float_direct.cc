@@ -65,7 +65,7 @@ void MultiplyDecodedRows(const Product& product) {
 
 void MultiplyFloatDirect(const Product& product) {
   std::memset(product.tile, 0, BytesOf<float>(product.inputs.count * kTileCols));
-  WithConstant<kMostDirectInputs>(product.inputs.count, [&](auto inputs) {
+  WithConstant<kMostDirectFloatInputs>(product.inputs.count, [&](auto inputs) {
     constexpr int kInputs = decltype(inputs)::value;
     const bool done =
         FloatDecoders::Visit(product.weights, [&]<typename Decoder>(std::type_identity<Decoder>) {

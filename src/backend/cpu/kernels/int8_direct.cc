@@ -77,7 +77,7 @@ __attribute__((noinline)) void MultiplyRows(const Product& product) {
 
 void MultiplyInt8Direct(const Product& product) {
   IntegerDecoders::Visit(product.weights, [&]<typename Decoder>(std::type_identity<Decoder>) {
-    WithConstant<kMostDirectInputs>(product.inputs.count, [&](auto inputs) {
+    WithConstant<kMostDirectIntInputs>(product.inputs.count, [&](auto inputs) {
       MultiplyRows<Decoder, decltype(inputs)::value>(product);
     });
   });

@@ -6,7 +6,7 @@
 namespace kimi::cpu::KIMI_ISA {
 
 // How far ahead of a stream of weights memory is requested.
-inline constexpr Index kPrefetchBytes = 2048;
+inline constexpr Index kPrefetchBytes = 4096;
 
 // Requests kBytes at address + offset, which need not exist. kLocality is 3 for the first-level
 // cache and 2 for the second.

@@ -13,6 +13,7 @@ function(kimi_test name)
 endfunction()
 
 add_test(NAME layering COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/layering_test.py)
+add_test(NAME readme COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/readme_test.py)
 
 foreach(folder support base encoding checkpoint text sampling backend model engine api tools capi cli)
   add_subdirectory(${folder})

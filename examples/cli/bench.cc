@@ -87,12 +87,14 @@ class BenchCommand : public Command {
   void Run() override {
     const std::size_t longest = std::max(prefill_, decode_);
     if (longest == 0) throw UsageError("-p and -n are both 0, so there is nothing to measure");
+    const std::size_t length = std::max({depth_, longest, depth_ + longest});  // The sum may wrap.
+    Preflight(path_, options_).CheckLength(length);
 
     const Stopwatch loading;
     const Model model = LoadModel(path_, options_);
     const double load_seconds = loading.seconds();
     RemarkNotes(model.info());
-    CheckContext(model.info(), std::max({depth_, longest, depth_ + longest}));  // The sum may wrap.
+    CheckContext(model.info(), length);
 
     Workload workload(model, sessions_);
     const std::optional<double> prefill = MedianRate(workload, 1, prefill_);

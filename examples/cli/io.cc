@@ -39,6 +39,11 @@ std::string ReadAll(std::FILE* file, const std::string& name) {
 
 std::vector<TokenId> ParseIds(std::string_view text, const std::string& source) {
   constexpr std::string_view kSpace = " \t\r\n";
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  if (text.find('\0') != std::string_view::npos) {
+    throw std::runtime_error(source + ": this is not plain text; save the ids as UTF-8");
+  }
   std::vector<TokenId> ids;
   for (std::size_t start = text.find_first_not_of(kSpace); start != std::string_view::npos;) {
     const std::size_t end = text.find_first_of(kSpace, start);

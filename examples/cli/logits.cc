@@ -37,6 +37,9 @@ class LogitsCommand : public Command {
   void Run() override {
     const std::vector<TokenId> tokens = ReadIds(tokens_file_);
     NpyWriter writer(out_);
+    const Preflight preflight(path_, options_);
+    preflight.CheckIds(tokens, tokens_file_);
+    preflight.CheckLength(tokens.size());
     const Model model = LoadModel(path_, options_);
     const ModelInfo& info = model.info();
     RemarkNotes(info);

@@ -7,6 +7,7 @@
 
 #include "interrupt.h"
 #include "io.h"
+#include "kimi/tools/inspect.h"
 
 namespace kimi::cli {
 namespace {
@@ -63,6 +64,12 @@ class ProgressBar {
   Stopwatch since_drawn_;
 };
 
+void CheckFits(std::size_t tokens, std::size_t context, const char* remedy) {
+  if (tokens <= context) return;
+  throw std::runtime_error(fmt::format("{} tokens do not fit in a context of {}; use fewer or {}",
+                                       tokens, context, remedy));
+}
+
 }  // namespace
 
 FlagGroup ModelFlags(ModelOptions& options) {
@@ -98,11 +105,32 @@ Model LoadModel(const std::filesystem::path& path, ModelOptions options) {
   return Model::Open(path, options).value();
 }
 
+Preflight::Preflight(const std::filesystem::path& path, const ModelOptions& options) {
+  const tools::CheckpointReport report = tools::Inspect(path).value();
+  vocab_size_ = report.vocab_size;
+  if (options.context > 0) {
+    context_ = options.context;
+  } else if (options.yarn.factor || options.yarn.original_context) {
+    context_ = SIZE_MAX;
+  } else {
+    context_ = report.max_context;
+    remedy_ = "go past the model's limit with --yarn-factor";
+  }
+}
+
+void Preflight::CheckIds(std::span<const TokenId> ids, const std::string& source) const {
+  for (std::size_t i = 0; i < ids.size(); ++i) {
+    if (ids[i] >= 0 && static_cast<std::size_t>(ids[i]) < vocab_size_) continue;
+    throw std::runtime_error(
+        fmt::format("{}: token id {} at index {} is outside the vocabulary, 0 to {}", source,
+                    ids[i], i, vocab_size_ - 1));
+  }
+}
+
+void Preflight::CheckLength(std::size_t tokens) const { CheckFits(tokens, context_, remedy_); }
+
 void CheckContext(const ModelInfo& info, std::size_t tokens) {
-  if (tokens <= info.context) return;
-  throw std::runtime_error(
-      fmt::format("{} tokens do not fit in a context of {}; use fewer or raise --context", tokens,
-                  info.context));
+  CheckFits(tokens, info.context, "raise --context");
 }
 
 std::string DescribeSetup(const ModelInfo& info) {

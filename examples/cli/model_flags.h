@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <span>
 #include <string>
 
 #include "command.h"
@@ -15,7 +16,23 @@ FlagGroup ModelFlags(ModelOptions& options);
 // Shows a progress bar on a terminal. From here on Ctrl-C cancels; see interrupt.h.
 Model LoadModel(const std::filesystem::path& path, ModelOptions options);
 
-// Throws unless a session of the model can hold `tokens`, before any time is spent on them.
+// What the checkpoint's headers say of a request. Loading may take many minutes, so whatever can be
+// refused without the weights is. Each check throws.
+class Preflight {
+ public:
+  Preflight(const std::filesystem::path& path, const ModelOptions& options);
+
+  // `source` is the file or flag that the ids came from.
+  void CheckIds(std::span<const TokenId> ids, const std::string& source) const;
+  void CheckLength(std::size_t tokens) const;
+
+ private:
+  std::size_t vocab_size_;
+  std::size_t context_;  // The most that it can turn out to be.
+  const char* remedy_ = "raise --context";
+};
+
+// The same as CheckLength(), once an automatic context has been fitted to the memory.
 void CheckContext(const ModelInfo& info, std::size_t tokens);
 
 // Such as "cpu (avx2), 8 threads, fast precision, bf16 cache".

@@ -98,15 +98,14 @@ class RunCommand : public Command {
   }
 
   void Run() override {
-    // Whatever can be refused without the model is, since loading may take minutes.
     CheckPrompt();
     Sampler sampler = Sampler::Create(sampling_).value();
-    std::vector<TokenId> tokens = tokens_file_ ? ReadIds(*tokens_file_) : std::vector<TokenId>();
+    const std::string prompt = prompt_.value_or(kDemoPrompt);
+    const std::vector<TokenId> tokens = CheckedTokens(prompt);
 
     const Model model = LoadModel(path_, options_);
     RemarkNotes(model.info());
-    const std::string prompt = prompt_.value_or(kDemoPrompt);
-    if (!tokens_file_) tokens = model.tokenizer()->Encode(prompt, encode_).value();
+    if (!tokens_file_) model.tokenizer().status().Check();  // It may not suit the model.
     Session session = Session::Create(model).value();
     const CancelOnInterrupt cancel(session);
 
@@ -135,6 +134,9 @@ class RunCommand : public Command {
   void CheckPrompt() const {
     if (prompt_ && tokens_file_) throw UsageError("give --prompt or --tokens, not both");
     if (prompt_ && prompt_->empty()) throw UsageError("--prompt is empty");
+    for (const std::string& stop : generation_.stop_strings) {
+      if (stop.empty()) throw UsageError("--stop is empty");
+    }
     if (tokens_file_ && encode_.parse_control_tokens) {
       throw UsageError("--parse-control-tokens applies to --prompt, not to --tokens");
     }
@@ -142,6 +144,24 @@ class RunCommand : public Command {
     const bool is_demo =
         path_ == KIMI_DEMO_MODEL || std::filesystem::equivalent(path_, KIMI_DEMO_MODEL, ignored);
     if (!prompt_ && !tokens_file_ && !is_demo) throw UsageError("give --prompt or --tokens");
+  }
+
+  // The prompt's ids, once all that needs no weights has been checked.
+  std::vector<TokenId> CheckedTokens(const std::string& prompt) const {
+    const Preflight preflight(path_, options_);
+    preflight.CheckIds(generation_.stop_tokens, "--stop-token");
+    std::vector<TokenId> biased;
+    for (const LogitBias& entry : sampling_.logit_bias) biased.push_back(entry.token);
+    preflight.CheckIds(biased, "--logit-bias");
+
+    const std::filesystem::path& tokenizer =
+        options_.tokenizer.empty() ? path_ : options_.tokenizer;
+    std::vector<TokenId> tokens = tokens_file_
+                                      ? ReadIds(*tokens_file_)
+                                      : Tokenizer::Open(tokenizer)->Encode(prompt, encode_).value();
+    preflight.CheckIds(tokens, tokens_file_.value_or(tokenizer));
+    preflight.CheckLength(tokens.size());
+    return tokens;
   }
 
   std::string Format(const GenerationEvent& event) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <initializer_list>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -22,6 +23,7 @@ class KIMI_API Session {
 
   /// Evaluates `tokens`, of any number. Fails with kContextFull if they do not fit.
   Status Append(std::span<const TokenId> tokens);
+  Status Append(std::initializer_list<TokenId> tokens) { return Append(std::span(tokens)); }
 
   /// The same, and writes each token's logits to `logits`, which must hold `tokens.size()` rows of
   /// `vocab_size` values. After a failure, only the rows of tokens that were kept are meaningful.
@@ -39,7 +41,8 @@ class KIMI_API Session {
 
   std::size_t size() const noexcept;
 
-  /// Empties the session and returns its share of the cache to the model.
+  /// Empties the session, returns its share of the cache to the model, and withdraws a Cancel()
+  /// that no evaluation has met.
   Status Clear();
 
   /// Makes the evaluation in progress, or else the next one, fail with kCancelled within one layer

@@ -83,12 +83,13 @@ Result<TensorTable> ReadAllParts(GgufFile first) {
   KIMI_RETURN_IF_ERROR(keys.status());
 
   TensorTable table(first.path());
-  KIMI_RETURN_IF_ERROR(std::move(first).MoveTensorsTo(table));
-  for (Index index = 1; index < std::ssize(names); ++index) {
+  const auto read_part = [&](Index index) -> Status {
+    if (index == 0) return std::move(first).MoveTensorsTo(table);
     KIMI_ASSIGN_OR_RETURN(GgufFile part, GgufFile::Open(folder / names[index]));
     KIMI_RETURN_IF_ERROR(CheckPlace(part, index, std::ssize(names)));
-    KIMI_RETURN_IF_ERROR(std::move(part).MoveTensorsTo(table));
-  }
+    return std::move(part).MoveTensorsTo(table);
+  };
+  KIMI_RETURN_IF_ERROR(ReadEach(std::ssize(names), read_part));
   if (names.size() > 1 && std::ssize(table.tensors()) != total) {
     return DataLoss("{}: the parts hold {} tensors, not {}; check that all are of one upload",
                     table.location().string(), table.tensors().size(), total);

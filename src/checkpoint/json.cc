@@ -8,6 +8,7 @@
 
 #include "base/errors.h"
 #include "base/mapped_file.h"
+#include "checkpoint/locate.h"
 
 namespace kimi {
 namespace {
@@ -119,6 +120,10 @@ class TreeBuilder final : public nlohmann::json::json_sax_t {
 }  // namespace
 
 Result<Value> ReadJsonFile(const std::filesystem::path& path) {
+  if (!IsPresent(path)) {
+    return NotFound("{}: the file is missing; download it from the model's repository",
+                    path.string());
+  }
   KIMI_ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
   return TreeBuilder(path, std::nullopt).Parse(file.text());
 }

@@ -44,10 +44,52 @@ std::vector<std::string> GgufModels(const fs::path& folder, const std::vector<fs
   return models;
 }
 
+// Some publishers cut a GGUF into NAME.gguf.part1of3 and so on, which are not GGUF files
+// themselves.
+bool IsPiece(const fs::path& name) {
+  return name.stem().extension() == ".gguf" && name.extension().native().starts_with(".part");
+}
+
+Status MustBeJoined(const fs::path& piece) {
+  return Unsupported(
+      "{0}: this is a piece of a file; join all pieces in order: cat {1}.part* > {1}",
+      piece.string(), piece.stem().string());
+}
+
+// Adds the folders that look like models, down to `depth` levels below `folder`.
+void FindModelsBelow(const fs::path& folder, int depth, std::vector<std::string>& found) {
+  constexpr std::size_t kMostListed = 8;
+  const Result<std::vector<fs::path>> names = ListFolder(folder);
+  if (!names.ok() || found.size() == kMostListed) return;
+  const auto marks_model = [](const fs::path& name) {
+    return name == kConfigFile || name.extension() == ".gguf";
+  };
+  if (std::any_of(names->begin(), names->end(), marks_model)) {
+    found.push_back(folder.string());
+  } else if (depth > 0) {
+    for (const fs::path& name : *names) FindModelsBelow(folder / name, depth - 1, found);
+  }
+}
+
+Status NoModelIn(const fs::path& folder, const std::vector<fs::path>& names) {
+  std::vector<std::string> below;
+  for (const fs::path& name : names) {
+    if (IsPiece(name)) return MustBeJoined(folder / name);
+    FindModelsBelow(folder / name, 1, below);  // Far enough for a cache's snapshots/HASH.
+  }
+  if (!below.empty()) {
+    return NotFound("{}: there is no model here; try {}", folder.string(), fmt::join(below, ", "));
+  }
+  return NotFound(
+      "{}: there is no model here; name the folder that holds its config.json or its GGUF files",
+      folder.string());
+}
+
 }  // namespace
 
 Result<Location> Locate(const fs::path& path) {
   KIMI_ASSIGN_OR_RETURN(const fs::path folder, FolderAt(path));
+  if (IsPiece(path)) return MustBeJoined(path);
   if (IsGguf(path)) return Location{Container::kGguf, path};
   const bool is_file = folder != path;
   if (is_file && path.extension() != ".safetensors" && path.extension() != ".json") {
@@ -59,15 +101,15 @@ Result<Location> Locate(const fs::path& path) {
   const bool has_safetensors = std::any_of(names.begin(), names.end(), [](const fs::path& name) {
     return name.extension() == ".safetensors";
   });
-  if (has_safetensors && is_file) return Location{Container::kSafetensors, folder};
+  if ((has_safetensors && is_file) || path.filename() == kIndexFile) {
+    return Location{Container::kSafetensors, folder};
+  }
 
   std::vector<std::string> models = GgufModels(folder, names);
   const bool has_config = IsPresent(folder / kConfigFile);
   if (models.empty()) {
     if (has_safetensors || has_config) return Location{Container::kSafetensors, folder};
-    return NotFound(
-        "{}: there is no model here; name the folder that holds its config.json or its GGUF files",
-        folder.string());
+    return NoModelIn(folder, names);
   }
   if (has_safetensors && has_config) models.emplace_back(kConfigFile);
   if (models.size() == 1) return Location{Container::kGguf, folder / models.front()};

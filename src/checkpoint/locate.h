@@ -12,6 +12,7 @@
 namespace kimi {
 
 inline constexpr std::string_view kConfigFile = "config.json";
+inline constexpr std::string_view kIndexFile = "model.safetensors.index.json";
 
 enum class Container : std::uint8_t { kSafetensors, kGguf };
 

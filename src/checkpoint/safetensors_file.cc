@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <string>
 #include <utility>
 #include <vector>
@@ -17,7 +18,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kIndexFile = "model.safetensors.index.json";
 constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 
 constexpr auto kTypes = std::to_array<TensorType>({
@@ -141,12 +141,20 @@ Result<ShardIndex> ReadIndex(const fs::path& path) {
   return index;
 }
 
+// As in "model-00002-of-00064".
+bool IsOneOfSeveral(const std::string& stem) {
+  const std::size_t mark = stem.rfind("-of-");
+  return mark != std::string::npos && std::strtoul(&stem[mark + 4], nullptr, 10) > 1;
+}
+
 Result<ShardIndex> FindOnlyShard(const fs::path& folder) {
   constexpr std::string_view kUsualName = "model.safetensors";
   if (IsPresent(folder / kUsualName)) return ShardIndex{{std::string(kUsualName)}};
   KIMI_ASSIGN_OR_RETURN(std::vector<fs::path> names, ListFolder(folder));
   std::erase_if(names, [](const fs::path& name) { return name.extension() != ".safetensors"; });
-  if (names.size() == 1) return ShardIndex{{names.front().string()}};
+  if (names.size() == 1 && !IsOneOfSeveral(names.front().stem().string())) {
+    return ShardIndex{{names.front().string()}};
+  }
   return NotFound("{}: there is neither {} nor {}; finish downloading the checkpoint",
                   folder.string(), kIndexFile, kUsualName);
 }
@@ -161,9 +169,9 @@ Result<TensorTable> ReadSafetensorsFolder(const fs::path& folder) {
 
   TensorTable table(folder);
   table.Reserve(index.tensors.size());
-  for (const std::string& shard : index.shards) {
-    KIMI_RETURN_IF_ERROR(AddShard(folder / shard, table));
-  }
+  KIMI_RETURN_IF_ERROR(ReadEach(std::ssize(index.shards), [&](Index shard) {
+    return AddShard(folder / index.shards[shard], table);
+  }));
   for (const auto& [name, shard] : index.tensors) {
     if (table.Find(name) != nullptr) continue;
     return NotFound("{}: lacks tensor `{}`, which {} puts there; download both again",

@@ -112,8 +112,10 @@ Result<const Tensor*> TensorTable::Take(const std::string& name, const Shape& sh
 Result<Matrix> TensorTable::TakeMatrix(const std::string& name, const Shape& shape) {
   // The type comes first: that of a packed tensor explains its unexpected shape.
   if (const Tensor* found = Find(name); found != nullptr && !found->type->encoding) {
-    return Unsupported("{} has type {}, which libkimi does not support; use another quantisation",
-                       Where(name), found->type->name);
+    return Unsupported(
+        "{} has type {}, which libkimi does not support; use a quantisation that docs/formats.md "
+        "lists",
+        Where(name), found->type->name);
   }
   KIMI_ASSIGN_OR_RETURN(const Tensor* tensor, Take(name, shape));
   const Index rows = std::accumulate(shape.begin(), shape.end() - 1, Index{1}, std::multiplies());
@@ -138,6 +140,19 @@ Status RequireFiles(const std::filesystem::path& folder, std::span<const std::st
   std::sort(missing.begin(), missing.end());
   return NotFound("{}: missing {} of the checkpoint's {} files; finish downloading {}",
                   folder.string(), missing.size(), names.size(), fmt::join(missing, ", "));
+}
+
+Status ReadEach(Index count, absl::FunctionRef<Status(Index)> read) {
+  std::vector<std::string> damage;
+  for (Index i = 0; i < count; ++i) {
+    Status status = read(i);
+    if (status.code() == ErrorCode::kDataLoss) {
+      damage.push_back(status.message());
+    } else if (!status.ok()) {
+      return status;
+    }
+  }
+  return damage.empty() ? Status() : DataLoss("{}", fmt::join(damage, "\n"));
 }
 
 }  // namespace kimi

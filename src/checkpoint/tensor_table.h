@@ -3,6 +3,7 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/inlined_vector.h>
+#include <absl/functional/function_ref.h>
 
 #include <cstdint>
 #include <filesystem>
@@ -94,5 +95,9 @@ class TensorTable {
 
 // Fails with kNotFound, listing every one of `names` that `folder` lacks.
 Status RequireFiles(const std::filesystem::path& folder, std::span<const std::string> names);
+
+// Calls `read` for each of `count` files. Goes on past damaged ones, so that one error lists them
+// all.
+Status ReadEach(Index count, absl::FunctionRef<Status(Index)> read);
 
 }  // namespace kimi

@@ -24,8 +24,10 @@ Result<Vocabulary> ReadVocabulary(const std::filesystem::path& path) {
   }
   if (has_tiktoken) return ReadTiktokenVocabulary(folder);
   return NotFound(
-      "{}: there is no tokenizer here; supply one, as a folder with the tiktoken.model and "
-      "tokenizer_config.json of Moonshot's release, or work with token ids",
+      "{}: there is no tokenizer here; supply a folder with the tiktoken.model and "
+      "tokenizer_config.json of Moonshot's release (the `tokenizer` option, or --tokenizer DIR), "
+      "or "
+      "work with token ids",
       path.string());
 }
 

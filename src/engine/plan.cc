@@ -120,12 +120,17 @@ class CacheBudget {
 
   Index Most() const { return TokensIn(memory_bytes_); }
 
-  Status CheckFits(std::string_view what, std::size_t tokens) const {
+  bool FitsBesideWeights(Index tokens) const {
+    return tokens * token_bytes_ <= memory_bytes_ - weight_bytes_;
+  }
+
+  // `limit` is the most that would be accepted with memory to spare.
+  Status CheckFits(std::string_view what, std::size_t tokens, Index limit) const {
     if (tokens <= static_cast<std::size_t>(Most())) return {};
     return OutOfMemory("a {} of {} tokens needs {}, but {} of memory is available; use at most {}",
                        what, tokens,
                        FormatBytes(static_cast<double>(tokens) * static_cast<double>(token_bytes_)),
-                       FormatBytes(static_cast<double>(memory_bytes_)), Most());
+                       FormatBytes(static_cast<double>(memory_bytes_)), std::min(Most(), limit));
   }
 
  private:
@@ -148,11 +153,12 @@ Status PlanCache(const ModelOptions& options, Index memory_bytes, Index weight_b
 
   const CacheBudget budget(PagedCache::TokenBytes(Decoder::CacheWidths(plan.spec), plan.cache_type),
                            memory_bytes, weight_bytes);
-  KIMI_RETURN_IF_ERROR(budget.CheckFits("context", std::max<std::size_t>(options.context, 1)));
-  KIMI_RETURN_IF_ERROR(budget.CheckFits("cache", options.cache_tokens));
+  const Index limit = plan.spec.max_context;
+  KIMI_RETURN_IF_ERROR(
+      budget.CheckFits("context", std::max<std::size_t>(options.context, 1), limit));
+  KIMI_RETURN_IF_ERROR(budget.CheckFits("cache", options.cache_tokens, kLongestContext));
   const auto context = static_cast<Index>(options.context);
   const auto cache_tokens = static_cast<Index>(options.cache_tokens);
-  const Index limit = plan.spec.max_context;
   if (context > limit) {
     return InvalidArgument(
         "a context of {} tokens is beyond the model's limit of {}; use a shorter one, or raise the "
@@ -172,6 +178,13 @@ Status PlanCache(const ModelOptions& options, Index memory_bytes, Index weight_b
         "The context is {} tokens, not the model's {}, to suit the available memory. Set the "
         "context to change that.",
         plan.context, limit));
+  }
+  if (plan.weights_fit && !budget.FitsBesideWeights(plan.context)) {
+    plan.notes.push_back(
+        fmt::format("A full context of {} tokens does not fit in memory beside the weights, so as "
+                    "it fills they "
+                    "will be read from disk, which is slow.",
+                    plan.context));
   }
   const Index automatic = std::max(plan.context, std::min(room, kMostAutomaticCacheTokens));
   plan.cache_pages = CeilDiv(cache_tokens > 0 ? cache_tokens : automatic, kPageTokens);

@@ -71,6 +71,7 @@ Result<std::span<const float>> Sequence::Logits() {
 void Sequence::Clear() noexcept {
   Truncate(0);
   evaluated_ = 0;
+  cancelled_.store(false);
 }
 
 Status Sequence::Reserve(Index more_tokens) {

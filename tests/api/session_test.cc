@@ -107,6 +107,17 @@ TEST_F(SessionTest, AnEarlyCancelStopsExactlyOneCall) {
   EXPECT_TRUE(Fails(session.Append(Tokens(5)), ErrorCode::kCancelled));
   EXPECT_EQ(session.size(), 0);
   EXPECT_TRUE(IsOk(session.Append(Tokens(5))));
+
+  session.Cancel();
+  session.Clear().Check();
+  EXPECT_TRUE(IsOk(session.Append(Tokens(5))));
+}
+
+TEST_F(SessionTest, ABracedListIsTokensEvenIfItStartsWithZero) {
+  Session session = Session::Create(Open()).value();
+  session.Append({0, 5}).Check();
+  session.Append({0}).Check();
+  EXPECT_THAT(session.Tokens().value(), testing::ElementsAre(0, 5, 0));
 }
 
 TEST_F(SessionTest, ACancelledAppendKeepsWholeStepsAndResumes) {

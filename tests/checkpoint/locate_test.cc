@@ -65,6 +65,39 @@ TEST_F(Locate, ListsSeveralModels) {
   EXPECT_EQ(OpenCheckpoint(dir / "a.gguf")->container, "gguf");
 }
 
+TEST_F(Locate, PointsToModelsInFoldersBelow) {
+  model.Write(dir / "snapshots/0123");
+  EXPECT_TRUE(Fails(OpenCheckpoint(dir.path()), kNotFound, "try", "snapshots/0123"));
+}
+
+TEST_F(Locate, SaysHowToJoinThePiecesOfAGguf) {
+  WriteFile(dir / "k2.gguf.part1of3", "GGUF");
+  for (const fs::path& path : {dir.path(), dir / "k2.gguf.part1of3"}) {
+    EXPECT_TRUE(Fails(OpenCheckpoint(path), kUnsupported, "cat k2.gguf.part* > k2.gguf"));
+  }
+}
+
+TEST_F(Locate, NamesWhatAnUnfinishedDownloadLacks) {
+  model.Write(dir.path(), 2);
+  for (const char* shard : {"model-1.safetensors", "model-2.safetensors"}) {
+    fs::resize_file(dir / shard, fs::file_size(dir / shard) - 1);
+  }
+  EXPECT_TRUE(Fails(OpenCheckpoint(dir.path()), kDataLoss, "model-1.", "model-2."));
+
+  const fs::path index = dir / "model.safetensors.index.json";
+  fs::remove(dir / "model-1.safetensors");
+  fs::rename(dir / "model-2.safetensors", dir / "aside");
+  TinyK2Gguf().Write(dir / "other.gguf");
+  EXPECT_TRUE(Fails(OpenCheckpoint(index), kNotFound, "model-1.", "model-2."));
+
+  fs::remove(index);
+  fs::remove(dir / "other.gguf");
+  fs::rename(dir / "aside", dir / "model-2-of-2.safetensors");
+  EXPECT_TRUE(Fails(OpenCheckpoint(dir.path()), kNotFound, "index.json", "finish downloading"));
+  fs::remove(dir / "config.json");
+  EXPECT_TRUE(Fails(OpenCheckpoint(dir.path()), kNotFound, "config.json", "download"));
+}
+
 TEST_F(Locate, NamesAPathWithNoModel) {
   EXPECT_TRUE(Fails(OpenCheckpoint(dir.path()), kNotFound, dir.path().string(), "no model"));
   EXPECT_TRUE(Fails(OpenCheckpoint(dir / "absent"), kNotFound, "absent"));

@@ -55,15 +55,15 @@ TEST_F(Tiktoken, NeedsAConfigThatFitsTheRanks) {
 
 TEST_F(Tiktoken, ServesAGgufThatHasNoVocabulary) {
   TinyK2Gguf().Write(dir / "model.gguf");
-  EXPECT_TRUE(Fails(ReadVocabulary(dir / "model.gguf"), kNotFound, "model.gguf", "supply one"));
+  EXPECT_TRUE(Fails(ReadVocabulary(dir / "model.gguf"), kNotFound, "model.gguf", "--tokenizer DIR"));
   ASSERT_TRUE(IsOk(Read("YQ== 0")));
   EXPECT_EQ(ReadVocabulary(dir / "model.gguf")->source, dir / "tiktoken.model");
 }
 
 TEST_F(Tiktoken, AdvisesWhenThereIsNone) {
-  EXPECT_TRUE(Fails(ReadVocabulary(dir.path()), kNotFound, "supply one"));
+  EXPECT_TRUE(Fails(ReadVocabulary(dir.path()), kNotFound, "--tokenizer DIR"));
   TinyK2().Write(dir.path());
-  EXPECT_TRUE(Fails(ReadVocabulary(dir / "config.json"), kNotFound, "supply one"));
+  EXPECT_TRUE(Fails(ReadVocabulary(dir / "config.json"), kNotFound, "--tokenizer DIR"));
 }
 
 class GgufVocabulary : public GgufFixture {

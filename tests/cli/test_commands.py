@@ -41,6 +41,17 @@ class CommandLineTest(ToolTest):
         self.assert_fails(1, "999999", "run", "--tokens", self.write("ids", "1 999999"))
         self.assert_fails(1, "top_p is 2", "run", "--top-p", 2)
 
+    def test_a_bad_request_is_refused_before_loading(self) -> None:
+        cuda = ("--device", "cuda")  # Loading would fail with another message.
+        ids = self.write("ids", "\ufeff1 2 3 999999")
+        out = ("--out", self.folder / "out.npy")
+        self.assert_fails(1, "at index 3", "logits", DEMO, "--tokens", ids, *out, *cuda)
+        self.assert_fails(1, "--stop-token", "run", "--stop-token", 999999, *cuda)
+        self.assert_fails(1, "--logit-bias", "run", "--logit-bias", "999999=1", *cuda)
+        self.assert_fails(1, "--tokenizer", "run", "--tokenizer", self.folder, *cuda)
+        self.assert_fails(1, "--context", "run", "--context", 2, *cuda)
+        self.assert_fails(1, "--yarn-factor", "bench", DEMO, "-p", 999999, *cuda)
+
     def test_model_flags_reach_the_model(self) -> None:
         flags = ("--isa", "generic", "--threads", 3, "--precision", "exact", "--kv-cache", "bf16")
         setup = call("run", "-n", 0, *flags).stderr

@@ -42,6 +42,9 @@ TEST(Plan, AnAutomaticContextShrinksToTheMemoryAndSaysSo) {
   EXPECT_NEAR(tight.context, Index{5 * kGiB / kTokenBytes}, kPageTokens);
   EXPECT_THAT(tight.notes, testing::ElementsAre(testing::HasSubstr("262144")));
 
+  EXPECT_THAT(PlanFor({.context = 262144}, 560 * kGiB)->notes,
+              testing::ElementsAre(testing::HasSubstr("beside the weights")));
+
   const Plan small = PlanFor({}, 64 * kGiB).value();
   EXPECT_EQ(small.context, 4096);
   EXPECT_FALSE(small.weights_fit);
@@ -51,7 +54,7 @@ TEST(Plan, AnAutomaticContextShrinksToTheMemoryAndSaysSo) {
 TEST(Plan, AContextThatCannotBeHadIsRefusedWithBothNumbers) {
   EXPECT_TRUE(Fails(PlanFor({.context = 262144}, 8 * kGiB), ErrorCode::kOutOfMemory, "262144",
                     "17.2 GiB", "8.0 GiB"));
-  EXPECT_TRUE(Fails(PlanFor({.context = SIZE_MAX}), ErrorCode::kOutOfMemory));
+  EXPECT_TRUE(Fails(PlanFor({.context = SIZE_MAX}), ErrorCode::kOutOfMemory, "at most 262144"));
   EXPECT_TRUE(Fails(PlanFor({.cache_tokens = SIZE_MAX}), ErrorCode::kOutOfMemory, "cache"));
   EXPECT_TRUE(Fails(PlanFor({.context = 262145}), ErrorCode::kInvalidArgument, "262145", "262144"));
   EXPECT_TRUE(

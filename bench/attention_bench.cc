@@ -50,7 +50,6 @@ void Attention(benchmark::State& state) {
 }  // namespace
 
 void RegisterAttention() {
-  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the registry owns it.
   benchmark::RegisterBenchmark("Attention", Attention)
       ->ArgNames({"rows", "depth"})
       ->Args({1, 0})

@@ -52,7 +52,6 @@ void Register(const std::string& name, void (*function)(benchmark::State&, Encod
               const std::vector<std::int64_t>& rows) {
   for (const Encoding encoding : test::kEncodings) {
     const std::string full_name = name + "/" + std::string(InfoOf(encoding).name);
-    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the registry owns it.
     benchmark::RegisterBenchmark(full_name.c_str(), function, encoding)
         ->ArgName("rows")
         ->ArgsProduct({rows})

@@ -55,7 +55,8 @@ TEST_F(Tiktoken, NeedsAConfigThatFitsTheRanks) {
 
 TEST_F(Tiktoken, ServesAGgufThatHasNoVocabulary) {
   TinyK2Gguf().Write(dir / "model.gguf");
-  EXPECT_TRUE(Fails(ReadVocabulary(dir / "model.gguf"), kNotFound, "model.gguf", "--tokenizer DIR"));
+  EXPECT_TRUE(
+      Fails(ReadVocabulary(dir / "model.gguf"), kNotFound, "model.gguf", "--tokenizer DIR"));
   ASSERT_TRUE(IsOk(Read("YQ== 0")));
   EXPECT_EQ(ReadVocabulary(dir / "model.gguf")->source, dir / "tiktoken.model");
 }

@@ -1,0 +1,84 @@
+// The global memory of an emulated GPU: a table of allocations with lazy storage and shadow state.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+namespace kimi::ptx {
+
+// What a device pointer holds. The host faults if it dereferences one.
+using Address = std::uint64_t;
+
+// Names one kernel run, so that a dependent launch can tell whose output it reads.
+using LaunchId = std::uint32_t;
+inline constexpr LaunchId kNoLaunch = 0;
+
+class Storage;
+
+struct Allocation {
+  Address base = 0;
+  std::uint64_t bytes = 0;
+  int device = 0;  // kEveryDevice for mapped host memory.
+  Storage* storage = nullptr;
+
+  static constexpr int kEveryDevice = -1;
+
+  bool Contains(Address address, std::uint64_t length) const {
+    return address - base <= bytes && length <= bytes - (address - base);
+  }
+};
+
+// One address space, which all devices share as under unified addressing. Allocations lie far
+// apart and addresses are never reused, so neither an overrun nor a dangling pointer reaches
+// another allocation. Not thread-safe: one call or Launch() at a time.
+class DeviceMemory {
+ public:
+  DeviceMemory();
+  ~DeviceMemory();
+  DeviceMemory(const DeviceMemory&) = delete;
+  DeviceMemory& operator=(const DeviceMemory&) = delete;
+
+  // Returns an address aligned to 256 bytes and no more, or 0 if `bytes` is 64 GiB or more or the
+  // host refuses. The bytes count as never written and read as 0xFF. Host memory is taken only as
+  // pages are touched.
+  Address Allocate(std::uint64_t bytes, int device = 0);
+
+  // Lets kernels reach pinned host memory at its own address. It counts as written.
+  Address MapHost(void* data, std::uint64_t bytes);
+
+  // Undoes Allocate() or MapHost(). False if `base` is not the start of a live allocation.
+  bool Free(Address base);
+
+  // The live allocation that holds `address`, or null. Valid until that allocation is freed.
+  const Allocation* Find(Address address) const;
+
+  // Each returns false, having done nothing, unless every range lies within one allocation.
+  // `writer` is for work that stands in for a kernel, such as a cuBLAS call.
+  bool Read(Address source, void* destination, std::uint64_t bytes) const;
+  bool Write(Address destination, const void* source, std::uint64_t bytes,
+             LaunchId writer = kNoLaunch);
+  bool Fill(Address destination, std::uint8_t value, std::uint64_t bytes);
+  // Bytes never written at the source count as never written at the destination.
+  bool Copy(Address destination, Address source, std::uint64_t bytes);
+
+  // Whether the range lies within one allocation and every byte of it has been written.
+  bool IsWritten(Address address, std::uint64_t bytes) const;
+
+  LaunchId NewLaunchId() { return ++last_launch_; }
+
+  // The allocation, live, that `address` is in or was most likely derived from; or null.
+  const Allocation* Nearest(Address address) const;
+
+ private:
+  struct Entry;
+  const Allocation* FindRange(Address address, std::uint64_t bytes) const;
+
+  std::vector<std::unique_ptr<Entry>> device_;  // By the high bits of the address.
+  std::map<Address, std::unique_ptr<Entry>> host_;
+  LaunchId last_launch_ = kNoLaunch;
+};
+
+}  // namespace kimi::ptx

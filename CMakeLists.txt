@@ -8,6 +8,7 @@ option(KIMI_WERROR "Treat compiler warnings as errors" OFF)
 set(KIMI_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/Toolchain.cmake)
+include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
@@ -15,6 +16,9 @@ foreach(folder base encoding checkpoint text sampling backend model engine api t
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(capi)
+if(KIMI_WITH_CUDA)
+  add_subdirectory(cuda)
+endif()
 
 # libkimi.so: the two public tiers and the C ABI, with whatever they need from the other folders.
 add_library(kimi SHARED $<TARGET_OBJECTS:kimi_api> $<TARGET_OBJECTS:kimi_tools>)
@@ -32,6 +36,9 @@ endif()
 if(KIMI_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(KIMI_WITH_CUDA AND PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(tests/emulator)
 endif()
 if(KIMI_BUILD_BENCHMARKS)
   add_subdirectory(bench)

@@ -1,6 +1,7 @@
 // Dense products and routed experts, in each encoding.
 #include <string>
 
+#include "backend/resident_experts.h"
 #include "harness.h"
 
 namespace kimi::bench {

@@ -1,5 +1,5 @@
 add_library(kimi_backend INTERFACE)
-target_link_libraries(kimi_backend INTERFACE kimi_base kimi_encoding)
+target_link_libraries(kimi_backend INTERFACE kimi_core kimi_encoding)
 
 add_subdirectory(reference)
 add_subdirectory(cpu)

@@ -10,6 +10,8 @@
 
 namespace kimi {
 
+inline constexpr Index kPlacementAlignment = 256;
+
 // A queue of model-sized operations on one device, used by one thread at a time.
 //
 // Copies and operations run in the order given, at once or later. They allocate nothing, and a
@@ -22,12 +24,26 @@ class Backend {
   // before any operation.
   virtual Status Reserve(const ModelSpec& spec, Index max_rows) = 0;
 
-  // For use while loading, never per token. `purpose` names the memory in an error.
+  // For use while loading and when a session is created, never per token. The contents are
+  // unspecified. `purpose` names the memory in an error.
   virtual Result<Buffer> Allocate(Index bytes, std::string_view purpose) = 0;
 
-  // The host's side of a copy must stay as it is until the next Fence().
+  // How much of the backend's memory Place() needs for a matrix: a multiple of kPlacementAlignment,
+  // which is 0 if the backend reads weights where they lie.
+  virtual Index PlacedBytes(const Matrix& stored) const = 0;
+
+  // Copies a matrix of the host's to `memory`, losing nothing, and returns the view that operations
+  // take. `stored` has been read when the call returns.
+  virtual Matrix Place(const Matrix& stored, void* memory) = 0;
+
+  // Makes a layer's experts, which must have been placed and must not move, known to the backend.
+  // Called after Reserve() and before GroupedExperts() on that layer.
+  virtual Status BindExperts(const ExpertStore& store, Index layer) = 0;
+
+  // The host's side of a copy must stay as it is until the next Fence(). A download may also go to
+  // memory from Allocate(), for a result that the host may never ask for.
   virtual void Upload(void* device, const void* host, Index bytes) = 0;
-  virtual void Download(void* host, const void* device, Index bytes) = 0;
+  virtual void Download(void* to, const void* device, Index bytes) = 0;
 
   // Waits for all that was queued.
   virtual Status Fence() = 0;
@@ -41,6 +57,7 @@ class Backend {
   virtual void Ffn(const FfnArgs& args) = 0;
   virtual void Route(const RouteArgs& args) = 0;
   virtual void GroupedExperts(const GroupedExpertsArgs& args) = 0;
+  virtual void BestToken(const BestTokenArgs& args) = 0;
 };
 
 }  // namespace kimi

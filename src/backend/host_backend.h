@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "backend/backend.h"
@@ -12,8 +14,11 @@ class HostBackend : public Backend {
   Result<Buffer> Allocate(Index bytes, std::string_view purpose) final {
     return AllocateHost(bytes, purpose);
   }
+  Index PlacedBytes(const Matrix& /*stored*/) const final { return 0; }
+  Matrix Place(const Matrix& stored, void* /*memory*/) final { return stored; }
+  Status BindExperts(const ExpertStore& /*store*/, Index /*layer*/) final { return {}; }
   void Upload(void* device, const void* host, Index bytes) final { Copy(device, host, bytes); }
-  void Download(void* host, const void* device, Index bytes) final { Copy(host, device, bytes); }
+  void Download(void* to, const void* device, Index bytes) final { Copy(to, device, bytes); }
   Status Fence() final { return {}; }
 
   void Gather(const GatherArgs& args) final {
@@ -21,6 +26,13 @@ class HostBackend : public Backend {
       Copy(args.out + row * args.width, args.x + args.indices[row] * args.width,
            BytesOf<float>(args.width));
     }
+  }
+
+  void BestToken(const BestTokenArgs& args) final {
+    const float* end = args.logits + args.count;
+    const bool finite = std::all_of(args.logits, end, [](float x) { return std::isfinite(x); });
+    *args.token =
+        finite ? static_cast<TokenId>(std::max_element(args.logits, end) - args.logits) : -1;
   }
 
  private:

@@ -1,8 +1,9 @@
 // The arguments of a backend's operations.
 //
-// Every pointer is to the backend's own memory. Activations are float32 and packed, one row for
-// each token. Arguments are checked once, above the backends. Unless stated, outputs do not overlap
-// inputs.
+// Every pointer is to the backend's own memory, and every matrix is one that it has placed.
+// Activations are float32 and packed, one row for each token. Arguments are checked once, above the
+// backends. Unless stated, outputs do not overlap inputs. Arguments compare equal if they name the
+// same work, so that a backend can replay it.
 #pragma once
 
 #include <cstdint>
@@ -28,9 +29,11 @@ struct BatchRows {
   const std::int32_t* pages = nullptr;         // The page tables of all sequences, end to end.
 
   // The cache row that holds `position` of the sequence that `row` belongs to.
-  Index Slot(Index row, Index position) const {
+  constexpr Index Slot(Index row, Index position) const {
     return pages[table_starts[row] + position / kPageTokens] * kPageTokens + position % kPageTokens;
   }
+
+  bool operator==(const BatchRows&) const = default;
 };
 
 // One layer's share of the cache: [pages * kPageTokens, width].
@@ -39,10 +42,12 @@ struct CacheLayer {
   CacheType type = CacheType::kF32;  // kF32 or kBf16.
   Index width = 0;
 
-  Index row_bytes() const { return width * (type == CacheType::kF32 ? 4 : 2); }
-  std::uint8_t* Row(Index slot) const {
+  constexpr Index row_bytes() const { return width * (type == CacheType::kF32 ? 4 : 2); }
+  constexpr std::uint8_t* Row(Index slot) const {
     return static_cast<std::uint8_t*>(data) + slot * row_bytes();
   }
+
+  bool operator==(const CacheLayer&) const = default;
 };
 
 // out[i] = table[tokens[i]]
@@ -51,6 +56,8 @@ struct EmbedArgs {
   const TokenId* tokens;
   Index rows;
   float* out;
+
+  bool operator==(const EmbedArgs&) const = default;
 };
 
 // out[i] = x[indices[i]]
@@ -60,6 +67,8 @@ struct GatherArgs {
   const std::int32_t* indices;
   Index rows;
   float* out;
+
+  bool operator==(const GatherArgs&) const = default;
 };
 
 // out = weight . x / sqrt(mean(x^2) + epsilon). `out` may be `x`.
@@ -69,6 +78,8 @@ struct RmsNormArgs {
   const float* x;
   Index rows;
   float* out;
+
+  bool operator==(const RmsNormArgs&) const = default;
 };
 
 // out = weight * x, or out += weight * x.
@@ -78,12 +89,16 @@ struct LinearArgs {
   Index rows;
   float* out;
   bool accumulate = false;
+
+  bool operator==(const LinearArgs&) const = default;
 };
 
 // Turns the pair (x[2i], x[2i + 1]) by the float32 angle position * frequencies[i].
 struct Rotation {
   const float* frequencies;  // [rope_dim / 2]
   float magnitude;           // Multiplies the cosine and the sine.
+
+  bool operator==(const Rotation&) const = default;
 };
 
 // The step before attention: rotates the queries in place, and stores
@@ -97,6 +112,8 @@ struct MlaAppendArgs {
   float* queries;  // [rows, heads, nope + rope]
   float* latents;  // [rows, latent + rope]; overwritten.
   CacheLayer cache;
+
+  bool operator==(const MlaAppendArgs&) const = default;
 };
 
 // Causal attention. With [c_j | k_j] the cache row of position j, for each row and head:
@@ -111,6 +128,8 @@ struct MlaAttendArgs {
   const float* queries;  // [rows, heads, nope + rope]
   CacheLayer cache;
   float* out;  // [rows, heads, value]
+
+  bool operator==(const MlaAttendArgs&) const = default;
 };
 
 // out += ffn(x)
@@ -119,12 +138,16 @@ struct FfnArgs {
   const float* x;
   Index rows;
   float* out;
+
+  bool operator==(const FfnArgs&) const = default;
 };
 
 // The experts that each row uses, best first, and their shares: both [rows, experts_per_token].
 struct Routing {
   std::int32_t* experts;
   float* weights;
+
+  bool operator==(const Routing&) const = default;
 };
 
 // Chooses each row's experts, in float32 whatever the precision. Among equal scores the lower index
@@ -136,6 +159,8 @@ struct RouteArgs {
   const float* x;
   Index rows;
   Routing routing;
+
+  bool operator==(const RouteArgs&) const = default;
 };
 
 // out += sum_k routing.weights[k] * ffn_{routing.experts[k]}(x)
@@ -147,6 +172,17 @@ struct GroupedExpertsArgs {
   const float* x;
   Index rows;
   float* out;
+
+  bool operator==(const GroupedExpertsArgs&) const = default;
+};
+
+// The index of the largest logit, the lowest among equals; or -1 if any is NaN or infinite.
+struct BestTokenArgs {
+  const float* logits;
+  Index count;
+  TokenId* token;
+
+  bool operator==(const BestTokenArgs&) const = default;
 };
 
 }  // namespace kimi

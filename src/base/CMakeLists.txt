@@ -1,3 +1,6 @@
+# What needs only the standard library, and is all that the CUDA module takes from here.
+kimi_library(core SOURCES memory.cc status.cc)
+
 kimi_library(base
-  SOURCES errors.cc host.cc mapped_file.cc memory.cc thread_pool.cc
-  LIBRARIES absl::cleanup absl::function_ref fmt::fmt Threads::Threads)
+  SOURCES host.cc mapped_file.cc thread_pool.cc
+  LIBRARIES kimi_core absl::cleanup absl::function_ref fmt::fmt Threads::Threads)

@@ -3,7 +3,7 @@
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 
-#include "base/errors.h"
+#include "base/status.h"
 
 namespace kimi {
 namespace {
@@ -24,8 +24,9 @@ Result<Buffer> AllocateHost(Index bytes, std::string_view purpose) {
   void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (data == MAP_FAILED) {
-    return OutOfMemory("cannot allocate {} for {}", FormatBytes(static_cast<double>(bytes)),
-                       purpose);
+    return Status(ErrorCode::kOutOfMemory, "cannot allocate " +
+                                               FormatBytes(static_cast<double>(bytes)) + " for " +
+                                               std::string(purpose));
   }
   madvise(data, size, MADV_HUGEPAGE);  // Only a hint, so failure does not matter.
   ASAN_POISON_MEMORY_REGION(static_cast<char*>(data) + bytes, kRedZoneBytes);

@@ -17,11 +17,15 @@ struct YarnSpec {
   double beta_slow = 1;
   double mscale = 1;
   double mscale_all_dim = 0;
+
+  bool operator==(const YarnSpec&) const = default;
 };
 
 struct RopeSpec {
   double theta = 10000;
   std::optional<YarnSpec> yarn;
+
+  bool operator==(const RopeSpec&) const = default;
 };
 
 // Multi-head latent attention.
@@ -33,6 +37,8 @@ struct MlaSpec {
   Index rope_dim = 0;
   Index value_dim = 0;
   RopeSpec rope;
+
+  bool operator==(const MlaSpec&) const = default;
 };
 
 // A sigmoid router with a bias that steers only the choice.
@@ -45,6 +51,8 @@ struct MoeSpec {
   Index groups_per_token = 1;
   bool normalize_weights = false;
   float routed_scale = 1;
+
+  bool operator==(const MoeSpec&) const = default;
 };
 
 struct LayerSpec {

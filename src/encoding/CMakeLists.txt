@@ -1,3 +1,3 @@
 kimi_library(encoding
   SOURCES block_quants.cc elements.cc k_quants.cc matrix.cc
-  LIBRARIES kimi_base)
+  LIBRARIES kimi_core)

@@ -41,9 +41,11 @@ struct ScaleGrid {
   Index first_row = 0;  // How far into its tile row 0 of the matrix lies.
 
   // The scales of row `row` of the matrix.
-  const std::uint8_t* Row(Index row) const {
+  constexpr const std::uint8_t* Row(Index row) const {
     return data + (tile_rows == 1 ? row : (first_row + row) / tile_rows) * row_bytes;
   }
+
+  bool operator==(const ScaleGrid&) const = default;
 };
 
 // A row-major matrix W of `rows` outputs by `cols` inputs. Owns nothing, and promises no alignment.
@@ -53,11 +55,11 @@ struct Matrix {
   Index rows = 0;
   Index cols = 0;  // A multiple of the encoding's block.
   const std::uint8_t* data = nullptr;
-  Index row_bytes = 0;  // Rows follow each other with no padding.
+  Index row_bytes = 0;  // From one row to the next. Only a backend's placed copy has padding.
   ScaleGrid scales;
 
-  bool empty() const { return rows == 0; }
-  const std::uint8_t* Row(Index row) const { return data + row * row_bytes; }
+  constexpr bool empty() const { return rows == 0; }
+  constexpr const std::uint8_t* Row(Index row) const { return data + row * row_bytes; }
 
   // The view of `count` rows from `first`.
   Matrix Rows(Index first, Index count) const;
@@ -66,6 +68,8 @@ struct Matrix {
   std::span<const std::uint8_t> Payload() const;
   std::span<const std::uint8_t> ScaleBytes() const;
   Index StoredBytes() const { return std::ssize(Payload()) + std::ssize(ScaleBytes()); }
+
+  bool operator==(const Matrix&) const = default;
 };
 
 struct EncodingInfo {

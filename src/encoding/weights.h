@@ -10,6 +10,8 @@ struct FfnWeights {
   Matrix gate;  // [width, hidden]
   Matrix up;    // [width, hidden]
   Matrix down;  // [hidden, width]
+
+  bool operator==(const FfnWeights&) const = default;
 };
 
 // One matrix for each attention head, all within one stored matrix.
@@ -28,6 +30,8 @@ struct HeadMatrices {
   HeadMatrices Transpose() const {
     return {stored, first_row, head_stride, head_rows, !transposed};
   }
+
+  bool operator==(const HeadMatrices&) const = default;
 };
 
 }  // namespace kimi

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "backend/backend.h"
-#include "backend/expert_store.h"
+#include "backend/resident_experts.h"
 #include "base/fair_mutex.h"
 #include "checkpoint/checkpoint.h"
 #include "engine/paged_cache.h"

@@ -1,6 +1,6 @@
 kimi_library(backend_cpu
   SOURCES attention.cc cpu_backend.cc feed_forward.cc kernels.cc router.cc team.cc
-  LIBRARIES kimi_backend)
+  LIBRARIES kimi_backend kimi_base)
 
 set(shared_kernels attend decode elementwise entry_points float_direct float_panels int8_direct
                    int8_panels stage)

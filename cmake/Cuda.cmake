@@ -1,0 +1,40 @@
+# Finds the CUDA Toolkit, if there is one, and sets how CUDA code is compiled. Afterwards
+# KIMI_WITH_CUDA says whether the CUDA backend is built.
+
+set(KIMI_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO for wherever nvcc is")
+set_property(CACHE KIMI_CUDA PROPERTY STRINGS AUTO ON OFF)
+
+set(KIMI_WITH_CUDA OFF)
+if(KIMI_CUDA)
+  find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
+  if(CMAKE_CUDA_COMPILER)
+    set(KIMI_WITH_CUDA ON)
+  elseif(NOT KIMI_CUDA STREQUAL AUTO)
+    message(FATAL_ERROR "KIMI_CUDA is ON but nvcc was not found; set CMAKE_CUDA_COMPILER")
+  endif()
+endif()
+if(NOT KIMI_WITH_CUDA)
+  return()
+endif()
+
+# Each architecture gets machine code and PTX. Later cards compile the PTX, and the emulator reads
+# it, for which it must not be compressed.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES 80 90 CACHE STRING "The GPU architectures to compile for")
+endif()
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+if(KIMI_CCACHE AND NOT CMAKE_CUDA_COMPILER_LAUNCHER)
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${KIMI_CCACHE})
+endif()
+enable_language(CUDA)
+find_package(CUDAToolkit REQUIRED)
+
+# The standard is a flag because Debian 12's CMake does not know that nvcc has C++20.
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--no-compress;-lineinfo;--expt-relaxed-constexpr>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers>"
+  "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${KIMI_WERROR}>>:--Werror=all-warnings>")
+
+# A RUNPATH, unlike an RPATH, lets LD_LIBRARY_PATH choose another CUDA runtime.
+add_link_options(LINKER:--enable-new-dtags)

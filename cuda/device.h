@@ -1,0 +1,56 @@
+// One GPU: what it is, how to make it current, its memory, and its errors.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <string>
+#include <string_view>
+
+#include "base/memory.h"
+#include "base/status.h"
+
+namespace kimi::cuda {
+
+// The least compute capability, as 10 * major + minor, and the shared memory that every such card
+// gives a block.
+inline constexpr int kLeastCapability = 80;
+inline constexpr int kMaxSharedBytes = 99 * 1024;
+
+struct Gpu {
+  int ordinal = 0;
+  std::string name;
+  int capability = 0;
+  int multiprocessors = 0;
+  Index total_bytes = 0;
+};
+
+// Neither creates a context. No driver and no GPU are errors.
+Result<int> CountGpus();
+Result<Gpu> DescribeGpu(int ordinal);
+
+// Makes a GPU the thread's current one, and gives the caller's back at the end of the scope.
+class GpuScope {
+ public:
+  explicit GpuScope(int ordinal);
+  ~GpuScope();
+  GpuScope(const GpuScope&) = delete;
+  GpuScope& operator=(const GpuScope&) = delete;
+
+  cudaError_t error() const { return error_; }
+
+ private:
+  int previous_ = -1;  // Negative if there is nothing to restore.
+  cudaError_t error_;
+};
+
+// `error` as a Status that says what was being done. Also takes it out of the runtime's "last
+// error", which the host application shares.
+Status ToStatus(cudaError_t error, std::string_view doing);
+
+// Memory on the current GPU, aligned to 256 bytes and not zeroed. Any thread may release it.
+Result<Buffer> AllocateDevice(Index bytes, std::string_view purpose);
+
+// Host memory that GPUs can copy to and from while the host goes on.
+Result<Buffer> AllocatePinned(Index bytes, std::string_view purpose);
+
+}  // namespace kimi::cuda

@@ -1,0 +1,74 @@
+// Reductions, and access to values whose type is known only at run time.
+#pragma once
+
+#include "cuda/activations.h"
+#include "cuda/kernels/ptx.cuh"
+#include "encoding/matrix.h"
+
+namespace kimi::cuda {
+
+// Every lane gets the same bits.
+__device__ inline float WarpSum(float value) {
+#pragma unroll
+  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    value += __shfl_xor_sync(kAllLanes, value, distance);
+  }
+  return value;
+}
+
+// The sum over a block of whole warps, in a fixed order, for every thread.
+__device__ inline float BlockSum(float value) {
+  __shared__ float of_warp[kWarp];
+  const unsigned lane = threadIdx.x % kWarp;
+  value = WarpSum(value);
+  if (lane == 0) of_warp[threadIdx.x / kWarp] = value;
+  __syncthreads();
+  value = lane < blockDim.x / kWarp ? of_warp[lane] : 0;
+  __syncthreads();
+  return WarpSum(value);
+}
+
+// Whether this block is the last of `blocks` to arrive, in which case it sees all that the others
+// wrote before they did. `counter` is 0 before the first arrival and again after the last.
+__device__ inline bool IsLastToArrive(unsigned* counter, unsigned blocks) {
+  __syncthreads();
+  bool last = false;
+  if (threadIdx.x == 0) {
+    __threadfence();
+    last = atomicInc(counter, blocks - 1) == blocks - 1;
+    __threadfence();
+  }
+  return __syncthreads_or(last) != 0;
+}
+
+// Value `i` of an array of F32, F16 or BF16.
+__device__ inline float LoadFloat(const std::uint8_t* values, Encoding encoding, Index i) {
+  if (encoding == Encoding::kF32) return reinterpret_cast<const float*>(values)[i];
+  const std::uint32_t bits = reinterpret_cast<const std::uint16_t*>(values)[i];
+  return encoding == Encoding::kBf16 ? LowBf16(bits) : FromF16(bits);
+}
+
+// Values `i` to `i + 3` of such an array, which start at a multiple of their size.
+__device__ inline float4 LoadFloats(const std::uint8_t* values, Encoding encoding, Index i) {
+  if (encoding == Encoding::kF32) return reinterpret_cast<const float4*>(values)[i / 4];
+  const uint2 bits = reinterpret_cast<const uint2*>(values)[i / 4];
+  if (encoding == Encoding::kBf16) {
+    return {LowBf16(bits.x), HighBf16(bits.x), LowBf16(bits.y), HighBf16(bits.y)};
+  }
+  return {FromF16(bits.x), FromF16(bits.x >> 16), FromF16(bits.y), FromF16(bits.y >> 16)};
+}
+
+__device__ inline float Load(const Activations& x, Index i) {
+  return x.element == Element::kF32 ? static_cast<const float*>(x.data)[i]
+                                    : LowBf16(static_cast<const std::uint16_t*>(x.data)[i]);
+}
+
+__device__ inline void Store(const Activations& out, Index i, float value) {
+  if (out.element == Element::kF32) {
+    static_cast<float*>(out.data)[i] = value;
+  } else {
+    static_cast<std::uint16_t*>(out.data)[i] = static_cast<std::uint16_t>(PackBf16(value, 0));
+  }
+}
+
+}  // namespace kimi::cuda

@@ -1,0 +1,80 @@
+#include "cuda/stream.h"
+
+#include <array>
+#include <utility>
+
+namespace kimi::cuda {
+
+Result<Event> CreateEvent() {
+  cudaEvent_t event = nullptr;
+  KIMI_RETURN_IF_ERROR(ToStatus(cudaEventCreateWithFlags(&event, cudaEventDisableTiming),
+                                "cannot create a CUDA event"));
+  return Event(event);
+}
+
+Result<Stream> Stream::Create(Gpu gpu) {
+  cudaStream_t handle = nullptr;
+  KIMI_RETURN_IF_ERROR(ToStatus(cudaStreamCreateWithFlags(&handle, cudaStreamNonBlocking),
+                                "cannot start GPU " + std::to_string(gpu.ordinal)));
+  return Stream(std::move(gpu), handle);
+}
+
+bool Stream::Prepare(const void* kernel) {
+  if (const auto known = starts_early_.find(kernel); known != starts_early_.end()) {
+    return known->second;
+  }
+  cudaFuncAttributes attributes{};
+  if (!Check(cudaFuncGetAttributes(&attributes, kernel), "cannot load a GPU kernel") ||
+      !Check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                  kMaxSharedBytes - static_cast<int>(attributes.sharedSizeBytes)),
+             "cannot give a GPU kernel its shared memory")) {
+    return false;
+  }
+  // It is the code that counts, not the card: code for sm_80 has no instruction to wait with.
+  return starts_early_[kernel] = attributes.ptxVersion >= 90;
+}
+
+void Stream::LaunchUntyped(const void* kernel, const LaunchShape& shape, const void* params) {
+  const bool starts_early = ok() && Prepare(kernel);
+  if (!ok()) return;
+  cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{.gridDim = shape.blocks,
+                                  .blockDim = dim3(shape.threads),
+                                  .dynamicSmemBytes = static_cast<std::size_t>(shape.shared_bytes),
+                                  .stream = handle(),
+                                  .attrs = &early,
+                                  .numAttrs = starts_early ? 1U : 0U};
+  std::array arguments = {const_cast<void*>(params)};
+  Check(cudaLaunchKernelExC(&config, kernel, arguments.data()), "cannot launch a GPU kernel");
+}
+
+void Stream::Copy(void* to, const void* from, Index bytes) {
+  if (!ok() || bytes == 0) return;
+  Check(cudaMemcpyAsync(to, from, static_cast<std::size_t>(bytes), cudaMemcpyDefault, handle()),
+        "cannot copy to or from the GPU");
+}
+
+void Stream::Zero(void* device, Index bytes) {
+  if (!ok() || bytes == 0) return;
+  Check(cudaMemsetAsync(device, 0, static_cast<std::size_t>(bytes), handle()),
+        "cannot clear GPU memory");
+}
+
+bool Stream::Wait() { return Check(cudaStreamSynchronize(handle()), "the GPU failed"); }
+
+Status Stream::Synchronize() {
+  Wait();
+  return std::exchange(failure_, {});
+}
+
+void Stream::Fail(Status failure) {
+  if (ok()) failure_ = std::move(failure);
+}
+
+bool Stream::Check(cudaError_t error, std::string_view doing) {
+  if (error != cudaSuccess) Fail(ToStatus(error, doing));
+  return ok();
+}
+
+}  // namespace kimi::cuda

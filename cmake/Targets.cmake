@@ -5,7 +5,7 @@
 function(kimi_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_library(kimi_${name} STATIC ${arg_SOURCES})
-  target_include_directories(kimi_${name}
-    PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH root)
+  target_include_directories(kimi_${name} PUBLIC ${root}/include ${root}/src)
   target_link_libraries(kimi_${name} PUBLIC ${arg_LIBRARIES})
 endfunction()

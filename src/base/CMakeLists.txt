@@ -1,5 +1,8 @@
 # What needs only the standard library, and is all that the CUDA module takes from here.
 kimi_library(core SOURCES memory.cc status.cc)
+if(KIMI_WITHOUT_DEPENDENCIES)
+  return()
+endif()
 
 kimi_library(base
   SOURCES host.cc mapped_file.cc thread_pool.cc

@@ -1,0 +1,25 @@
+# kimi-gpu-check. This folder is also a project of its own, which needs only nvcc and CMake.
+if(CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
+  cmake_minimum_required(VERSION 3.25)
+  project(kimi_gpu_check LANGUAGES CXX)
+  set(KIMI_CUDA ON CACHE STRING "")
+  set(KIMI_WITHOUT_DEPENDENCIES ON)
+  foreach(module Toolchain Cuda Targets)
+    include(../../cmake/${module}.cmake)
+  endforeach()
+  foreach(folder src/base src/encoding src/backend cuda)
+    add_subdirectory(../../${folder} ${folder} EXCLUDE_FROM_ALL)
+  endforeach()
+endif()
+
+include(Workloads.cmake)
+add_executable(kimi-gpu-check
+  check.cc
+  compare.cc
+  counters.cc
+  main.cc)
+target_link_libraries(kimi-gpu-check PRIVATE kimi_gpu_workloads kimi_backend_reference)
+
+if(KIMI_BUILD_TESTS)
+  include(Tests.cmake)
+endif()

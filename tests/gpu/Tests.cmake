@@ -1,0 +1,16 @@
+# The checks in the emulator: all of them on sm_80, and at small sizes on sm_90.
+add_dependencies(kimi-gpu-check kimi-emulate)
+
+function(kimi_gpu_check_shards arch shards)
+  foreach(shard RANGE 1 ${shards})
+    set(launches ${CMAKE_CURRENT_BINARY_DIR}/launches_${arch}_${shard}.txt)
+    add_test(NAME gpu_${arch}_${shard}
+      COMMAND kimi-emulate --arch ${arch} $<TARGET_FILE:kimi-gpu-check>
+              --checks --shard ${shard}/${shards} --launches ${launches} ${ARGN})
+    set_tests_properties(gpu_${arch}_${shard} PROPERTIES FIXTURES_SETUP gpu_launches)
+    list(APPEND launch_files ${launches})
+  endforeach()
+  set(launch_files ${launch_files} PARENT_SCOPE)
+endfunction()
+kimi_gpu_check_shards(sm_80 5)
+kimi_gpu_check_shards(sm_90 1 --small)

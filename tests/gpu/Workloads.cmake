@@ -1,0 +1,12 @@
+include_guard(GLOBAL)
+
+# What kimi-gpu-check and kimi-bench-gpu share. It needs the CUDA Toolkit and nothing else.
+find_package(Threads REQUIRED)
+block()
+  set(sources rig.cc sizes.cc ../support/random_matrix.cc)
+  list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_LIST_DIR}/)
+  add_library(kimi_gpu_workloads STATIC EXCLUDE_FROM_ALL ${sources})
+endblock()
+target_include_directories(kimi_gpu_workloads
+  PUBLIC ${CMAKE_CURRENT_LIST_DIR}/.. ${CMAKE_CURRENT_LIST_DIR}/../emulator)
+target_link_libraries(kimi_gpu_workloads PUBLIC kimi_cuda Threads::Threads ${CMAKE_DL_LIBS})

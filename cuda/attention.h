@@ -1,0 +1,77 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "backend/operations.h"
+#include "cuda/products.h"
+#include "cuda/stream.h"
+
+namespace kimi::cuda {
+
+// Multi-head latent attention: chooses a form and a kernel for each row, and owns their scratch
+// memory, whose size does not depend on the length of any context.
+//
+// In `fast` with a bf16 cache, at widths that the tensor-core kernels cover, a sequence that brings
+// many rows attends to an expanded copy of its cache, and all other rows to the cache itself with
+// absorbed queries. Everything else is absorbed too, and computed in float32.
+class Attention {
+ public:
+  Attention(Stream& stream, Products& products, Precision precision)
+      : stream_(stream), products_(products), precision_(precision) {}
+
+  Status Reserve(const MlaSpec& spec, Index max_rows);
+
+  // Says that what a batch points to may have changed.
+  void BeginStep() { known_batch_.reset(); }
+
+  void Append(const MlaAppendArgs& args);
+
+  // With more than kGraphRows rows, the first call of a step waits for the stream.
+  void Attend(const MlaAttendArgs& args);
+
+ private:
+  // Neighbouring rows of a batch that take the same form.
+  struct Run {
+    Index first_row;
+    Index rows;
+    Index sequences;
+    Index first_position;
+    bool expanded;  // If so, there is one sequence.
+  };
+
+  Status ReserveAbsorbed(const MlaSpec& spec, Index rows);
+  Status ReserveExpanded(const MlaSpec& spec, Index rows);
+
+  // Fills `runs_`, unless they already describe `batch`. Returns whether it could.
+  bool FindRuns(const BatchRows& batch);
+
+  void AttendPlain(const MlaAttendArgs& args);
+  void AttendAbsorbed(const MlaAttendArgs& args, Index rows_per_sequence);
+  void AttendExpanded(const MlaAttendArgs& args, Index first_position);
+
+  // The products before and after an absorbed kernel, to `absorbed_` and from `mixed_`.
+  void AbsorbKeys(const MlaAttendArgs& args, Element element);
+  void ApplyValues(const MlaAttendArgs& args, Element element);
+
+  Stream& stream_;
+  Products& products_;
+  Precision precision_;
+  bool can_decode_ = false;  // Whether the tensor-core kernels are to be used with a bf16 cache.
+  bool can_expand_ = false;
+
+  Buffer absorbed_;  // Both [rows of a pass, heads, latent].
+  Buffer mixed_;
+  Buffer decode_scratch_;
+
+  Buffer slab_;  // Cache rows in order, and their keys and values.
+  Buffer slab_keys_;
+  Buffer slab_values_;
+  Buffer softmax_states_;
+
+  Buffer host_batch_;  // Positions, then table starts.
+  std::optional<BatchRows> known_batch_;
+  std::vector<Run> runs_;
+};
+
+}  // namespace kimi::cuda

@@ -1,7 +1,23 @@
 # The CUDA backend. It needs the CUDA Toolkit and the standard library, and nothing else.
 kimi_library(cuda
   SOURCES
+    attention.cc
     device.cc
+    kernels/mla_append.cu
+    kernels/mla_combine.cu
+    kernels/mla_decode.cu
+    kernels/mla_gather.cu
+    kernels/mla_plain.cu
+    kernels/mla_prefill.cu
     stream.cc
   LIBRARIES kimi_backend CUDA::cudart ${CMAKE_DL_LIBS})
 target_include_directories(kimi_cuda PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
+
+# libkimi-cuda.so, which libkimi.so loads from its own folder.
+if(TARGET kimi_module_id)
+  add_library(kimi-cuda MODULE module.cc)
+  target_link_libraries(kimi-cuda PRIVATE kimi_cuda kimi_module_id)
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/module.map)
+  target_link_options(kimi-cuda PRIVATE LINKER:--no-undefined LINKER:--version-script=${exports})
+  set_target_properties(kimi-cuda PROPERTIES LINK_DEPENDS ${exports})
+endif()

@@ -5,9 +5,13 @@
 
 namespace kimi::cuda {
 
-// Up to this many rows, a product streams its weights past all of them at once, and the router and
-// norms run inside their neighbours. It is the width of one tensor-core instruction.
+// Up to this many rows, a product streams its weights past all of them at once, and the router is
+// one kernel, with its norm. It is the width of one tensor-core instruction.
 inline constexpr Index kFewRows = 8;
+
+// Up to this many rows, a product reads float32 and applies the norm before it. Above, that norm is
+// fused with the rounding to bf16.
+inline constexpr Index kFusedRows = 2;
 
 // From this many rows, expanding quantised dense weights to bf16 for cuBLAS pays.
 inline constexpr Index kExpandRows = 256;
@@ -21,5 +25,20 @@ inline constexpr Index kFewRowsPerExpert = 4;
 // Up to this many rows, a step is replayed as a graph. Its launches then depend on nothing but the
 // arguments of its operations, and never on what is in the GPU's memory.
 inline constexpr Index kGraphRows = 64;
+
+// From this many rows of one sequence, attention expands its cache to keys and values, which costs
+// 262,144 operations a token and head, to spend 640 instead of 2,176 on each row.
+inline constexpr Index kExpandedAttentionRows = 171;
+
+// It expands this many tokens at a time.
+inline constexpr Index kSlabTokens = 4096;
+
+// Decode attention gives a block no fewer tokens than the first, and counts starting on a sequence
+// as much work as the second. Both are multiples of 16.
+inline constexpr Index kLeastSplitTokens = 32;
+inline constexpr Index kAttentionStartTokens = 64;
+
+// How many of its blocks of up to 32 queries it launches for each multiprocessor.
+inline constexpr Index kDecodeBlocksPerMultiprocessor = 2;
 
 }  // namespace kimi::cuda

@@ -1,0 +1,188 @@
+#include "cuda/attention.h"
+
+#include <algorithm>
+
+#include "cuda/kernels/mla_append.h"
+#include "cuda/kernels/mla_decode.h"
+#include "cuda/kernels/mla_plain.h"
+#include "cuda/kernels/mla_prefill.h"
+#include "cuda/thresholds.h"
+
+namespace kimi::cuda {
+namespace {
+
+static_assert(kGraphRows <= kMlaDecodeRows && kGraphRows < kExpandedAttentionRows);
+static_assert(kSlabTokens % kPageTokens == 0);
+
+Index QueryWidth(const MlaSpec& spec) { return spec.nope_dim + spec.rope_dim; }
+
+// The same operation on `count` of its rows, from `first`.
+MlaAttendArgs RowsOf(MlaAttendArgs args, Index first, Index count) {
+  args.batch.rows = count;
+  args.batch.positions += first;
+  args.batch.table_starts += first;
+  args.queries += first * args.spec.heads * QueryWidth(args.spec);
+  args.out += first * args.spec.heads * args.spec.value_dim;
+  return args;
+}
+
+// Cuts an operation into passes of about equal size that fit the absorbed form's scratch memory.
+void ForEachPass(const MlaAttendArgs& args, const auto& body) {
+  const Index rows = args.batch.rows;
+  const Index each = CeilDiv(rows, CeilDiv(rows, kMlaDecodeRows));
+  for (Index first = 0; first < rows; first += each) {
+    body(RowsOf(args, first, std::min(each, rows - first)));
+  }
+}
+
+Activations LatentsIn(const Buffer& buffer, const MlaSpec& spec, Element element) {
+  return {buffer.as<void>(), element, spec.heads * spec.latent_dim, spec.latent_dim};
+}
+
+Result<Buffer> AllocateScratch(Index bytes) {
+  return AllocateDevice(bytes, "attention's scratch memory");
+}
+
+}  // namespace
+
+Status Attention::Reserve(const MlaSpec& spec, Index max_rows) {
+  can_decode_ = precision_ == Precision::kFast && MlaDecodeCovers(spec);
+  can_expand_ = can_decode_ && MlaPrefillCovers(spec) && max_rows >= kExpandedAttentionRows;
+  KIMI_RETURN_IF_ERROR(ReserveAbsorbed(spec, std::min(max_rows, kMlaDecodeRows)));
+  if (can_expand_) KIMI_RETURN_IF_ERROR(ReserveExpanded(spec, max_rows));
+  if (can_decode_ && max_rows > kGraphRows) {
+    KIMI_ASSIGN_OR_RETURN(host_batch_,
+                          AllocatePinned(BytesOf<std::int32_t>(2 * max_rows), "step inputs"));
+    runs_.reserve(2 * CeilDiv(max_rows, kExpandedAttentionRows) + 1);
+  }
+  return {};
+}
+
+Status Attention::ReserveAbsorbed(const MlaSpec& spec, Index rows) {
+  const Index bytes = BytesOf<float>(rows * spec.heads * spec.latent_dim);
+  KIMI_ASSIGN_OR_RETURN(absorbed_, AllocateScratch(bytes));
+  KIMI_ASSIGN_OR_RETURN(mixed_, AllocateScratch(bytes));
+  if (can_decode_) {
+    KIMI_ASSIGN_OR_RETURN(decode_scratch_,
+                          AllocateScratch(MlaDecodeScratchBytes(stream_.gpu(), spec, rows)));
+  }
+  return {};
+}
+
+Status Attention::ReserveExpanded(const MlaSpec& spec, Index rows) {
+  const auto slab = [](Index width) {
+    return AllocateScratch(BytesOf<std::uint16_t>(kSlabTokens * width));
+  };
+  KIMI_ASSIGN_OR_RETURN(slab_, slab(spec.latent_dim + spec.rope_dim));
+  KIMI_ASSIGN_OR_RETURN(slab_keys_, slab(spec.heads * spec.nope_dim));
+  KIMI_ASSIGN_OR_RETURN(slab_values_, slab(spec.heads * spec.value_dim));
+  KIMI_ASSIGN_OR_RETURN(softmax_states_, AllocateScratch(BytesOf<float2>(rows * spec.heads)));
+  return {};
+}
+
+void Attention::Append(const MlaAppendArgs& args) {
+  if (args.batch.rows > 0) LaunchMlaAppend(stream_, args);
+}
+
+void Attention::Attend(const MlaAttendArgs& args) {
+  if (args.batch.rows == 0) return;
+  if (!can_decode_ || args.cache.type != CacheType::kBf16) {
+    AttendPlain(args);
+  } else if (args.batch.rows <= kGraphRows) {
+    AttendAbsorbed(args, 1);
+  } else if (FindRuns(args.batch)) {
+    for (const Run& run : runs_) {
+      const MlaAttendArgs part = RowsOf(args, run.first_row, run.rows);
+      if (run.expanded && args.scale > 0) {
+        AttendExpanded(part, run.first_position);
+      } else {
+        AttendAbsorbed(part, run.rows / run.sequences);
+      }
+    }
+  }
+}
+
+bool Attention::FindRuns(const BatchRows& batch) {
+  if (known_batch_ == batch) return true;
+  auto* positions = host_batch_.as<std::int32_t>();
+  auto* table_starts = positions + batch.rows;
+  stream_.Copy(positions, batch.positions, BytesOf<std::int32_t>(batch.rows));
+  stream_.Copy(table_starts, batch.table_starts, BytesOf<std::int32_t>(batch.rows));
+  if (!stream_.Wait()) return false;
+
+  runs_.clear();
+  for (Index first = 0, end = 1; first < batch.rows; first = end++) {
+    while (end < batch.rows && table_starts[end] == table_starts[first] &&
+           positions[end] == positions[end - 1] + 1) {
+      ++end;
+    }
+    const bool expanded = can_expand_ && end - first >= kExpandedAttentionRows;
+    if (expanded || runs_.empty() || runs_.back().expanded) {
+      runs_.push_back({first, 0, 0, positions[first], expanded});
+    }
+    runs_.back().rows += end - first;
+    ++runs_.back().sequences;
+  }
+  known_batch_ = batch;
+  return true;
+}
+
+void Attention::AbsorbKeys(const MlaAttendArgs& args, Element element) {
+  const MlaSpec& spec = args.spec;
+  const Index width = QueryWidth(spec);
+  products_.Heads(args.key_up.Transpose(), spec.heads,
+                  Activations::Floats(args.queries, spec.heads * width, width), args.batch.rows,
+                  LatentsIn(absorbed_, spec, element));
+}
+
+void Attention::ApplyValues(const MlaAttendArgs& args, Element element) {
+  const MlaSpec& spec = args.spec;
+  products_.Heads(args.value_up, spec.heads, LatentsIn(mixed_, spec, element), args.batch.rows,
+                  Activations::Floats(args.out, spec.heads * spec.value_dim, spec.value_dim));
+}
+
+void Attention::AttendPlain(const MlaAttendArgs& args) {
+  ForEachPass(args, [&](const MlaAttendArgs& pass) {
+    AbsorbKeys(pass, Element::kF32);
+    LaunchMlaPlain(stream_, pass, absorbed_.as<float>(), mixed_.as<float>());
+    ApplyValues(pass, Element::kF32);
+  });
+}
+
+void Attention::AttendAbsorbed(const MlaAttendArgs& args, Index rows_per_sequence) {
+  ForEachPass(args, [&](const MlaAttendArgs& pass) {
+    AbsorbKeys(pass, Element::kBf16);
+    LaunchMlaDecode(stream_, pass, rows_per_sequence, absorbed_.as<std::uint16_t>(),
+                    decode_scratch_.as<void>(), mixed_.as<std::uint16_t>());
+    ApplyValues(pass, Element::kBf16);
+  });
+}
+
+void Attention::AttendExpanded(const MlaAttendArgs& args, Index first_position) {
+  const MlaSpec& spec = args.spec;
+  const Index length = first_position + args.batch.rows;
+  const Activations latents{slab_.as<void>(), Element::kBf16, args.cache.width};
+  for (Index start = 0; start < length; start += kSlabTokens) {
+    const Index tokens = std::min(kSlabTokens, length - start);
+    const Index padded = RoundUp(tokens, kPageTokens);
+    LaunchMlaGather(stream_, args.batch, args.cache, start, tokens, slab_.as<std::uint16_t>());
+    products_.Heads(args.key_up, spec.heads, latents, padded,
+                    {slab_keys_.as<void>(), Element::kBf16, spec.nope_dim, padded * spec.nope_dim});
+    products_.Heads(
+        args.value_up, spec.heads, latents, padded,
+        {slab_values_.as<void>(), Element::kBf16, spec.value_dim, padded * spec.value_dim});
+
+    // Rows that stand before this slab are finished.
+    const Index done = std::max<Index>(start - first_position, 0);
+    LaunchMlaPrefill(stream_, RowsOf(args, done, args.batch.rows - done),
+                     {.cache_rows = slab_.as<std::uint16_t>(),
+                      .keys = slab_keys_.as<std::uint16_t>(),
+                      .values = slab_values_.as<std::uint16_t>(),
+                      .tokens = tokens,
+                      .first_position = first_position + done - start,
+                      .resumes = start > 0},
+                     softmax_states_.as<float2>() + done * spec.heads);
+  }
+}
+
+}  // namespace kimi::cuda

@@ -1,0 +1,470 @@
+// MLA decode over the latent cache: mixed[h] = sum_t softmax_t(scale * q[h] . kv[t]) *
+// kv[t][0:512]. Layout:   q is [absorbed in bf16 | rotated part of the query in f32]; kv is paged,
+// in bf16.
+//           Offsets are 64-bit.
+// Work:     a block takes 16, 32 or 64 queries, which are heads of one row or of several rows of a
+//           sequence, and its share of the cache (mla_schedule.cuh); mla_combine.cu merges the
+//           shares. Queries and sums stay in registers, so shared memory holds little but four
+//           tiles of 16 tokens. Four warps serve up to 32 queries, each with a quarter of the
+//           columns in both products. Their partial scores meet in shared memory, where four
+//           threads a query turn them into weights while the tile before is being summed.
+// Numerics: queries and weights are rounded to bf16 (mla_tiles.cuh); sums are f32. Rows of a page
+//           past the sequence's end are not read.
+// Limits:   latent 512 and rope 64, or at most 128 and 64 in multiples of 8. Any head count.
+//           Reference: the host's attention in tests/gpu, which rounds in the same places.
+#include "cuda/kernels/mla_decode.h"
+
+#include <algorithm>
+
+#include "cuda/kernels/mla_combine.h"
+#include "cuda/kernels/mla_schedule.cuh"
+#include "cuda/kernels/mla_tiles.cuh"
+
+namespace kimi::cuda {
+namespace {
+
+constexpr int kFullLatent = 512;
+constexpr int kSmallLatent = 128;  // Narrower rows are padded with zeros.
+constexpr int kRope = kPanelColumns;
+constexpr int kSlices = 4;  // Of the columns: one for each warp of a team.
+constexpr int kTeamThreads = kSlices * kWarp;
+constexpr int kTeamQueries = 32;
+constexpr int kStages = 4;
+constexpr int kPageTiles = kPageTokens / kTileTokens;
+
+using Layout = TileLayout<kTileTokens>;
+
+struct DecodeParams {
+  BatchRows batch;
+  float scale;  // Gives scores in base 2.
+  int heads;
+  int latent_dim;
+  int nope_dim;
+  int rope_dim;
+  int group_rows;
+  const std::uint16_t* absorbed;
+  const float* queries;
+  const std::uint16_t* cache;
+  MlaPartials partials;
+};
+
+constexpr int ThreadsFor(int queries) { return CeilDiv(queries, kTeamQueries) * kTeamThreads; }
+
+// Entry 4q + c of `scores` and `weights` is of query q and tokens 2c + {0, 1, 8, 9}.
+template <int kLatent, int kQueries>
+struct DecodeShared {
+  static constexpr int kStageBytes = kTileTokens * (kLatent + kRope) * 2;
+
+  std::uint8_t stages[kStages * kStageBytes];
+  float4 scores[kSlices][4 * kQueries];
+  uint2 weights[2][4 * kQueries];
+  float shrinks[2][kQueries];  // What sums are multiplied by before the tile is added to them.
+  Schedule schedule;
+};
+
+// One thread's part in attending to one segment.
+template <int kLatent, int kQueries>
+class Decoder {
+ public:
+  using Shared = DecodeShared<kLatent, kQueries>;
+
+  __device__ Decoder(const DecodeParams& params, Shared& shared, const Segment& segment)
+      : p_(params),
+        shared_(shared),
+        segment_(segment),
+        end_tile_(segment.end_tile),
+        length_(segment.position + segment.rows),
+        limit_(segment.position + (FirstQuery() + threadIdx.x / 4) / params.heads),
+        pages_(params.batch.pages + segment.table_start),
+        next_page_(pages_[segment.first_tile / kPageTiles]) {}
+
+  __device__ __forceinline__ void Run() {
+    int tile = segment_.first_tile;
+#pragma unroll 1
+    for (int i = 0; i < kStages; ++i) Fetch(tile + i);
+    WaitForPrevious();
+    LoadQueries();
+
+    WaitForCopies<kStages - 1>();
+    __syncthreads();
+    Score(tile);
+    __syncthreads();
+    if (Weighs()) Weigh(tile, AddScores());
+    WaitForCopies<kStages - 2>();
+    __syncthreads();
+
+    Weights weights;
+#pragma unroll 1
+    for (; tile + 1 < end_tile_; ++tile) {
+      Score(tile + 1);
+      __syncthreads();
+      TakeWeights(tile, weights);
+      const float4 scores = Weighs() ? AddScores() : float4{};
+      Accumulate(tile, weights);
+      if (Weighs()) Weigh(tile + 1, scores);
+      WaitForCopies<kStages - 3>();
+      __syncthreads();
+      Fetch(tile + kStages);
+    }
+    TakeWeights(tile, weights);
+    Accumulate(tile, weights);
+    StorePartials();
+  }
+
+ private:
+  static constexpr bool kPadded = kLatent != kFullLatent;
+  static constexpr int kThreads = ThreadsFor(kQueries);
+  static constexpr int kTeams = kThreads / kTeamThreads;
+  static constexpr int kBands = kQueries / kTeams / 16;  // Of 16 queries, in a warp.
+  static constexpr int kSliceColumns = kLatent / kSlices;
+  static constexpr int kSliceChunks = kSliceColumns / kChunkColumns;
+  static constexpr int kSteps = kSliceColumns / 16;
+  static constexpr int kLatentPanels = kLatent / kPanelColumns;
+  static_assert(kTeamThreads == kTileTokens * kPanelChunks, "a team copies a panel at once");
+  static_assert(kLatentPanels % kTeams == 0 && kRope == kSlices * 16);
+  static_assert(kThreads >= kMlaDecodeRows && sizeof(Shared) <= kMaxSharedBytes);
+
+  using Weights = std::uint32_t[kBands][4];
+
+  __device__ static unsigned Lane() { return threadIdx.x % kWarp; }
+  __device__ static unsigned Slice() { return threadIdx.x / kWarp % kSlices; }
+  __device__ static unsigned Team() { return kTeams == 1 ? 0 : threadIdx.x / kTeamThreads; }
+  __device__ static bool Weighs() { return 4 * kQueries == kThreads || threadIdx.x < 4 * kQueries; }
+  __device__ static std::uint32_t Stage(unsigned tile) {
+    return tile % kStages * Shared::kStageBytes;
+  }
+
+  // A group's queries are numbered by row and head. This is the block's first.
+  __device__ static int FirstQuery() { return blockIdx.x * kQueries; }
+
+  // The lane's entry of `scores` and `weights` in the upper or lower half of a band.
+  __device__ static unsigned Entry(int band, int half) {
+    return ((Team() * kBands + band) * 2 + half) * kWarp + Lane();
+  }
+
+  __device__ int LatentDim() const { return kPadded ? p_.latent_dim : kLatent; }
+  __device__ int RopeDim() const { return kPadded ? p_.rope_dim : kRope; }
+
+  // Starts copying a tile, and looks up the next one's page.
+  __device__ __forceinline__ void Fetch(unsigned tile) {
+    if (tile < end_tile_) {
+      const unsigned token = threadIdx.x % kTeamThreads / kPanelChunks;
+      const unsigned chunk = threadIdx.x % kPanelChunks;
+      const bool exists = tile * kTileTokens + token < length_;
+      const Index slot = next_page_ * kPageTokens + (tile % kPageTiles * kTileTokens + token);
+      const std::uint16_t* row = p_.cache + slot * (LatentDim() + RopeDim());
+      const std::uint32_t target =
+          SharedAddress(shared_.stages) + Stage(tile) + Layout::Offset(token, chunk);
+      const auto copy = [&](unsigned panel, int column, int end) {
+        const bool inside = !kPadded || column < end;
+        CopyAsync<kChunkBytes>(target + panel * Layout::kPanelBytes, row + (inside ? column : 0),
+                               exists && inside ? kChunkBytes : 0);
+      };
+#pragma unroll
+      for (int i = 0; i < kLatentPanels / kTeams; ++i) {
+        const int panel = i * kTeams + Team();
+        copy(panel, panel * kPanelColumns + static_cast<int>(chunk) * kChunkColumns, LatentDim());
+      }
+      if (Team() == 0) {
+        copy(kLatentPanels, LatentDim() + chunk * kChunkColumns, LatentDim() + RopeDim());
+      }
+      if (tile + 1 < end_tile_) next_page_ = pages_[(tile + 1) / kPageTiles];
+    }
+    CommitCopies();
+  }
+
+  // A dot product may take its columns in any order. Each lane takes neighbouring ones, here and in
+  // Score(), so that its loads are wide.
+  __device__ __forceinline__ void LoadQueries() {
+    const int count = segment_.rows * p_.heads;
+#pragma unroll
+    for (int i = 0; i < 2 * kBands; ++i) {
+      const int half = i % 2;
+      const int query = FirstQuery() + Entry(i / 2, half) / 4;
+      const Index at = Index{segment_.row} * p_.heads + query;
+      auto& steps = queries_[i / 2];
+#pragma unroll
+      for (int step = 0; step < kSteps; step += 2) {
+        const int column = Slice() * kSliceColumns + step * 16 + Lane() % 4 * 8;
+        uint4 bits{};
+        if (query < count && column < LatentDim()) {
+          bits = *reinterpret_cast<const uint4*>(p_.absorbed + at * LatentDim() + column);
+        }
+        steps[step][half] = bits.x;
+        steps[step][half + 2] = bits.y;
+        steps[step + 1][half] = bits.z;
+        steps[step + 1][half + 2] = bits.w;
+      }
+      const int column = Slice() * 16 + Lane() % 4 * 4;
+      float4 rotated{};
+      if (query < count && column < RopeDim()) {
+        rotated = *reinterpret_cast<const float4*>(p_.queries + at * (p_.nope_dim + RopeDim()) +
+                                                   p_.nope_dim + column);
+      }
+      steps[kSteps][half] = PackBf16(rotated.x, rotated.y);
+      steps[kSteps][half + 2] = PackBf16(rotated.z, rotated.w);
+    }
+  }
+
+  // Leaves the products of the warp's queries and the tile, over the warp's columns, in `scores`.
+  __device__ __forceinline__ void Score(int tile) {
+    const unsigned token = Lane() / 4;
+    const unsigned c = Lane() % 4;
+    const std::uint32_t latent = Stage(tile) + Layout::Offset(token, Slice() * kSliceChunks + c);
+    const std::uint32_t rope =
+        Stage(tile) + Layout::Offset(token, kLatent / kChunkColumns + Slice() * 2 + c / 2) +
+        c % 2 * 8;
+    float sums[kBands][2][4] = {};
+    const auto multiply = [&](int step, int octet, std::uint32_t b0, std::uint32_t b1) {
+#pragma unroll
+      for (int band = 0; band < kBands; ++band) {
+        Mma(sums[band][octet], queries_[band][step], b0, b1);
+      }
+    };
+#pragma unroll
+    for (int step = 0; step < kSteps; step += 2) {
+      const uint4 low = ReadStage<uint4>(Layout::Step(latent, 0, 2 * step));
+      const uint4 high = ReadStage<uint4>(Layout::Step(latent, 8, 2 * step));
+      multiply(step, 0, low.x, low.y);
+      multiply(step, 1, high.x, high.y);
+      multiply(step + 1, 0, low.z, low.w);
+      multiply(step + 1, 1, high.z, high.w);
+    }
+#pragma unroll
+    for (int octet = 0; octet < 2; ++octet) {
+      const uint2 key = ReadStage<uint2>(Layout::Step(rope, 8 * octet, 0));
+      multiply(kSteps, octet, key.x, key.y);
+    }
+#pragma unroll
+    for (int band = 0; band < kBands; ++band) {
+      const auto& [low, high] = sums[band];
+      shared_.scores[Slice()][Entry(band, 0)] = {low[0], low[1], high[0], high[1]};
+      shared_.scores[Slice()][Entry(band, 1)] = {low[2], low[3], high[2], high[3]};
+    }
+  }
+
+  template <typename T>
+  __device__ T ReadStage(std::uint32_t offset) const {
+    return *reinterpret_cast<const T*>(shared_.stages + offset);
+  }
+
+  __device__ __forceinline__ float4 AddScores() const {
+    float4 sum = shared_.scores[0][threadIdx.x];
+#pragma unroll
+    for (int slice = 1; slice < kSlices; ++slice) {
+      const float4 part = shared_.scores[slice][threadIdx.x];
+      sum = {sum.x + part.x, sum.y + part.y, sum.z + part.z, sum.w + part.w};
+    }
+    return sum;
+  }
+
+  // The softmax's step for the thread's entry. It has no branch, so it can run among the products.
+  __device__ __forceinline__ void Weigh(unsigned tile, float4 products) {
+    const int ahead = limit_ - static_cast<int>(tile * kTileTokens + threadIdx.x % 4 * 2);
+    const auto score = [&](int token, float product) {
+      return token <= ahead ? product * p_.scale : -INFINITY;
+    };
+    const float4 s = {score(0, products.x), score(1, products.y), score(8, products.z),
+                      score(9, products.w)};
+    const float previous = ceiling_;
+    ceiling_ = RaiseCeiling(ceiling_, QuadMax(fmaxf(fmaxf(s.x, s.y), fmaxf(s.z, s.w))));
+    const float shrink = PowerOfTwo(previous - ceiling_);
+    const uint2 weights = {PackBf16(PowerOfTwo(s.x - ceiling_), PowerOfTwo(s.y - ceiling_)),
+                           PackBf16(PowerOfTwo(s.z - ceiling_), PowerOfTwo(s.w - ceiling_))};
+    total_ = total_ * shrink + ((LowBf16(weights.x) + HighBf16(weights.x)) +
+                                (LowBf16(weights.y) + HighBf16(weights.y)));
+    shared_.weights[tile % 2][threadIdx.x] = weights;
+    if (threadIdx.x % 4 == 0) shared_.shrinks[tile % 2][threadIdx.x / 4] = shrink;
+  }
+
+  // Also brings the sums to the ceilings that the weights have.
+  __device__ __forceinline__ void TakeWeights(unsigned tile, Weights& weights) {
+    float shrinks[kBands][2];
+    bool raised = false;
+#pragma unroll
+    for (int i = 0; i < 2 * kBands; ++i) {
+      const int band = i / 2;
+      const int half = i % 2;
+      const uint2 pairs = shared_.weights[tile % 2][Entry(band, half)];
+      weights[band][half] = pairs.x;
+      weights[band][half + 2] = pairs.y;
+      shrinks[band][half] = shared_.shrinks[tile % 2][Entry(band, half) / 4];
+      raised |= shrinks[band][half] != 1;
+    }
+    if (!__any_sync(kAllLanes, raised)) return;
+#pragma unroll
+    for (int band = 0; band < kBands; ++band) {
+#pragma unroll
+      for (int i = 0; i < 4 * kSliceChunks; ++i) {
+        sums_[band][i / 4][i % 4] *= shrinks[band][i % 4 / 2];
+      }
+    }
+  }
+
+  __device__ __forceinline__ void Accumulate(int tile, const Weights& weights) {
+    const std::uint32_t first =
+        Stage(tile) + Layout::Offset(Lane() % 16, Slice() * kSliceChunks + Lane() / 16);
+#pragma unroll
+    for (int chunk = 0; chunk < kSliceChunks; chunk += 2) {
+      std::uint32_t values[4];
+      LoadMatrices<true>(values, SharedAddress(shared_.stages) + Layout::Step(first, 0, chunk));
+#pragma unroll
+      for (int band = 0; band < kBands; ++band) {
+        Mma(sums_[band][chunk], weights[band], values[0], values[1]);
+        Mma(sums_[band][chunk + 1], weights[band], values[2], values[3]);
+      }
+    }
+  }
+
+  // From one segment to the next, the part or the row rises and neither falls. So their sum gives
+  // each segment a place of its own.
+  __device__ __forceinline__ void StorePartials() const {
+    const MlaPartials& partials = p_.partials;
+    const int first = (blockIdx.y + segment_.row) * partials.split_stride;
+    const int count = segment_.rows * p_.heads;
+#pragma unroll
+    for (int i = 0; i < 2 * kBands; ++i) {
+      const int half = i % 2;
+      const int query = FirstQuery() + Entry(i / 2, half) / 4;
+      if (query >= count) continue;
+      float4* quads = partials.sums + Index{first + query} * (kLatent / 4) +
+                      (Slice() * (kSliceColumns / 4) + Lane() % 4);
+#pragma unroll
+      for (int step = 0; step < kSteps; ++step) {
+        const float* low = sums_[i / 2][2 * step] + 2 * half;
+        const float* high = sums_[i / 2][2 * step + 1] + 2 * half;
+        quads[4 * step] = {low[0], low[1], high[0], high[1]};
+      }
+    }
+    if (Weighs()) {
+      const int query = FirstQuery() + threadIdx.x / 4;
+      const float2 state = {ceiling_, QuadSum(total_)};
+      if (query < count && threadIdx.x % 4 == 0) partials.states[first + query] = state;
+    }
+    const int row = threadIdx.x;
+    if (segment_.first_tile == 0 && blockIdx.x == 0 && row < segment_.rows) {
+      partials.splits[segment_.row + row] = {first + row * p_.heads, segment_.splits};
+    }
+  }
+
+  const DecodeParams& p_;
+  Shared& shared_;
+  const Segment& segment_;
+  const int end_tile_;
+  const int length_;
+  const int limit_;  // The last token that the query of the thread's entry sees.
+  const std::int32_t* pages_;
+  std::int32_t next_page_;
+
+  float ceiling_ = kLowestCeiling;
+  float total_ = 0;
+  std::uint32_t queries_[kBands][kSteps + 1][4];
+  float sums_[kBands][kSliceChunks][4] = {};
+};
+
+// The grid is [blocks of a group's queries, parts]. Those of one part read the same tiles at about
+// the same time, so all but one find them in L2.
+template <int kLatent, int kQueries>
+__global__ void __launch_bounds__(ThreadsFor(kQueries), 1) MlaDecodeKernel(const DecodeParams p) {
+  extern __shared__ __align__(kPanelRowBytes) std::uint8_t decode_memory[];
+  auto& shared = *reinterpret_cast<DecodeShared<kLatent, kQueries>*>(decode_memory);
+  shared.schedule.Make(p.batch, p.group_rows, blockIdx.y, gridDim.y);
+  for (int i = 0; i < shared.schedule.size(); ++i) {
+    Decoder<kLatent, kQueries>(p, shared, shared.schedule[i]).Run();
+    __syncthreads();
+  }
+}
+
+struct Variant {
+  void (*kernel)(DecodeParams);
+  int latent;
+  int queries;
+  int shared_bytes;
+};
+
+template <int kLatent, int kQueries>
+Variant VariantOf() {
+  return {MlaDecodeKernel<kLatent, kQueries>, kLatent, kQueries,
+          sizeof(DecodeShared<kLatent, kQueries>)};
+}
+
+// The smallest block that holds a sequence's queries. Heads that would leave half of their last
+// large block empty, as 96 do, go to blocks of one team.
+Variant ChooseVariant(const MlaSpec& spec, Index rows_per_sequence) {
+  if (spec.latent_dim != kFullLatent) return VariantOf<kSmallLatent, 16>();
+  const Index queries = spec.heads * rows_per_sequence;
+  const Index teams = CeilDiv(spec.heads, kTeamQueries);
+  if (queries <= 16) return VariantOf<kFullLatent, 16>();
+  if (queries <= 32 || (teams > 1 && teams % 2 == 1)) return VariantOf<kFullLatent, 32>();
+  return VariantOf<kFullLatent, 64>();
+}
+
+// How a variant covers a batch, and where its partial results lie in scratch memory.
+struct Plan {
+  Plan(const Gpu& gpu, const MlaSpec& spec, Index rows, Index rows_per_sequence)
+      : variant(ChooseVariant(spec, rows_per_sequence)),
+        group_rows(std::clamp<Index>(variant.queries / spec.heads, 1, rows)),
+        siblings(CeilDiv(spec.heads, variant.queries)),
+        parts(std::max<Index>(gpu.multiprocessors * BlocksPerMultiprocessor() / siblings, 1)),
+        results((parts + rows - 1) * group_rows * spec.heads) {}
+
+  Index BlocksPerMultiprocessor() const {
+    const bool alone = variant.queries > kTeamQueries || variant.latent != kFullLatent;
+    return alone ? 1 : kDecodeBlocksPerMultiprocessor;
+  }
+
+  Index StatesOffset() const { return BytesOf<float>(results * variant.latent); }
+  Index SplitsOffset() const { return StatesOffset() + BytesOf<float2>(results); }
+
+  Variant variant;
+  Index group_rows;
+  Index siblings;
+  Index parts;
+  Index results;
+};
+
+}  // namespace
+
+bool MlaDecodeCovers(const MlaSpec& spec) {
+  const bool full = spec.latent_dim == kFullLatent && spec.rope_dim == kRope;
+  const bool small = spec.latent_dim <= kSmallLatent && spec.rope_dim <= kRope;
+  return (full || small) && spec.latent_dim % kChunkColumns == 0 &&
+         spec.rope_dim % kChunkColumns == 0 && spec.nope_dim % 4 == 0;
+}
+
+Index MlaDecodeScratchBytes(const Gpu& gpu, const MlaSpec& spec, Index max_rows) {
+  Index bytes = 0;
+  for (Index rows_per_sequence = 1; rows_per_sequence <= kMlaDecodeRows; ++rows_per_sequence) {
+    bytes = std::max(bytes, Plan(gpu, spec, max_rows, rows_per_sequence).SplitsOffset());
+  }
+  return bytes + BytesOf<MlaSplits>(max_rows);
+}
+
+void LaunchMlaDecode(Stream& stream, const MlaAttendArgs& args, Index rows_per_sequence,
+                     const std::uint16_t* absorbed, void* scratch, std::uint16_t* mixed) {
+  const MlaSpec& spec = args.spec;
+  const Plan plan(stream.gpu(), spec, args.batch.rows, rows_per_sequence);
+  auto* bytes = static_cast<std::uint8_t*>(scratch);
+  const MlaPartials partials{.splits = reinterpret_cast<MlaSplits*>(bytes + plan.SplitsOffset()),
+                             .states = reinterpret_cast<float2*>(bytes + plan.StatesOffset()),
+                             .sums = reinterpret_cast<float4*>(bytes),
+                             .quads = plan.variant.latent / 4,
+                             .split_stride = static_cast<int>(plan.group_rows * spec.heads)};
+  stream.Launch(plan.variant.kernel,
+                {dim3(plan.siblings, plan.parts), ThreadsFor(plan.variant.queries),
+                 plan.variant.shared_bytes},
+                DecodeParams{.batch = args.batch,
+                             .scale = args.scale * kLog2E,
+                             .heads = static_cast<int>(spec.heads),
+                             .latent_dim = static_cast<int>(spec.latent_dim),
+                             .nope_dim = static_cast<int>(spec.nope_dim),
+                             .rope_dim = static_cast<int>(spec.rope_dim),
+                             .group_rows = static_cast<int>(plan.group_rows),
+                             .absorbed = absorbed,
+                             .queries = args.queries,
+                             .cache = static_cast<const std::uint16_t*>(args.cache.data),
+                             .partials = partials});
+  LaunchMlaCombine(stream, spec, args.batch.rows, partials, mixed);
+}
+
+}  // namespace kimi::cuda

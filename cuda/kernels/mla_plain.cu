@@ -1,0 +1,138 @@
+// Absorbed attention in float32: mixed[h] = sum_t softmax_t(scale * q[h] . kv[t]) *
+// kv[t][0:latent]. Layout:   q is [absorbed | rotated part of the query]; the cache is paged, in
+// f32 or bf16.
+//           Offsets are 64-bit.
+// Work:     a block takes one head of one row, a page at a time. Eight lanes score a token; then
+//           each thread adds the page to its own columns, which it keeps in `mixed`.
+// Numerics: f32 online softmax. Each page is summed on its own before it joins the total.
+// Limits:   any widths. Reference: the scalar MlaAttend.
+#include "cuda/kernels/mla_plain.h"
+
+#include "cuda/kernels/common.cuh"
+
+namespace kimi::cuda {
+namespace {
+
+constexpr int kThreads = 128;
+constexpr int kLanesPerToken = 8;
+constexpr int kTokensPerWarp = kWarp / kLanesPerToken;
+constexpr int kPage = kPageTokens;
+static_assert(kPage == 2 * kWarp, "a lane weighs two tokens");
+
+struct PlainParams {
+  BatchRows batch;
+  float scale;
+  int heads;
+  int latent_dim;
+  int nope_dim;
+  int rope_dim;
+  const float* absorbed;
+  const float* queries;
+  const void* cache;
+  float* mixed;
+};
+
+__device__ float Widen(float value) { return value; }
+__device__ float Widen(std::uint16_t bits) { return LowBf16(bits); }
+
+// This lane's share of a dot product.
+template <typename Cached>
+__device__ float PartialDot(const float* query, const Cached* key, int count) {
+  float sum = 0;
+  for (int i = threadIdx.x % kLanesPerToken; i < count; i += kLanesPerToken) {
+    sum += query[i] * Widen(key[i]);
+  }
+  return sum;
+}
+
+template <typename Cached>
+__device__ void ScorePage(const PlainParams& p, Index query, const Cached* page, int tokens,
+                          float* scores) {
+  const float* absorbed = p.absorbed + query * p.latent_dim;
+  const float* rotated = p.queries + query * (p.nope_dim + p.rope_dim) + p.nope_dim;
+  for (int first = threadIdx.x / kWarp * kTokensPerWarp; first < tokens;
+       first += kThreads / kLanesPerToken) {
+    const int token = min(first + threadIdx.x % kWarp / kLanesPerToken, tokens - 1);
+    const Cached* key = page + Index{token} * (p.latent_dim + p.rope_dim);
+    float score = PartialDot(absorbed, key, p.latent_dim) +
+                  PartialDot(rotated, key + p.latent_dim, p.rope_dim);
+#pragma unroll
+    for (int distance = kLanesPerToken / 2; distance > 0; distance /= 2) {
+      score += __shfl_xor_sync(kAllLanes, score, distance);
+    }
+    if (threadIdx.x % kWarp == (token - first) * kLanesPerToken) scores[token] = score * p.scale;
+  }
+}
+
+__device__ float LargestInWarp(float value) {
+#pragma unroll
+  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    value = fmaxf(value, __shfl_xor_sync(kAllLanes, value, distance));
+  }
+  return value;
+}
+
+template <typename Cached>
+__global__ void __launch_bounds__(kThreads) MlaPlainKernel(const PlainParams p) {
+  __shared__ float scores[kPage];
+  __shared__ float weights[kPage];
+  const Index query = blockIdx.x;
+  const int row = blockIdx.x / p.heads;
+  const int lane = threadIdx.x % kWarp;
+  const int length = p.batch.positions[row] + 1;
+  const Index width = p.latent_dim + p.rope_dim;
+  float* mixed = p.mixed + query * p.latent_dim;
+  WaitForPrevious();
+
+  float largest = -INFINITY;
+  float total = 0;
+  for (int start = 0; start < length; start += kPage) {
+    const int tokens = min(length - start, kPage);
+    const Cached* page = static_cast<const Cached*>(p.cache) + p.batch.Slot(row, start) * width;
+    ScorePage(p, query, page, tokens, scores);
+    __syncthreads();
+
+    const float low = lane < tokens ? scores[lane] : -INFINITY;
+    const float high = lane + kWarp < tokens ? scores[lane + kWarp] : -INFINITY;
+    const float previous = largest;
+    largest = fmaxf(largest, LargestInWarp(fmaxf(low, high)));
+    const float shrink = expf(previous - largest);
+    const float2 weight = {expf(low - largest), expf(high - largest)};
+    total = total * shrink + WarpSum(weight.x + weight.y);
+    if (threadIdx.x < kWarp) {
+      weights[lane] = weight.x;
+      weights[lane + kWarp] = weight.y;
+    }
+    __syncthreads();
+
+    for (int column = threadIdx.x; column < p.latent_dim; column += kThreads) {
+      const Cached* value = page + column;
+      float sum = 0;
+      for (int i = 0; i < tokens; ++i, value += width) sum += weights[i] * Widen(*value);
+      if (start > 0) sum += mixed[column] * shrink;
+      mixed[column] = start + tokens == length ? sum / total : sum;
+    }
+  }
+}
+
+}  // namespace
+
+void LaunchMlaPlain(Stream& stream, const MlaAttendArgs& args, const float* absorbed,
+                    float* mixed) {
+  const MlaSpec& spec = args.spec;
+  stream.Launch(
+      args.cache.type == CacheType::kF32 ? MlaPlainKernel<float> : MlaPlainKernel<std::uint16_t>,
+      {dim3(args.batch.rows * spec.heads), kThreads},
+      PlainParams{.batch = args.batch,
+                  .scale = args.scale,
+                  .heads = static_cast<int>(spec.heads),
+                  .latent_dim = static_cast<int>(spec.latent_dim),
+                  .nope_dim = static_cast<int>(spec.nope_dim),
+                  .rope_dim = static_cast<int>(spec.rope_dim),
+                  .absorbed = absorbed,
+                  .queries = args.queries,
+                  .cache = args.cache.data,
+                  .mixed = mixed});
+}
+
+}  // namespace kimi::cuda

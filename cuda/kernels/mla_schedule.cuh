@@ -1,0 +1,108 @@
+// Deals the work of decode attention out to blocks, on the GPU, so that a launch does not depend on
+// the lengths of its sequences.
+//
+// Neighbouring rows of a sequence form groups, which read the cache together. The groups' tiles of
+// cache are laid end to end, with a gap after each group for what starting one costs, and that line
+// is cut into equal parts. Every block works this out for itself, with a thread for each row.
+#pragma once
+
+#include "backend/operations.h"
+#include "cuda/kernels/mla_decode.h"
+#include "cuda/kernels/ptx.cuh"
+#include "cuda/thresholds.h"
+
+namespace kimi::cuda {
+
+inline constexpr int kTileTokens = 16;
+
+// What one part has of one group.
+struct Segment {
+  int row;  // The group's first, which has the next two.
+  int position;
+  int table_start;
+  int rows;
+  int first_tile;
+  int end_tile;
+  int splits;  // How many parts the whole group lies in.
+};
+
+// Lives in shared memory.
+class Schedule {
+ public:
+  // Called by all of a block, which has at least kMlaDecodeRows threads.
+  __device__ void Make(const BatchRows& batch, int group_rows, int part, int parts) {
+    const int row = threadIdx.x;
+    const int warp = row / kWarp;
+    const int rows = static_cast<int>(batch.rows);
+    Segment group{};
+    int tiles = 0;
+    int start = 0;
+    if (row == 0) size_ = 0;
+    if (warp * kWarp < rows) {
+      group = GroupLedBy(batch, row, group_rows);
+      if (group.rows > 0) tiles = (group.position + group.rows - 1) / kTileTokens + 1;
+      const int cost = tiles > 0 ? tiles + kGap : 0;
+      const int end = RunningSum(cost);
+      if (row % kWarp == kWarp - 1) cost_of_warp_[warp] = end;
+      start = end - cost;
+    }
+    __syncthreads();
+
+    if (tiles > 0) {
+      int total = -kGap;
+      for (int other = 0; other * kWarp < rows; ++other) {
+        total += cost_of_warp_[other];
+        if (other < warp) start += cost_of_warp_[other];
+      }
+      const int share = max((total + parts - 1) / parts, kLeastShare);
+      group.first_tile = max(part * share - start, 0);
+      group.end_tile = min((part + 1) * share - start, tiles);
+      if (group.first_tile < group.end_tile) {
+        group.splits = (start + tiles - 1) / share - start / share + 1;
+        segments_[atomicAdd(&size_, 1)] = group;
+      }
+    }
+    __syncthreads();
+  }
+
+  // The segments of this block's part, in no particular order.
+  __device__ int size() const { return size_; }
+  __device__ const Segment& operator[](int i) const { return segments_[i]; }
+
+ private:
+  static constexpr int kGap = kAttentionStartTokens / kTileTokens;
+  static constexpr int kLeastShare = kLeastSplitTokens / kTileTokens;
+  static_assert(kLeastShare > 0);
+
+  // The group has no rows unless `row` is its first. It stays within the rows of one warp.
+  __device__ static Segment GroupLedBy(const BatchRows& batch, int row, int group_rows) {
+    const int lane = row % kWarp;
+    const bool exists = row < batch.rows;
+    const int position = exists ? batch.positions[row] : 0;
+    const int table_start = exists ? batch.table_starts[row] : -1;
+    const int position_before = __shfl_up_sync(kAllLanes, position, 1);
+    const int table_before = __shfl_up_sync(kAllLanes, table_start, 1);
+    const bool continues = table_start == table_before && position == position_before + 1;
+    const unsigned firsts = __ballot_sync(kAllLanes, !continues);
+    const int before = __clz(firsts << (kWarp - 1 - lane));
+    const unsigned later = firsts >> lane >> 1;
+    const int left = later != 0 ? __ffs(later) : kWarp - lane;
+    const bool leads = exists && before % group_rows == 0;
+    return {row, position, table_start, leads ? min(left, group_rows) : 0};
+  }
+
+  __device__ static int RunningSum(int value) {
+#pragma unroll
+    for (int distance = 1; distance < kWarp; distance *= 2) {
+      const int below = __shfl_up_sync(kAllLanes, value, distance);
+      if (threadIdx.x % kWarp >= distance) value += below;
+    }
+    return value;
+  }
+
+  int size_;
+  int cost_of_warp_[kMlaDecodeRows / kWarp];
+  Segment segments_[kMlaDecodeRows];
+};
+
+}  // namespace kimi::cuda

@@ -20,15 +20,16 @@ struct Statistics {
   std::uint64_t device_to_device_bytes = 0;
   std::uint64_t largest_device_to_host_bytes = 0;
 
-  std::uint64_t allocations = 0;  // Calls of cudaMalloc that succeeded.
-  std::uint64_t peak_bytes = 0;
+  std::uint64_t allocations = 0;         // Calls of cudaMalloc that succeeded.
+  std::uint64_t pinned_allocations = 0;  // Likewise of cudaHostAlloc and cudaMallocHost.
+  std::uint64_t peak_bytes = 0;          // Of device memory.
   std::uint64_t faults = 0;
 
   // What exists now. At exit, these are the leaks.
   struct Live {
     std::uint64_t allocations = 0;
     std::uint64_t bytes = 0;
-    std::uint64_t pinned_allocations = 0;
+    std::uint64_t pinned_allocations = 0;  // Registered ranges included.
     std::uint64_t streams = 0;
     std::uint64_t events = 0;
     std::uint64_t graphs = 0;  // Executable ones included.

@@ -1,0 +1,82 @@
+#include "emulator/runtime/library.h"
+
+#include <string>
+#include <utility>
+
+#include "emulator/diagnostics.h"
+#include "emulator/runtime/capture.h"
+#include "emulator/runtime/runtime.h"
+#include "emulator/runtime/streams.h"
+
+namespace kimi::emulator::library {
+namespace {
+
+[[noreturn]] void Fault(ptx::FaultKind kind, const std::string& kernel, const void* start,
+                        std::uint64_t bytes) {
+  throw ptx::Fault{.kind = kind,
+                   .message = std::string(ptx::Name(kind)) + ": " + DescribeRange(start, bytes) +
+                              " in " + kernel};
+}
+
+KernelMemory MemoryFor(Runtime& runtime, const std::string& kernel, ptx::LaunchId launch) {
+  const auto read = [&](const void* source, std::byte* destination, std::uint64_t bytes) {
+    if (!runtime.memory.Read(ToAddress(source), destination, bytes)) {
+      Fault(ptx::FaultKind::kOutOfBounds, kernel, source, bytes);
+    }
+    if (runtime.checks.uninitialized_global &&
+        !runtime.memory.IsWritten(ToAddress(source), bytes)) {
+      Fault(ptx::FaultKind::kUninitializedRead, kernel, source, bytes);
+    }
+  };
+  const auto write = [&, launch](void* destination, const std::byte* source, std::uint64_t bytes) {
+    if (!runtime.memory.Write(ToAddress(destination), source, bytes, launch)) {
+      Fault(ptx::FaultKind::kOutOfBounds, kernel, destination, bytes);
+    }
+  };
+  return {read, write};
+}
+
+}  // namespace
+
+cudaError_t Launch(const char* name, cudaStream_t stream,
+                   std::function<void(const KernelMemory&)> kernel) {
+  return Call(name, [&](Runtime& runtime) {
+    auto run = [&runtime, title = std::string(name),
+                body = std::move(kernel)](Execution& execution) {
+      const ptx::LaunchId launch = runtime.memory.NewLaunchId();
+      execution.unfinished = {launch};
+      try {
+        body(MemoryFor(runtime, title, launch));
+      } catch (const ptx::Fault& fault) {
+        execution.fault = fault;
+      }
+    };
+    Submit(runtime, GetStreamOfCurrentDevice(runtime, stream),
+           {.type = cudaGraphNodeTypeKernel, .run = std::move(run), .name = name});
+  });
+}
+
+bool IsDeviceRange(int device, const void* start, std::uint64_t bytes) {
+  const RuntimeLock runtime(__func__);
+  const ptx::Allocation* const allocation = runtime->memory.Find(ToAddress(start));
+  return allocation != nullptr && allocation->device == device &&
+         allocation->Contains(ToAddress(start), bytes);
+}
+
+cudaError_t OpenCublasHandle() {
+  return Call("cublasCreate", [](Runtime& runtime) {
+    runtime.RequireHealthy(ThisThread().device);
+    ForbidDuringCapture(runtime);
+    ++runtime.statistics.live.cublas_handles;
+  });
+}
+
+cudaError_t CloseCublasHandle(int device) {
+  return Call("cublasDestroy", [&](Runtime& runtime) {
+    --runtime.statistics.live.cublas_handles;
+    ForbidDuringCapture(runtime);
+    runtime.scheduler.FinishDevice(device);
+  });
+}
+
+}  // namespace kimi::emulator::library

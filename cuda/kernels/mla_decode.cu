@@ -50,14 +50,13 @@ struct DecodeParams {
 
 constexpr int ThreadsFor(int queries) { return CeilDiv(queries, kTeamQueries) * kTeamThreads; }
 
-// Entry 4q + c of `scores` and `weights` is of query q and tokens 2c + {0, 1, 8, 9}.
 template <int kLatent, int kQueries>
 struct DecodeShared {
   static constexpr int kStageBytes = kTileTokens * (kLatent + kRope) * 2;
 
   std::uint8_t stages[kStages * kStageBytes];
-  float4 scores[kSlices][4 * kQueries];
-  uint2 weights[2][4 * kQueries];
+  float4 scores[kSlices][4 * kQueries];  // Entry 4q + c: query q and tokens 2c + {0, 1, 8, 9}.
+  std::uint32_t weights[2][kQueries / 16][4][kWarp];  // As the registers of a left operand.
   float shrinks[2][kQueries];  // What sums are multiplied by before the tile is added to them.
   Schedule schedule;
 };
@@ -89,25 +88,23 @@ class Decoder {
     __syncthreads();
     Score(tile);
     __syncthreads();
-    if (Weighs()) Weigh(tile, AddScores());
+    if (Weighs()) Weigh(tile);
     WaitForCopies<kStages - 2>();
     __syncthreads();
 
-    Weights weights;
 #pragma unroll 1
     for (; tile + 1 < end_tile_; ++tile) {
       Score(tile + 1);
       __syncthreads();
-      TakeWeights(tile, weights);
-      const float4 scores = Weighs() ? AddScores() : float4{};
-      Accumulate(tile, weights);
-      if (Weighs()) Weigh(tile + 1, scores);
+      // Two teams go in opposite orders, so that one of them always has work for the tensor cores.
+      if (Team() == 0 && Weighs()) Weigh(tile + 1);
+      Accumulate(tile);
+      if (Team() == 1) Weigh(tile + 1);
       WaitForCopies<kStages - 3>();
       __syncthreads();
       Fetch(tile + kStages);
     }
-    TakeWeights(tile, weights);
-    Accumulate(tile, weights);
+    Accumulate(tile);
     StorePartials();
   }
 
@@ -137,7 +134,7 @@ class Decoder {
   // A group's queries are numbered by row and head. This is the block's first.
   __device__ static int FirstQuery() { return blockIdx.x * kQueries; }
 
-  // The lane's entry of `scores` and `weights` in the upper or lower half of a band.
+  // The lane's entry of `scores` in the upper or lower half of a band.
   __device__ static unsigned Entry(int band, int half) {
     return ((Team() * kBands + band) * 2 + half) * kWarp + Lane();
   }
@@ -149,51 +146,51 @@ class Decoder {
   __device__ __forceinline__ void Fetch(unsigned tile) {
     if (tile < end_tile_) {
       const unsigned token = threadIdx.x % kTeamThreads / kPanelChunks;
-      const unsigned chunk = threadIdx.x % kPanelChunks;
-      const bool exists = tile * kTileTokens + token < length_;
-      const Index slot = next_page_ * kPageTokens + (tile % kPageTiles * kTileTokens + token);
-      const std::uint16_t* row = p_.cache + slot * (LatentDim() + RopeDim());
+      const unsigned chunk = Team() * kPanelChunks + threadIdx.x % kPanelChunks;
+      const unsigned width = LatentDim() + RopeDim();
+      const std::uint64_t place = next_page_ * kPageTiles + tile % kPageTiles;
+      const std::uint16_t* source =
+          p_.cache + (token * width + chunk * kChunkColumns) + place * (kTileTokens * width);
       const std::uint32_t target =
           SharedAddress(shared_.stages) + Stage(tile) + Layout::Offset(token, chunk);
-      const auto copy = [&](unsigned panel, int column, int end) {
-        const bool inside = !kPadded || column < end;
-        CopyAsync<kChunkBytes>(target + panel * Layout::kPanelBytes, row + (inside ? column : 0),
-                               exists && inside ? kChunkBytes : 0);
+      const int bytes = tile * kTileTokens + token < length_ ? kChunkBytes : 0;
+      const auto copy = [&](int panel, int first, int end) {
+        const bool inside = !kPadded || first + chunk * kChunkColumns < end;
+        CopyAsync<kChunkBytes>(target + panel * Layout::kPanelBytes,
+                               inside ? source + first : p_.cache, inside ? bytes : 0);
       };
 #pragma unroll
-      for (int i = 0; i < kLatentPanels / kTeams; ++i) {
-        const int panel = i * kTeams + Team();
-        copy(panel, panel * kPanelColumns + static_cast<int>(chunk) * kChunkColumns, LatentDim());
+      for (int panel = 0; panel < kLatentPanels; panel += kTeams) {
+        copy(panel, panel * kPanelColumns, LatentDim());
       }
-      if (Team() == 0) {
-        copy(kLatentPanels, LatentDim() + chunk * kChunkColumns, LatentDim() + RopeDim());
-      }
+      if (Team() == 0) copy(kLatentPanels, LatentDim(), width);
       if (tile + 1 < end_tile_) next_page_ = pages_[(tile + 1) / kPageTiles];
     }
     CommitCopies();
   }
 
   // A dot product may take its columns in any order. Each lane takes neighbouring ones, here and in
-  // Score(), so that its loads are wide.
+  // Score(), so that its loads are wide. Masking what was loaded, and not the loads, also moves it
+  // to the neighbouring registers that an operand needs, once and not before every product.
   __device__ __forceinline__ void LoadQueries() {
     const int count = segment_.rows * p_.heads;
 #pragma unroll
     for (int i = 0; i < 2 * kBands; ++i) {
       const int half = i % 2;
       const int query = FirstQuery() + Entry(i / 2, half) / 4;
-      const Index at = Index{segment_.row} * p_.heads + query;
+      const Index at = Index{segment_.row} * p_.heads + min(query, count - 1);
       auto& steps = queries_[i / 2];
 #pragma unroll
       for (int step = 0; step < kSteps; step += 2) {
         const int column = Slice() * kSliceColumns + step * 16 + Lane() % 4 * 8;
-        uint4 bits{};
-        if (query < count && column < LatentDim()) {
-          bits = *reinterpret_cast<const uint4*>(p_.absorbed + at * LatentDim() + column);
-        }
-        steps[step][half] = bits.x;
-        steps[step][half + 2] = bits.y;
-        steps[step + 1][half] = bits.z;
-        steps[step + 1][half + 2] = bits.w;
+        const bool inside = !kPadded || column < LatentDim();
+        const uint4 bits =
+            *reinterpret_cast<const uint4*>(p_.absorbed + at * LatentDim() + (inside ? column : 0));
+        const std::uint32_t mask = inside && query < count ? ~0U : 0;
+        steps[step][half] = MaskAndSet(bits.x, mask, 0);
+        steps[step][half + 2] = MaskAndSet(bits.y, mask, 0);
+        steps[step + 1][half] = MaskAndSet(bits.z, mask, 0);
+        steps[step + 1][half + 2] = MaskAndSet(bits.w, mask, 0);
       }
       const int column = Slice() * 16 + Lane() % 4 * 4;
       float4 rotated{};
@@ -258,8 +255,9 @@ class Decoder {
     return sum;
   }
 
-  // The softmax's step for the thread's entry. It has no branch, so it can run among the products.
-  __device__ __forceinline__ void Weigh(unsigned tile, float4 products) {
+  // The softmax's step for the thread's entry.
+  __device__ __forceinline__ void Weigh(unsigned tile) {
+    const float4 products = AddScores();
     const int ahead = limit_ - static_cast<int>(tile * kTileTokens + threadIdx.x % 4 * 2);
     const auto score = [&](int token, float product) {
       return token <= ahead ? product * p_.scale : -INFINITY;
@@ -273,7 +271,9 @@ class Decoder {
                            PackBf16(PowerOfTwo(s.z - ceiling_), PowerOfTwo(s.w - ceiling_))};
     total_ = total_ * shrink + ((LowBf16(weights.x) + HighBf16(weights.x)) +
                                 (LowBf16(weights.y) + HighBf16(weights.y)));
-    shared_.weights[tile % 2][threadIdx.x] = weights;
+    auto& registers = shared_.weights[tile % 2][threadIdx.x / (2 * kWarp)];
+    registers[threadIdx.x / kWarp % 2][Lane()] = weights.x;
+    registers[threadIdx.x / kWarp % 2 + 2][Lane()] = weights.y;
     if (threadIdx.x % 4 == 0) shared_.shrinks[tile % 2][threadIdx.x / 4] = shrink;
   }
 
@@ -282,14 +282,13 @@ class Decoder {
     float shrinks[kBands][2];
     bool raised = false;
 #pragma unroll
-    for (int i = 0; i < 2 * kBands; ++i) {
-      const int band = i / 2;
-      const int half = i % 2;
-      const uint2 pairs = shared_.weights[tile % 2][Entry(band, half)];
-      weights[band][half] = pairs.x;
-      weights[band][half + 2] = pairs.y;
-      shrinks[band][half] = shared_.shrinks[tile % 2][Entry(band, half) / 4];
-      raised |= shrinks[band][half] != 1;
+    for (int band = 0; band < kBands; ++band) {
+      const int number = Team() * kBands + band;
+      LoadMatrices(weights[band],
+                   SharedAddress(shared_.weights[tile % 2][number]) + Lane() * kChunkBytes);
+      shrinks[band][0] = shared_.shrinks[tile % 2][16 * number + Lane() / 4];
+      shrinks[band][1] = shared_.shrinks[tile % 2][16 * number + Lane() / 4 + 8];
+      raised |= shrinks[band][0] != 1 || shrinks[band][1] != 1;
     }
     if (!__any_sync(kAllLanes, raised)) return;
 #pragma unroll
@@ -301,7 +300,9 @@ class Decoder {
     }
   }
 
-  __device__ __forceinline__ void Accumulate(int tile, const Weights& weights) {
+  __device__ __forceinline__ void Accumulate(int tile) {
+    Weights weights;
+    TakeWeights(tile, weights);
     const std::uint32_t first =
         Stage(tile) + Layout::Offset(Lane() % 16, Slice() * kSliceChunks + Lane() / 16);
 #pragma unroll
@@ -354,7 +355,7 @@ class Decoder {
   const int length_;
   const int limit_;  // The last token that the query of the thread's entry sees.
   const std::int32_t* pages_;
-  std::int32_t next_page_;
+  unsigned next_page_;
 
   float ceiling_ = kLowestCeiling;
   float total_ = 0;

@@ -14,10 +14,26 @@ endif()
 
 include(Workloads.cmake)
 add_executable(kimi-gpu-check
+  append_checks.cc
+  attention_checks.cc
+  attention_oracle.cc
+  attention_scene.cc
   check.cc
   compare.cc
   counters.cc
-  main.cc)
+  expert_checks.cc
+  ffn_checks.cc
+  input.cc
+  linear_checks.cc
+  main.cc
+  offset_checks.cc
+  oracle.cc
+  product_cases.cc
+  route_checks.cc
+  row_checks.cc
+  step_checks.cc
+  timings.cc
+  traffic_checks.cc)
 target_link_libraries(kimi-gpu-check PRIVATE kimi_gpu_workloads kimi_backend_reference)
 
 if(KIMI_BUILD_TESTS)

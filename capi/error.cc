@@ -26,7 +26,8 @@ static_assert(Same(KIMI_OK, ErrorCode::kOk) &&
               Same(KIMI_ERROR_FAILED_PRECONDITION, ErrorCode::kFailedPrecondition) &&
               Same(KIMI_ERROR_BUSY, ErrorCode::kBusy) &&
               Same(KIMI_ERROR_NON_FINITE, ErrorCode::kNonFinite) &&
-              Same(KIMI_ERROR_INTERNAL, ErrorCode::kInternal));
+              Same(KIMI_ERROR_INTERNAL, ErrorCode::kInternal) &&
+              Same(KIMI_ERROR_DEVICE_FAILURE, ErrorCode::kDeviceFailure));
 
 // Reporting this one needs no memory. Nothing writes to it.
 constinit kimi_error out_of_memory = {ErrorCode::kOutOfMemory, "out of memory"};

@@ -41,6 +41,7 @@ ModelOptions Translate(const kimi_model_options& given) {
                .beta_fast = UnlessZero(given.yarn_beta_fast),
                .beta_slow = UnlessZero(given.yarn_beta_slow)},
   };
+  if (given.gpu != 0 || given.has_gpu != 0) options.gpu = given.gpu;
   if (given.tokenizer != nullptr) options.tokenizer = given.tokenizer;
   if (given.on_progress != nullptr) {
     options.on_progress = [callback = given.on_progress,
@@ -69,6 +70,9 @@ kimi_model_info Describe(const kimi_model& handle) {
       .step_tokens = info.step_tokens,
       .notes = handle.notes.data(),
       .note_count = handle.notes.size(),
+      .gpu = info.gpu,
+      .gpu_name = info.gpu_name.c_str(),
+      .device_note = info.device_note.c_str(),
   };
 }
 

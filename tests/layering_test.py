@@ -15,7 +15,7 @@ LAYERS = [
     ["src/checkpoint"],
     ["src/text", "src/sampling"],
     ["src/backend"],
-    ["src/backend/reference", "src/backend/cpu"],
+    ["src/backend/reference", "src/backend/cpu", "cuda"],
     ["src/model"],
     ["src/engine"],
     ["src/api", "src/tools"],
@@ -33,7 +33,11 @@ ONLY = {
     "src/sampling": (*PUBLIC, "src/base/"),
 }
 FORMAT_FREE = ("src/checkpoint/model_spec.h", "src/checkpoint/model_weights.h")
-TENSOR_CODE = ("src/backend", "src/model")
+TENSOR_CODE = ("src/backend", "src/model", "cuda")
+# libkimi reaches the CUDA backend only through the module's entry point.
+SEALED = "cuda"
+STANDARD_HEADER = r"[a-z_]+"
+CUDA_HEADER = r"(cuda|cublas)\w*\.h|cuda/std/\w+|(driver|library|vector)_types\.h|math_constants\.h"
 
 
 def layer_of(path):
@@ -47,6 +51,8 @@ def violation(source, target):
         return "not in any layer"
     if mine == theirs:
         return None
+    if theirs == SEALED:
+        return "is inside a module"
     if RANK[theirs] >= RANK[mine]:
         return "not a layer above"
     if mine in ONLY and not target.startswith(ONLY[mine]):
@@ -60,7 +66,7 @@ def violation(source, target):
 
 def sources(*folders):
     paths = (path for folder in folders for path in (ROOT / folder).rglob("*"))
-    return sorted(path for path in paths if path.suffix in (".h", ".cc", ".c"))
+    return sorted(path for path in paths if path.suffix in (".h", ".cc", ".c", ".cu", ".cuh"))
 
 
 def includes(path):
@@ -69,16 +75,33 @@ def includes(path):
 
 def resolve(path, name):
     """The project's file that an include names, or None for another library's."""
-    roots = (path.parent, ROOT / "src", ROOT / "include", ROOT / "capi/include", ROOT / "tests")
+    roots = (
+        path.parent,
+        *(ROOT / root for root in ("src", "include", "capi/include", "tests", "")),
+    )
     found = next((root / name for root in roots if (root / name).is_file()), None)
     return found and found.resolve().relative_to(ROOT).as_posix()
+
+
+def outside_includes(paths):
+    """Other libraries' headers that these files reach, directly or not, each with an includer."""
+    seen, waiting, found = set(paths), list(paths), {}
+    while waiting:
+        path = waiting.pop()
+        for name in includes(path):
+            if (target := resolve(path, name)) is None:
+                found[name] = path.relative_to(ROOT).as_posix()
+            elif ROOT / target not in seen:
+                seen.add(ROOT / target)
+                waiting.append(ROOT / target)
+    return found
 
 
 class LayeringTest(unittest.TestCase):
     def test_includes_point_upward(self):
         edges = [
             (path.relative_to(ROOT).as_posix(), target)
-            for path in sources("include", "src", "capi", "examples")
+            for path in sources("include", "src", "cuda", "capi", "examples")
             for name in includes(path)
             if (target := resolve(path, name))
         ]
@@ -90,6 +113,16 @@ class LayeringTest(unittest.TestCase):
             for name in includes(path):
                 self.assertRegex(name, r"^(kimi/.*|[a-z_]+|std[a-z]+\.h)$", path)
 
+    def test_the_cuda_backend_needs_only_cuda_and_the_standard_library(self):
+        found = outside_includes(sources("cuda"))
+        self.assertLessEqual({"cuda_runtime_api.h", "optional"}, found.keys())
+        for name, includer in found.items():
+            self.assertRegex(name, rf"^({STANDARD_HEADER}|{CUDA_HEADER}|dlfcn\.h)$", includer)
+
+    def test_nothing_else_needs_cuda(self):
+        for name, includer in outside_includes(sources("src", "capi", "examples")).items():
+            self.assertNotRegex(name, rf"^({CUDA_HEADER})$", includer)
+
     def test_the_rules_catch_violations(self):
         for source, target in [
             ("src/base/a.cc", "src/engine/b.h"),
@@ -97,6 +130,9 @@ class LayeringTest(unittest.TestCase):
             ("src/model/a.cc", "src/backend/cpu/b.h"),
             ("src/model/a.cc", "src/checkpoint/gguf.h"),
             ("examples/cli/a.cc", "src/base/errors.h"),
+            ("src/engine/a.cc", "cuda/cuda_backend.h"),
+            ("cuda/a.cu", "src/backend/cpu/b.h"),
+            ("cuda/a.cu", "src/checkpoint/gguf.h"),
             ("src/new/a.cc", "src/base/errors.h"),
         ]:
             self.assertIsNotNone(violation(source, target), (source, target))

@@ -22,7 +22,7 @@
  *
  * - Threads. Models and tokenizers may be used from any number of threads. A session, sampler or
  *   generation takes one call at a time, and a second fails with KIMI_ERROR_BUSY. No handle may be
- *   released while a call is using it.
+ *   released while a call is using it. No call changes the thread's current CUDA device.
  */
 #ifndef KIMI_H_
 #define KIMI_H_
@@ -71,7 +71,8 @@ enum {
   KIMI_ERROR_FAILED_PRECONDITION = 9, /* The object is not in a state that allows the call. */
   KIMI_ERROR_BUSY = 10,               /* Another thread is using the object. */
   KIMI_ERROR_NON_FINITE = 11,         /* Logits hold NaN or infinity. */
-  KIMI_ERROR_INTERNAL = 12            /* A bug in the library. */
+  KIMI_ERROR_INTERNAL = 12,           /* A bug in the library. */
+  KIMI_ERROR_DEVICE_FAILURE = 13      /* A GPU or its driver is missing or has failed. */
 };
 
 /* KIMI_OK for NULL. */
@@ -85,9 +86,9 @@ KIMI_API void kimi_error_release(kimi_error* error);
 /* ---- Models --------------------------------------------------------------------------------- */
 
 enum {
-  KIMI_DEVICE_AUTO = 0,     /* The fastest device that can run the model. */
+  KIMI_DEVICE_AUTO = 0,     /* The first usable GPU that the whole model fits, or else the CPU. */
   KIMI_DEVICE_CPU = 1,      /* Vectorised and threaded. */
-  KIMI_DEVICE_CUDA = 2,     /* Refused: this version has no CUDA backend. */
+  KIMI_DEVICE_CUDA = 2,     /* One NVIDIA GPU of compute capability 8.0 or later. */
   KIMI_DEVICE_REFERENCE = 3 /* Plain scalar float32 on one thread, for checking. Always exact. */
 };
 
@@ -104,7 +105,8 @@ enum {
   KIMI_CACHE_FP8 = 3 /* Refused: this version has no FP8 cache. */
 };
 
-/* The CPU kernels to use. A set that the processor lacks is refused. */
+/* The CPU kernels to use. A set that the processor lacks is refused. Choosing any makes
+ * KIMI_DEVICE_AUTO take the CPU, and is refused with KIMI_DEVICE_CUDA. */
 enum {
   KIMI_ISA_AUTO = 0,       /* The best that the processor has. */
   KIMI_ISA_GENERIC = 1,    /* Any processor. */
@@ -127,7 +129,7 @@ typedef struct kimi_model_options {
   uint64_t threads;        /* At most, the caller's included. 0: one for each core. */
   uint64_t context;        /* Most tokens in a session. 0: the model's limit, as memory allows. */
   uint64_t cache_tokens;   /* Most tokens in all sessions together. 0: as memory allows. */
-  uint64_t step_tokens;    /* Most tokens in one pass over the weights. 0: 512. */
+  uint64_t step_tokens;    /* Most tokens in one pass over the weights. 0: 512; 2048 on a GPU. */
 
   /* 0 keeps the checkpoint's setting. A model without YaRN gains it from `yarn_factor`. */
   double yarn_factor;
@@ -138,6 +140,9 @@ typedef struct kimi_model_options {
   const char* tokenizer; /* A path as for kimi_tokenizer_open(). NULL: the checkpoint's own. */
   kimi_progress_callback on_progress;
   void* user_data; /* Passed to `on_progress`. */
+
+  uint32_t gpu;    /* The only GPU to try, numbered as by the CUDA runtime. 0: each in turn. */
+  int32_t has_gpu; /* A flag: `gpu` is the only one even if it is 0. */
 } kimi_model_options;
 
 /* What was loaded, and what each automatic option resolved to. Its pointers are valid until the
@@ -159,10 +164,15 @@ typedef struct kimi_model_info {
   uint64_t step_tokens;
   const char* const* notes; /* Sentences for the user about what was assumed or reduced. */
   uint64_t note_count;
+  uint64_t gpu;            /* With KIMI_DEVICE_CUDA, its number. */
+  const char* gpu_name;    /* Such as "NVIDIA H100 80GB HBM3"; "" on other devices. */
+  const char* device_note; /* Sentences about why a GPU was passed over; "" if none was. */
 } kimi_model_info;
 
 /* Opens a checkpoint as it was downloaded: a folder, or any one of its safetensors or GGUF files.
- * The files are mapped into memory and must not change while the model lives. */
+ * The files are mapped into memory and must not change while the model lives. With
+ * KIMI_DEVICE_CUDA, the error says why no GPU will do; KIMI_DEVICE_AUTO says the same in the
+ * info's `device_note`. */
 KIMI_API kimi_error* kimi_model_open(const char* path, const kimi_model_options* options,
                                      kimi_model** out);
 
@@ -308,7 +318,9 @@ KIMI_API kimi_error* kimi_sampler_create(const kimi_sampler_options* options, ki
 KIMI_API kimi_error* kimi_sampler_sample(kimi_sampler* sampler, const float* logits, uint64_t count,
                                          kimi_sample* out);
 
-/* The same, from the session's logits. The token is not appended to the session. */
+/* The same, from the session's logits. The token is not appended to the session. With a
+ * temperature of 0 and no bias, penalty or log-probabilities, the logits never leave a GPU; the
+ * same holds for a generation. */
 KIMI_API kimi_error* kimi_sampler_sample_session(kimi_sampler* sampler, kimi_session* session,
                                                  kimi_sample* out);
 

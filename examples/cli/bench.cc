@@ -56,12 +56,13 @@ class Workload {
       for (TokenId& token : tokens_) token = static_cast<TokenId>(random_() % vocab_size_);
       const CancelOnInterrupt cancel(session);
       session.Append(tokens_).Check();
-      session.Logits().status().Check();  // The time includes having the logits in hand.
+      greedy_.Sample(session).status().Check();  // The time includes having a token in hand.
     }
   }
 
   std::size_t vocab_size_;
   std::vector<Session> sessions_;
+  Sampler greedy_ = Sampler::Create({.temperature = 0}).value();
   std::vector<TokenId> tokens_;
   std::mt19937 random_;  // The same ids in every run.
 };
@@ -108,7 +109,7 @@ class BenchCommand : public Command {
       Print(result.text() + "\n");
       return;
     }
-    Print(fmt::format("device   {}\n", DescribeSetup(model.info())));
+    Print(DescribeSetup("device   ", model.info()));
     Print(fmt::format("load     {:.2f} s\n", load_seconds));
     if (prefill) Print(fmt::format("prefill  {:.1f} tokens/s\n", *prefill));
     if (decode) Print(fmt::format("decode   {:.1f} tokens/s\n", *decode));

@@ -77,6 +77,7 @@ FlagGroup ModelFlags(ModelOptions& options) {
   return {"Model",
           {
               Choice("--device", kDevices, options.device, "Where to run"),
+              Value("--gpu", "N", options.gpu, "The only GPU to try (default: each in turn)"),
               Choice("--precision", kPrecisions, options.precision, "The precision of activations"),
               Choice("--kv-cache", kCacheTypes, options.kv_cache, "The attention cache's type"),
               Choice("--isa", kInstructionSets, options.instruction_set, "CPU kernels"),
@@ -84,7 +85,7 @@ FlagGroup ModelFlags(ModelOptions& options) {
               Value("--context", "N", options.context,
                     "The most tokens in a session (default: the model's limit, as memory allows)"),
               Value("--step-tokens", "N", options.step_tokens,
-                    "The most tokens in one pass over the weights (default: 512)"),
+                    "The most tokens in one pass over the weights (default: 512; 2048 on a GPU)"),
               Value("--tokenizer", "DIR", options.tokenizer,
                     "A tokenizer to use in place of the checkpoint's"),
               Value("--yarn-factor", "X", yarn.factor, "Replace YaRN's context scaling factor"),
@@ -133,14 +134,19 @@ void CheckContext(const ModelInfo& info, std::size_t tokens) {
   CheckFits(tokens, info.context, "raise --context");
 }
 
-std::string DescribeSetup(const ModelInfo& info) {
+std::string DescribeSetup(std::string_view label, const ModelInfo& info) {
   std::string device = NameOf(info.device, kDevices);
   if (info.device == Device::kCpu) {
     device += fmt::format(" ({})", NameOf(info.instruction_set, kInstructionSets));
   }
-  return fmt::format("{}, {} thread{}, {} precision, {} cache", device, info.threads,
-                     info.threads == 1 ? "" : "s", NameOf(info.precision, kPrecisions),
-                     NameOf(info.kv_cache, kCacheTypes));
+  device += info.device == Device::kCuda
+                ? fmt::format(" (GPU {}, {})", info.gpu, info.gpu_name)
+                : fmt::format(", {} thread{}", info.threads, info.threads == 1 ? "" : "s");
+  std::string lines =
+      fmt::format("{}{}, {} precision, {} cache\n", label, device,
+                  NameOf(info.precision, kPrecisions), NameOf(info.kv_cache, kCacheTypes));
+  if (!info.device_note.empty()) lines += std::string(label.size(), ' ') + info.device_note + "\n";
+  return lines;
 }
 
 void RemarkNotes(const ModelInfo& info) {

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "command.h"
 #include "kimi/model.h"
@@ -35,8 +36,9 @@ class Preflight {
 // The same as CheckLength(), once an automatic context has been fitted to the memory.
 void CheckContext(const ModelInfo& info, std::size_t tokens);
 
-// Such as "cpu (avx2), 8 threads, fast precision, bf16 cache".
-std::string DescribeSetup(const ModelInfo& info);
+// A line of `label` and, say, "cpu (avx2), 8 threads, fast precision, bf16 cache". If a GPU was
+// passed over, a second says why.
+std::string DescribeSetup(std::string_view label, const ModelInfo& info);
 
 void RemarkNotes(const ModelInfo& info);
 

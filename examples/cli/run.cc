@@ -123,7 +123,7 @@ class RunCommand : public Command {
     }
     const double decode_seconds = decode.seconds();
 
-    Remark("device: " + DescribeSetup(model.info()) + "\n");
+    Remark(DescribeSetup("device: ", model.info()));
     RemarkRate("prompt:", tokens.size(), tokens.size(), prefill_seconds);
     // The first token came from the prompt's logits, at no cost of its own.
     if (generated_ > 0) RemarkRate("output:", generated_, generated_ - 1, decode_seconds);

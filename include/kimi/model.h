@@ -16,9 +16,9 @@
 namespace kimi {
 
 enum class Device : std::int32_t {
-  kAuto = 0,       ///< The fastest device that can run the model.
+  kAuto = 0,       ///< The first usable GPU that the whole model fits, or else the CPU.
   kCpu = 1,        ///< Vectorised and threaded.
-  kCuda = 2,       ///< Refused: this version has no CUDA backend.
+  kCuda = 2,       ///< One NVIDIA GPU of compute capability 8.0 or later.
   kReference = 3,  ///< Plain scalar float32 on one thread, for checking. Always kExact.
 };
 
@@ -36,7 +36,8 @@ enum class CacheType : std::int32_t {
   kFp8 = 3,  ///< Refused: this version has no FP8 cache.
 };
 
-/// The CPU kernels to use. One that the processor lacks is refused.
+/// The CPU kernels to use. One that the processor lacks is refused. Choosing any makes
+/// Device::kAuto take the CPU, and is refused with Device::kCuda.
 enum class InstructionSet : std::int32_t {
   kAuto = 0,        ///< The best that the processor has.
   kGeneric = 1,     ///< Any processor.
@@ -64,17 +65,23 @@ struct ModelOptions {
   CacheType kv_cache = CacheType::kAuto;
   InstructionSet instruction_set = InstructionSet::kAuto;
 
-  /// The most CPU threads, the caller's included. 0: one for each core that the process may use.
+  /// The only GPU to try, numbered as by the CUDA runtime. Unset: each in turn. Refused with
+  /// options that rule out a GPU.
+  std::optional<std::size_t> gpu;
+
+  /// The most CPU threads, the caller's included. 0: one for each core that the process may use. A
+  /// GPU needs only the caller's.
   std::size_t threads = 0;
 
   /// The most tokens in one session. 0: the model's own limit, or less if memory is short.
   std::size_t context = 0;
 
   /// The most tokens in all sessions together. 0: chosen from the available memory, and at least
-  /// `context`. Memory is taken only as the cache fills.
+  /// `context`. The host's memory is taken only as the cache fills; a GPU's is taken at once.
   std::size_t cache_tokens = 0;
 
-  /// The most tokens in one pass over the weights; longer prompts are cut into such steps. 0: 512.
+  /// The most tokens in one pass over the weights; longer prompts are cut into such steps. 0: 512
+  /// on the CPU; 2048 on a GPU, or the context if that is shorter.
   std::size_t step_tokens = 0;
 
   YarnOverrides yarn;
@@ -95,9 +102,14 @@ struct ModelInfo {
   std::vector<TokenId> stop_tokens;  ///< The tokens with which the model ends a text or a turn.
 
   Device device = Device::kAuto;
+  std::size_t gpu = 0;   ///< With kCuda: its number,
+  std::string gpu_name;  ///< and a name such as "NVIDIA H100 80GB HBM3".
+  /// Sentences for the user about why a GPU was passed over. Empty if none was.
+  std::string device_note;
+
   Precision precision = Precision::kAuto;
   CacheType kv_cache = CacheType::kAuto;
-  InstructionSet instruction_set = InstructionSet::kAuto;
+  InstructionSet instruction_set = InstructionSet::kAuto;  ///< Stays kAuto on a GPU.
   std::size_t threads = 0;
   std::size_t context = 0;
   std::size_t cache_tokens = 0;
@@ -109,10 +121,16 @@ struct ModelInfo {
 
 /// A loaded model: its weights, threads and attention cache. Safe to use from any thread. Copies
 /// share one model, which lives until the last copy and the last Session are gone.
+///
+/// No call changes the thread's current CUDA device. If a GPU fails, the call that meets it and all
+/// later ones that need the GPU fail with kDeviceFailure, and sessions keep their tokens.
 class KIMI_API Model {
  public:
   /// Opens a checkpoint as it was downloaded: a folder, or any one of its safetensors or GGUF
   /// files. The files are mapped into memory and must not change while the model lives.
+  ///
+  /// The device is settled, and its memory taken, before any weight is read. With Device::kCuda,
+  /// the error says why no GPU will do; Device::kAuto says the same in ModelInfo::device_note.
   static Result<Model> Open(const std::filesystem::path& path, const ModelOptions& options = {});
 
   const ModelInfo& info() const noexcept;

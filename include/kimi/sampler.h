@@ -67,7 +67,9 @@ class KIMI_API Sampler {
   /// token left to choose fails with kNonFinite.
   Result<SampledToken> Sample(std::span<const float> logits);
 
-  /// The same, from the session's logits. The token is not appended to the session.
+  /// The same, from the session's logits. The token is not appended to the session. With a
+  /// temperature of 0 and no bias, penalty or log-probabilities, the logits never leave a GPU; the
+  /// same holds for a Generation.
   Result<SampledToken> Sample(Session& session);
 
   /// Remembers `tokens` as if they had been sampled, so that penalties cover a prompt too. An id

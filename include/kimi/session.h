@@ -33,7 +33,8 @@ class KIMI_API Session {
   Status Append(std::string_view text, const EncodeOptions& options = {});
 
   /// The scores of each possible next token, all finite. Valid until the session next changes.
-  /// Fails with kFailedPrecondition if the session is empty.
+  /// They are copied from a GPU only when asked for. Fails with kFailedPrecondition if the session
+  /// is empty.
   Result<std::span<const float>> Logits();
 
   /// The tokens so far. Valid until the session next changes.

@@ -45,11 +45,9 @@ Result<GenerationEvent> Generation::Impl::Next(Sequence& sequence) {
   if (done) return FailedPrecondition("the generation has finished; start another to go on");
 
   // Sampling changes the sampler, so whatever else can fail comes before it.
-  KIMI_ASSIGN_OR_RETURN(const auto logits, sequence.Logits());
+  KIMI_RETURN_IF_ERROR(sequence.EvaluatePending());
   KIMI_RETURN_IF_ERROR(sequence.ReserveNext());
-  KIMI_ASSIGN_OR_RETURN(const SampledToken sample, Exclusively(sampler.get(), [&](auto& state) {
-                          return state.sampler.Sample(logits);
-                        }));
+  KIMI_ASSIGN_OR_RETURN(const SampledToken sample, SampleNext(sequence, sampler.get()));
   sequence.Defer(sample.token);
   ++generated;
 

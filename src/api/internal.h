@@ -27,8 +27,8 @@ struct Model::Impl {
 
 struct Session::Impl {
   static constexpr std::string_view kName = "session";
-  Impl(const Model& owner, std::shared_ptr<Engine> engine)
-      : model(owner), sequence(std::move(engine)) {}
+  Impl(const Model& owner, std::shared_ptr<Engine> engine, LastLogits logits)
+      : model(owner), sequence(std::move(engine), std::move(logits)) {}
 
   Model model;
   Sequence sequence;
@@ -52,6 +52,9 @@ struct Internal {
     return handle.impl_;
   }
 };
+
+// Samples the token that follows `sequence`, and fetches its logits only if `sampler` needs them.
+Result<SampledToken> SampleNext(Sequence& sequence, Internal::SamplerImpl* sampler);
 
 // The entry to an object that takes one call at a time: gives body(*impl), unless the object has
 // been moved from or another call is inside it.

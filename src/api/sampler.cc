@@ -4,6 +4,15 @@
 
 namespace kimi {
 
+Result<SampledToken> SampleNext(Sequence& sequence, Internal::SamplerImpl* sampler) {
+  KIMI_ASSIGN_OR_RETURN(const TokenId best, sequence.BestToken());
+  return Exclusively(sampler, [&](Internal::SamplerImpl& self) -> Result<SampledToken> {
+    if (self.sampler.plain_greedy()) return self.sampler.TakeBest(best, sequence.vocab_size());
+    KIMI_ASSIGN_OR_RETURN(const auto logits, sequence.Logits());
+    return self.sampler.Sample(logits);
+  });
+}
+
 Result<Sampler> Sampler::Create(const SamplerOptions& options) {
   return CatchAll([&]() -> Result<Sampler> {
     KIMI_ASSIGN_OR_RETURN(TokenSampler sampler, TokenSampler::Create(options));
@@ -16,11 +25,9 @@ Result<SampledToken> Sampler::Sample(std::span<const float> logits) {
 }
 
 Result<SampledToken> Sampler::Sample(Session& session) {
-  return Exclusively(Internal::ImplOf(session).get(),
-                     [&](Internal::SessionImpl& source) -> Result<SampledToken> {
-                       KIMI_ASSIGN_OR_RETURN(const auto logits, source.sequence.Logits());
-                       return Sample(logits);
-                     });
+  return Exclusively(Internal::ImplOf(session).get(), [&](Internal::SessionImpl& source) {
+    return SampleNext(source.sequence, impl_.get());
+  });
 }
 
 Status Sampler::Observe(std::span<const TokenId> tokens) {

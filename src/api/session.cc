@@ -6,7 +6,9 @@ namespace kimi {
 
 Result<Session> Session::Create(const Model& model) {
   return CatchAll([&]() -> Result<Session> {
-    return Session(std::make_shared<Impl>(model, Internal::ImplOf(model)->engine));
+    const std::shared_ptr<Engine>& engine = Internal::ImplOf(model)->engine;
+    KIMI_ASSIGN_OR_RETURN(LastLogits logits, LastLogits::Create(*engine));
+    return Session(std::make_shared<Impl>(model, engine, std::move(logits)));
   });
 }
 

@@ -2,6 +2,27 @@ add_library(kimi_backend INTERFACE)
 target_link_libraries(kimi_backend INTERFACE kimi_core kimi_encoding)
 
 add_subdirectory(reference)
-if(NOT KIMI_WITHOUT_DEPENDENCIES)
-  add_subdirectory(cpu)
+if(KIMI_WITHOUT_DEPENDENCIES)
+  return()
 endif()
+add_subdirectory(cpu)
+
+# KIMI_MODULE_ID tells apart builds that cannot share a module: it covers the version, the compiler,
+# and every header whose types cross the seam.
+set(seam
+  include/kimi/model.h include/kimi/result.h src/backend/backend.h src/backend/cuda_module.h
+  src/backend/expert_store.h src/backend/operations.h src/base/memory.h
+  src/checkpoint/model_spec.h src/encoding/matrix.h src/encoding/weights.h)
+list(TRANSFORM seam PREPEND ${PROJECT_SOURCE_DIR}/)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${seam})
+set(digest "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} ${CMAKE_CXX_FLAGS}")
+foreach(header IN LISTS seam)
+  file(SHA256 ${header} content)
+  string(SHA256 digest "${digest} ${content}")
+endforeach()
+string(SUBSTRING ${digest} 0 12 digest)
+add_library(kimi_module_id INTERFACE)
+target_compile_definitions(kimi_module_id INTERFACE KIMI_MODULE_ID="${PROJECT_VERSION}+${digest}")
+
+kimi_library(cuda_loader SOURCES cuda_loader.cc LIBRARIES kimi_backend kimi_base ${CMAKE_DL_LIBS})
+target_link_libraries(kimi_cuda_loader PRIVATE kimi_module_id)

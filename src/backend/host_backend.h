@@ -1,8 +1,8 @@
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "backend/backend.h"
 
@@ -29,10 +29,19 @@ class HostBackend : public Backend {
   }
 
   void BestToken(const BestTokenArgs& args) final {
-    const float* end = args.logits + args.count;
-    const bool finite = std::all_of(args.logits, end, [](float x) { return std::isfinite(x); });
-    *args.token =
-        finite ? static_cast<TokenId>(std::max_element(args.logits, end) - args.logits) : -1;
+    TokenId best = -1;
+    float largest = -std::numeric_limits<float>::infinity();
+    for (Index i = 0; i < args.count; ++i) {
+      const float logit = args.logits[i];
+      if (logit <= largest && logit >= std::numeric_limits<float>::lowest()) continue;
+      if (!std::isfinite(logit)) {
+        best = -1;
+        break;
+      }
+      best = static_cast<TokenId>(i);
+      largest = logit;
+    }
+    *args.token = best;
   }
 
  private:

@@ -31,5 +31,6 @@ inline constexpr ErrorMaker<ErrorCode::kFailedPrecondition> FailedPrecondition;
 inline constexpr ErrorMaker<ErrorCode::kBusy> Busy;
 inline constexpr ErrorMaker<ErrorCode::kNonFinite> NonFinite;
 inline constexpr ErrorMaker<ErrorCode::kInternal> InternalError;
+inline constexpr ErrorMaker<ErrorCode::kDeviceFailure> DeviceFailure;
 
 }  // namespace kimi

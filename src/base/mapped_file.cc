@@ -26,6 +26,14 @@ Status SystemError(const std::filesystem::path& path, std::string_view action) {
                             std::generic_category().message(error))};
 }
 
+// madvise() on every page that `bytes` touch.
+bool Advise(std::span<const std::uint8_t> bytes, int advice) {
+  if (bytes.empty()) return true;
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(bytes.data()) % page;
+  return madvise(const_cast<std::uint8_t*>(bytes.data()) - lead, lead + bytes.size(), advice) == 0;
+}
+
 }  // namespace
 
 Result<MappedFile> MappedFile::Open(const std::filesystem::path& path) {
@@ -65,16 +73,14 @@ MappedFile::~MappedFile() {
 }
 
 Status Prefault(std::span<const std::uint8_t> bytes) {
-  if (bytes.empty()) return {};
-  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  const std::size_t lead = reinterpret_cast<std::uintptr_t>(bytes.data()) % page;
-  void* start = const_cast<std::uint8_t*>(bytes.data()) - lead;
-  if (madvise(start, lead + bytes.size(), kPopulateRead) == 0) return {};
+  if (Advise(bytes, kPopulateRead)) return {};
   if (errno == EFAULT || errno == EIO) {
     return IoError("cannot read the weights: a file has shrunk, or its disk has failed");
   }
-  madvise(start, lead + bytes.size(), MADV_WILLNEED);  // Before Linux 5.14, a hint is all there is.
+  Advise(bytes, MADV_WILLNEED);  // Before Linux 5.14, a hint is all there is.
   return {};
 }
+
+void DropPages(std::span<const std::uint8_t> bytes) { Advise(bytes, MADV_DONTNEED); }
 
 }  // namespace kimi

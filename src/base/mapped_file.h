@@ -36,4 +36,7 @@ class MappedFile {
 // Reads part of a mapped file into memory now, so that its first use does not wait for the disk.
 Status Prefault(std::span<const std::uint8_t> bytes);
 
+// Takes part of a mapped file out of the process's resident memory. It can still be read.
+void DropPages(std::span<const std::uint8_t> bytes);
+
 }  // namespace kimi

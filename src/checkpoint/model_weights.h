@@ -55,4 +55,18 @@ enum class Part : std::uint8_t {
 // or key_up and value_up in one tensor) is visited once.
 void ForEachMatrix(const ModelWeights& weights, absl::FunctionRef<void(Part, const Matrix&)> visit);
 
+// Where a model keeps its view of one matrix, so that the matrix can be moved.
+struct MatrixSlot {
+  Matrix* view;
+  Matrix* twin;  // Another role's view of the same storage, or null.
+
+  void Replace(const Matrix& moved) const {
+    *view = moved;
+    if (twin != nullptr) *twin = moved;
+  }
+};
+
+// One for each matrix that ForEachMatrix() visits.
+std::vector<MatrixSlot> SlotsOf(ModelWeights& weights);
+
 }  // namespace kimi

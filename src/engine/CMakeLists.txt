@@ -1,3 +1,3 @@
 kimi_library(engine
-  SOURCES engine.cc paged_cache.cc plan.cc sequence.cc weight_loading.cc
-  LIBRARIES kimi_backend_cpu kimi_backend_reference kimi_checkpoint kimi_model)
+  SOURCES engine.cc gpu_search.cc last_logits.cc paged_cache.cc plan.cc sequence.cc weight_loading.cc
+  LIBRARIES kimi_backend_cpu kimi_backend_reference kimi_checkpoint kimi_cuda_loader kimi_model)

@@ -7,7 +7,7 @@
 namespace kimi {
 namespace {
 
-Result<std::unique_ptr<Backend>> CreateBackend(const Plan& plan) {
+Result<std::unique_ptr<Backend>> CreateHostBackend(const Plan& plan) {
   if (plan.device == Device::kReference) {
     return std::unique_ptr<Backend>(std::make_unique<ReferenceBackend>());
   }
@@ -16,32 +16,123 @@ Result<std::unique_ptr<Backend>> CreateBackend(const Plan& plan) {
 
 }  // namespace
 
-Engine::Engine(Checkpoint checkpoint, Plan plan, std::unique_ptr<Backend> backend)
+Engine::Engine(SharedCheckpoint checkpoint, Plan plan, std::unique_ptr<Backend> backend)
     : checkpoint_(std::move(checkpoint)),
       plan_(std::move(plan)),
       backend_(std::move(backend)),
-      experts_(checkpoint_.weights.layers),
-      decoder_(*backend_, plan_.spec, checkpoint_.weights, experts_) {}
+      weights_(checkpoint_->weights),
+      experts_(weights_.layers),
+      decoder_(*backend_, plan_.spec, weights_, experts_) {}
 
 Result<std::shared_ptr<Engine>> Engine::Create(Checkpoint checkpoint, const ModelOptions& options) {
-  KIMI_ASSIGN_OR_RETURN(const Plan plan, MakePlan(checkpoint.spec, WeightBytes(checkpoint.weights),
-                                                  options, Machine::Detect()));
-  KIMI_ASSIGN_OR_RETURN(auto backend, CreateBackend(plan));
-  std::shared_ptr<Engine> engine(new Engine(std::move(checkpoint), plan, std::move(backend)));
-
   // Reading the weights can take many minutes, so whatever else can fail comes first.
-  KIMI_RETURN_IF_ERROR(engine->cache_.Reserve(*engine->backend_, Decoder::CacheWidths(plan.spec),
-                                              plan.cache_type, plan.cache_pages));
-  KIMI_RETURN_IF_ERROR(engine->decoder_.Reserve({plan.step_tokens, plan.cache_pages}));
-  KIMI_RETURN_IF_ERROR(
-      LoadWeights(engine->checkpoint_.weights, plan.weights_fit, options.on_progress));
+  KIMI_ASSIGN_OR_RETURN(
+      auto engine, Prepare(std::make_shared<const Checkpoint>(std::move(checkpoint)), options));
+  KIMI_RETURN_IF_ERROR(engine->Load(options.on_progress));
   return engine;
+}
+
+Result<std::shared_ptr<Engine>> Engine::Prepare(const SharedCheckpoint& checkpoint,
+                                                const ModelOptions& options) {
+  if (!WantsGpu(options)) return PrepareOnHost(checkpoint, options);
+
+  KIMI_ASSIGN_OR_RETURN(const Plan largest, MakeGpuPlan(checkpoint->spec, options));
+  std::shared_ptr<Engine> engine;
+  const Result<std::string> passed_over =
+      SearchGpus(options.gpu, WeightBytes(checkpoint->weights), [&](const UsableGpu& gpu) {
+        KIMI_ASSIGN_OR_RETURN(engine, PrepareOnGpu(checkpoint, options, largest, gpu));
+        return Status();
+      });
+  if (passed_over.ok()) {
+    if (!passed_over->empty()) {
+      engine->plan_.device_note = fmt::format("An earlier GPU was passed over: {}.", *passed_over);
+    }
+    return engine;
+  }
+  if (options.device == Device::kCuda) return passed_over.status();
+
+  KIMI_ASSIGN_OR_RETURN(engine, PrepareOnHost(checkpoint, options));
+  engine->plan_.device_note = fmt::format("No GPU is used: {}.", passed_over.status().message());
+  return engine;
+}
+
+Result<std::shared_ptr<Engine>> Engine::PrepareOnHost(const SharedCheckpoint& checkpoint,
+                                                      const ModelOptions& options) {
+  KIMI_ASSIGN_OR_RETURN(Plan plan, MakeHostPlan(checkpoint->spec, WeightBytes(checkpoint->weights),
+                                                options, Machine::Detect()));
+  KIMI_ASSIGN_OR_RETURN(auto backend, CreateHostBackend(plan));
+  std::shared_ptr<Engine> engine(new Engine(checkpoint, std::move(plan), std::move(backend)));
+  KIMI_RETURN_IF_ERROR(engine->ReserveWeightsAndScratch());
+  KIMI_RETURN_IF_ERROR(engine->ReserveCache());
+  return engine;
+}
+
+Result<std::shared_ptr<Engine>> Engine::PrepareOnGpu(const SharedCheckpoint& checkpoint,
+                                                     const ModelOptions& options,
+                                                     const Plan& largest, const UsableGpu& gpu) {
+  KIMI_ASSIGN_OR_RETURN(auto backend, gpu.CreateBackend(largest.precision));
+  std::shared_ptr<Engine> engine(new Engine(checkpoint, largest, std::move(backend)));
+  engine->plan_.gpu = gpu.index;
+  engine->plan_.gpu_name = gpu.name;
+  KIMI_RETURN_IF_ERROR(engine->ReserveWeightsAndScratch());
+  KIMI_ASSIGN_OR_RETURN(const Index free_bytes, gpu.FreeBytes());
+  KIMI_RETURN_IF_ERROR(FitCacheToGpu(options, free_bytes, engine->plan_));
+  KIMI_RETURN_IF_ERROR(engine->ReserveCache());
+  return engine;
+}
+
+Status Engine::ReserveWeightsAndScratch() {
+  if (const Index bytes = PlacedBytes(*backend_, weights_); bytes > 0) {
+    KIMI_ASSIGN_OR_RETURN(weight_memory_, backend_->Allocate(bytes, "the weights"));
+  }
+  KIMI_ASSIGN_OR_RETURN(best_token_, backend_->Allocate(BytesOf<TokenId>(1), "a token"));
+  return decoder_.Reserve({plan_.step_tokens, plan_.cache_pages});
+}
+
+Status Engine::ReserveCache() {
+  return cache_.Reserve(*backend_, Decoder::CacheWidths(plan_.spec), plan_.cache_type,
+                        plan_.cache_pages);
+}
+
+Status Engine::Load(const ProgressCallback& on_progress) {
+  KIMI_RETURN_IF_ERROR(
+      LoadWeights(*backend_, weights_, weight_memory_.as<void>(), plan_.weights_fit, on_progress));
+  if (!in_host_memory()) {
+    // Reading a page of a file brings its neighbours back in.
+    for (const MappedFile& file : checkpoint_->files) DropPages(file.bytes());
+  }
+  for (Index layer = 0; layer < std::ssize(plan_.spec.layers); ++layer) {
+    if (plan_.spec.layers[layer].moe) KIMI_RETURN_IF_ERROR(backend_->BindExperts(experts_, layer));
+  }
+  return backend_->Fence();
 }
 
 Status Engine::Step(std::span<const StepSequence> step, float* logits,
                     const std::atomic<bool>& cancelled) {
-  const std::lock_guard lock(step_mutex_);
+  const std::lock_guard lock(backend_mutex_);
   return decoder_.Forward(step, cache_.layers(), logits, cancelled);
+}
+
+Result<TokenId> Engine::StepToBestToken(const StepSequence& step, float* row,
+                                        const std::atomic<bool>& cancelled) {
+  const std::lock_guard lock(backend_mutex_);
+  KIMI_RETURN_IF_ERROR(decoder_.Forward({&step, 1}, cache_.layers(), row, cancelled));
+  TokenId best = -1;
+  backend_->BestToken({row, plan_.spec.vocab_size, best_token_.as<TokenId>()});
+  backend_->Download(&best, best_token_.as<void>(), sizeof best);
+  KIMI_RETURN_IF_ERROR(backend_->Fence());
+  return best;
+}
+
+Result<Buffer> Engine::Allocate(Index bytes, std::string_view purpose) {
+  const std::lock_guard lock(backend_mutex_);
+  return backend_->Allocate(bytes, purpose);
+}
+
+Status Engine::Download(void* host, const void* device, Index bytes) {
+  const std::lock_guard lock(backend_mutex_);
+  backend_->Download(host, device, bytes);
+  return backend_->Fence();
 }
 
 }  // namespace kimi

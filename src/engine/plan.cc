@@ -15,13 +15,21 @@ namespace {
 
 constexpr Index kLongestContext = std::numeric_limits<std::int32_t>::max() - kPageTokens;
 constexpr Index kMostThreads = 1024;
-constexpr Index kDefaultStepTokens = 512;
+constexpr Index kHostStepTokens = 512;
+constexpr Index kGpuStepTokens = 2048;
 constexpr Index kMostStepTokens = 1 << 16;
-// An automatic context is not cut below this to make room for weights, which can be read again.
+// An automatic context is not cut below this. The host would rather read weights again, and a GPU
+// with less room is one that the model does not fit.
 constexpr Index kShortestAutomaticContext = 4096;
 // Unless one context needs more, an automatic cache reserves addresses for no more tokens than
 // this.
 constexpr Index kMostAutomaticCacheTokens = 1 << 20;
+// A GPU gives all of a cache at once, so there an automatic one holds no more contexts than this.
+constexpr Index kMostAutomaticGpuContexts = 16;
+// What a cache leaves free on a GPU, for sessions, graphs, and kernels that load on first use.
+constexpr Index kGpuHeadroomBytes = Index{128} << 20;
+
+static_assert(kGpuStepTokens <= kShortestAutomaticContext, "fitting a cache must not cut a step");
 
 template <typename Enum>
 Status CheckEnum(std::string_view name, Enum value, Enum last) {
@@ -37,22 +45,40 @@ Result<Index> CountOr(std::string_view name, std::size_t value, Index most, Inde
   return value == 0 ? automatic : static_cast<Index>(value);
 }
 
-Status PlanDevice(const ModelOptions& options, const Machine& machine, Plan& plan) {
+Status CheckDeviceOptions(const ModelOptions& options) {
   KIMI_RETURN_IF_ERROR(CheckEnum("device", options.device, Device::kReference));
   KIMI_RETURN_IF_ERROR(CheckEnum("precision", options.precision, Precision::kExact));
   KIMI_RETURN_IF_ERROR(
       CheckEnum("instruction_set", options.instruction_set, InstructionSet::kAvx512Bf16));
-  KIMI_ASSIGN_OR_RETURN(plan.threads, CountOr("threads", options.threads, kMostThreads,
-                                              std::min(machine.cores, kMostThreads)));
-  if (options.device == Device::kCuda) {
-    return Unsupported("this version of libkimi has no CUDA backend; use the device cpu");
+  KIMI_RETURN_IF_ERROR(CountOr("threads", options.threads, kMostThreads, 0).status());
+  if (options.device == Device::kCuda && options.instruction_set != InstructionSet::kAuto) {
+    return Unsupported(
+        "the device cuda runs no CPU kernels; choose an instruction set only for cpu");
   }
+  if (options.gpu && !WantsGpu(options)) {
+    return InvalidArgument("GPU {} is chosen, but the {} rules out a GPU; leave out one of them",
+                           *options.gpu,
+                           options.device == Device::kAuto ? "instruction set" : "device");
+  }
+  return {};
+}
+
+Precision FastUnlessChosen(Precision precision) {
+  return precision == Precision::kAuto ? Precision::kFast : precision;
+}
+
+Status PlanHostDevice(const ModelOptions& options, const Machine& machine, Plan& plan) {
   if (options.device != Device::kReference) {
     plan.device = Device::kCpu;
-    plan.precision = options.precision == Precision::kAuto ? Precision::kFast : options.precision;
+    plan.precision = FastUnlessChosen(options.precision);
     plan.instruction_set = options.instruction_set == InstructionSet::kAuto
                                ? machine.best_instruction_set
                                : options.instruction_set;
+    plan.threads = options.threads > 0 ? static_cast<Index>(options.threads)
+                                       : std::min(machine.cores, kMostThreads);
+    if (options.device == Device::kAuto && !WantsGpu(options)) {
+      plan.device_note = "No GPU is used: an instruction set was chosen, which means the CPU.";
+    }
     return {};
   }
 
@@ -110,12 +136,17 @@ Status ApplyYarn(const YarnOverrides& overrides, ModelSpec& spec) {
 // Memory as a number of tokens of cache.
 class CacheBudget {
  public:
-  CacheBudget(Index token_bytes, Index memory_bytes, Index weight_bytes)
-      : token_bytes_(token_bytes), memory_bytes_(memory_bytes), weight_bytes_(weight_bytes) {}
+  // `memory` names it in errors. `weight_bytes` of it are still to be taken.
+  CacheBudget(const Plan& plan, std::string_view memory, Index memory_bytes, Index weight_bytes)
+      : token_bytes_(PagedCache::TokenBytes(Decoder::CacheWidths(plan.spec), plan.cache_type)),
+        memory_(memory),
+        memory_bytes_(memory_bytes),
+        weight_bytes_(weight_bytes) {}
 
-  // What can be taken unasked: half of what the weights leave, the rest being the host's.
+  // What can be taken unasked: half of what the weights leave, the rest being the application's.
   Index Comfortable() const {
-    return std::max(TokensIn((memory_bytes_ - weight_bytes_) / 2), kShortestAutomaticContext);
+    const Index half = TokensIn((memory_bytes_ - weight_bytes_) / 2);
+    return std::min(std::max(half, kShortestAutomaticContext), Most());
   }
 
   Index Most() const { return TokensIn(memory_bytes_); }
@@ -127,10 +158,10 @@ class CacheBudget {
   // `limit` is the most that would be accepted with memory to spare.
   Status CheckFits(std::string_view what, std::size_t tokens, Index limit) const {
     if (tokens <= static_cast<std::size_t>(Most())) return {};
-    return OutOfMemory("a {} of {} tokens needs {}, but {} of memory is available; use at most {}",
-                       what, tokens,
-                       FormatBytes(static_cast<double>(tokens) * static_cast<double>(token_bytes_)),
-                       FormatBytes(static_cast<double>(memory_bytes_)), std::min(Most(), limit));
+    return OutOfMemory(
+        "a {} of {} tokens needs {}, but {} of {} is available; use at most {}", what, tokens,
+        FormatBytes(static_cast<double>(tokens) * static_cast<double>(token_bytes_)),
+        FormatBytes(static_cast<double>(memory_bytes_)), memory_, std::min(Most(), limit));
   }
 
  private:
@@ -139,39 +170,47 @@ class CacheBudget {
   }
 
   Index token_bytes_;
+  std::string_view memory_;
   Index memory_bytes_;
   Index weight_bytes_;
 };
 
-Status PlanCache(const ModelOptions& options, Index memory_bytes, Index weight_bytes, Plan& plan) {
+Status PlanCacheType(const ModelOptions& options, Plan& plan) {
   KIMI_RETURN_IF_ERROR(CheckEnum("kv_cache", options.kv_cache, CacheType::kFp8));
   if (options.kv_cache == CacheType::kFp8) {
     return Unsupported("this version of libkimi has no fp8 cache; use bf16 or f32");
   }
   const CacheType natural = plan.precision == Precision::kFast ? CacheType::kBf16 : CacheType::kF32;
   plan.cache_type = options.kv_cache == CacheType::kAuto ? natural : options.kv_cache;
+  return {};
+}
 
-  const CacheBudget budget(PagedCache::TokenBytes(Decoder::CacheWidths(plan.spec), plan.cache_type),
-                           memory_bytes, weight_bytes);
-  const Index limit = plan.spec.max_context;
+Status CheckCacheFits(const ModelOptions& options, const CacheBudget& budget, Index limit,
+                      Index least_automatic_context) {
+  const bool automatic = options.context == 0 && options.cache_tokens == 0;
   KIMI_RETURN_IF_ERROR(
-      budget.CheckFits("context", std::max<std::size_t>(options.context, 1), limit));
-  KIMI_RETURN_IF_ERROR(budget.CheckFits("cache", options.cache_tokens, kLongestContext));
-  const auto context = static_cast<Index>(options.context);
-  const auto cache_tokens = static_cast<Index>(options.cache_tokens);
-  if (context > limit) {
+      budget.CheckFits("context", automatic ? least_automatic_context : options.context, limit));
+  return budget.CheckFits("cache", options.cache_tokens, kLongestContext);
+}
+
+// Sets the context and the cache. What `options` leave open takes at most `room` tokens.
+Status PlanCacheSize(const ModelOptions& options, Index room, Plan& plan) {
+  const Index limit = plan.spec.max_context;
+  if (options.context > static_cast<std::size_t>(limit)) {
     return InvalidArgument(
         "a context of {} tokens is beyond the model's limit of {}; use a shorter one, or raise the "
         "YaRN factor",
-        context, limit);
+        options.context, limit);
   }
+  const auto context = static_cast<Index>(options.context);
+  KIMI_ASSIGN_OR_RETURN(const Index cache_tokens,
+                        CountOr("cache_tokens", options.cache_tokens, kLongestContext, 0));
   if (cache_tokens > 0 && cache_tokens < context) {
     return InvalidArgument("cache_tokens is {}, which is less than the context of {}", cache_tokens,
                            context);
   }
 
-  const Index room =
-      cache_tokens > 0 ? cache_tokens : std::min(budget.Comfortable(), budget.Most());
+  if (cache_tokens > 0) room = cache_tokens;
   plan.context = context > 0 ? context : std::min(limit, room);
   if (context == 0 && cache_tokens == 0 && plan.context < limit) {
     plan.notes.push_back(fmt::format(
@@ -179,6 +218,18 @@ Status PlanCache(const ModelOptions& options, Index memory_bytes, Index weight_b
         "context to change that.",
         plan.context, limit));
   }
+  room = std::min(room, kMostAutomaticCacheTokens);
+  if (plan.device == Device::kCuda) room = std::min(room, kMostAutomaticGpuContexts * plan.context);
+  plan.cache_pages =
+      CeilDiv(cache_tokens > 0 ? cache_tokens : std::max(plan.context, room), kPageTokens);
+  return {};
+}
+
+Status PlanHostCache(const ModelOptions& options, Index memory_bytes, Index weight_bytes,
+                     Plan& plan) {
+  const CacheBudget budget(plan, "memory", memory_bytes, weight_bytes);
+  KIMI_RETURN_IF_ERROR(CheckCacheFits(options, budget, plan.spec.max_context, 1));
+  KIMI_RETURN_IF_ERROR(PlanCacheSize(options, budget.Comfortable(), plan));
   if (plan.weights_fit && !budget.FitsBesideWeights(plan.context)) {
     plan.notes.push_back(
         fmt::format("A full context of {} tokens does not fit in memory beside the weights, so as "
@@ -186,8 +237,6 @@ Status PlanCache(const ModelOptions& options, Index memory_bytes, Index weight_b
                     "will be read from disk, which is slow.",
                     plan.context));
   }
-  const Index automatic = std::max(plan.context, std::min(room, kMostAutomaticCacheTokens));
-  plan.cache_pages = CeilDiv(cache_tokens > 0 ? cache_tokens : automatic, kPageTokens);
   return {};
 }
 
@@ -195,14 +244,21 @@ Status PlanCache(const ModelOptions& options, Index memory_bytes, Index weight_b
 
 Machine Machine::Detect() { return {UsableCores(), AvailableMemory(), cpu::BestInstructionSet()}; }
 
-Result<Plan> MakePlan(const ModelSpec& spec, Index weight_bytes, const ModelOptions& options,
-                      const Machine& machine) {
+bool WantsGpu(const ModelOptions& options) {
+  return options.device == Device::kCuda ||
+         (options.device == Device::kAuto && options.instruction_set == InstructionSet::kAuto);
+}
+
+Result<Plan> MakeHostPlan(const ModelSpec& spec, Index weight_bytes, const ModelOptions& options,
+                          const Machine& machine) {
+  KIMI_RETURN_IF_ERROR(CheckDeviceOptions(options));
   Plan plan{.spec = spec, .weights_fit = weight_bytes <= machine.memory_bytes};
-  KIMI_RETURN_IF_ERROR(PlanDevice(options, machine, plan));
+  KIMI_RETURN_IF_ERROR(PlanHostDevice(options, machine, plan));
   KIMI_RETURN_IF_ERROR(ApplyYarn(options.yarn, plan.spec));
-  KIMI_RETURN_IF_ERROR(PlanCache(options, machine.memory_bytes, weight_bytes, plan));
+  KIMI_RETURN_IF_ERROR(PlanCacheType(options, plan));
+  KIMI_RETURN_IF_ERROR(PlanHostCache(options, machine.memory_bytes, weight_bytes, plan));
   KIMI_ASSIGN_OR_RETURN(plan.step_tokens, CountOr("step_tokens", options.step_tokens,
-                                                  kMostStepTokens, kDefaultStepTokens));
+                                                  kMostStepTokens, kHostStepTokens));
   if (!plan.weights_fit) {
     plan.notes.push_back(fmt::format(
         "The weights take {} but {} of memory is available, so they will be read from disk as they "
@@ -211,6 +267,34 @@ Result<Plan> MakePlan(const ModelSpec& spec, Index weight_bytes, const ModelOpti
         FormatBytes(static_cast<double>(machine.memory_bytes))));
   }
   return plan;
+}
+
+Result<Plan> MakeGpuPlan(const ModelSpec& spec, const ModelOptions& options) {
+  KIMI_RETURN_IF_ERROR(CheckDeviceOptions(options));
+  Plan plan{.spec = spec,
+            .device = Device::kCuda,
+            .precision = FastUnlessChosen(options.precision),
+            .instruction_set = InstructionSet::kAuto,
+            .threads = 1,
+            .weights_fit = true};
+  if (options.threads > 1) plan.notes.emplace_back("A GPU is driven by only one CPU thread.");
+  KIMI_RETURN_IF_ERROR(ApplyYarn(options.yarn, plan.spec));
+  KIMI_RETURN_IF_ERROR(PlanCacheType(options, plan));
+  KIMI_RETURN_IF_ERROR(
+      PlanCacheSize(options, plan.spec.max_context + kMostAutomaticCacheTokens, plan));
+  KIMI_ASSIGN_OR_RETURN(plan.step_tokens,
+                        CountOr("step_tokens", options.step_tokens, kMostStepTokens,
+                                std::min(kGpuStepTokens, plan.context)));
+  return plan;
+}
+
+Status FitCacheToGpu(const ModelOptions& options, Index free_bytes, Plan& plan) {
+  const CacheBudget budget(plan, "GPU memory", std::max<Index>(free_bytes - kGpuHeadroomBytes, 0),
+                           0);
+  const Index limit = plan.spec.max_context;
+  KIMI_RETURN_IF_ERROR(
+      CheckCacheFits(options, budget, limit, std::min(limit, kShortestAutomaticContext)));
+  return PlanCacheSize(options, budget.Comfortable(), plan);
 }
 
 }  // namespace kimi

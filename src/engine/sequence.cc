@@ -3,17 +3,15 @@
 #include <absl/cleanup/cleanup.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/errors.h"
 
 namespace kimi {
 
-Sequence::Sequence(std::shared_ptr<Engine> engine)
+Sequence::Sequence(std::shared_ptr<Engine> engine, LastLogits logits)
     : engine_(std::move(engine)),
       vocab_size_(engine_->plan().spec.vocab_size),
-      logits_(vocab_size_),
-      spare_logits_(vocab_size_) {
+      logits_(std::move(logits)) {
   tokens_.reserve(engine_->plan().context);
   pages_.reserve(CeilDiv(engine_->plan().context, kPageTokens));
 }
@@ -36,14 +34,11 @@ Status Sequence::Append(std::span<const TokenId> tokens, float* all_logits) {
   std::ranges::copy(tokens, tokens_.begin() + old_size);
 
   Index reached = evaluated_;
-  Status status = all_logits != nullptr
-                      ? Evaluate(old_size, all_logits, reached)
-                      : Evaluate(old_size + count - 1, spare_logits_.data(), reached);
+  Status status = Evaluate(old_size, all_logits, reached);
   if (status.ok()) {
     if (all_logits != nullptr) {
-      std::copy_n(all_logits + (count - 1) * vocab_size_, vocab_size_, spare_logits_.data());
+      logits_.Assign(std::span(all_logits + (count - 1) * vocab_size_, vocab_size_));
     }
-    logits_.swap(spare_logits_);
     kept = evaluated_ = reached;
   } else if (status.code() == ErrorCode::kCancelled && reached > old_size) {
     kept = reached;
@@ -57,15 +52,25 @@ void Sequence::Defer(TokenId token) {
   size_ = std::ssize(tokens_);
 }
 
-Result<std::span<const float>> Sequence::Logits() {
+Status Sequence::EvaluatePending() {
   if (tokens_.empty()) {
     return FailedPrecondition("the session is empty; append at least one token before sampling");
   }
   if (Index reached = evaluated_; reached < size()) {
-    KIMI_RETURN_IF_ERROR(Evaluate(size() - 1, logits_.data(), reached));
+    KIMI_RETURN_IF_ERROR(Evaluate(size(), nullptr, reached));
     evaluated_ = reached;
   }
-  return std::span<const float>(logits_);
+  return {};
+}
+
+Result<TokenId> Sequence::BestToken() {
+  KIMI_RETURN_IF_ERROR(EvaluatePending());
+  return logits_.best();
+}
+
+Result<std::span<const float>> Sequence::Logits() {
+  KIMI_RETURN_IF_ERROR(EvaluatePending());
+  return logits_.Values();
 }
 
 void Sequence::Clear() noexcept {
@@ -79,41 +84,41 @@ Status Sequence::Reserve(Index more_tokens) {
   if (more_tokens > context - size()) {
     return ContextFull(
         "the context is full: the session has {} of {} tokens, so {} more do not fit; use fewer, "
-        "or "
-        "open the model with a longer context",
+        "or open the model with a longer context",
         size(), context, more_tokens);
   }
   return engine_->cache().Grow(pages_, size() + more_tokens);
 }
 
 // Evaluates the tokens from `reached` on, a step at a time, and advances it past each step that
-// succeeds. `out` receives the logits of the positions from `first_output` on.
-Status Sequence::Evaluate(Index first_output, float* out, Index& reached) {
-  const Index end = std::ssize(tokens_);
-  while (reached < end) {
-    const Index count = std::min(engine_->plan().step_tokens, end - reached);
-    const Index first = std::max(first_output, reached);
-    const Index logit_rows = std::max<Index>(reached + count - first, 0);
-    float* logits = out + (first - first_output) * vocab_size_;
-
-    const StepSequence part{tokens().subspan(reached, count), reached, pages_, logit_rows};
-    Status status = engine_->Step({&part, 1}, logits, cancelled_);
+// succeeds. `all_logits` receives the logits of the positions from `first_output` on; if it is
+// null, `logits_` takes those of the last.
+Status Sequence::Evaluate(Index first_output, float* all_logits, Index& reached) {
+  while (reached < std::ssize(tokens_)) {
+    const Index count = std::min(engine_->plan().step_tokens, std::ssize(tokens_) - reached);
+    Status status = EvaluateStep(reached, count, first_output, all_logits);
     if (status.code() == ErrorCode::kCancelled) cancelled_.store(false);
     if (!status.ok()) return status;
-    KIMI_RETURN_IF_ERROR(CheckFinite(logits, first, logit_rows));
     reached += count;
   }
   return {};
 }
 
-Status Sequence::CheckFinite(const float* logits, Index first_position, Index rows) const {
-  const float* end = logits + rows * vocab_size_;
-  const float* bad = std::find_if(logits, end, [](float logit) { return !std::isfinite(logit); });
-  if (bad == end) return {};
-  return NonFinite(
-      "the logits at position {} are not finite (token {} has {}); the weights are probably "
-      "damaged, so check the files or download them again",
-      first_position + (bad - logits) / vocab_size_, (bad - logits) % vocab_size_, *bad);
+Status Sequence::EvaluateStep(Index first, Index count, Index first_output, float* all_logits) {
+  const Index end = first + count;
+  StepSequence part{tokens().subspan(first, count), first, pages_, /*logit_rows=*/0};
+  if (all_logits == nullptr) {
+    if (end < std::ssize(tokens_)) return engine_->Step({&part, 1}, nullptr, cancelled_);
+    part.logit_rows = 1;
+    return logits_.Evaluate(part, cancelled_);
+  }
+
+  const Index first_row = std::max(first_output, first);
+  part.logit_rows = std::max<Index>(end - first_row, 0);
+  const std::span rows(all_logits + (first_row - first_output) * vocab_size_,
+                       part.logit_rows * vocab_size_);
+  KIMI_RETURN_IF_ERROR(engine_->Step({&part, 1}, rows.data(), cancelled_));
+  return CheckFinite(rows, vocab_size_, first_row);
 }
 
 void Sequence::Truncate(Index tokens) noexcept {

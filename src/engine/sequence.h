@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "engine/last_logits.h"
 
 namespace kimi {
 
@@ -17,7 +18,7 @@ namespace kimi {
 // reply is evaluated together with the next prompt.
 class Sequence {
  public:
-  explicit Sequence(std::shared_ptr<Engine> engine);
+  Sequence(std::shared_ptr<Engine> engine, LastLogits logits);
   Sequence(const Sequence&) = delete;
   Sequence& operator=(const Sequence&) = delete;
   ~Sequence() { Clear(); }
@@ -27,21 +28,28 @@ class Sequence {
 
   // Makes sure that one more token fits, after which Defer() cannot fail.
   Status ReserveNext() { return Reserve(1); }
-  // Adds a pending token. There is none yet, as Logits() has just succeeded.
+  // Adds a pending token. There is none yet, as EvaluatePending() has just succeeded.
   void Defer(TokenId token);
 
+  // Makes sure that there are logits for the last token.
+  Status EvaluatePending();
+
+  // Each does that first. BestToken() leaves the logits on the backend.
+  Result<TokenId> BestToken();
   Result<std::span<const float>> Logits();
+
   void Clear() noexcept;
   void Cancel() noexcept { cancelled_.store(true); }
 
   std::span<const TokenId> tokens() const { return tokens_; }
   Index size() const noexcept { return size_.load(std::memory_order_relaxed); }
+  Index vocab_size() const { return vocab_size_; }
   bool full() const { return size() == engine_->plan().context; }
 
  private:
   Status Reserve(Index more_tokens);
-  Status Evaluate(Index first_output, float* out, Index& reached);
-  Status CheckFinite(const float* logits, Index first_position, Index rows) const;
+  Status Evaluate(Index first_output, float* all_logits, Index& reached);
+  Status EvaluateStep(Index first, Index count, Index first_output, float* all_logits);
   void Truncate(Index tokens) noexcept;
 
   std::shared_ptr<Engine> engine_;
@@ -49,9 +57,8 @@ class Sequence {
   std::vector<TokenId> tokens_;
   PageTable pages_;
   Index evaluated_ = 0;  // If this is every token, `logits_` follows the last.
-  std::vector<float> logits_;
-  std::vector<float> spare_logits_;  // Filled first, so that a failure leaves `logits_` alone.
-  std::atomic<Index> size_ = 0;      // Of `tokens_` between calls, for other threads.
+  LastLogits logits_;
+  std::atomic<Index> size_ = 0;  // Of `tokens_` between calls, for other threads.
   std::atomic<bool> cancelled_ = false;
 };
 

@@ -1,5 +1,7 @@
 #include "engine/weight_loading.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 #include <span>
 #include <vector>
@@ -14,15 +16,44 @@ using ByteRange = std::span<const std::uint8_t>;
 
 constexpr std::size_t kReportBytes = std::size_t{32} << 20;
 
-// The weights' bytes in the order of their addresses, which within a file is the disk's order.
-std::vector<ByteRange> SortedRanges(const ModelWeights& weights) {
-  std::vector<ByteRange> ranges;
-  ForEachMatrix(weights, [&](Part /*part*/, const Matrix& matrix) {
-    ranges.push_back(matrix.Payload());
-    if (!matrix.ScaleBytes().empty()) ranges.push_back(matrix.ScaleBytes());
-  });
-  std::ranges::sort(ranges, std::less(), &ByteRange::data);
-  return ranges;
+// Reads mapped bytes, and tells the caller how far it has come.
+class Reader {
+ public:
+  Reader(Index total, const ProgressCallback& on_progress)
+      : total_(static_cast<std::uint64_t>(total)), on_progress_(on_progress) {}
+
+  Status Start() { return Report(0); }
+  Status Finish() { return Report(total_); }
+
+  Status Read(ByteRange range) {
+    while (!range.empty()) {
+      if (loaded_ - reported_ >= kReportBytes) KIMI_RETURN_IF_ERROR(Report(loaded_));
+      const ByteRange piece = range.first(std::min(range.size(), kReportBytes));
+      KIMI_RETURN_IF_ERROR(Prefault(piece));
+      loaded_ += piece.size();
+      range = range.subspan(piece.size());
+    }
+    return {};
+  }
+
+ private:
+  Status Report(std::uint64_t loaded) {
+    reported_ = loaded;
+    if (on_progress_ && !on_progress_({loaded, total_})) return Cancelled("loading was cancelled");
+    return {};
+  }
+
+  std::uint64_t total_;
+  std::uint64_t loaded_ = 0;
+  std::uint64_t reported_ = 0;
+  const ProgressCallback& on_progress_;
+};
+
+// The order of the matrices' addresses, which within a file is the disk's order.
+std::vector<MatrixSlot> InDiskOrder(ModelWeights& weights) {
+  std::vector<MatrixSlot> slots = SlotsOf(weights);
+  std::ranges::sort(slots, std::less(), [](const MatrixSlot& slot) { return slot.view->data; });
+  return slots;
 }
 
 }  // namespace
@@ -34,28 +65,36 @@ Index WeightBytes(const ModelWeights& weights) {
   return bytes;
 }
 
-Status LoadWeights(const ModelWeights& weights, bool resident,
-                   const ProgressCallback& on_progress) {
-  const auto total = static_cast<std::uint64_t>(WeightBytes(weights));
-  std::uint64_t reported = 0;
-  const auto report = [&](std::uint64_t loaded) -> Status {
-    reported = loaded;
-    if (on_progress && !on_progress({loaded, total})) return Cancelled("loading was cancelled");
-    return {};
-  };
+Index PlacedBytes(const Backend& backend, const ModelWeights& weights) {
+  Index bytes = 0;
+  ForEachMatrix(weights,
+                [&](Part /*part*/, const Matrix& matrix) { bytes += backend.PlacedBytes(matrix); });
+  return bytes;
+}
 
-  KIMI_RETURN_IF_ERROR(report(0));
-  std::uint64_t loaded = 0;
-  for (ByteRange range : resident ? SortedRanges(weights) : std::vector<ByteRange>()) {
-    while (!range.empty()) {
-      if (loaded - reported >= kReportBytes) KIMI_RETURN_IF_ERROR(report(loaded));
-      const ByteRange piece = range.first(std::min(range.size(), kReportBytes));
-      KIMI_RETURN_IF_ERROR(Prefault(piece));
-      loaded += piece.size();
-      range = range.subspan(piece.size());
+Status LoadWeights(Backend& backend, ModelWeights& weights, void* memory, bool resident,
+                   const ProgressCallback& on_progress) {
+  Reader reader(WeightBytes(weights), on_progress);
+  KIMI_RETURN_IF_ERROR(reader.Start());
+  if (!resident) return reader.Finish();
+
+  // However loading ends, no copy to `memory` may still be under way.
+  absl::Cleanup settle = [&] { static_cast<void>(backend.Fence()); };
+  auto* next = static_cast<std::byte*>(memory);
+  for (const MatrixSlot& slot : InDiskOrder(weights)) {
+    const Matrix stored = *slot.view;
+    KIMI_RETURN_IF_ERROR(reader.Read(stored.Payload()));
+    KIMI_RETURN_IF_ERROR(reader.Read(stored.ScaleBytes()));
+    slot.Replace(backend.Place(stored, next));
+    if (const Index bytes = backend.PlacedBytes(stored); bytes > 0) {
+      next += bytes;
+      DropPages(stored.Payload());
+      DropPages(stored.ScaleBytes());
     }
   }
-  return report(total);
+  std::move(settle).Cancel();
+  KIMI_RETURN_IF_ERROR(backend.Fence());
+  return reader.Finish();
 }
 
 }  // namespace kimi

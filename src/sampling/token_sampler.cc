@@ -90,6 +90,17 @@ Result<SampledToken> TokenSampler::Sample(std::span<const float> logits) {
   return sample;
 }
 
+bool TokenSampler::plain_greedy() const {
+  return options_.temperature == 0 && options_.logit_bias.empty() && !penalties_.active() &&
+         !options_.logprobs;
+}
+
+Result<SampledToken> TokenSampler::TakeBest(TokenId best, Index vocab_size) {
+  KIMI_RETURN_IF_ERROR(CheckIds(vocab_size));
+  vocab_size_ = vocab_size;
+  return SampledToken{.token = best};
+}
+
 Status TokenSampler::Observe(std::span<const TokenId> tokens) {
   for (const TokenId token : tokens) {
     if (token < 0) return InvalidArgument("cannot observe token {}: ids start at 0", token);

@@ -22,6 +22,11 @@ class TokenSampler {
 
   Result<SampledToken> Sample(std::span<const float> logits);
 
+  // Whether the sample is the token with the largest logit and nothing more. If so, TakeBest() can
+  // stand in for Sample() on finite logits, given that token.
+  bool plain_greedy() const;
+  Result<SampledToken> TakeBest(TokenId best, Index vocab_size);
+
   // The vocabulary's size is learned from logits, so an id that is too large fails here only once a
   // token has been sampled. Before that it makes Sample() fail, until Reset().
   Status Observe(std::span<const TokenId> tokens);

@@ -30,7 +30,7 @@ namespace kimi::test {
 namespace {
 
 TEST(Allocation, NothingIsAllocatedPerToken) {
-  Session session = Session::Create(Model::Open(DemoModel()).value()).value();
+  Session session = Session::Create(Model::Open(DemoModel(), {Device::kCpu}).value()).value();
   session.Append("It was").Check();
   Sampler sampler =
       Sampler::Create({.presence_penalty = 1, .top_p = 0.9F, .logprobs = true, .top_logprobs = 3})

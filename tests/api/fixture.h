@@ -16,13 +16,18 @@ inline constexpr std::size_t kVocab = TinyOptions().vocab;
 // Tests on a tiny random model that has no tokenizer.
 class TinyModelTest : public testing::Test {
  protected:
-  // In exact precision unless `options` says otherwise.
-  Model Open(ModelOptions options = {}, const SafetensorsModel& model = TinyK2()) {
-    const std::filesystem::path folder = dir_ / std::to_string(++models_);
+  std::filesystem::path Write(const SafetensorsModel& model = TinyK2()) {
+    std::filesystem::path folder = dir_ / std::to_string(++models_);
     std::filesystem::create_directory(folder);
     model.Write(folder);
+    return folder;
+  }
+
+  // On the CPU and in exact precision, unless `options` says otherwise.
+  Model Open(ModelOptions options = {}, const SafetensorsModel& model = TinyK2()) {
+    if (options.device == Device::kAuto) options.device = Device::kCpu;
     if (options.precision == Precision::kAuto) options.precision = Precision::kExact;
-    return Model::Open(folder, options).value();
+    return Model::Open(Write(model), options).value();
   }
 
   // Tokens that are never 0, which tests may damage.

@@ -101,6 +101,33 @@ TEST_F(GenerationTest, EqualsSamplingByHandAndSurvivesCancels) {
   EXPECT_TRUE(Fails(Generation::Start(session, sampler), ErrorCode::kContextFull, "70 of 70"));
 }
 
+TEST_F(GenerationTest, GreedyEqualsSamplingTheLogitsWhateverElseIsAsked) {
+  const Model model = Open();
+  const std::vector<SamplerOptions> cases = {
+      {.temperature = 0},
+      {.logit_bias = {{7, 1000}}, .temperature = 0},
+      {.presence_penalty = -1000, .temperature = 0},
+      {.temperature = 0, .logprobs = true},
+  };
+  for (const SamplerOptions& options : cases) {
+    Session session = Session::Create(model).value();
+    Sampler direct = Sampler::Create(options).value();
+    Sampler by_hand = Sampler::Create(options).value();
+    std::vector<float> row(kVocab);
+    for (const TokenId token : Tokens(8)) {
+      (token % 2 == 0 ? session.Append({token}) : session.Append({&token, 1}, row)).Check();
+      const SampledToken got = direct.Sample(session).value();
+      const SampledToken want = by_hand.Sample(session.Logits().value()).value();
+      EXPECT_EQ(got.token, want.token);
+      EXPECT_EQ(got.logprob, want.logprob);
+    }
+    EXPECT_TRUE(Fails(direct.Observe(std::vector{96}), ErrorCode::kInvalidArgument, "96"));
+    direct.Reset().Check();
+    direct.Observe(std::vector{96}).Check();
+    EXPECT_TRUE(Fails(direct.Sample(session), ErrorCode::kInvalidArgument, "seen token 96"));
+  }
+}
+
 TEST_F(GenerationTest, TheSessionGoesOnFromTheLastToken) {
   const Model model = Open();
   Session session = Session::Create(model).value();

@@ -45,9 +45,12 @@ TEST_F(CapiTest, ModelFunctionsRefuseBadArguments) {
 
   constexpr uint64_t kSize = sizeof(kimi_model_options);
   const kimi_model_options bad_options[] = {
-      {.struct_size = kSize, .device = 77},       {.struct_size = kSize, .precision = -77},
-      {.struct_size = kSize, .kv_cache = 77},     {.struct_size = kSize, .instruction_set = 77},
+      {.struct_size = kSize, .device = 77},
+      {.struct_size = kSize, .precision = -77},
+      {.struct_size = kSize, .kv_cache = 77},
+      {.struct_size = kSize, .instruction_set = 77},
       {.struct_size = kSize, .yarn_factor = -77},
+      {.struct_size = kSize, .device = KIMI_DEVICE_CPU, .gpu = 77},
   };
   for (const kimi_model_options& options : bad_options) {
     EXPECT_TRUE(Refused(kimi_model_open(path.c_str(), &options, &model), "77"));

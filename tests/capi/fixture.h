@@ -28,7 +28,8 @@ class CapiTest : public testing::Test {
   static constexpr std::string_view kPrompt = "It was a fine morning, and";
 
   void SetUp() override {
-    const kimi_model_options options = {.struct_size = sizeof options, .threads = 1, .context = 64};
+    const kimi_model_options options = {
+        .struct_size = sizeof options, .device = KIMI_DEVICE_CPU, .threads = 1, .context = 64};
     ASSERT_TRUE(Ok(kimi_model_open(DemoModel().c_str(), &options, &model_)));
     ASSERT_TRUE(Ok(kimi_model_get_tokenizer(model_, &tokenizer_)));
     ASSERT_TRUE(Ok(kimi_session_create(model_, &session_)));

@@ -35,6 +35,11 @@ class ExportsTest(unittest.TestCase):
         self.assertIn("typeinfo for kimi::Error@@KIMI_CXX", others)
         self.assertEqual({name for name in others if not PUBLIC_CXX.fullmatch(name)}, set())
 
+    def test_no_nvidia_library_is_needed(self) -> None:
+        needed = subprocess.check_output(["ldd", os.environ["KIMI_LIBRARY"]], encoding="utf-8")
+        self.assertIn("libstdc++", needed)
+        self.assertNotRegex(needed, r"libcu(da|blas)")
+
 
 if __name__ == "__main__":
     unittest.main()

@@ -58,6 +58,19 @@ class CommandLineTest(ToolTest):
         self.assertIn(b"cpu (generic), 3 threads, exact precision, bf16 cache", setup)
         self.assertIn(b"device: reference", call("run", "-n", 0, "--device", "reference").stderr)
 
+    def test_without_a_gpu_auto_says_why_and_cuda_fails(self) -> None:
+        refusal = call("run", "--device", "cuda")
+        self.assertEqual(refusal.returncode, 1)
+        self.assertRegex(refusal.stderr, rb"NVIDIA driver|CUDA backend")
+        reason = b"No GPU is used: " + refusal.stderr.removeprefix(b"kimi: ").strip()
+        self.assertIn(reason, call("run", "-n", 0).stderr)
+        self.assertIn(reason, call("bench", DEMO, "-p", 1, "-n", 0).stdout)
+        self.assertNotIn(b"GPU", call("run", "-n", 0, "--device", "cpu").stderr)
+
+    def test_contradictory_device_flags_are_refused(self) -> None:
+        self.assert_fails(1, "instruction set", "run", "--device", "cuda", "--isa", "generic")
+        self.assert_fails(1, "GPU 0", "run", "--device", "cpu", "--gpu", 0)
+
 
 class LogitsTest(ToolTest):
     def logits(self, *flags: object) -> list[float]:

@@ -12,6 +12,9 @@ DEMO = Path(__file__).resolve().parents[2] / "examples/demo/model"
 DEMO_CONFIG = json.loads((DEMO / "config.json").read_text(encoding="utf-8"))
 DEMO_PROMPT = "It was a fine morning, and"
 
+# The tests mean the same on a machine that has a GPU.
+os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+
 
 def command(*words: object, program: str = "kimi") -> list[str]:
     return [str(BIN / program), *map(str, words)]

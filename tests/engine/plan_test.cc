@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "backend/operations.h"
+#include "base/status.h"
 #include "support/status.h"
 
 namespace kimi::test {
@@ -20,7 +21,16 @@ ModelSpec K2() {
 
 Result<Plan> PlanFor(const ModelOptions& options, Index memory = 768 * kGiB,
                      const ModelSpec& spec = K2()) {
-  return MakePlan(spec, 550 * kGiB, options, {48, memory, InstructionSet::kAvx2});
+  return MakeHostPlan(spec, 550 * kGiB, options, {48, memory, InstructionSet::kAvx2});
+}
+
+// `spare` is what the weights and the scratch leave.
+Result<Plan> GpuPlanFor(const ModelOptions& options, Index spare = 100 * kGiB) {
+  KIMI_ASSIGN_OR_RETURN(const Plan largest, MakeGpuPlan(K2(), options));
+  Plan plan = largest;
+  KIMI_RETURN_IF_ERROR(FitCacheToGpu(options, spare, plan));
+  EXPECT_LE(plan.cache_pages, largest.cache_pages);
+  return plan;
 }
 
 TEST(Plan, DefaultsUseTheWholeMachineAndContext) {
@@ -64,7 +74,6 @@ TEST(Plan, AContextThatCannotBeHadIsRefusedWithBothNumbers) {
 TEST(Plan, NoOptionIsAcceptedAndIgnored) {
   const auto unsupported = ErrorCode::kUnsupported;
   const auto invalid = ErrorCode::kInvalidArgument;
-  EXPECT_TRUE(Fails(PlanFor({.device = Device::kCuda}), unsupported, "CUDA"));
   EXPECT_TRUE(Fails(PlanFor({.kv_cache = CacheType::kFp8}), unsupported, "fp8"));
   EXPECT_TRUE(Fails(PlanFor({Device::kReference, Precision::kFast}), unsupported, "fast"));
   EXPECT_TRUE(
@@ -73,6 +82,58 @@ TEST(Plan, NoOptionIsAcceptedAndIgnored) {
   EXPECT_TRUE(Fails(PlanFor({.device = static_cast<Device>(9)}), invalid, "device is 9"));
   EXPECT_TRUE(Fails(PlanFor({.threads = 5000}), invalid, "threads is 5000"));
   EXPECT_TRUE(Fails(PlanFor({.step_tokens = SIZE_MAX}), invalid, "step_tokens"));
+}
+
+TEST(Plan, AnInstructionSetMeansTheCpu) {
+  const InstructionSet avx2 = InstructionSet::kAvx2;
+  EXPECT_TRUE(WantsGpu({}));
+  EXPECT_FALSE(WantsGpu({.device = Device::kCpu}));
+  EXPECT_FALSE(WantsGpu({.instruction_set = avx2}));
+  EXPECT_THAT(PlanFor({.instruction_set = avx2})->device_note,
+              testing::HasSubstr("instruction set"));
+  EXPECT_TRUE(Fails(GpuPlanFor({.device = Device::kCuda, .instruction_set = avx2}),
+                    ErrorCode::kUnsupported, "instruction set"));
+  EXPECT_TRUE(Fails(PlanFor({.instruction_set = avx2, .gpu = 0}), ErrorCode::kInvalidArgument,
+                    "GPU 0", "instruction set"));
+  EXPECT_TRUE(Fails(PlanFor({.device = Device::kCpu, .gpu = 3}), ErrorCode::kInvalidArgument,
+                    "GPU 3", "device"));
+}
+
+TEST(GpuPlan, Defaults) {
+  const Plan plan = GpuPlanFor({}).value();
+  EXPECT_EQ(plan.device, Device::kCuda);
+  EXPECT_EQ(plan.precision, Precision::kFast);
+  EXPECT_EQ(plan.cache_type, CacheType::kBf16);
+  EXPECT_EQ(plan.context, 262144);
+  EXPECT_EQ(plan.step_tokens, 2048);
+  EXPECT_TRUE(plan.notes.empty());
+  EXPECT_EQ(GpuPlanFor({.context = 100})->step_tokens, 100);
+  EXPECT_EQ(GpuPlanFor({.context = 128})->cache_pages * kPageTokens, 16 * 128);
+  EXPECT_THAT(GpuPlanFor({.threads = 8})->notes,
+              testing::ElementsAre(testing::HasSubstr("one CPU thread")));
+}
+
+TEST(GpuPlan, AnAutomaticContextTakesHalfOfWhatIsSpareButIsNeverTiny) {
+  constexpr Index kHeadroom = kGiB / 8;
+  const Plan plan = GpuPlanFor({}, 10 * kGiB + kHeadroom).value();
+  EXPECT_NEAR(plan.context, Index{5 * kGiB / kTokenBytes}, kPageTokens);
+  EXPECT_EQ(plan.cache_pages * kPageTokens, plan.context);
+  EXPECT_THAT(plan.notes, testing::ElementsAre(testing::HasSubstr("262144")));
+
+  const Index least = 4096 * kTokenBytes + kHeadroom;
+  EXPECT_EQ(GpuPlanFor({}, least)->context, 4096);
+  EXPECT_TRUE(Fails(GpuPlanFor({}, least - 1), ErrorCode::kOutOfMemory, "4096", "at most 4032"));
+  EXPECT_EQ(GpuPlanFor({.context = 4032}, least - 1)->cache_pages * kPageTokens, 4032);
+}
+
+TEST(GpuPlan, WhatCannotBeHadIsRefusedWithBothNumbers) {
+  const auto full = ErrorCode::kOutOfMemory;
+  EXPECT_TRUE(Fails(GpuPlanFor({.context = 262144}, 8 * kGiB), full, "17.2 GiB", "7.9 GiB of GPU"));
+  EXPECT_TRUE(Fails(GpuPlanFor({.cache_tokens = 262144}, 8 * kGiB), full, "a cache of 262144"));
+  EXPECT_TRUE(Fails(GpuPlanFor({}, 0), full, "0 bytes"));
+  const auto invalid = ErrorCode::kInvalidArgument;
+  EXPECT_TRUE(Fails(GpuPlanFor({.context = SIZE_MAX}), invalid, "limit of 262144"));
+  EXPECT_TRUE(Fails(GpuPlanFor({.cache_tokens = SIZE_MAX}), invalid, "cache_tokens"));
 }
 
 TEST(Plan, YarnOverridesReplaceOnlyWhatTheyName) {

@@ -1,0 +1,53 @@
+// The entry point of libkimi-cuda.so.
+
+#include "backend/cuda_module.h"
+#include "cuda/cuda_backend.h"
+#include "cuda/device.h"
+
+namespace kimi::cuda {
+namespace {
+
+std::string Dotted(int capability) {
+  return std::to_string(capability / 10) + "." + std::to_string(capability % 10);
+}
+
+Result<GpuInfo> DescribeUsableGpu(int ordinal) {
+  KIMI_ASSIGN_OR_RETURN(const Gpu gpu, DescribeGpu(ordinal));
+  if (gpu.capability < kLeastCapability) {
+    return Status(ErrorCode::kUnsupported, "the " + gpu.name + " has compute capability " +
+                                               Dotted(gpu.capability) + ", but at least " +
+                                               Dotted(kLeastCapability) + " is needed");
+  }
+  return GpuInfo{gpu.name, gpu.total_bytes};
+}
+
+Result<Index> FreeBytes(int ordinal) {
+  const GpuScope scope(ordinal);
+  KIMI_RETURN_IF_ERROR(ToStatus(scope.error(), "cannot select the GPU"));
+  std::size_t free = 0;
+  std::size_t total = 0;
+  KIMI_RETURN_IF_ERROR(ToStatus(cudaMemGetInfo(&free, &total), "cannot query the free memory"));
+  return static_cast<Index>(free);
+}
+
+Result<std::unique_ptr<Backend>> Create(int ordinal, Precision precision) {
+  return CreateBackend({.gpu = ordinal, .precision = precision});
+}
+
+template <auto kFunction, typename... Args>
+auto Guarded(Args... args) noexcept {
+  return CatchAll([&] { return kFunction(args...); });
+}
+
+constexpr CudaModule kModule = {
+    .id = KIMI_MODULE_ID,
+    .count_gpus = Guarded<CountGpus>,
+    .describe_gpu = Guarded<DescribeUsableGpu, int>,
+    .free_bytes = Guarded<FreeBytes, int>,
+    .create_backend = Guarded<Create, int, Precision>,
+};
+
+}  // namespace
+}  // namespace kimi::cuda
+
+const kimi::CudaModule* kimi_cuda_module() noexcept { return &kimi::cuda::kModule; }

@@ -1,34 +1,53 @@
-# make          builds build/release/bin/kimi and build/release/lib/libkimi.so
-# make run      ... and writes text with the demo model; ARGS go to `kimi run`
-# make test     builds and runs the tests; PRESET=asan or PRESET=tsan adds sanitizers
-# make bench    builds and runs the kernel benchmarks; ARGS go to Google Benchmark
+# make            builds kimi and libkimi.so under build/release; with a CUDA Toolkit, also
+#                 libkimi-cuda.so and kimi-emulate
+# make run        builds what this machine needs, and writes text with the demo model; ARGS go to
+#                 `kimi run`
+# make test       builds and runs the tests; PRESET=asan or PRESET=tsan adds sanitizers
+# make bench      builds and runs the kernel benchmarks; ARGS go to Google Benchmark
+# make gpu-check  checks and times every CUDA kernel on a real GPU; needs only nvcc and CMake
 
 PRESET ?= release
 BUILD := build/$(PRESET)
 
-.PHONY: all run test bench clean
+.PHONY: all run test bench gpu-check clean
 .NOTPARALLEL:
 
-# $(call build,PACKAGE GROUPS,CMAKE OPTIONS,TARGET). An option that one goal turns on stays on.
+# The architectures of this machine's GPUs that can run the CUDA backend, such as 89.
+GPUS := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | \
+                awk '/^[0-9]+\.[0-9]+$$/ && $$1 >= 8 { print $$1 * 10 }')
+
+# $(call architectures,LIST): the option that compiles CUDA for these, unless CUDAARCHS names others.
+space := $() $()
+architectures = '-DCMAKE_CUDA_ARCHITECTURES=$(or $(CUDAARCHS),$(subst $(space),;,$(sort $(1))))'
+
+# The emulator's cards need 80 and 90. `make run` does without them, unless they are built already.
+PORTABLE := $(call architectures,80 90 $(GPUS))
+LOCAL := $(if $(GPUS),$(if $(wildcard $(BUILD)/lib/libkimi-cuda.so),,$(call architectures,$(GPUS))))
+
+# $(call build,PACKAGE GROUPS,CMAKE OPTIONS,TARGETS). An option that one goal turns on stays on.
 define build
 	@sh cmake/install-packages.sh $(1)
-	@cmake --preset $(PRESET) --log-level=WARNING $(2) >/dev/null
+	@cmake --preset $(PRESET) --log-level=WARNING --no-warn-unused-cli $(2) >/dev/null
 	@cmake --build --preset $(PRESET) --target $(3)
 endef
 
 all:
-	$(call build,build,,kimi_cli)
+	$(call build,build,$(PORTABLE),kimi_programs)
 
-run: all
+run:
+	$(call build,build,$(LOCAL),kimi_cli $(if $(GPUS),kimi_modules))
 	@$(BUILD)/bin/kimi run $(ARGS)
 
 test:
-	$(call build,build test,-DKIMI_BUILD_TESTS=ON,all)
+	$(call build,build test,$(PORTABLE) -DKIMI_BUILD_TESTS=ON,all)
 	@ctest --preset $(PRESET) --parallel $$(nproc)
 
 bench:
 	$(call build,build bench,-DKIMI_BUILD_BENCHMARKS=ON,kimi-bench-kernels)
 	@$(BUILD)/bin/kimi-bench-kernels $(ARGS)
+
+gpu-check:
+	@sh tests/gpu/run.sh $(ARGS)
 
 clean:
 	rm -rf build

@@ -17,6 +17,7 @@ using LaunchId = std::uint32_t;
 inline constexpr LaunchId kNoLaunch = 0;
 
 class Storage;
+struct Workspace;
 
 struct Allocation {
   Address base = 0;
@@ -72,6 +73,9 @@ class DeviceMemory {
   // The allocation, live, that `address` is in or was most likely derived from; or null.
   const Allocation* Nearest(Address address) const;
 
+  // The buffers that one Launch() leaves to the next.
+  std::shared_ptr<Workspace>& spare_workspace() { return workspace_; }
+
  private:
   struct Entry;
   const Allocation* FindRange(Address address, std::uint64_t bytes) const;
@@ -79,6 +83,7 @@ class DeviceMemory {
   std::vector<std::unique_ptr<Entry>> device_;  // By the high bits of the address.
   std::map<Address, std::unique_ptr<Entry>> host_;
   LaunchId last_launch_ = kNoLaunch;
+  std::shared_ptr<Workspace> workspace_;
 };
 
 }  // namespace kimi::ptx

@@ -1,0 +1,18 @@
+// The passes over a whole decoded kernel. Its last instruction is an unguarded exit.
+#pragma once
+
+#include <cstdint>
+
+#include "ptx/program.h"
+
+namespace kimi::ptx {
+
+// Sets Instruction::rank so that an instruction follows all that lead to it, back edges aside, and
+// a loop's exits follow its body. The order of the text does not promise either.
+void RankInstructions(Program& program);
+
+// Replaces the numbers of the `registers` by rows. PTX names thousands of registers; those that
+// live within one basic block share rows, which keeps a warp's state in the cache.
+void AssignRows(Program& program, std::uint32_t registers);
+
+}  // namespace kimi::ptx

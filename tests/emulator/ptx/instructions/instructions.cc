@@ -1,0 +1,14 @@
+#include "ptx/instructions/instructions.h"
+
+namespace kimi::ptx {
+
+void DecodeInstruction(Statement& s) {
+  for (const auto decode : {DecodeMove, DecodeFloat, DecodeInteger, DecodeBits, DecodeLoadStore,
+                            DecodeComparison, DecodeConversion, DecodeMatrix, DecodeCollective,
+                            DecodeAsyncCopy, DecodeAtomic, DecodeControl}) {
+    if (decode(s)) return;
+  }
+  s.Reject();
+}
+
+}  // namespace kimi::ptx

@@ -2,14 +2,32 @@
 kimi_library(cuda
   SOURCES
     attention.cc
+    blas.cc
+    cuda_backend.cc
     device.cc
+    executor.cc
+    experts.cc
+    graphs.cc
+    placement.cc
+    products.cc
+    scratch.cc
+    stream.cc
     kernels/mla_append.cu
     kernels/mla_combine.cu
     kernels/mla_decode.cu
     kernels/mla_gather.cu
     kernels/mla_plain.cu
     kernels/mla_prefill.cu
-    stream.cc
+    kernels/plain_product.cu
+    kernels/routing.cu
+    kernels/rows.cu
+    kernels/tensor_product.cu
+    kernels/tensor_product_blocks.cu
+    kernels/tensor_product_floats.cu
+    kernels/tensor_product_k_quants.cu
+    kernels/tensor_product_scaled.cu
+    kernels/tiling.cc
+    kernels/transposed_product.cu
   LIBRARIES kimi_backend CUDA::cudart ${CMAKE_DL_LIBS})
 target_include_directories(kimi_cuda PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
 

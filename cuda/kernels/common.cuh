@@ -41,6 +41,12 @@ __device__ inline bool IsLastToArrive(unsigned* counter, unsigned blocks) {
   return __syncthreads_or(last) != 0;
 }
 
+// An integer above 0 that orders floats as they compare, NaN apart.
+__device__ inline unsigned OrderedKey(float value) {
+  const unsigned bits = __float_as_uint(__fadd_rn(value, 0));  // Makes the two zeros one.
+  return (bits & 0x80000000) != 0 ? ~bits : bits | 0x80000000;
+}
+
 // Value `i` of an array of F32, F16 or BF16.
 __device__ inline float LoadFloat(const std::uint8_t* values, Encoding encoding, Index i) {
   if (encoding == Encoding::kF32) return reinterpret_cast<const float*>(values)[i];

@@ -33,6 +33,14 @@ __device__ inline void CopyAsync(std::uint32_t shared, const void* global, int v
   }
 }
 
+__device__ inline void PrefetchToL2(const void* global) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
+}
+
+__device__ inline void PrefetchToL1(const void* global) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(global));
+}
+
 // Closes a group of this thread's copies.
 __device__ inline void CommitCopies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
@@ -82,6 +90,10 @@ __device__ inline std::uint32_t PackBf16(float low, float high) {
   return pair;
 }
 
+__device__ inline uint4 PackBf16(const float (&v)[8]) {
+  return {PackBf16(v[0], v[1]), PackBf16(v[2], v[3]), PackBf16(v[4], v[5]), PackBf16(v[6], v[7])};
+}
+
 __device__ inline float LowBf16(std::uint32_t pair) { return __uint_as_float(pair << 16); }
 __device__ inline float HighBf16(std::uint32_t pair) { return __uint_as_float(pair & 0xFFFF0000); }
 __device__ inline float RoundToBf16(float value) { return LowBf16(PackBf16(value, 0)); }
@@ -98,6 +110,15 @@ __device__ inline float FromF16(std::uint32_t bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<std::uint16_t>(bits)));
   return value;
+}
+
+// Each nibble of `selector` picks one of the eight bytes, or with 8 added, eight copies of its
+// sign.
+__device__ inline std::uint32_t Permute(std::uint32_t low, std::uint32_t high,
+                                        std::uint32_t selector) {
+  std::uint32_t result;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(selector));
+  return result;
 }
 
 // (word & mask) | bits in one instruction, which the compiler does not make of two constants.

@@ -1,0 +1,182 @@
+#include "cuda/cuda_backend.h"
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cuda/executor.h"
+#include "cuda/graphs.h"
+#include "cuda/placement.h"
+#include "cuda/thresholds.h"
+
+namespace kimi::cuda {
+namespace {
+
+// Operations on few rows are collected until a copy or a fence needs their results, so that the
+// whole stretch can be one graph. Larger ones are launched as they come.
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(Stream stream, Precision precision)
+      : gpu_(stream.gpu().ordinal), parts_(new Parts(std::move(stream), precision)) {}
+
+  ~CudaBackend() override {
+    const GpuScope scope(gpu_);
+    parts_->stream.Wait();
+    parts_.reset();
+  }
+
+  Status Start() {
+    KIMI_ASSIGN_OR_RETURN(parts_->layer_started, CreateEvent());
+    return parts_->placer.Reserve();
+  }
+
+  Status Reserve(const ModelSpec& spec, Index max_rows) override {
+    return Now([&] { return parts_->executor.Reserve(spec, max_rows); });
+  }
+
+  Result<Buffer> Allocate(Index bytes, std::string_view purpose) override {
+    return Now([&] { return AllocateDevice(bytes, purpose); });
+  }
+
+  Index PlacedBytes(const Matrix& stored) const override { return Placer::PlacedBytes(stored); }
+
+  Matrix Place(const Matrix& stored, void* memory) override {
+    Matrix placed;
+    InOrder([&] { placed = parts_->placer.Place(stored, memory); });
+    return placed;
+  }
+
+  Status BindExperts(const ExpertStore& store, Index layer) override {
+    KIMI_RETURN_IF_ERROR(Fence());
+    return Now([&] {
+      parts_->graphs.Clear();
+      return parts_->executor.BindExperts(store, layer);
+    });
+  }
+
+  void Upload(void* device, const void* host, Index bytes) override {
+    InOrder([&] {
+      parts_->executor.BeginStep();
+      parts_->stream.Copy(device, host, bytes);
+    });
+  }
+
+  void Download(void* to, const void* device, Index bytes) override {
+    InOrder([&] { parts_->stream.Copy(to, device, bytes); });
+  }
+
+  Status Fence() override {
+    InOrder([] {});
+    return Now([&] { return parts_->stream.Synchronize(); });
+  }
+
+  void Embed(const EmbedArgs& args) override { Queue(args); }
+  void Gather(const GatherArgs& args) override { Queue(args); }
+  void RmsNorm(const RmsNormArgs& args) override { Queue(args); }
+  void Linear(const LinearArgs& args) override { Queue(args); }
+  void MlaAppend(const MlaAppendArgs& args) override { Queue(args); }
+  void MlaAttend(const MlaAttendArgs& args) override { Queue(args); }
+  void Ffn(const FfnArgs& args) override { Queue(args); }
+  void Route(const RouteArgs& args) override { Queue(args); }
+  void GroupedExperts(const GroupedExpertsArgs& args) override { Queue(args); }
+  void BestToken(const BestTokenArgs& args) override {
+    InOrder([&] { parts_->executor.BestToken(args); });
+  }
+
+ private:
+  // All that must be destroyed with the GPU current.
+  struct Parts {
+    Parts(Stream own, Precision precision) : stream(std::move(own)), executor(stream, precision) {}
+
+    Stream stream;
+    Executor executor;
+    Placer placer{stream};
+    Graphs graphs{stream, executor};
+    Event layer_started;
+  };
+
+  // Runs `work`, which returns a Status or a Result, with the GPU current.
+  template <typename Work>
+  std::invoke_result_t<Work> Now(const Work& work) const {
+    return CatchAll([&]() -> std::invoke_result_t<Work> {
+      const GpuScope scope(gpu_);
+      KIMI_RETURN_IF_ERROR(ToStatus(scope.error(), "cannot use the GPU"));
+      return work();
+    });
+  }
+
+  // Runs `work` after the operations that were collected. The next fence reports any failure.
+  template <typename Work>
+  void AfterCollected(const Work& work) {
+    parts_->stream.Fail(Now([&] {
+      parts_->graphs.Run(collected_);
+      work();
+      return Status();
+    }));
+    collected_.clear();
+  }
+
+  // Likewise for work that is not an operation, which therefore nothing can be fused with.
+  template <typename Work>
+  void InOrder(const Work& work) {
+    AfterCollected([&] {
+      parts_->executor.Flush();
+      work();
+    });
+  }
+
+  void Queue(const Operation& operation) {
+    const Index rows = RowsOf(operation);
+    if (rows == 0) return;
+    if (rows > kGraphRows) {
+      return AfterCollected([&] {
+        if (std::holds_alternative<MlaAppendArgs>(operation)) KeepPace();
+        parts_->executor.Run(operation);
+      });
+    }
+    if (collected_.empty()) InOrder([] {});
+    collected_.push_back(operation);
+  }
+
+  // Keeps the host within a layer of the GPU, because it is the host that notices a cancellation.
+  void KeepPace() {
+    Stream& stream = parts_->stream;
+    cudaEvent_t event = parts_->layer_started.get();
+    if (stream.ok() && stream.Check(cudaEventSynchronize(event), "the GPU failed")) {
+      stream.Check(cudaEventRecord(event, stream.handle()), "the GPU failed");
+    }
+  }
+
+  int gpu_;
+  std::unique_ptr<Parts> parts_;
+  std::vector<Operation> collected_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Backend>> CreateBackend(const BackendOptions& options) {
+  KIMI_ASSIGN_OR_RETURN(const int count, CountGpus());
+  if (options.gpu < 0 || options.gpu >= count) {
+    return Status(ErrorCode::kInvalidArgument, "there is no GPU " + std::to_string(options.gpu) +
+                                                   "; the last is " + std::to_string(count - 1));
+  }
+  KIMI_ASSIGN_OR_RETURN(Gpu gpu, DescribeGpu(options.gpu));
+  if (gpu.capability < kLeastCapability) {
+    const auto version = [](int n) {
+      return std::to_string(n / 10) + "." + std::to_string(n % 10);
+    };
+    return Status(ErrorCode::kUnsupported, "GPU " + std::to_string(gpu.ordinal) + " (" + gpu.name +
+                                               ") has compute capability " +
+                                               version(gpu.capability) + ", and " +
+                                               version(kLeastCapability) + " is needed");
+  }
+
+  const GpuScope scope(gpu.ordinal);
+  KIMI_RETURN_IF_ERROR(ToStatus(scope.error(), "cannot use GPU " + std::to_string(gpu.ordinal)));
+  KIMI_ASSIGN_OR_RETURN(Stream stream, Stream::Create(std::move(gpu)));
+  auto backend = std::make_unique<CudaBackend>(std::move(stream), options.precision);
+  KIMI_RETURN_IF_ERROR(backend->Start());
+  return std::unique_ptr<Backend>(std::move(backend));
+}
+
+}  // namespace kimi::cuda

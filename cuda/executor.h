@@ -1,0 +1,58 @@
+#pragma once
+
+#include "cuda/attention.h"
+#include "cuda/blas.h"
+#include "cuda/experts.h"
+#include "cuda/operation.h"
+#include "cuda/products.h"
+#include "cuda/scratch.h"
+#include "cuda/stream.h"
+
+namespace kimi::cuda {
+
+// Turns operations into launches on a stream.
+//
+// A norm is held back until the next operation is known. If that one reads its output, the two are
+// fused; so the model says what it means, and the backend still saves the launch.
+class Executor {
+ public:
+  Executor(Stream& stream, Precision precision);
+
+  Status Reserve(const ModelSpec& spec, Index max_rows);
+  Status BindExperts(const ExpertStore& store, Index layer) { return experts_.Bind(store, layer); }
+
+  // Says that the host has changed the GPU's memory.
+  void BeginStep() { attention_.BeginStep(); }
+
+  void Run(const Operation& operation);
+  void BestToken(const BestTokenArgs& args);
+
+  // Launches whatever is held back.
+  void Flush();
+
+ private:
+  // The held norm, if its output is this input and so the caller will run it; otherwise null.
+  const RmsNormArgs* NormOf(const float* x, Index rows, Index cols);
+
+  void Launch(const EmbedArgs& args);
+  void Launch(const GatherArgs& args);
+  void Launch(const RmsNormArgs& args);
+  void Launch(const LinearArgs& args);
+  void Launch(const MlaAppendArgs& args);
+  void Launch(const MlaAttendArgs& args);
+  void Launch(const FfnArgs& args);
+  void Launch(const RouteArgs& args);
+  void Launch(const GroupedExpertsArgs& args);
+
+  Stream& stream_;
+  Precision precision_;
+  Blas blas_;
+  Scratch scratch_;
+  Products products_;
+  Experts experts_;
+  Attention attention_;
+  RmsNormArgs norm_{};
+  bool holds_norm_ = false;
+};
+
+}  // namespace kimi::cuda

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/operations.h"
+#include "cuda/products.h"
+#include "cuda/scratch.h"
+#include "cuda/stream.h"
+
+namespace kimi::cuda {
+
+// Routing, and the routed experts. Which experts were chosen never reaches the host, and no launch
+// depends on it.
+class Experts {
+ public:
+  Experts(Stream& stream, Scratch& scratch, Products& products, Precision precision)
+      : stream_(stream),
+        scratch_(scratch),
+        products_(products),
+        fast_(precision == Precision::kFast) {}
+
+  Status Reserve(const MoeSpec& spec, Index max_rows);
+  Status Bind(const ExpertStore& store, Index layer);
+
+  // `norm` is null, or one that has yet to run and whose output is `args.x`.
+  void Route(const RouteArgs& args, const RmsNormArgs* norm);
+  void Run(const GroupedExpertsArgs& args);
+
+ private:
+  // What one of the three matrices is like, across a layer's experts.
+  struct Role {
+    FfnMember member;
+    Index rows;
+    Index cols;
+    std::vector<Encoding> encodings;  // Almost always one.
+    bool tensor_cores;
+
+    static Role Of(const std::vector<FfnWeights>& experts, FfnMember member, bool fast);
+  };
+
+  struct Layer {
+    Buffer table;  // The experts' FfnWeights, for kernels to read.
+    Role gate;
+    Role up;
+    Role down;
+    bool gated;  // Whether gate and up can share a kernel.
+    int max_tile_rows;
+  };
+
+  // Completes `product`, which describes the choices, for one role, and launches it.
+  void Multiply(Product product, const Role& role, const Activations& x, const Activations& out);
+
+  Stream& stream_;
+  Scratch& scratch_;
+  Products& products_;
+  bool fast_;
+  Index expert_count_ = 0;
+  std::vector<Layer> layers_;
+  Buffer order_;
+  Buffer tiles_;
+};
+
+}  // namespace kimi::cuda

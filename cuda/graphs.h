@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "cuda/executor.h"
+#include "cuda/operation.h"
+#include "cuda/stream.h"
+
+namespace kimi::cuda {
+
+// Runs stretches of operations, and replays those that recur as CUDA graphs.
+//
+// A decode step differs from the one before only in what the GPU's memory holds, so its operations
+// compare equal. A stretch runs directly the first time, which also loads its kernels, and is
+// captured the second time. The least recently used is forgotten.
+class Graphs {
+ public:
+  Graphs(Stream& stream, Executor& executor) : stream_(stream), executor_(executor) {}
+
+  void Run(std::span<const Operation> stretch);
+
+  // For when equal operations no longer mean equal launches.
+  void Clear() { known_.clear(); }
+
+ private:
+  using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+  struct Known {
+    std::vector<Operation> stretch;
+    Graph graph;
+  };
+
+  void RunDirectly(std::span<const Operation> stretch);
+  Graph Capture(std::span<const Operation> stretch);
+
+  Stream& stream_;
+  Executor& executor_;
+  std::vector<Known> known_;  // The most recently used first.
+};
+
+}  // namespace kimi::cuda

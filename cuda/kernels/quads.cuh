@@ -1,0 +1,106 @@
+// Rows of activations and weights, four values at a time, at any width and alignment.
+#pragma once
+
+#include "cuda/kernels/common.cuh"
+#include "cuda/kernels/decoders.cuh"
+
+namespace kimi::cuda {
+
+__device__ inline float4 operator*(float4 a, float4 b) {
+  return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w};
+}
+__device__ inline float4 operator*(float4 a, float b) { return a * float4{b, b, b, b}; }
+
+// sum + a . b
+__device__ inline float AddDot(float sum, float4 a, float4 b) {
+  return sum + fmaf(a.x, b.x, fmaf(a.y, b.y, fmaf(a.z, b.z, a.w * b.w)));
+}
+
+__device__ inline uint2 PackBf16(float4 v) { return {PackBf16(v.x, v.y), PackBf16(v.z, v.w)}; }
+__device__ inline float4 UnpackBf16(uint2 bits) {
+  return {LowBf16(bits.x), HighBf16(bits.x), LowBf16(bits.y), HighBf16(bits.y)};
+}
+__device__ inline float4 RoundToBf16(float4 v) { return UnpackBf16(PackBf16(v)); }
+
+// silu(gate) * up
+__device__ inline float Activate(float gate, float up) {
+  return up * __fdividef(gate, 1 + expf(-gate));
+}
+
+// Whether a row's values from `col`, a multiple of 4, can be moved with one instruction.
+__device__ inline bool IsWholeQuad(const Activations& row, int col, int cols) {
+  const auto address = reinterpret_cast<std::uintptr_t>(row.data);
+  return col + 4 <= cols && (address & (4 * SizeOf(row.element) - 1)) == 0;
+}
+
+// Values `col` to `col + 3` of a row that has `cols`; zeros past its end.
+__device__ inline float4 LoadQuad(const Activations& row, int col, int cols) {
+  if (IsWholeQuad(row, col, cols)) {
+    return row.element == Element::kF32 ? static_cast<const float4*>(row.data)[col / 4]
+                                        : UnpackBf16(static_cast<const uint2*>(row.data)[col / 4]);
+  }
+  const auto one = [&](int i) { return col + i < cols ? Load(row, col + i) : 0; };
+  return {one(0), one(1), one(2), one(3)};
+}
+
+__device__ inline void StoreQuad(const Activations& row, int col, int cols, float4 v) {
+  if (!IsWholeQuad(row, col, cols)) {
+    const float values[] = {v.x, v.y, v.z, v.w};
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if (col + i < cols) Store(row, col + i, values[i]);
+    }
+  } else if (row.element == Element::kF32) {
+    static_cast<float4*>(row.data)[col / 4] = v;
+  } else {
+    static_cast<uint2*>(row.data)[col / 4] = PackBf16(v);
+  }
+}
+
+// A lane's share of a group of weights: two runs of four, exact and scaled, and where they start.
+// Values past the end of the row are unspecified, but finite if the row's own are.
+struct WeightQuads {
+  float4 values[2];
+  int cols[2];
+};
+
+__device__ inline float4 ScalesOf(const Matrix& matrix, int row, int col) {
+  const ScaleGrid& grid = matrix.scales;
+  const auto tile_cols = static_cast<unsigned>(grid.tile_cols);
+  const unsigned tile_row =
+      static_cast<unsigned>(grid.first_row + row) / static_cast<unsigned>(grid.tile_rows);
+  const auto one = [&](int i) {
+    const unsigned last = static_cast<unsigned>(matrix.cols) - 1;
+    return LoadFloat(grid.data + tile_row * grid.row_bytes, grid.encoding,
+                     min(static_cast<unsigned>(col + i), last) / tile_cols);
+  };
+  const float first = one(0);
+  if (tile_cols % 4 == 0) return {first, first, first, first};
+  return {first, one(1), one(2), one(3)};
+}
+
+template <Encoding kOf>
+__device__ inline WeightQuads LoadWeights(const Matrix& matrix, int row, int group, int c) {
+  constexpr Layout kLayout = LayoutOf(kOf);
+  Octet v;
+  Decoder<kOf>::Values(matrix.Row(row), group, c, v);
+  const int first = kGroupCols * group + kLayout.run * c;
+  WeightQuads quads{{{v[0], v[1], v[2], v[3]}, {v[4], v[5], v[6], v[7]}},
+                    {first, first + (kLayout.run == 8 ? 4 : 16)}};
+  if (kLayout.scale_cols != 0 && matrix.scales.data != nullptr) {
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      quads.values[i] = quads.values[i] * ScalesOf(matrix, row, quads.cols[i]);
+    }
+  }
+  return quads;
+}
+
+__device__ inline WeightQuads LoadWeights(const Matrix& matrix, int row, int group, int c) {
+  WeightQuads quads{};
+  WithEncoding(matrix.encoding,
+               [&](auto encoding) { quads = LoadWeights<encoding.value>(matrix, row, group, c); });
+  return quads;
+}
+
+}  // namespace kimi::cuda

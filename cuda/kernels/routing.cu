@@ -1,0 +1,272 @@
+// Routing: scores = sigmoid(router * x) + bias; the best groups, then the best experts among them.
+// Work:     for few rows, a block takes four experts of a row, and the row's last block chooses.
+// Then
+//           one warp makes a round for each choice. One block sorts all choices by counting.
+// Numerics: float32 throughout; ties go to the lower index. Reference: the scalar Route.
+#include <algorithm>
+
+#include "cuda/kernels/norm.cuh"
+#include "cuda/kernels/routing.h"
+
+namespace kimi::cuda {
+namespace {
+
+constexpr int kRouteThreads = 512;
+constexpr int kBlockExperts = 4;
+constexpr int kSelectThreads = 128;
+constexpr int kSortThreads = 1024;
+
+int SelectSharedBytes(const MoeSpec& spec) {
+  return static_cast<int>(BytesOf<float>(2 * spec.experts + spec.groups));
+}
+
+int WholeWarps(Index threads, int most) {
+  return static_cast<int>(std::min<Index>(RoundUp(threads, kWarp), most));
+}
+
+// Rules out all but the best groups of experts. A group counts as the sum of its two best scores.
+__device__ void KeepBestGroups(const MoeSpec& spec, float* scores, float* of_group) {
+  const int groups = static_cast<int>(spec.groups);
+  const int size = static_cast<int>(spec.experts) / groups;
+  for (int group = threadIdx.x; group < groups; group += blockDim.x) {
+    float best = -INFINITY;
+    float second = size > 1 ? -INFINITY : 0;
+    for (int i = 0; i < size; ++i) {
+      const float score = scores[group * size + i];
+      second = fmaxf(second, fminf(best, score));
+      best = fmaxf(best, score);
+    }
+    of_group[group] = best + second;
+  }
+  __syncthreads();
+  for (int group = threadIdx.x; group < groups; group += blockDim.x) {
+    int ahead = 0;
+    for (int other = 0; other < groups; ++other) {
+      ahead +=
+          other < group ? of_group[other] >= of_group[group] : of_group[other] > of_group[group];
+    }
+    if (ahead < spec.groups_per_token) continue;
+    for (int i = 0; i < size; ++i) scores[group * size + i] = -INFINITY;
+  }
+  __syncthreads();
+}
+
+// One warp takes the best expert that is left, as often as a row has choices.
+__device__ void TakeBest(const RouteArgs& args, Index row, const float* shares, float* scores,
+                         bool poisoned) {
+  const int experts = static_cast<int>(args.spec.experts);
+  const int count = static_cast<int>(args.spec.experts_per_token);
+  const int lane = threadIdx.x;
+  auto* keys = reinterpret_cast<unsigned*>(scores);  // 0 once taken. Each is one lane's alone.
+  for (int i = lane; i < experts; i += kWarp) keys[i] = OrderedKey(scores[i]);
+
+  std::int32_t* chosen = args.routing.experts + row * count;
+  float* weights = args.routing.weights + row * count;
+  float total = 1e-20F;
+  int mine = 0;  // The choice whose number is this lane's.
+  for (int k = 0; k < count; ++k) {
+    unsigned best_key = 0;
+    unsigned best = 0;
+#pragma unroll 4
+    for (int i = lane; i < experts; i += kWarp) {
+      if (const unsigned key = keys[i]; key > best_key) best_key = key, best = i;
+    }
+    const unsigned top = __reduce_max_sync(kAllLanes, best_key);
+    best = __reduce_min_sync(kAllLanes, best_key == top ? best : UINT_MAX);
+    if (best % kWarp == lane) keys[best] = 0;
+    if (k % kWarp == lane) chosen[k] = static_cast<int>(best);
+    if (k == lane) mine = static_cast<int>(best);
+    total += shares[best];
+  }
+  if (!args.spec.normalize_weights || count == 1) total = 1;
+  for (int k = lane; k < count; k += kWarp) {
+    const float share = shares[k == lane ? mine : chosen[k]];
+    weights[k] = poisoned ? NAN : __fdividef(share, total) * args.spec.routed_scale;
+  }
+}
+
+// The whole block chooses for one row.
+__device__ void Select(const SelectExperts& params, Index row) {
+  extern __shared__ float shares[];
+  const RouteArgs& args = params.args;
+  const int experts = static_cast<int>(args.spec.experts);
+  float* scores = shares + experts;
+  bool has_nan = false;
+  for (int i = threadIdx.x; i < experts; i += blockDim.x) {
+    const float bias = LoadFloat(args.bias.data, args.bias.encoding, i);
+    shares[i] = __fdividef(1, 1 + expf(-__ldcg(params.logits + row * params.stride + i)));
+    scores[i] = shares[i] + bias;
+    has_nan |= isnan(scores[i]);
+  }
+  const bool poisoned = __syncthreads_or(has_nan) != 0;
+  if (poisoned) {
+    for (int i = threadIdx.x; i < experts; i += blockDim.x) scores[i] = 0;
+    __syncthreads();
+  }
+  if (args.spec.groups_per_token < args.spec.groups) {
+    KeepBestGroups(args.spec, scores, scores + experts);
+  }
+  if (threadIdx.x < kWarp) TakeBest(args, row, shares, scores, poisoned);
+}
+
+__global__ void __launch_bounds__(kSelectThreads)
+    SelectKernel(const __grid_constant__ SelectExperts params) {
+  WaitForPrevious();
+  Select(params, blockIdx.x);
+}
+
+// Adds this thread's share of the block's logits, before the norm's factor, and of x's squares.
+template <Encoding kOf>
+__device__ void AddLogits(const RouteRows& params, const float* x,
+                          const Bytes (&router)[kBlockExperts], float (&sums)[kBlockExperts + 1]) {
+  const int cols = static_cast<int>(params.select.args.router.cols);
+  ForEachQuad(x, cols, cols, [&](int col, float4 v) {
+    sums[kBlockExperts] = AddDot(sums[kBlockExperts], v, v);
+    v = Apply(params.norm, 1, col, cols, v);
+#pragma unroll
+    for (int i = 0; i < kBlockExperts; ++i) {
+      sums[i] = AddDot(sums[i], v, LoadFloats(router[i], kOf, col));
+    }
+  });
+}
+
+__global__ void __launch_bounds__(kRouteThreads)
+    RouteKernel(const __grid_constant__ RouteRows params) {
+  __shared__ float of_warp[kBlockExperts][kRouteThreads / kWarp];
+  const RouteArgs& args = params.select.args;
+  const Norm& norm = params.norm;
+  const int cols = static_cast<int>(args.router.cols);
+  const int experts = static_cast<int>(args.spec.experts);
+  const int first = blockIdx.x * kBlockExperts;
+  const Index row = blockIdx.y;
+  const float* x = args.x + row * cols;
+
+  Bytes router[kBlockExperts];
+#pragma unroll
+  for (int i = 0; i < kBlockExperts; ++i) {
+    router[i] = args.router.Row(min(first + i, experts - 1));
+    for (unsigned at = 128 * threadIdx.x; at < args.router.row_bytes; at += 128 * blockDim.x) {
+      PrefetchToL1(router[i] + at);
+    }
+  }
+  Prefetch(norm, cols);
+  if (128 * threadIdx.x < args.bias.row_bytes) PrefetchToL2(args.bias.data + 128 * threadIdx.x);
+  WaitForPrevious();
+
+  float sums[kBlockExperts + 1] = {};
+  if (args.router.encoding == Encoding::kF32) AddLogits<Encoding::kF32>(params, x, router, sums);
+  if (args.router.encoding == Encoding::kF16) AddLogits<Encoding::kF16>(params, x, router, sums);
+  if (args.router.encoding == Encoding::kBf16) AddLogits<Encoding::kBf16>(params, x, router, sums);
+#pragma unroll
+  for (int i = 0; i < kBlockExperts; ++i) {
+    const float sum = WarpSum(sums[i]);
+    if (threadIdx.x % kWarp == 0) of_warp[i][threadIdx.x / kWarp] = sum;
+  }
+  __syncthreads();
+  const float inverse_rms = norm.present() ? InverseRms(norm, sums[kBlockExperts], cols) : 1;
+  if (threadIdx.x < kBlockExperts && first + threadIdx.x < experts) {
+    float logit = 0;
+    for (unsigned warp = 0; warp < blockDim.x / kWarp; ++warp) logit += of_warp[threadIdx.x][warp];
+    params.select.logits[row * params.select.stride + first + threadIdx.x] = logit * inverse_rms;
+  }
+  if (IsLastToArrive(params.arrivals + row, gridDim.x)) Select(params.select, row);
+
+  // Each block writes a part of the norm's result.
+  if (!norm.present()) return;
+  const int part = ((cols + 3) / 4 + gridDim.x - 1) / gridDim.x;
+  for (int quad = blockDim.x - 1 - threadIdx.x; quad < part; quad += blockDim.x) {
+    const int col = 4 * (blockIdx.x * part + quad);
+    const float4 v = LoadQuad({const_cast<float*>(x)}, col, cols);
+    StoreQuad({norm.out + row * cols}, col, cols, Apply(norm, inverse_rms, col, cols, v));
+  }
+}
+
+// The sum of this lane's value and those of the lanes below it.
+__device__ int RunningSum(int value) {
+#pragma unroll
+  for (int distance = 1; distance < kWarp; distance *= 2) {
+    const int below = __shfl_up_sync(kAllLanes, value, distance);
+    if (threadIdx.x % kWarp >= distance) value += below;
+  }
+  return value;
+}
+
+__global__ void __launch_bounds__(kSortThreads)
+    SortKernel(const __grid_constant__ SortChoices params) {
+  extern __shared__ int counts[];
+  __shared__ int used_tiles;
+  const int experts = params.experts;
+  int* starts = counts + experts;
+  int* first_tiles = starts + experts;
+  for (int i = threadIdx.x; i < experts; i += blockDim.x) counts[i] = 0;
+  __syncthreads();
+  WaitForPrevious();
+#pragma unroll 4
+  for (int i = threadIdx.x; i < params.choices; i += blockDim.x) {
+    atomicAdd(&counts[params.chosen[i]], 1);
+  }
+  __syncthreads();
+
+  if (threadIdx.x < kWarp) {
+    // Each lane takes a stretch of experts. An odd length keeps the lanes in different banks.
+    const int length = (experts + kWarp - 1) / kWarp | 1;
+    const int begin = threadIdx.x * length;
+    const int end = min(begin + length, experts);
+    const auto tiles_of = [&](int i) {
+      return (counts[i] + params.tile_rows - 1) / params.tile_rows;
+    };
+    int start = 0;
+    int tile = 0;
+    for (int i = begin; i < end; ++i) start += counts[i], tile += tiles_of(i);
+    start = RunningSum(start) - start;
+    tile = RunningSum(tile) - tile;
+    for (int i = begin; i < end; ++i) {
+      starts[i] = start, first_tiles[i] = tile;
+      start += counts[i], tile += tiles_of(i);
+    }
+    if (threadIdx.x == kWarp - 1) used_tiles = tile;
+  }
+  __syncthreads();
+
+  for (int i = threadIdx.x; i < experts; i += blockDim.x) {
+    ExpertTile* tile = params.tiles + first_tiles[i];
+    for (int done = 0; done < counts[i]; done += params.tile_rows) {
+      *tile++ = {i, starts[i] + done, min(params.tile_rows, counts[i] - done)};
+    }
+  }
+  for (int i = used_tiles + threadIdx.x; i < params.max_tiles(); i += blockDim.x)
+    params.tiles[i] = {};
+  __syncthreads();
+#pragma unroll 4
+  for (int i = threadIdx.x; i < params.choices; i += blockDim.x) {
+    params.order[atomicAdd(&starts[params.chosen[i]], 1)] = i;
+  }
+}
+
+}  // namespace
+
+void Launch(Stream& stream, const SelectExperts& params) {
+  const MoeSpec& spec = params.args.spec;
+  stream.Launch(
+      SelectKernel,
+      {dim3(params.args.rows), WholeWarps(spec.experts, kSelectThreads), SelectSharedBytes(spec)},
+      params);
+}
+
+void Launch(Stream& stream, const RouteRows& params) {
+  const RouteArgs& args = params.select.args;
+  stream.Launch(
+      RouteKernel,
+      {dim3(CeilDiv(args.spec.experts, kBlockExperts), args.rows),
+       WholeWarps(CeilDiv(args.router.cols, 4), kRouteThreads), SelectSharedBytes(args.spec)},
+      params);
+}
+
+void Launch(Stream& stream, const SortChoices& params) {
+  stream.Launch(SortKernel,
+                {dim3(1), WholeWarps(std::max(params.choices, params.experts), kSortThreads),
+                 static_cast<int>(BytesOf<int>(3 * Index{params.experts}))},
+                params);
+}
+
+}  // namespace kimi::cuda

@@ -1,0 +1,159 @@
+// Work:     a thread takes four values of a row, and a block a row or a stretch of one.
+// Numerics: float32, with sums in a fixed order.
+#include <algorithm>
+
+#include "cuda/kernels/norm.cuh"
+#include "cuda/kernels/rows.h"
+
+namespace kimi::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+
+// Enough whole warps for one quad each, up to a block.
+int ThreadsFor(Index cols) {
+  return static_cast<int>(std::min<Index>(RoundUp(CeilDiv(cols, 4), kWarp), kThreads));
+}
+
+LaunchShape QuadShape(Index rows, Index cols) {
+  const int threads = ThreadsFor(cols);
+  return {dim3(rows, CeilDiv(cols, 4 * threads)), threads};
+}
+
+__device__ int ThreadInRow() { return blockIdx.y * blockDim.x + threadIdx.x; }
+__device__ Activations BlockRow(const Activations& x) { return x.From(blockIdx.x * x.row_stride); }
+
+__global__ void __launch_bounds__(kThreads)
+    NormRowsKernel(const __grid_constant__ NormRows params) {
+  const Norm& norm = params.norm;
+  const int cols = params.cols;
+  const auto* x =
+      static_cast<const float*>(BlockRow(params.x).data) + blockIdx.y * params.x.head_stride;
+  const Activations rounded =
+      BlockRow(params.rounded).From(blockIdx.y * params.rounded.head_stride);
+  WaitForPrevious();
+  const float inverse_rms = InverseRms(norm, x, cols);
+  ForEachQuad(x, cols, cols, [&](int col, float4 v) {
+    v = Apply(norm, inverse_rms, col, cols, v);
+    if (norm.present()) StoreQuad({norm.out + Index{blockIdx.x} * cols}, col, cols, v);
+    if (params.rounded.data != nullptr) static_cast<uint2*>(rounded.data)[col / 4] = PackBf16(v);
+  });
+}
+
+__global__ void __launch_bounds__(kThreads)
+    DecodeRowsKernel(const __grid_constant__ DecodeRows params) {
+  const int cols = static_cast<int>(params.matrix.cols);
+  const int group = ThreadInRow() / 4;
+  WaitForPrevious();
+  if (group * kGroupCols >= cols) return;
+  const int row = params.indices != nullptr ? params.indices[blockIdx.x] : blockIdx.x;
+  const WeightQuads quads = LoadWeights(params.matrix, row, group, threadIdx.x % 4);
+#pragma unroll
+  for (int i = 0; i < 2; ++i) StoreQuad(BlockRow(params.out), quads.cols[i], cols, quads.values[i]);
+}
+
+__global__ void __launch_bounds__(kThreads)
+    ActivateRowsKernel(const __grid_constant__ ActivateRows params) {
+  const int col = 4 * ThreadInRow();
+  WaitForPrevious();
+  const float4 gate = LoadQuad(BlockRow(params.gate), col, params.cols);
+  const float4 up = LoadQuad(BlockRow(params.up), col, params.cols);
+  StoreQuad(BlockRow(params.out), col, params.cols,
+            {Activate(gate.x, up.x), Activate(gate.y, up.y), Activate(gate.z, up.z),
+             Activate(gate.w, up.w)});
+}
+
+__global__ void __launch_bounds__(kThreads)
+    SumChoicesKernel(const __grid_constant__ SumChoices params) {
+  const int col = 4 * ThreadInRow();
+  const Activations out{params.out + Index{blockIdx.x} * params.cols};
+  const Index first = Index{blockIdx.x} * params.per_row;
+  const Activations results = params.results.From(first * params.results.row_stride);
+  WaitForPrevious();
+  float4 sum = LoadQuad(out, col, params.cols);
+  const auto add = [&](int k, float4 v) {
+    const float weight = params.weights[first + k];
+    sum = {fmaf(weight, v.x, sum.x), fmaf(weight, v.y, sum.y), fmaf(weight, v.z, sum.z),
+           fmaf(weight, v.w, sum.w)};
+  };
+  if (results.element == Element::kBf16 && col + 4 <= params.cols) {
+    // With no branch in the loop, its loads go out together.
+#pragma unroll 8
+    for (int k = 0; k < params.per_row; ++k) {
+      add(k,
+          UnpackBf16(static_cast<const uint2*>(results.data)[(k * results.row_stride + col) / 4]));
+    }
+  } else {
+    for (int k = 0; k < params.per_row; ++k) {
+      add(k, LoadQuad(results.From(k * results.row_stride), col, params.cols));
+    }
+  }
+  StoreQuad(out, col, params.cols, sum);
+}
+
+__global__ void __launch_bounds__(kThreads) GatherKernel(const __grid_constant__ GatherArgs args) {
+  const int col = 4 * ThreadInRow();
+  const int cols = static_cast<int>(args.width);
+  WaitForPrevious();
+  const Activations from{const_cast<float*>(args.x) + args.indices[blockIdx.x] * args.width};
+  StoreQuad({args.out + blockIdx.x * args.width}, col, cols, LoadQuad(from, col, cols));
+}
+
+// A logit and its index make one key, whose largest names the best token or a value that is not
+// finite. The largest of integers does not depend on the order in which they meet.
+__global__ void __launch_bounds__(kThreads)
+    BestTokenKernel(const __grid_constant__ FindBestToken params) {
+  constexpr unsigned long long kNotFinite = ~0ULL;
+  const int count = static_cast<int>(params.args.count);
+  const int col = 4 * (blockIdx.x * blockDim.x + threadIdx.x);
+  WaitForPrevious();
+  const float4 quad = LoadQuad({const_cast<float*>(params.args.logits)}, col, count);
+  const float logits[] = {quad.x, quad.y, quad.z, quad.w};
+  unsigned long long best = 0;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const auto key = static_cast<unsigned long long>(OrderedKey(logits[i])) << 32 |
+                     static_cast<unsigned>(INT_MAX - (col + i));
+    if (col + i < count) best = max(best, isfinite(logits[i]) ? key : kNotFinite);
+  }
+#pragma unroll
+  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    best = max(best, __shfl_xor_sync(kAllLanes, best, distance));
+  }
+  if (threadIdx.x % kWarp == 0) atomicMax(params.best, best);
+  if (IsLastToArrive(params.arrivals, gridDim.x) && threadIdx.x == 0) {
+    best = atomicExch(params.best, 0);
+    *params.args.token = best == kNotFinite ? -1 : INT_MAX - static_cast<int>(best & INT_MAX);
+  }
+}
+
+}  // namespace
+
+void Launch(Stream& stream, const NormRows& params) {
+  stream.Launch(NormRowsKernel, {dim3(params.rows, params.heads), ThreadsFor(params.cols)}, params);
+}
+
+void Launch(Stream& stream, const DecodeRows& params) {
+  // Here a thread takes eight values.
+  const Index threads = RoundUp(params.matrix.cols, kGroupCols) / 8;
+  stream.Launch(DecodeRowsKernel, QuadShape(params.rows, 4 * threads), params);
+}
+
+void Launch(Stream& stream, const ActivateRows& params) {
+  stream.Launch(ActivateRowsKernel, QuadShape(params.rows, params.cols), params);
+}
+
+void Launch(Stream& stream, const SumChoices& params) {
+  stream.Launch(SumChoicesKernel, QuadShape(params.rows, params.cols), params);
+}
+
+void Launch(Stream& stream, const GatherArgs& args) {
+  stream.Launch(GatherKernel, QuadShape(args.rows, args.width), args);
+}
+
+void Launch(Stream& stream, const FindBestToken& params) {
+  const int threads = ThreadsFor(params.args.count);
+  stream.Launch(BestTokenKernel, {dim3(CeilDiv(params.args.count, 4 * threads)), threads}, params);
+}
+
+}  // namespace kimi::cuda

@@ -1,0 +1,62 @@
+// Kernels that make one pass over rows of activations.
+#pragma once
+
+#include "backend/operations.h"
+#include "cuda/activations.h"
+#include "cuda/kernels/norm.h"
+#include "cuda/stream.h"
+
+namespace kimi::cuda {
+
+// Applies the norm, if there is one, and writes the result in bf16, if `rounded` has data.
+struct NormRows {
+  Activations x;  // In float32.
+  int rows;
+  int heads = 1;  // One, if there is a norm.
+  int cols;
+  Norm norm;
+  Activations rounded;
+};
+void Launch(Stream& stream, const NormRows& params);
+
+// out[i] = matrix[indices[i]], or matrix[i] if there are no indices.
+struct DecodeRows {
+  Matrix matrix;
+  const std::int32_t* indices;
+  int rows;
+  Activations out;
+};
+void Launch(Stream& stream, const DecodeRows& params);
+
+// out = silu(gate) . up
+struct ActivateRows {
+  Activations gate;
+  Activations up;
+  int rows;
+  int cols;
+  Activations out;
+};
+void Launch(Stream& stream, const ActivateRows& params);
+
+// out[i] += sum_k weights[i, k] * results[i * per_row + k], in the order of k.
+struct SumChoices {
+  Activations results;
+  const float* weights;
+  int per_row;
+  int rows;
+  int cols;
+  float* out;
+};
+void Launch(Stream& stream, const SumChoices& params);
+
+void Launch(Stream& stream, const GatherArgs& args);
+
+// `best` and `arrivals` hold 0, before and after.
+struct FindBestToken {
+  BestTokenArgs args;
+  unsigned long long* best;
+  unsigned* arrivals;
+};
+void Launch(Stream& stream, const FindBestToken& params);
+
+}  // namespace kimi::cuda

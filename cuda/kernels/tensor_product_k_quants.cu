@@ -1,0 +1,12 @@
+// The tensor-core product for GGUF's blocks of 256.
+#include "cuda/kernels/tensor_product.cuh"
+
+namespace kimi::cuda {
+
+template TensorProductKernel TensorProductFor<Encoding::kQ2K>(Width);
+template TensorProductKernel TensorProductFor<Encoding::kQ3K>(Width);
+template TensorProductKernel TensorProductFor<Encoding::kQ4K>(Width);
+template TensorProductKernel TensorProductFor<Encoding::kQ5K>(Width);
+template TensorProductKernel TensorProductFor<Encoding::kQ6K>(Width);
+
+}  // namespace kimi::cuda

@@ -1,0 +1,109 @@
+#include "cuda/kernels/tiling.h"
+
+#include <bit>
+
+#include "cuda/thresholds.h"
+
+namespace kimi::cuda {
+namespace {
+
+constexpr int kFewWideWarps = 4;
+constexpr int kSharedBudget = kMaxSharedBytes - 2048;  // The rest is for static arrays.
+constexpr int kResidentBytes = 40 * 1024;
+constexpr int kBlocksPerMultiprocessor = 2;
+
+// A block makes several passes if they are shorter than this together, so that its ring stays full.
+constexpr int kStepsPerBlock = 32;
+
+// The least pitch from `bytes` at which rows fall into different banks, if four lanes read
+// `lane_bytes` each from a row.
+int ConflictFreePitch(Index bytes, int lane_bytes) {
+  const int skew = 4 * lane_bytes;
+  return static_cast<int>(RoundUp(bytes - skew, 2 * skew) + skew);
+}
+
+// Lays out shared memory for the given warps, with as many stages as fit, which may be too few.
+Tiling Arrange(const Product& product, Width width, int row_warps, int col_warps) {
+  const Encoding encoding = product.weights.encoding;
+  const Layout layout = LayoutOf(encoding);
+  const int step_cols = col_warps * SliceCols(encoding, width);
+  const bool resident = product.x.element == Element::kF32;
+  const int x_rows =
+      width == Width::kNarrow ? std::min(product.tile_rows, product.rows) : product.tile_rows;
+  Tiling tiling{.width = width, .row_warps = row_warps, .col_warps = col_warps};
+  tiling.steps = static_cast<int>(CeilDiv(product.cols(), step_cols));
+  const int warp_outputs = WeightTiles(width) * (product.gated ? 8 : 16);
+  tiling.passes = static_cast<int>(CeilDiv(product.outputs, row_warps * warp_outputs));
+
+  // Copies are of 16 aligned bytes, so a step that starts between two has up to 12 before it.
+  const Index step_bytes = layout.BytesFor(step_cols);
+  tiling.scales_offset =
+      static_cast<int>(RoundUp(step_bytes + (step_bytes % 16 != 0 ? 12 : 0), 16));
+  tiling.weight_pitch = ConflictFreePitch(
+      tiling.scales_offset + col_warps * SliceScaleBytes(encoding, width), layout.lane_bytes);
+  const int warp_rows = 16 * WeightTiles(width);
+  tiling.copy_lanes = std::clamp(step_bytes < 128 ? 4 : 8, tiling.threads() / warp_rows / row_warps,
+                                 tiling.threads() / warp_rows);
+
+  const int weight_bytes = row_warps * warp_rows * tiling.weight_pitch;
+  tiling.x_pitch = ConflictFreePitch(
+      2 * (resident ? RoundUp(product.cols(), SliceCols(encoding, width)) : step_cols),
+      2 * layout.run);
+  const int x_bytes = x_rows * tiling.x_pitch;
+  const int sums_bytes = col_warps > 1 ? tiling.threads() * 16 : 0;
+  tiling.stage_bytes = weight_bytes + (resident ? 0 : x_bytes);
+  const int fixed_bytes = sums_bytes + (resident ? x_bytes : 0);
+  tiling.stages = std::min((kSharedBudget - fixed_bytes) / tiling.stage_bytes, 4);
+  tiling.x_offset = resident ? tiling.stages * tiling.stage_bytes : weight_bytes;
+  tiling.shared_bytes = tiling.stages * tiling.stage_bytes + fixed_bytes;
+  tiling.sums_offset = tiling.shared_bytes - sums_bytes;
+  return tiling;
+}
+
+// Warps split the columns, which makes many small blocks of a small matrix and long runs of a row.
+// They split them less where x would crowd the weights out of the ring.
+Tiling ArrangeNarrow(const Product& product) {
+  const auto slices = static_cast<unsigned>(
+      CeilDiv(product.cols(), SliceCols(product.weights.encoding, Width::kNarrow)));
+  for (int warps = MaxWarps(product.weights.encoding, Width::kNarrow);; warps /= 2) {
+    for (int col_warps = std::min<int>(warps, std::bit_floor(slices)); col_warps > 0;
+         col_warps /= 2) {
+      const Tiling tiling = Arrange(product, Width::kNarrow, warps / col_warps, col_warps);
+      if (tiling.stages >= 3) return tiling;
+    }
+  }
+}
+
+Tiling ArrangeWide(const Product& product, Index multiprocessors) {
+  const Tiling tiling =
+      Arrange(product, Width::kWide, MaxWarps(product.weights.encoding, Width::kWide), 1);
+  const Index blocks = Index{tiling.passes} * product.tiles() * product.heads;
+  if (tiling.stages >= 2 && blocks >= multiprocessors) return tiling;
+  return Arrange(product, Width::kWide, kFewWideWarps, 1);
+}
+
+}  // namespace
+
+bool TakesFloats(Index tile_rows, Index cols) {
+  return tile_rows <= kFusedRows && 2 * tile_rows * cols <= kResidentBytes;
+}
+
+int MaxTileRows(Encoding encoding) {
+  Product product{.weights = {.encoding = encoding, .cols = 1},
+                  .x = {.element = Element::kBf16},
+                  .tile_rows = 8 * RowTiles(Width::kWide)};
+  while (Arrange(product, Width::kWide, kFewWideWarps, 1).stages < 2) product.tile_rows -= 8;
+  return product.tile_rows;
+}
+
+Tiling ChooseTiling(const Product& product, int multiprocessors) {
+  Tiling tiling =
+      product.tile_rows <= 8 ? ArrangeNarrow(product) : ArrangeWide(product, multiprocessors);
+  const Index passes = Index{tiling.passes} * product.tiles() * product.heads;
+  const Index per_block = std::min(CeilDiv(passes, kBlocksPerMultiprocessor * multiprocessors),
+                                   CeilDiv(kStepsPerBlock, tiling.steps));
+  tiling.blocks = static_cast<int>(CeilDiv(tiling.passes, per_block));
+  return tiling;
+}
+
+}  // namespace kimi::cuda

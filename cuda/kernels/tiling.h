@@ -1,0 +1,74 @@
+// How the tensor-core product cuts up its work. The host chooses, and the kernel follows.
+#pragma once
+
+#include <algorithm>
+
+#include "cuda/kernels/layout.h"
+#include "cuda/kernels/product.h"
+
+namespace kimi::cuda {
+
+// The narrow kernel takes up to 8 rows of x and is built to stream weights. The wide one takes up
+// to 64, and is built to keep the tensor cores busy.
+enum class Width : std::uint8_t { kNarrow, kWide };
+
+inline constexpr int kMaxStages = 6;
+
+// Tiles of 16 weight rows in a warp, and of 8 rows of x in a block.
+constexpr int WeightTiles(Width width) { return width == Width::kNarrow ? 1 : 2; }
+constexpr int RowTiles(Width width) { return width == Width::kNarrow ? 1 : 8; }
+
+// The columns that a warp multiplies between two barriers: whole blocks, in about 128 bytes, or
+// half as many where shared memory is needed for x.
+constexpr int SliceCols(Encoding encoding, Width width) {
+  const Layout layout = LayoutOf(encoding);
+  int cols = std::max(layout.block_cols, 2 * kGroupCols);
+  while (layout.BytesFor(cols) < (width == Width::kNarrow ? 128 : 64)) cols *= 2;
+  return cols;
+}
+
+// Only short slices leave room for eight wide warps, and only the cheapest decoders leave them
+// enough registers.
+constexpr int MaxWarps(Encoding encoding, Width width) {
+  return width == Width::kNarrow || encoding == Encoding::kInt4 ? 8 : 4;
+}
+
+// The bytes of separate scales that go with a slice.
+constexpr int SliceScaleBytes(Encoding encoding, Width width) {
+  const Layout layout = LayoutOf(encoding);
+  if (layout.scale_cols == 0) return 0;
+  return static_cast<int>(CeilDiv(SliceCols(encoding, width), layout.scale_cols)) *
+         layout.scale_bytes;
+}
+
+// A block's warps are `row_warps` deep in the outputs and `col_warps` wide in the columns. It makes
+// passes over the columns, each for other outputs, a step of one slice for each warp at a time. The
+// steps are staged in a ring in shared memory:
+//
+//   stage = weight rows, each [payload | scales], then rows of x unless those are resident
+//
+// After the ring come x if it is resident, and then the sums that warps exchange.
+struct Tiling {
+  Width width;
+  int row_warps;
+  int col_warps;
+  int steps;       // In a pass.
+  int passes;      // Of one tile and head,
+  int blocks;      // which this many blocks share.
+  int copy_lanes;  // Threads that copy one row of weights together.
+
+  int stages;
+  int weight_pitch;
+  int scales_offset;  // In a row of weights.
+  int x_pitch;
+  int x_offset;  // In a stage, or if resident, in all.
+  int stage_bytes;
+  int sums_offset;
+  int shared_bytes;
+
+  constexpr int threads() const { return 32 * row_warps * col_warps; }
+};
+
+Tiling ChooseTiling(const Product& product, int multiprocessors);
+
+}  // namespace kimi::cuda

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "checkpoint/model_spec.h"
+#include "cuda/activations.h"
+#include "cuda/stream.h"
+#include "kimi/model.h"
+
+namespace kimi::cuda {
+
+// The GPU memory in which an operation keeps what it needs only until it ends.
+class Scratch {
+ public:
+  enum class Region : std::uint8_t {
+    kInput,     // x, rounded to bf16.
+    kHidden,    // The input of a `down` matrix.
+    kResults,   // Products that another kernel will combine.
+    kExpanded,  // Weights decoded for cuBLAS.
+  };
+
+  explicit Scratch(Stream& stream) : stream_(stream) {}
+
+  Status Reserve(const ModelSpec& spec, Index max_rows, Precision precision);
+
+  // Room for `rows` rows of `width` values in a region, aligned as bf16 must be. If the operation
+  // is larger than the reserved model's, the stream fails.
+  Activations Rows(Region region, Element element, Index rows, Index width);
+
+  // How many such rows fit.
+  Index Capacity(Region region, Element element, Index width) const;
+
+  // Counters for IsLastToArrive(), one for each of up to kFewRows rows.
+  unsigned* arrivals() const { return &counters_.as<unsigned>()[2]; }
+
+  // One more word that holds 0 between kernels.
+  unsigned long long* zero_word() const { return counters_.as<unsigned long long>(); }
+
+ private:
+  struct Memory {
+    Buffer buffer;
+    Index bytes = 0;
+  };
+
+  Stream& stream_;
+  std::array<Memory, 4> regions_;
+  Buffer counters_;
+};
+
+}  // namespace kimi::cuda

@@ -4,3 +4,9 @@ add_executable(kimi-bench-kernels
   attention_bench.cc harness.cc products_bench.cc ${PROJECT_SOURCE_DIR}/tests/support/random_matrix.cc)
 target_include_directories(kimi-bench-kernels PRIVATE . ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(kimi-bench-kernels PRIVATE kimi_backend_cpu benchmark::benchmark)
+
+if(KIMI_WITH_CUDA)
+  include(${PROJECT_SOURCE_DIR}/tests/gpu/Workloads.cmake)
+  add_executable(kimi-bench-gpu gpu_bench.cc)
+  target_link_libraries(kimi-bench-gpu PRIVATE kimi_gpu_workloads benchmark::benchmark)
+endif()

@@ -14,3 +14,7 @@ function(kimi_gpu_check_shards arch shards)
 endfunction()
 kimi_gpu_check_shards(sm_80 5)
 kimi_gpu_check_shards(sm_90 1 --small)
+
+add_test(NAME gpu_launches
+  COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/launches_test.py ${launch_files})
+set_tests_properties(gpu_launches PROPERTIES FIXTURES_REQUIRED gpu_launches)

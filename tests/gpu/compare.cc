@@ -18,35 +18,39 @@ bool ExpectSameSize(std::string_view what, std::size_t actual, std::size_t expec
 
 }  // namespace
 
+Distance Measure(std::span<const float> actual, std::span<const float> expected) {
+  double squares = std::numeric_limits<float>::min();
+  for (const double value : expected) squares += value * value;
+  const double typical = std::sqrt(squares / static_cast<double>(expected.size()));
+
+  Distance distance;
+  double error_squares = 0;
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    const double error = std::abs(double{actual[i]} - expected[i]);
+    error_squares += error * error;
+    if (const double share = error / (std::abs(expected[i]) + typical); share > distance.worst) {
+      distance.worst = share;
+      distance.worst_at = i;
+    }
+  }
+  distance.l2 = std::sqrt(error_squares / squares);
+  return distance;
+}
+
 bool ExpectClose(std::string_view what, std::span<const float> actual,
                  std::span<const float> expected, Tolerance tolerance) {
   if (!ExpectSameSize(what, actual.size(), expected.size())) return false;
-  double squares = std::numeric_limits<double>::min();
   for (std::size_t i = 0; i < actual.size(); ++i) {
     if (!std::isfinite(actual[i]) || !std::isfinite(expected[i])) {
       return Expect(false, Text(what, "[", i, "] is ", actual[i], ", expected ", expected[i]));
     }
-    squares += double{expected[i]} * expected[i];
   }
-
-  const double typical = std::sqrt(squares / static_cast<double>(actual.size()));
-  double error_squares = 0;
-  double worst = 0;
-  std::size_t worst_at = 0;
-  for (std::size_t i = 0; i < actual.size(); ++i) {
-    const double error = std::abs(double{actual[i]} - expected[i]);
-    error_squares += error * error;
-    if (const double share = error / (std::abs(expected[i]) + typical); share > worst) {
-      worst = share;
-      worst_at = i;
-    }
-  }
-  const double l2 = std::sqrt(error_squares / squares);
+  const auto [l2, worst, at] = Measure(actual, expected);
   NoteMargin(std::max(l2 / tolerance.l2, worst / tolerance.worst));
   return Expect(l2 <= tolerance.l2 && worst <= tolerance.worst,
                 Text(what, " errs by ", l2, " in L2 (limit ", tolerance.l2, ") and ", worst,
-                     " at worst (limit ", tolerance.worst, "): [", worst_at, "] of ", actual.size(),
-                     " is ", actual[worst_at], ", expected ", expected[worst_at]));
+                     " at worst (limit ", tolerance.worst, "): [", at, "] of ", actual.size(),
+                     " is ", actual[at], ", expected ", expected[at]));
 }
 
 bool ExpectSameBytes(std::string_view what, std::span<const std::byte> actual,

@@ -14,6 +14,14 @@ struct Tolerance {
   double worst;  // Any element's error, over its expected size plus the root mean square of all.
 };
 
+// The errors that a Tolerance limits.
+struct Distance {
+  double l2 = 0;
+  double worst = 0;
+  std::size_t worst_at = 0;
+};
+Distance Measure(std::span<const float> actual, std::span<const float> expected);
+
 // For results that differ only in the order of float32 sums.
 inline constexpr Tolerance kExactTolerance = {1e-5, 5e-5};
 

@@ -6,11 +6,12 @@
 #include <span>
 #include <stdexcept>
 #include <string>
-#include <string_view>
+#include <vector>
 
 #include "cuda/device.h"
 #include "emulator/control.h"
 #include "gpu/check.h"
+#include "gpu/timings.h"
 
 namespace kimi::gpu_check {
 namespace {
@@ -85,12 +86,25 @@ Options Parse(std::span<char*> words) {
 }
 
 std::vector<Check> SelectChecks(const Options& options) {
+  if (!options.checks) return {};
   std::vector<Check> selected;
   int matches = 0;
   for (const Check& check : ApplicableChecks()) {
     if (!std::regex_search(check.name, options.filter)) continue;
     if (matches++ % options.shards == options.shard - 1) selected.push_back(check);
   }
+  return selected;
+}
+
+std::vector<Workload> SelectWorkloads(const Options& options) {
+  if (!options.timings) return {};
+  if (!options.list && CurrentSizes() != Sizes::kFull) {
+    throw std::runtime_error("timings mean nothing in the emulator or at small sizes");
+  }
+  std::vector<Workload> selected = AllWorkloads();
+  std::erase_if(selected, [&](const Workload& workload) {
+    return !std::regex_search(workload.name, options.filter);
+  });
   return selected;
 }
 
@@ -113,10 +127,12 @@ bool RunChecks(const std::vector<Check>& checks, const cuda::Gpu& gpu) {
 }
 
 int Main(const Options& options) {
-  const std::vector<Check> checks = options.checks ? SelectChecks(options) : std::vector<Check>();
-  if (checks.empty()) throw std::runtime_error("nothing matches");
+  const std::vector<Check> checks = SelectChecks(options);
+  const std::vector<Workload> workloads = SelectWorkloads(options);
+  if (checks.empty() && workloads.empty()) throw std::runtime_error("nothing matches");
   if (options.list) {
     for (const Check& check : checks) std::puts(check.name.c_str());
+    for (const Workload& workload : workloads) std::puts(workload.name.c_str());
     return 0;
   }
   if (const Result<int> gpus = cuda::CountGpus(); !gpus.ok()) {
@@ -125,7 +141,8 @@ int Main(const Options& options) {
   const cuda::Gpu gpu = cuda::DescribeGpu(0).value();
   const bool passed = checks.empty() || RunChecks(checks, gpu);
   if (!options.launches.empty()) WriteLaunches(options.launches);
-  return passed ? 0 : 1;
+  const bool timed = workloads.empty() || PrintTimings(workloads, gpu);
+  return passed && timed ? 0 : 1;
 }
 
 }  // namespace

@@ -35,8 +35,25 @@ ModelSpec K2Spec() {
           .layers = {{.moe = true}}};
 }
 
+ModelSpec SpecFor(Index hidden, Index width, const MoeSpec& moe) {
+  ModelSpec spec{.vocab_size = width,
+                 .hidden_size = hidden,
+                 .dense_width = width,
+                 .max_context = kPageTokens,
+                 .norm_epsilon = 1e-5F,
+                 .mla = {.heads = 1, .latent_dim = 8, .nope_dim = 8, .rope_dim = 8, .value_dim = 8},
+                 .moe = moe,
+                 .layers = {{.moe = false}}};
+  if (moe.experts > 0) spec.layers.push_back({.moe = true});
+  return spec;
+}
+
 Rig::Rig(Precision precision, const ModelSpec& spec, Index max_rows)
-    : precision_(precision), backend_(cuda::CreateBackend({.precision = precision}).value()) {
+    : Rig(cuda::CreateBackend({.precision = precision}).value(), precision, spec, max_rows) {}
+
+Rig::Rig(std::unique_ptr<Backend> backend, Precision precision, const ModelSpec& spec,
+         Index max_rows)
+    : precision_(precision), backend_(std::move(backend)) {
   backend_->Reserve(spec, max_rows).Check();
 }
 

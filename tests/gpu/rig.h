@@ -12,6 +12,19 @@ namespace kimi::gpu_check {
 // Kimi K2's shapes, with one MoE layer.
 ModelSpec K2Spec();
 
+// The least model that has matrices of [width, hidden] and [hidden, width]: a dense layer, and then
+// a layer of `moe` if that has experts.
+ModelSpec SpecFor(Index hidden, Index width, const MoeSpec& moe = {});
+
+// The experts of every layer.
+struct ExpertTable final : ExpertStore {
+  std::vector<std::vector<FfnWeights>> layers;
+
+  const FfnWeights& Expert(Index layer, Index expert) const override {
+    return layers[layer][expert];
+  }
+};
+
 // A CUDA backend and the memory that it has handed out. Every failure is thrown.
 //
 // Nothing may touch a byte outside an array. The emulator and compute-sanitizer see to that, so
@@ -20,6 +33,7 @@ ModelSpec K2Spec();
 class Rig {
  public:
   Rig(Precision precision, const ModelSpec& spec, Index max_rows);
+  Rig(std::unique_ptr<Backend> backend, Precision precision, const ModelSpec& spec, Index max_rows);
   ~Rig();
 
   Backend& backend() { return *backend_; }
@@ -33,6 +47,9 @@ class Rig {
 
   // Places a matrix in an allocation of its own.
   Matrix Place(const Matrix& stored);
+  FfnWeights Place(const FfnWeights& stored) {
+    return {Place(stored.gate), Place(stored.up), Place(stored.down)};
+  }
 
   // A new array with these values, which may also be written to.
   template <typename T>

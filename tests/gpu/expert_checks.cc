@@ -1,0 +1,158 @@
+// GroupedExperts.
+#include <algorithm>
+
+#include "cuda/thresholds.h"
+#include "gpu/product_cases.h"
+
+namespace kimi::gpu_check {
+namespace {
+
+using cuda::kUnsortedRows;
+using enum Encoding;
+
+struct Shape {
+  Index experts;
+  Index chosen;
+  Index hidden;
+  Index width;
+  Index distinct = 37;  // A prime, so that no mistaken bit of an id finds the same matrices.
+
+  // The most rows that use the kernel for few rows.
+  Index few_rows() const { return cuda::kFewRowsPerExpert * experts / chosen; }
+};
+
+struct Batch {
+  Index rows;
+  Spread spread = Spread::kRandom;
+};
+
+void CheckShape(Precision precision, const std::vector<FfnFormats>& formats, Shape shape,
+                const std::vector<Batch>& batches) {
+  for (const FfnFormats& format : formats) {
+    shape.hidden = format.gate.Fit(format.up.Fit(shape.hidden));
+    shape.width = format.down.Fit(shape.width);
+  }
+  const ModelSpec spec = SpecFor(
+      shape.hidden, 8,
+      {.experts = shape.experts, .experts_per_token = shape.chosen, .expert_width = shape.width});
+  Random random(shape.experts * shape.hidden);
+  Rig rig(precision, spec, std::ranges::max(batches, {}, &Batch::rows).rows);
+  ExpertLayer layer(rig, random, spec, formats, shape.distinct);
+  for (const Batch& batch : batches) layer.Check(random, batch.rows, batch.spread);
+}
+
+// Both sides of both thresholds.
+std::vector<Batch> Thresholds(const Shape& shape) {
+  return {{kUnsortedRows}, {kUnsortedRows + 1}, {shape.few_rows()}, {shape.few_rows() + 1}};
+}
+
+void Formats(Precision precision, const Format& format) {
+  const Shape shape{BySize(3, 3, 7), 2, 160, 48};
+  std::vector<Batch> batches = Thresholds(shape);
+  if (precision == Precision::kExact && CurrentSizes() != Sizes::kFull) batches.resize(2);
+  if (precision == Precision::kFast) batches.push_back({BySize(20, 70, 700), Spread::kSkewed});
+  CheckShape(precision, {format}, shape, batches);
+}
+const bool kFormatsAdded = RegisterFormats("experts", AllFormats(), Runs::kAlways, Formats);
+
+void Counts(Precision precision, Index experts, Index chosen) {
+  const Shape shape{experts, chosen, 48, 24};
+  std::vector<Batch> batches = Thresholds(shape);
+  for (const Spread spread : {Spread::kSkewed, Spread::kSame}) {
+    batches.push_back({shape.few_rows(), spread});
+    batches.push_back({std::max(shape.few_rows() + 1, BySize<Index>(70, 300, 8200)), spread});
+  }
+  if (precision == Precision::kExact && CurrentSizes() != Sizes::kFull) {
+    batches = {{1}, {19, Spread::kSkewed}};
+  }
+  CheckShape(precision, {kInt4}, shape, batches);
+}
+KIMI_CHECK_PRECISIONS(Count7, "experts/2_of_7", Runs::kAlways) { Counts(precision, 7, 2); }
+KIMI_CHECK_PRECISIONS(Count179, "experts/6_of_179", Runs::kAlways) { Counts(precision, 179, 6); }
+KIMI_CHECK_PRECISIONS(Count384, "experts/8_of_384", Runs::kUnlessSmall) {
+  Counts(precision, 384, 8);
+}
+
+// With one choice, the same routing puts every row on one expert.
+KIMI_CHECK_PRECISIONS(OneChoice, "experts/1_of_7", Runs::kAlways) { Counts(precision, 7, 1); }
+
+KIMI_CHECK_PRECISIONS(Ragged, "experts/ragged", Runs::kAlways) {
+  for (const Encoding encoding : {kF32, kBf16, kFp8, kInt4}) {
+    const Trace trace(InfoOf(encoding).name);
+    for (const Shape& shape : {Shape{3, 3, 8, 24}, Shape{5, 2, 50, 13}}) {
+      CheckShape(precision, {encoding}, shape, Thresholds(shape));
+    }
+  }
+}
+
+// As GGUF files have it.
+KIMI_CHECK_PRECISIONS(MixedMatrices, "experts/mixed_matrices", Runs::kAlways) {
+  const Shape shape{3, 2, 256, 32};
+  for (const FfnFormats& formats : {FfnFormats(kQ4K, kQ4K, kQ5_0), FfnFormats(kQ2K, kQ3K, kQ8_0)}) {
+    const Trace trace(formats.Name());
+    CheckShape(precision, {formats}, shape, Thresholds(shape));
+  }
+}
+
+KIMI_CHECK_PRECISIONS(MixedExperts, "experts/mixed_experts", Runs::kAlways) {
+  const Shape shape{7, 3, 160, 64};
+  const Format wide_groups(kInt4, ScaleLayout{kF16, 1, 128});
+  CheckShape(precision, {kInt4, kBf16, wide_groups, {kFp8, kQ8_0, kQ4_0}}, shape,
+             Thresholds(shape));
+  CheckShape(precision, {kInt4, wide_groups}, shape, Thresholds(shape));
+}
+
+// Binding one layer must leave another as it was.
+KIMI_CHECK_PRECISIONS(TwoLayers, "experts/two_layers", Runs::kAlways) {
+  constexpr Index kRows = 20;
+  const ModelSpec shorter =
+      SpecFor(64, 8, {.experts = 5, .experts_per_token = 2, .expert_width = 32});
+  ModelSpec spec = shorter;
+  spec.layers.push_back({.moe = true});
+  Random random;
+  Rig rig(precision, spec, kRows);
+  ExpertLayer first(rig, random, shorter, {kInt4}, 5);
+  ExpertLayer second(rig, random, spec, {kQ8_0}, 5);
+  for (const Index rows : {Index{1}, kRows}) {
+    first.Check(random, rows, Spread::kRandom);
+    second.Check(random, rows, Spread::kRandom);
+  }
+}
+
+// The emulator takes each of the long sums in turn, with few outputs.
+void TrueWidths(Precision precision, const Format& format) {
+  const bool fast = precision == Precision::kFast;
+  const bool published = format.encoding == kInt4 || format.encoding == kFp8;
+  if (CurrentSizes() != Sizes::kFull) {
+    const Shape long_gate{2, 1, 7168, fast && published ? 256 : 16};
+    const Shape long_down{2, 1, 16, 2048};
+    for (const Shape& shape : {long_gate, long_down}) {
+      std::vector<Batch> batches = {{1}, {2, Spread::kSame}, {shape.few_rows() + 1, Spread::kSame}};
+      if (!fast) batches.resize(1);
+      // Where a block of the encoding would make the short side long, that matrix is in bf16.
+      const bool fits = format.Fit(std::min(shape.hidden, shape.width)) <= 32 || published;
+      const Format short_side = fits ? format : kBf16;
+      const FfnFormats formats = shape.hidden > shape.width
+                                     ? FfnFormats(format, format, short_side)
+                                     : FfnFormats(short_side, short_side, format);
+      CheckShape(precision, {formats}, shape, batches);
+    }
+    return;
+  }
+  const Shape whole{7, 2, 7168, 2048, 2};
+  CheckShape(precision, {format}, whole,
+             fast ? std::vector<Batch>{{1}, {whole.few_rows()}, {75, Spread::kSkewed}}
+                  : std::vector<Batch>{{2}});
+  if (!fast || !published) return;
+  CheckShape(precision, {format}, {384, 8, 7168, 2048, 3}, {{1}, {16}});
+  const Shape tp8{384, 8, 7168, 256, 5};
+  std::vector<Batch> batches = Thresholds(tp8);
+  batches.push_back({600, Spread::kSkewed});
+  CheckShape(precision, {format}, tp8, batches);
+}
+const bool kTrueWidthsAdded =
+    RegisterFormats("experts/k2", {test::kEncodings.begin(), test::kEncodings.end()},
+                    Runs::kUnlessSmall, TrueWidths);
+
+}  // namespace
+}  // namespace kimi::gpu_check

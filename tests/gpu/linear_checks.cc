@@ -1,0 +1,108 @@
+// Linear.
+#include <algorithm>
+
+#include "cuda/thresholds.h"
+#include "gpu/product_cases.h"
+
+namespace kimi::gpu_check {
+namespace {
+
+using cuda::kExpandRows;
+using cuda::kFewRows;
+using cuda::kFusedRows;
+using enum Encoding;
+
+struct Shape {
+  Index outputs;
+  Index inputs;
+};
+
+// Accumulates at every other row count, starting as `accumulate` says.
+void CheckShape(Precision precision, const Format& format, Shape shape,
+                const std::vector<Index>& row_counts, bool accumulate = false,
+                Norm norm = Norm::kNone) {
+  Random random(shape.outputs * shape.inputs);
+  const HostMatrix weight(random, format, shape.outputs, format.Fit(shape.inputs));
+  Rig rig(precision, SpecFor(weight.view().cols, shape.outputs), std::ranges::max(row_counts));
+  const Matrix placed = rig.Place(weight.view());
+  for (const Index rows : row_counts) {
+    CheckLinear(rig, random, weight.view(), placed, rows, accumulate, norm);
+    accumulate = !accumulate;
+  }
+}
+
+void Formats(Precision precision, const Format& format) {
+  CheckShape(precision, format, {37, 160}, DenseRowCounts(precision), /*accumulate=*/false);
+  if (CurrentSizes() == Sizes::kSmall) return;
+  CheckShape(precision, format, {136, 512}, DenseRowCounts(precision), /*accumulate=*/true);
+  for (const Shape shape : {Shape{19, 8}, {1, 24}, {48, 48}, {5, 50}}) {
+    CheckShape(precision, format, shape, {1, kFewRows + 1, kExpandRows});
+  }
+}
+const bool kFormatsAdded = RegisterFormats("linear", AllFormats(), Runs::kAlways, Formats);
+
+// The emulator keeps the inputs, which decide how a sum is split, and takes few of the outputs.
+void TrueWidths(Precision precision, const Format& format) {
+  std::vector<Shape> shapes = {{576, 7168}, {7168, 2048}};
+  if (format.encoding == kBf16 || format.encoding == kFp8) {
+    shapes.insert(
+        shapes.end(),
+        {{12288, 1536}, {7168, 8192}, {7168, 18432}, {18432, 7168}, {7168, 576}, {7168, 256}});
+  }
+  const bool full = CurrentSizes() == Sizes::kFull;
+  std::vector<Index> row_counts = {1, kFewRows, kFewRows + 1, kExpandRows + 1};
+  if (!full) row_counts.pop_back();
+  if (precision == Precision::kExact) row_counts = {full ? kFewRows + 1 : 1};
+  for (const Shape shape : shapes) {
+    CheckShape(precision, format, {full ? shape.outputs : 35, shape.inputs}, row_counts);
+  }
+}
+const bool kTrueWidthsAdded =
+    RegisterFormats("linear/k2", {test::kEncodings.begin(), test::kEncodings.end()},
+                    Runs::kUnlessSmall, TrueWidths);
+
+// Enough outputs to fill the GPU without splitting any sum.
+KIMI_CHECK(ManyOutputs, "linear/many_outputs", Runs::kUnlessSmall) {
+  CheckShape(Precision::kFast, kBf16, {BySize(0, 18433, 163840), 256}, {1, kFewRows + 1});
+  CheckShape(Precision::kFast, kInt4, {7168, 256}, {kFewRows, kFewRows + 1});
+}
+
+KIMI_CHECK_PRECISIONS(ManyRows, "linear/many_rows", Runs::kOnGpu) {
+  for (const Encoding encoding : {kBf16, kInt4}) {
+    CheckShape(precision, encoding, {24, 64}, {70000});
+  }
+}
+
+// A view may start anywhere in a tile of scales, and be taken before or after placing.
+KIMI_CHECK_PRECISIONS(RowViews, "linear/row_views", Runs::kAlways) {
+  constexpr Index kFirst = 101;
+  constexpr Index kCount = 45;
+  Random random;
+  Rig rig(precision, SpecFor(256, kFirst + kCount), kExpandRows);
+  for (const Encoding encoding : {kBf16, kFp8, kInt4, kQ6K}) {
+    const Trace trace(InfoOf(encoding).name);
+    const HostMatrix weight(random, encoding, kFirst + kCount, 256);
+    const Matrix view = weight.view().Rows(kFirst, kCount);
+    for (const Matrix& placed : {rig.Place(view), rig.Place(weight.view()).Rows(kFirst, kCount)}) {
+      for (const Index rows : DenseRowCounts(precision)) {
+        CheckLinear(rig, random, view, placed, rows, /*accumulate=*/false);
+      }
+    }
+  }
+}
+
+KIMI_CHECK_PRECISIONS(AfterNorm, "linear/after_norm", Runs::kAlways) {
+  for (const Norm norm : {Norm::kApart, Norm::kInPlace}) {
+    for (const Encoding encoding : {kBf16, kInt4, kQ4K}) {
+      const Trace trace(InfoOf(encoding).name);
+      CheckShape(precision, encoding, {70, 50}, DenseRowCounts(precision), false, norm);
+    }
+    // Here many blocks read the rows that one of them writes.
+    CheckShape(precision, kBf16, {BySize(40, 100, 12288), 1536}, {1, kFusedRows, kFewRows}, false,
+               norm);
+    CheckShape(precision, kFp8, {BySize(20, 40, 1536), 7168}, {kFusedRows}, true, norm);
+  }
+}
+
+}  // namespace
+}  // namespace kimi::gpu_check

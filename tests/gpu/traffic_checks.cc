@@ -1,0 +1,110 @@
+// What decides the speed of a decode step, by the emulator's counters.
+#include "cuda/thresholds.h"
+#include "gpu/counters.h"
+#include "gpu/product_cases.h"
+
+namespace kimi::gpu_check {
+namespace {
+
+using enum Encoding;
+
+// Each matrix has an allocation of its own, which holds its scales too.
+void ExpectStreamed(const Counted& counted, const std::vector<Matrix>& stored,
+                    const std::vector<Matrix>& placed) {
+  Index needed = 0;
+  for (const Matrix& matrix : stored) needed += matrix.StoredBytes();
+  std::vector<const void*> addresses;
+  for (const Matrix& matrix : placed) addresses.push_back(matrix.data);
+  const Index loaded = BytesLoadedFrom(counted, addresses);
+  Expect(loaded >= needed && 10 * loaded <= 11 * needed,
+         Text("loaded ", loaded, " bytes for ", needed, " of weights"));
+  ExpectCleanMainLoops(counted);
+}
+
+void Gemv(Encoding encoding) {
+  constexpr Index kOutputs = 128;
+  std::vector<Index> widths = {7168, 2048};
+  if (encoding == kBf16) widths.insert(widths.end(), {1536, 8192, 18432});
+  for (const Index width : widths) {
+    const Trace trace("width ", width);
+    Random random;
+    Rig rig(Precision::kFast, SpecFor(width, kOutputs), 1);
+    const HostMatrix weight(random, encoding, kOutputs, width);
+    const LinearArgs args{rig.Place(weight.view()), rig.Upload(RandomFloats(random, width)), 1,
+                          rig.Output<float>(kOutputs)};
+    ExpectStreamed(Count(rig, [&] { rig->Linear(args); }), {weight.view()}, {args.weight});
+  }
+}
+
+void Experts(Encoding encoding, Index hidden, Index width) {
+  const Trace trace("hidden ", hidden, ", width ", width);
+  const ModelSpec spec =
+      SpecFor(hidden, 8, {.experts = 384, .experts_per_token = 1, .expert_width = width});
+  Random random;
+  Rig rig(Precision::kFast, spec, 1);
+  const ExpertLayer layer(rig, random, spec, {encoding}, 1);
+  const Routing routing{rig.Upload(std::vector<std::int32_t>{200}), rig.Upload(std::vector{1.0F})};
+  const GroupedExpertsArgs args = layer.Args(routing, rig.Upload(RandomFloats(random, hidden)), 1,
+                                             rig.Upload(RandomFloats(random, hidden)));
+  const auto matrices = [](const FfnWeights& all) {
+    return std::vector{all.gate, all.up, all.down};
+  };
+  ExpectStreamed(Count(rig, [&] { rig->GroupedExperts(args); }), matrices(layer.stored(0)),
+                 matrices(layer.placed(0)));
+}
+
+const bool kTrafficAdded = [] {
+  for (const Encoding encoding : test::kEncodings) {
+    const std::string name = Format(encoding).Name();
+    Register("traffic/gemv/" + name, Runs::kInEmulator, [=] { Gemv(encoding); });
+    Register("traffic/experts/" + name, Runs::kInEmulator, [=] {
+      if (encoding == kInt4 || encoding == kFp8) Experts(encoding, 7168, 256);
+      encoding == kInt4 ? Experts(encoding, 7168, 2048) : Experts(encoding, 256, 2048);
+    });
+  }
+  return true;
+}();
+
+KIMI_CHECK_PRECISIONS(CountsStayOnGpu, "traffic/expert_launches", Runs::kInEmulator) {
+  constexpr Index kHidden = 32;
+  constexpr Index kMaxRows = cuda::kGraphRows + 1;
+  const ModelSpec spec =
+      SpecFor(kHidden, 8, {.experts = 19, .experts_per_token = 2, .expert_width = 32});
+  Random random;
+  Rig rig(precision, spec, kMaxRows);
+  const ExpertLayer layer(rig, random, spec, {kInt4}, 3);
+  for (const Index rows : {cuda::kUnsortedRows, cuda::kUnsortedRows + 1, kMaxRows}) {
+    const Trace trace(rows, " rows");
+    const auto launches = [&](Spread spread) {
+      const Routing routing{rig.Upload(RandomChoices(random, spec.moe, rows, spread)),
+                            rig.Upload(RandomFloats(random, rows * spec.moe.experts_per_token))};
+      const std::vector<float> x = RandomFloats(random, rows * kHidden);
+      const GroupedExpertsArgs args = layer.Args(routing, rig.Upload(x), rows, rig.Upload(x));
+      const Counted counted = Count(rig, [&] { rig->GroupedExperts(args); });
+      Expect(counted.device_to_host_bytes == 0, "something was copied to the host");
+      std::string text;
+      for (const auto& [kernel, grid, block, counters] : counted.launches) {
+        text += Text("\n    ", kernel, " ", grid.x, "x", grid.y, "x", grid.z);
+      }
+      return text;
+    };
+    const std::string spread_out = launches(Spread::kRandom);
+    Expect(!spread_out.empty(), "nothing was launched");
+    for (const Spread spread : {Spread::kSkewed, Spread::kSame}) {
+      const std::string other = launches(spread);
+      Expect(other == spread_out, "the routing changed" + spread_out + "\n  to" + other);
+    }
+  }
+}
+
+void EveryKernelDecodes() {
+  const emulator::DecodeResult result = emulator::FindControl()->DecodeAll();
+  Expect(!result.kernels.empty(), "there are no kernels");
+  for (const ptx::Fault& error : result.errors) Expect(false, error.message);
+}
+// At small sizes too, which is how the code of further architectures is reached.
+const bool kDecodesAdded =
+    Emulated() && Register("kernels/decode", Runs::kAlways, EveryKernelDecodes);
+
+}  // namespace
+}  // namespace kimi::gpu_check

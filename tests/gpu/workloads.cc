@@ -1,0 +1,366 @@
+#include "gpu/workloads.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "gpu/host_matrix.h"
+#include "gpu/replicas.h"
+#include "gpu/sizes.h"
+
+namespace kimi::gpu_check {
+
+const char* const kWorkloadNotes =
+    "mla    MlaAttend over a bf16 cache, sequences x tokens. It includes the products with key_up\n"
+    "       and value_up and float32 queries and outputs, and so does its floor. Prefill counts\n"
+    "       the flops of the expanded form, with the expansion.\n"
+    "moe    GroupedExperts, 8 of 384 experts, evenly spread: sorting, both products and the sum,\n"
+    "       but not the router or the shared expert. tp8 is one rank's 256 of the 2048 columns.\n"
+    "gemv   Linear on one row, outputs x inputs.\n"
+    "layer  One K2.5 layer's decode step on one token: bf16, with INT4 routed experts.\n";
+
+namespace {
+
+using enum Encoding;
+
+bool Full() { return CurrentSizes() == Sizes::kFull; }
+
+// `size` on a GPU, and at most `limit` elsewhere.
+Index Shrunk(Index size, Index limit) { return Full() ? size : std::min(size, limit); }
+
+ModelSpec Spec() {
+  ModelSpec spec = K2Spec();
+  if (Full()) return spec;
+  spec.vocab_size = spec.hidden_size = spec.dense_width = spec.mla.query_rank = 256;
+  spec.moe.expert_width = spec.moe.shared_width = 256;
+  spec.max_context = 2 * kPageTokens;
+  spec.mla.heads = 2;
+  spec.moe.experts = 4;
+  spec.moe.experts_per_token = 1;
+  return spec;
+}
+
+Cost CostOf(Index bytes, Index multiply_adds) {
+  return {static_cast<double>(bytes), 2 * static_cast<double>(multiply_adds)};
+}
+
+// Of `copies` matrices that between them take `rows` rows. The padding of placed ones is left out.
+Cost WeightCost(Encoding encoding, Index outputs, Index inputs, Index rows, Index copies = 1) {
+  Index bytes = outputs * MakeMatrix(encoding, outputs, inputs, nullptr).row_bytes;
+  if (encoding == kInt4) bytes += outputs * CeilDiv(inputs, 32) * 2;
+  if (encoding == kFp8) bytes += CeilDiv(outputs, 128) * CeilDiv(inputs, 128) * 4;
+  return CostOf(copies * bytes, rows * outputs * inputs);
+}
+
+// Sequences of `context` tokens, each of which evaluates its last `queries`.
+class Attention {
+ public:
+  Attention(const MlaSpec& spec, Index sequences, Index context, Index queries)
+      : spec_(spec), sequences_(sequences), context_(context), queries_(queries) {}
+
+  Index rows() const { return sequences_ * queries_; }
+  Index query_width() const { return spec_.heads * (spec_.nope_dim + spec_.rope_dim); }
+  Index value_width() const { return spec_.heads * spec_.value_dim; }
+  Index cache_width() const { return spec_.latent_dim + spec_.rope_dim; }
+
+  Cost cost() const {
+    const Index pairs = sequences_ * queries_ * (2 * context_ - queries_ + 1) / 2;
+    const Index per_pair = queries_ == 1 ? spec_.heads * (cache_width() + spec_.latent_dim)
+                                         : query_width() + value_width();
+    Cost cost = WeightCost(kBf16, spec_.heads * head_rows(), spec_.latent_dim, rows());
+    return cost += CostOf(sequences_ * context_ * cache_width() * 2 +
+                              BytesOf<float>(rows() * (query_width() + value_width())),
+                          pairs * per_pair);
+  }
+
+  void Place(Rig& rig, Index copies) {
+    const Index pages_each = CeilDiv(context_, kPageTokens);
+    std::vector<std::int32_t> pages(sequences_ * pages_each);
+    std::iota(pages.begin(), pages.end(), 0);
+    std::ranges::shuffle(pages, Random());
+    std::vector<std::int32_t> positions;
+    std::vector<std::int32_t> table_starts;
+    for (Index row = 0; row < rows(); ++row) {
+      positions.push_back(static_cast<std::int32_t>(context_ - queries_ + row % queries_));
+      table_starts.push_back(static_cast<std::int32_t>(row / queries_ * pages_each));
+    }
+    const BatchRows batch{rows(), rig.Upload(positions), rig.Upload(table_starts),
+                          rig.Upload(pages)};
+    const Index values = std::ssize(pages) * kPageTokens * cache_width();
+    std::uint16_t* cache = RandomDeviceBf16(rig, copies * values);
+    const float* queries = RandomDeviceFloats(rig, rows() * query_width());
+    float* out = RandomDeviceFloats(rig, rows() * value_width());
+    const float scale = 1 / std::sqrt(static_cast<float>(spec_.nope_dim + spec_.rope_dim));
+    for (const Matrix& up :
+         PlaceReplicas(rig, kBf16, spec_.heads * head_rows(), spec_.latent_dim, copies)) {
+      args_.push_back({.spec = spec_,
+                       .batch = batch,
+                       .scale = scale,
+                       .key_up = {up, 0, head_rows(), spec_.nope_dim},
+                       .value_up = {up, spec_.nope_dim, head_rows(), spec_.value_dim},
+                       .queries = queries,
+                       .cache = {cache, CacheType::kBf16, cache_width()},
+                       .out = out});
+      cache += values;
+    }
+  }
+
+  const MlaAttendArgs& args(Index operation) const { return args_[operation % args_.size()]; }
+
+ private:
+  Index head_rows() const { return spec_.nope_dim + spec_.value_dim; }
+
+  MlaSpec spec_;
+  Index sequences_;
+  Index context_;
+  Index queries_;
+  std::vector<MlaAttendArgs> args_;
+};
+
+Cost FfnCost(Encoding encoding, Index hidden, Index width, Index rows, Index copies = 1) {
+  Cost cost = WeightCost(encoding, width, hidden, 2 * rows, 2 * copies);
+  return cost += WeightCost(encoding, hidden, width, rows, copies);
+}
+
+std::vector<FfnWeights> PlaceFfns(Rig& rig, Encoding encoding, Index hidden, Index width,
+                                  Index count) {
+  const std::vector<Matrix> wide = PlaceReplicas(rig, encoding, width, hidden, 2 * count);
+  const std::vector<Matrix> tall = PlaceReplicas(rig, encoding, hidden, width, count);
+  std::vector<FfnWeights> ffns;
+  for (Index i = 0; i < count; ++i) ffns.push_back({wide[2 * i], wide[2 * i + 1], tall[i]});
+  return ffns;
+}
+
+void BindExperts(Rig& rig, const ModelSpec& spec, Encoding encoding, ExpertTable& table) {
+  table.layers = {
+      PlaceFfns(rig, encoding, spec.hidden_size, spec.moe.expert_width, spec.moe.experts)};
+  rig->BindExperts(table, 0).Check();
+}
+
+class MlaRound final : public Round {
+ public:
+  MlaRound(const ModelSpec& spec, Attention attention)
+      : Round(spec, attention.rows()), attention_(std::move(attention)) {
+    attention_.Place(rig_, Plan(attention_.cost()));
+  }
+
+ private:
+  void Queue(Index operation) override { rig_->MlaAttend(attention_.args(operation)); }
+
+  Attention attention_;
+};
+
+// The choices of all operations run through the experts in turn, and round again.
+class MoeRound final : public Round {
+ public:
+  MoeRound(const ModelSpec& spec, Encoding encoding, Index rows)
+      : Round(spec, rows), choices_(rows * spec.moe.experts_per_token) {
+    const Index hidden = spec.hidden_size;
+    Cost cost = FfnCost(encoding, hidden, spec.moe.expert_width, choices_,
+                        std::min(choices_, spec.moe.experts));
+    Plan(cost += CostOf(BytesOf<float>(3 * rows * hidden), 0));
+    BindExperts(rig_, spec, encoding, table_);
+
+    std::vector<std::int32_t> order(spec.moe.experts);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::shuffle(order, Random());
+    std::vector<std::int32_t> experts(operations() * choices_);
+    for (std::size_t i = 0; i < experts.size(); ++i) experts[i] = order[i % order.size()];
+    args_ = {.spec = spec.moe,
+             .store = &table_,
+             .layer = 0,
+             .routing = {rig_.Upload(experts), RandomDeviceFloats(rig_, choices_)},
+             .x = RandomDeviceFloats(rig_, rows * hidden),
+             .rows = rows,
+             .out = RandomDeviceFloats(rig_, rows * hidden)};
+  }
+
+ private:
+  void Queue(Index operation) override {
+    GroupedExpertsArgs args = args_;
+    args.routing.experts += operation * choices_;
+    rig_->GroupedExperts(args);
+  }
+
+  Index choices_;
+  ExpertTable table_;
+  GroupedExpertsArgs args_{};
+};
+
+class GemvRound final : public Round {
+ public:
+  GemvRound(Encoding encoding, Index outputs, Index inputs)
+      : Round(SpecFor(inputs, outputs), 1),
+        weights_(PlaceReplicas(rig_, encoding, outputs, inputs,
+                               Plan(WeightCost(encoding, outputs, inputs, 1)))),
+        x_(RandomDeviceFloats(rig_, inputs)),
+        out_(RandomDeviceFloats(rig_, outputs)) {}
+
+ private:
+  void Queue(Index operation) override {
+    rig_->Linear({weights_[operation % weights_.size()], x_, 1, out_});
+  }
+
+  std::vector<Matrix> weights_;
+  float* x_;
+  float* out_;
+};
+
+// The operations of src/model, in its order. The routed experts are the same in every layer.
+class LayerRound final : public Round {
+ public:
+  LayerRound(const ModelSpec& spec, Index context)
+      : Round(spec, 1), spec_(spec), attention_(spec.mla, 1, context, 1) {
+    const Index hidden = spec.hidden_size;
+    const Index rank = spec.mla.query_rank;
+    const Index chosen = spec.moe.experts_per_token;
+    const std::vector<Dense> matrices = {{&query_down_, rank, hidden},
+                                         {&query_up_, attention_.query_width(), rank},
+                                         {&latent_down_, attention_.cache_width(), hidden},
+                                         {&output_, hidden, attention_.value_width()},
+                                         {&router_, spec.moe.experts, hidden}};
+    Cost cost = attention_.cost();
+    for (const Dense& dense : matrices) cost += WeightCost(kBf16, dense.outputs, dense.inputs, 1);
+    cost += FfnCost(kBf16, hidden, spec.moe.shared_width, 1);
+    cost += FfnCost(kInt4, hidden, spec.moe.expert_width, chosen, chosen);
+    const Index copies = Plan(cost);
+
+    attention_.Place(rig_, copies);
+    for (const Dense& dense : matrices) {
+      *dense.copies = PlaceReplicas(rig_, kBf16, dense.outputs, dense.inputs, copies);
+    }
+    shared_ = PlaceFfns(rig_, kBf16, hidden, spec.moe.shared_width, copies);
+    BindExperts(rig_, spec, kInt4, table_);
+    norm_ = Constant(kBf16, hidden, FloatToBf16(1));
+    query_norm_ = Constant(kBf16, rank, FloatToBf16(1));
+    latent_norm_ = Constant(kBf16, spec.mla.latent_dim, FloatToBf16(1));
+    bias_ = Constant(kF32, spec.moe.experts, 0.0F);
+    residual_ = RandomDeviceFloats(rig_, hidden);
+    normed_ = RandomDeviceFloats(rig_, hidden);
+    compressed_ = RandomDeviceFloats(rig_, rank);
+    queries_ = RandomDeviceFloats(rig_, attention_.query_width());
+    latents_ = RandomDeviceFloats(rig_, attention_.cache_width());
+    rotation_ = {RandomDeviceFloats(rig_, spec.mla.rope_dim / 2), 1};
+    routing_ = {rig_.Output<std::int32_t>(chosen), rig_.Output<float>(chosen)};
+  }
+
+ private:
+  struct Dense {
+    std::vector<Matrix>* copies;
+    Index outputs;
+    Index inputs;
+  };
+
+  template <typename T>
+  Matrix Constant(Encoding encoding, Index width, T value) {
+    return rig_.Place(MakeMatrix(encoding, 1, width, std::vector(width, value).data()));
+  }
+
+  void Queue(Index operation) override {
+    const Index copy = operation % std::ssize(shared_);
+    const float epsilon = spec_.norm_epsilon;
+    MlaAttendArgs attend = attention_.args(operation);
+    attend.queries = queries_;
+    rig_->RmsNorm({norm_, epsilon, residual_, 1, normed_});
+    rig_->Linear({query_down_[copy], normed_, 1, compressed_});
+    rig_->RmsNorm({query_norm_, epsilon, compressed_, 1, compressed_});
+    rig_->Linear({query_up_[copy], compressed_, 1, queries_});
+    rig_->Linear({latent_down_[copy], normed_, 1, latents_});
+    rig_->MlaAppend({spec_.mla, attend.batch, rotation_, latent_norm_, epsilon, queries_, latents_,
+                     attend.cache});
+    rig_->MlaAttend(attend);
+    rig_->Linear({output_[copy], attend.out, 1, residual_, /*accumulate=*/true});
+    rig_->RmsNorm({norm_, epsilon, residual_, 1, normed_});
+    rig_->Route({spec_.moe, router_[copy], bias_, normed_, 1, routing_});
+    rig_->GroupedExperts({spec_.moe, &table_, 0, routing_, normed_, 1, residual_});
+    rig_->Ffn({shared_[copy], normed_, 1, residual_});
+  }
+
+  ModelSpec spec_;
+  Attention attention_;
+  std::vector<Matrix> query_down_, query_up_, latent_down_, output_, router_;
+  std::vector<FfnWeights> shared_;
+  ExpertTable table_;
+  Matrix norm_, query_norm_, latent_norm_, bias_;
+  float *residual_, *normed_, *compressed_, *queries_, *latents_;
+  Rotation rotation_;
+  Routing routing_;
+};
+
+std::string Name(Encoding encoding) { return std::string(InfoOf(encoding).name); }
+
+Workload Mla(Index heads, Index sequences, Index context, bool prefill = false) {
+  return {std::string(prefill ? "mla/prefill/" : "mla/decode/") + std::to_string(heads) +
+              "_heads/" + std::to_string(sequences) + "x" + std::to_string(context),
+          [=] {
+            ModelSpec spec = Spec();
+            spec.mla.heads = Shrunk(heads, spec.mla.heads);
+            const Index tokens = Shrunk(context, prefill ? 20 : 100);
+            return std::make_unique<MlaRound>(
+                spec, Attention(spec.mla, Shrunk(sequences, 2), tokens, prefill ? tokens : 1));
+          }};
+}
+
+Workload Moe(Encoding encoding, Index ranks, Index rows) {
+  return {"moe/" + Name(encoding) + "/tp" + std::to_string(ranks) + "/" + std::to_string(rows),
+          [=] {
+            ModelSpec spec = Spec();
+            spec.moe.expert_width /= ranks;
+            return std::make_unique<MoeRound>(spec, encoding, Shrunk(rows, 2));
+          }};
+}
+
+Workload Gemv(Encoding encoding, Index outputs, Index inputs) {
+  return {"gemv/" + Name(encoding) + "/" + std::to_string(outputs) + "x" + std::to_string(inputs),
+          [=] {
+            return std::make_unique<GemvRound>(encoding, Shrunk(outputs, 32), Shrunk(inputs, 256));
+          }};
+}
+
+Workload Layer(Index context) {
+  return {"layer/1x" + std::to_string(context),
+          [=] { return std::make_unique<LayerRound>(Spec(), Shrunk(context, 100)); }};
+}
+
+}  // namespace
+
+Index Round::Plan(const Cost& cost) {
+  // Some milliseconds of work, beside which the launch and the wait are small.
+  constexpr double kRoundBytes = 16e9;
+  constexpr double kRoundFlops = 4e12;
+  constexpr double kMostOperations = 256;
+  constexpr double kColdBytes = 1e9;
+  const double wanted = std::min(kRoundBytes / cost.bytes, kRoundFlops / cost.flops);
+  cost_ = cost;
+  operations_ = Shrunk(std::lround(std::clamp(wanted, 4.0, kMostOperations)), 1);
+  return std::min(operations_, static_cast<Index>(std::ceil(kColdBytes / cost.bytes)));
+}
+
+void Round::Run() {
+  for (Index operation = 0; operation < operations_; ++operation) Queue(operation);
+  rig_.Fence();
+}
+
+void Round::WarmUp() {
+  for (Index run = 0; run < Shrunk(3, 1); ++run) Run();
+}
+
+std::vector<Workload> AllWorkloads() {
+  std::vector<Workload> all = {Mla(8, 1, 1024),  Mla(8, 1, 32768),  Mla(64, 1, 32768),
+                               Mla(8, 64, 8192), Mla(64, 64, 8192), Mla(64, 1, 8192, true)};
+  for (const Encoding encoding : {kInt4, kFp8}) {
+    for (const Index rows : {1, 16, 64, 8192}) all.push_back(Moe(encoding, 8, rows));
+  }
+  for (const Encoding encoding : {kInt4, kQ4_0, kQ5_0, kQ8_0, kQ2K, kQ3K, kQ4K, kQ5K, kQ6K}) {
+    for (const Index rows : {1, 2048}) all.push_back(Moe(encoding, 1, rows));
+  }
+  all.insert(all.end(),
+             {Gemv(kBf16, 576, 7168), Gemv(kBf16, 1536, 7168), Gemv(kBf16, 12288, 1536),
+              Gemv(kBf16, 7168, 8192), Gemv(kBf16, 2048, 7168), Gemv(kBf16, 7168, 2048),
+              Gemv(kBf16, 7168, 18432), Gemv(kBf16, 163840, 7168), Gemv(kFp8, 7168, 8192),
+              Gemv(kQ8_0, 7168, 8192), Gemv(kQ4K, 7168, 8192), Layer(1024), Layer(32768)});
+  return all;
+}
+
+}  // namespace kimi::gpu_check

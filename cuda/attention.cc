@@ -46,6 +46,7 @@ Result<Buffer> AllocateScratch(Index bytes) {
 }  // namespace
 
 Status Attention::Reserve(const MlaSpec& spec, Index max_rows) {
+  if (spec.heads == 0) return {};
   can_decode_ = precision_ == Precision::kFast && MlaDecodeCovers(spec);
   can_expand_ = can_decode_ && MlaPrefillCovers(spec) && max_rows >= kExpandedAttentionRows;
   KIMI_RETURN_IF_ERROR(ReserveAbsorbed(spec, std::min(max_rows, kMlaDecodeRows)));

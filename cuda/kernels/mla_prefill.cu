@@ -7,7 +7,7 @@
 //           are copied while keys are multiplied, and keys while values are. Slabs are chained:
 //           one takes up the softmax where the last left it.
 // Numerics: queries and weights are rounded to bf16 (mla_tiles.cuh); sums are f32.
-// Limits:   nope 128, rope 64 and value 128, or at most 64 each in multiples of 8.
+// Limits:   latent 512, nope 128, rope 64 and value 128; or multiples of 8, the last three to 64.
 //           Reference: the host's attention in tests/gpu, which rounds in the same places.
 #include "cuda/kernels/mla_prefill.h"
 
@@ -16,6 +16,7 @@
 namespace kimi::cuda {
 namespace {
 
+constexpr int kFullLatent = 512;
 constexpr int kFullWidth = 128;  // Of a head's keys, less the rotated part, and of its values.
 constexpr int kSmallWidth = 64;  // Narrower heads are padded with zeros.
 constexpr int kRope = kPanelColumns;
@@ -66,7 +67,6 @@ class Prefiller {
 
   __device__ __forceinline__ void Run() {
     const int end = Limit(min(FirstRow() + kBlockRows, p_.rows) - 1) + 1;
-    const int warp_end = WarpRow() < p_.rows ? Limit(WarpRow() + kWarpRows - 1) + 1 : 0;
     WaitForPrevious();
     FetchKeys(0);
     StageQueries();
@@ -77,12 +77,13 @@ class Prefiller {
       WaitForCopies<0>();
       __syncthreads();
       FetchValues(start);
+      const bool sees_tile = WarpRow() < p_.rows && start <= Limit(WarpRow() + kWarpRows - 1);
       Scores scores = {};
-      if (start < warp_end) Score(scores);
+      if (sees_tile) Score(scores);
       WaitForCopies<0>();
       __syncthreads();
       if (start + kTokens < end) FetchKeys(start + kTokens);
-      if (start < warp_end) {
+      if (sees_tile) {
         if (start + kTokens - 1 > Limit(WarpRow())) Mask(start, scores);
         RaiseCeilings(scores);
         Accumulate(scores);
@@ -110,6 +111,7 @@ class Prefiller {
     return WarpRow() + 16 * band + 8 * half + Lane() / 4;
   }
 
+  __device__ int LatentDim() const { return kPadded ? p_.latent_dim : kFullLatent; }
   __device__ int NopeDim() const { return kPadded ? p_.nope_dim : kWidth; }
   __device__ int RopeDim() const { return kPadded ? p_.rope_dim : kRope; }
   __device__ int ValueDim() const { return kPadded ? p_.value_dim : kWidth; }
@@ -138,10 +140,10 @@ class Prefiller {
 
   __device__ __forceinline__ void FetchKeys(int start) {
     const Index token = Index{Head()} * p_.padded_tokens + start;
-    const int pitch = p_.latent_dim + RopeDim();
+    const int pitch = LatentDim() + RopeDim();
     Copy(shared_.keys, kPanels, p_.keys + token * NopeDim(), NopeDim(), NopeDim());
     Copy(shared_.keys + kPanels * TokenLayout::kPanelBytes, 1,
-         p_.cache_rows + Index{start} * pitch + p_.latent_dim, pitch, RopeDim());
+         p_.cache_rows + Index{start} * pitch + LatentDim(), pitch, RopeDim());
     CommitCopies();
   }
 
@@ -329,7 +331,8 @@ __global__ void __launch_bounds__(kThreads, 2) MlaPrefillKernel(const PrefillPar
 }
 
 bool IsFull(const MlaSpec& spec) {
-  return spec.nope_dim == kFullWidth && spec.rope_dim == kRope && spec.value_dim == kFullWidth;
+  return spec.latent_dim == kFullLatent && spec.nope_dim == kFullWidth && spec.rope_dim == kRope &&
+         spec.value_dim == kFullWidth;
 }
 
 }  // namespace

@@ -26,3 +26,6 @@ add_test(NAME readme COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/re
 foreach(folder support base encoding checkpoint text sampling backend model engine api tools capi cli)
   add_subdirectory(${folder})
 endforeach()
+if(KIMI_WITH_CUDA)
+  add_subdirectory(gpu)
+endif()

@@ -5,3 +5,14 @@ kimi_test(api
 
 # A program of its own, as it replaces operator new.
 kimi_test(allocation SOURCES allocation_test.cc LIBRARIES kimi kimi_test_checkpoints)
+
+if(KIMI_WITH_CUDA)
+  kimi_emulated_test(api_cuda OPTIONS --gpus 2 --memory 1GiB
+    SOURCES cuda_model_test.cc cuda_session_test.cc
+    LIBRARIES kimi kimi_test_checkpoints)
+  kimi_emulated_test(api_cuda_fault OPTIONS --fault-at-launch 400
+    SOURCES cuda_fault_test.cc
+    LIBRARIES kimi kimi_test_checkpoints)
+  add_dependencies(api_cuda_test kimi_modules)
+  add_dependencies(api_cuda_fault_test kimi_modules)
+endif()

@@ -77,4 +77,5 @@ add_dependencies(kimi-emulate kimi_emulated_cudart kimi_emulated_cublas)
 
 if(KIMI_BUILD_TESTS)
   add_subdirectory(ptx_tests)
+  add_subdirectory(runtime_tests)
 endif()

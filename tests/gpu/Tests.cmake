@@ -18,3 +18,7 @@ kimi_gpu_check_shards(sm_90 1 --small)
 add_test(NAME gpu_launches
   COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/launches_test.py ${launch_files})
 set_tests_properties(gpu_launches PROPERTIES FIXTURES_REQUIRED gpu_launches)
+
+add_test(NAME gpu_machine_code
+  COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/machine_code_test.py $<TARGET_FILE:kimi-cuda>)
+set_tests_properties(gpu_machine_code PROPERTIES SKIP_RETURN_CODE 77)

@@ -1,1 +1,28 @@
-# Tests of the PTX interpreter.
+# Tests of the PTX interpreter. Most plant a fault in a kernel, beside a twin without it.
+include(../EmulatedTest.cmake)
+
+# Only the emulator runs these, so they need no machine code.
+set(CMAKE_CUDA_ARCHITECTURES 80-virtual)
+
+kimi_emulated_test(ptx SOURCES checks_test.cu counters_test.cu pipeline_test.cu)
+target_include_directories(ptx_test PRIVATE ${PROJECT_SOURCE_DIR})
+
+kimi_emulated_test(ptx_cutlass SOURCES cutlass_test.cu)
+find_path(KIMI_CUTLASS_INCLUDE_DIR cutlass/gemm/device/gemm.h
+  PATHS ${KIMI_CUTLASS_DIR} ENV KIMI_CUTLASS_DIR PATH_SUFFIXES include NO_DEFAULT_PATH NO_CACHE)
+if(KIMI_CUTLASS_INCLUDE_DIR)
+  target_include_directories(ptx_cutlass_test SYSTEM PRIVATE ${KIMI_CUTLASS_INCLUDE_DIR})
+  target_compile_definitions(ptx_cutlass_test PRIVATE KIMI_HAVE_CUTLASS)
+else()
+  set_tests_properties(ptx_cutlass PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED")
+endif()
+
+add_executable(emulator_instructions instructions.cu)
+set_target_properties(emulator_instructions PROPERTIES
+  CUDA_ARCHITECTURES "80-virtual;90-virtual"
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+add_dependencies(emulator_instructions kimi-emulate)
+foreach(arch sm_80 sm_90)
+  add_test(NAME ptx_instructions_${arch}
+    COMMAND kimi-emulate --arch ${arch} $<TARGET_FILE:emulator_instructions>)
+endforeach()

@@ -29,7 +29,9 @@ Ticket EndOf(Runtime& runtime, Stream& stream) {
   }
   if (stream.legacy) ForbidLegacyStreamDuringCapture(runtime, stream.device);
   ForbidDuringCapture(runtime);
-  const bool joins = stream.legacy && !runtime.devices[stream.device].blocking_tails.empty();
+  const auto unfinished = [&](Ticket tail) { return !runtime.scheduler.IsFinished(tail); };
+  const bool joins = stream.legacy &&
+                     std::ranges::any_of(runtime.devices[stream.device].blocking_tails, unfinished);
   return joins ? Enqueue(runtime, stream, nullptr) : stream.tail;
 }
 

@@ -161,16 +161,6 @@ Result<std::unique_ptr<Backend>> CreateBackend(const BackendOptions& options) {
                                                    "; the last is " + std::to_string(count - 1));
   }
   KIMI_ASSIGN_OR_RETURN(Gpu gpu, DescribeGpu(options.gpu));
-  if (gpu.capability < kLeastCapability) {
-    const auto version = [](int n) {
-      return std::to_string(n / 10) + "." + std::to_string(n % 10);
-    };
-    return Status(ErrorCode::kUnsupported, "GPU " + std::to_string(gpu.ordinal) + " (" + gpu.name +
-                                               ") has compute capability " +
-                                               version(gpu.capability) + ", and " +
-                                               version(kLeastCapability) + " is needed");
-  }
-
   const GpuScope scope(gpu.ordinal);
   KIMI_RETURN_IF_ERROR(ToStatus(scope.error(), "cannot use GPU " + std::to_string(gpu.ordinal)));
   KIMI_ASSIGN_OR_RETURN(Stream stream, Stream::Create(std::move(gpu)));

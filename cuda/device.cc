@@ -5,6 +5,8 @@
 namespace kimi::cuda {
 namespace {
 
+constexpr int kLeastMajorCapability = 8;
+
 // Releasing can fail only on a GPU that has already failed, and that has been reported.
 void Ignore(cudaError_t error) {
   if (error != cudaSuccess) cudaGetLastError();
@@ -50,6 +52,12 @@ Result<Gpu> DescribeGpu(int ordinal) {
   cudaDeviceProp properties{};
   KIMI_RETURN_IF_ERROR(ToStatus(cudaGetDeviceProperties(&properties, ordinal),
                                 "cannot query GPU " + std::to_string(ordinal)));
+  if (properties.major < kLeastMajorCapability) {
+    return Status(ErrorCode::kUnsupported,
+                  "the " + std::string(properties.name) + " has compute capability " +
+                      std::to_string(properties.major) + "." + std::to_string(properties.minor) +
+                      ", but at least " + std::to_string(kLeastMajorCapability) + ".0 is needed");
+  }
   return Gpu{.ordinal = ordinal,
              .name = properties.name,
              .capability = 10 * properties.major + properties.minor,

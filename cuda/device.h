@@ -11,20 +11,18 @@
 
 namespace kimi::cuda {
 
-// The least compute capability, as 10 * major + minor, and the shared memory that every such card
-// gives a block.
-inline constexpr int kLeastCapability = 80;
+// The shared memory that every supported card gives a block.
 inline constexpr int kMaxSharedBytes = 99 * 1024;
 
 struct Gpu {
   int ordinal = 0;
   std::string name;
-  int capability = 0;
+  int capability = 0;  // As 10 * major + minor.
   int multiprocessors = 0;
   Index total_bytes = 0;
 };
 
-// Neither creates a context. No driver and no GPU are errors.
+// Neither creates a context. No driver, no GPU and a GPU that is too old are errors.
 Result<int> CountGpus();
 Result<Gpu> DescribeGpu(int ordinal);
 

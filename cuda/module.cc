@@ -7,17 +7,8 @@
 namespace kimi::cuda {
 namespace {
 
-std::string Dotted(int capability) {
-  return std::to_string(capability / 10) + "." + std::to_string(capability % 10);
-}
-
-Result<GpuInfo> DescribeUsableGpu(int ordinal) {
+Result<GpuInfo> Describe(int ordinal) {
   KIMI_ASSIGN_OR_RETURN(const Gpu gpu, DescribeGpu(ordinal));
-  if (gpu.capability < kLeastCapability) {
-    return Status(ErrorCode::kUnsupported, "the " + gpu.name + " has compute capability " +
-                                               Dotted(gpu.capability) + ", but at least " +
-                                               Dotted(kLeastCapability) + " is needed");
-  }
   return GpuInfo{gpu.name, gpu.total_bytes};
 }
 
@@ -42,7 +33,7 @@ auto Guarded(Args... args) noexcept {
 constexpr CudaModule kModule = {
     .id = KIMI_MODULE_ID,
     .count_gpus = Guarded<CountGpus>,
-    .describe_gpu = Guarded<DescribeUsableGpu, int>,
+    .describe_gpu = Guarded<Describe, int>,
     .free_bytes = Guarded<FreeBytes, int>,
     .create_backend = Guarded<Create, int, Precision>,
 };

@@ -16,6 +16,16 @@ __device__ inline float WarpSum(float value) {
   return value;
 }
 
+// The sum of this lane's value and those of the lanes below it.
+__device__ inline int RunningSum(int value) {
+#pragma unroll
+  for (int distance = 1; distance < kWarp; distance *= 2) {
+    const int below = __shfl_up_sync(kAllLanes, value, distance);
+    if (threadIdx.x % kWarp >= distance) value += below;
+  }
+  return value;
+}
+
 // The sum over a block of whole warps, in a fixed order, for every thread.
 __device__ inline float BlockSum(float value) {
   __shared__ float of_warp[kWarp];

@@ -1,6 +1,6 @@
-// MLA decode over the latent cache: mixed[h] = sum_t softmax_t(scale * q[h] . kv[t]) *
-// kv[t][0:512]. Layout:   q is [absorbed in bf16 | rotated part of the query in f32]; kv is paged,
-// in bf16.
+// MLA decode over the latent cache:
+//           mixed[h] = sum_t softmax_t(scale * q[h] . kv[t]) * kv[t][0:512].
+// Layout:   q is [absorbed in bf16 | rotated part of the query in f32]; kv is paged, in bf16.
 //           Offsets are 64-bit.
 // Work:     a block takes 16, 32 or 64 queries, which are heads of one row or of several rows of a
 //           sequence, and its share of the cache (mla_schedule.cuh); mla_combine.cu merges the

@@ -7,8 +7,8 @@
 #pragma once
 
 #include "backend/operations.h"
+#include "cuda/kernels/common.cuh"
 #include "cuda/kernels/mla_decode.h"
-#include "cuda/kernels/ptx.cuh"
 #include "cuda/thresholds.h"
 
 namespace kimi::cuda {
@@ -89,15 +89,6 @@ class Schedule {
     const int left = later != 0 ? __ffs(later) : kWarp - lane;
     const bool leads = exists && before % group_rows == 0;
     return {row, position, table_start, leads ? min(left, group_rows) : 0};
-  }
-
-  __device__ static int RunningSum(int value) {
-#pragma unroll
-    for (int distance = 1; distance < kWarp; distance *= 2) {
-      const int below = __shfl_up_sync(kAllLanes, value, distance);
-      if (threadIdx.x % kWarp >= distance) value += below;
-    }
-    return value;
   }
 
   int size_;

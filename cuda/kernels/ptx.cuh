@@ -65,12 +65,6 @@ __device__ inline void LoadMatrices(std::uint32_t (&r)[4], std::uint32_t shared)
   }
 }
 
-// Transposes an 8 x 8 matrix of 16-bit values that is spread over the warp in the same way.
-__device__ inline std::uint32_t TransposeMatrix(std::uint32_t pair) {
-  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
-  return pair;
-}
-
 // sums[16 x 8] += a[16 x 16] * b[16 x 8], from bf16 into float32. A lane holds two neighbours in
 // each register: of `a`, from (g, 2c), (g + 8, 2c), (g, 2c + 8) and (g + 8, 2c + 8); of `b`, from
 // rows 2c and 2c + 8 of column g; and of `sums`, from (g, 2c) and (g + 8, 2c).
@@ -112,8 +106,7 @@ __device__ inline float FromF16(std::uint32_t bits) {
   return value;
 }
 
-// Each nibble of `selector` picks one of the eight bytes, or with 8 added, eight copies of its
-// sign.
+// Each nibble of `selector` picks one of the eight bytes, or with 8 added, spreads its sign.
 __device__ inline std::uint32_t Permute(std::uint32_t low, std::uint32_t high,
                                         std::uint32_t selector) {
   std::uint32_t result;

@@ -1,7 +1,6 @@
 // Routing: scores = sigmoid(router * x) + bias; the best groups, then the best experts among them.
 // Work:     for few rows, a block takes four experts of a row, and the row's last block chooses.
-// Then
-//           one warp makes a round for each choice. One block sorts all choices by counting.
+//           Then one warp makes a round for each choice. One block sorts all choices by counting.
 // Numerics: float32 throughout; ties go to the lower index. Reference: the scalar Route.
 #include <algorithm>
 
@@ -179,16 +178,6 @@ __global__ void __launch_bounds__(kRouteThreads)
     const float4 v = LoadQuad({const_cast<float*>(x)}, col, cols);
     StoreQuad({norm.out + row * cols}, col, cols, Apply(norm, inverse_rms, col, cols, v));
   }
-}
-
-// The sum of this lane's value and those of the lanes below it.
-__device__ int RunningSum(int value) {
-#pragma unroll
-  for (int distance = 1; distance < kWarp; distance *= 2) {
-    const int below = __shfl_up_sync(kAllLanes, value, distance);
-    if (threadIdx.x % kWarp >= distance) value += below;
-  }
-  return value;
 }
 
 __global__ void __launch_bounds__(kSortThreads)

@@ -1,10 +1,9 @@
 // The tensor-core product: out = W * x, or silu(W * x) . (up * x), from weights in any encoding.
 // Layout:   weights are the 16-row operand of the MMA and rows of x the 8-column one, so that few
-//           rows waste little. If gated, a tile has 8 rows of each matrix, and a
-//           lane ends up with both factors of its outputs.
+//           rows waste little. If gated, a tile has 8 rows of each matrix, and a lane ends up with
+//           both factors of its outputs.
 // Work:     see tiling.h. Weights go to shared memory as they are stored, by cp.async, and are
-// decoded
-//           in registers. Dense weights start on their way before the previous kernel ends.
+//           decoded in registers. Dense ones start on their way before the previous kernel ends.
 // Numerics: weights and x rounded to bf16, float32 sums in a fixed order.
 // Limits:   any shape; scales as SuitsTensorCores() says. Reference: the plain product, rounding.
 #pragma once
@@ -138,7 +137,7 @@ class ProductBlock {
   // Writes the results of a pass, and clears the sums. All threads of the block call it.
   __device__ void Finish(int pass) {
     if (col_warps() > 1) GatherSums();
-    const int first = FirstOutput(pass) + threadIdx.x % kWarp / 4 * LaneOutputs();
+    const int first = FirstOutput(pass) + threadIdx.x % kWarp / 4 * (kNarrow ? 1 : LaneOutputs());
 #pragma unroll
     for (int n = 0; n < kRowTiles; ++n) {
       if (n > 0 && 8 * n >= count_) break;
@@ -201,7 +200,7 @@ class ProductBlock {
     }
   }
 
-  // Writes a lane's outputs for one row, which are neighbours from `first`.
+  // Writes a lane's outputs for one row, from `first`, in the order of weight_stager.cuh.
   __device__ void Write(const Activations& out, int first, float (&v)[2 * kWeightTiles]) const {
     if (product_.gated) {
 #pragma unroll
@@ -219,9 +218,10 @@ class ProductBlock {
     }
 #pragma unroll
     for (int i = 0; i < 2 * kWeightTiles; ++i) {
-      if (i >= LaneOutputs() || first + i >= product_.outputs) break;
-      const float before = product_.accumulate ? static_cast<float*>(out.data)[first + i] : 0;
-      Store(out, first + i, before + v[i]);
+      const int output = first + (kNarrow ? 8 * i : i);
+      if (i >= LaneOutputs() || output >= product_.outputs) break;
+      const float before = product_.accumulate ? static_cast<float*>(out.data)[output] : 0;
+      Store(out, output, before + v[i]);
     }
   }
 

@@ -1,10 +1,8 @@
 // The product with each head's transpose: out[col] = sum_r W[r, col] * x[r]. Attention absorbs
 // key_up with it, where a checkpoint stores that matrix the other way round.
 // Work:     a block takes 32 columns of one head for up to 8 rows of x. It holds 128 rows of
-// weights
-//           in registers, which it has loaded before the previous kernel ends.
-// Numerics: float32 sums in a fixed order. The matrices are small, so tensor cores would gain
-// nothing.
+//           weights in registers, which it has loaded before the previous kernel ends.
+// Numerics: float32 sums in a fixed order. The matrices are too small to gain from tensor cores.
 #include "cuda/kernels/product.cuh"
 #include "cuda/kernels/quads.cuh"
 

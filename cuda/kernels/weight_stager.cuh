@@ -1,9 +1,9 @@
 // The copying of weights to shared memory, for the tensor-core product.
 //
-// A warp's tiles hold its outputs in such an order that each lane computes neighbours: row g of its
-// k-th eight rows is output n * g + k, where a lane has n outputs. If gated, the eights come from
-// the two matrices in turn. A thread copies from the same place in every warp's rows, so it keeps
-// one matrix and one offset for the whole kernel.
+// A narrow warp's tile holds its outputs in order. A wide warp's hold them so that each lane
+// computes neighbours: row g of its k-th eight rows is output n * g + k, where a lane has n
+// outputs. If gated, the eights come from the two matrices in turn. A thread copies from the same
+// place in every warp's rows, so it keeps one matrix and one offset for the whole kernel.
 #pragma once
 
 #include "cuda/kernels/decoders.cuh"
@@ -36,7 +36,8 @@ class WeightStager {
     warp_ = row / kWarpRows;
     warp_stride_ = (blockDim.x >> shift) / kWarpRows;
     to_ = row * tiling.weight_pitch;
-    output_ = row % 8 * (WarpOutputs() / 8) + (product.gated ? eight / 2 : eight);
+    const int k = product.gated ? eight / 2 : eight;
+    output_ = kWidth == Width::kNarrow ? 8 * k + row % 8 : row % 8 * (WarpOutputs() / 8) + k;
 
     const Matrix matrix = MatrixOf(product, tile, product.gated && eight % 2 != 0);
     const int first_row = product.first_row + head * product.head_stride;

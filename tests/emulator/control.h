@@ -50,8 +50,7 @@ struct Control {
   // Decodes every kernel of every registered module, in the image that the emulated card uses.
   DecodeResult (*DecodeAll)();
 
-  // What --report writes. ResetStatistics() zeroes all but `live`, and restarts the peak from
-  // there.
+  // What --report writes. ResetStatistics() zeroes all but `live`, and restarts the peak there.
   Statistics (*GetStatistics)();
   void (*ResetStatistics)();
 };

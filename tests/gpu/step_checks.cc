@@ -155,10 +155,10 @@ KIMI_CHECK(Graphs, "step/graphs", Runs::kInEmulator) {
     for (int run = 0; run < 3; ++run) {
       const Trace trace("run ", run, " of ", rows, " rows");
       const Counted counted = Count(rig, [&] { model.Step(rows, run); });
-      const bool small = rows <= kGraphRows;
-      Expect(counted.graph_instantiations == (small && run == 1 ? 1 : 0),
+      // The whole of a small step is one graph. Of a larger one, the head is, which has one row.
+      Expect(counted.graph_instantiations == (run == 1 ? 1 : 0),
              Text(counted.graph_instantiations, " graphs were made"));
-      Expect(counted.graph_launches == (small && run >= 1 ? 1 : 0),
+      Expect(counted.graph_launches == (run >= 1 ? 1 : 0),
              Text(counted.graph_launches, " graphs were launched"));
     }
   }

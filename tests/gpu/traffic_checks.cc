@@ -59,7 +59,7 @@ const bool kTrafficAdded = [] {
     Register("traffic/gemv/" + name, Runs::kInEmulator, [=] { Gemv(encoding); });
     Register("traffic/experts/" + name, Runs::kInEmulator, [=] {
       if (encoding == kInt4 || encoding == kFp8) Experts(encoding, 7168, 256);
-      encoding == kInt4 ? Experts(encoding, 7168, 2048) : Experts(encoding, 256, 2048);
+      Experts(encoding, 7168, 2048);
     });
   }
   return true;

@@ -13,7 +13,9 @@ Counters CountWarp(void (*kernel)(Args...), std::type_identity_t<Args>... args) 
   return emulator::FindControl()->StopCounting().at(0).counters;
 }
 
-__global__ void Gather(const int* from, int stride, int* to) { to[threadIdx.x] = from[threadIdx.x * stride]; }
+__global__ void Gather(const int* from, int stride, int* to) {
+  to[threadIdx.x] = from[threadIdx.x * stride];
+}
 
 TEST(Counters, CountTheSectorsThatALoadTouches) {
   const DeviceArray from(Iota(32 * 8));

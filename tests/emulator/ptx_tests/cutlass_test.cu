@@ -30,8 +30,9 @@ std::vector<bfloat16_t> RandomMatrix(int size, int seed) {
 
 template <typename LayoutB>
 void CheckGemm(int b_pitch) {
-  using Gemm = cutlass::gemm::device::Gemm<bfloat16_t, RowMajor, bfloat16_t, LayoutB, float, RowMajor,
-                                           float, cutlass::arch::OpClassTensorOp, cutlass::arch::Sm80>;
+  using Gemm =
+      cutlass::gemm::device::Gemm<bfloat16_t, RowMajor, bfloat16_t, LayoutB, float, RowMajor, float,
+                                  cutlass::arch::OpClassTensorOp, cutlass::arch::Sm80>;
   const std::vector<bfloat16_t> a = RandomMatrix(kM * kK, 1);
   const std::vector<bfloat16_t> b = RandomMatrix(kK * kN, 2);
   const DeviceArray device_a(a);
@@ -39,7 +40,12 @@ void CheckGemm(int b_pitch) {
   const DeviceArray<float> device_d(kM * kN);
   // Its main loop reads one stage ahead, and drops what it read.
   const ScopedChecks checks({.uninitialized_shared = false});
-  ASSERT_EQ(Gemm()({{kM, kN, kK}, {device_a, kK}, {device_b, b_pitch}, {device_d, kN}, {device_d, kN}, {1, 0}}),
+  ASSERT_EQ(Gemm()({{kM, kN, kK},
+                    {device_a, kK},
+                    {device_b, b_pitch},
+                    {device_d, kN},
+                    {device_d, kN},
+                    {1, 0}}),
             cutlass::Status::kSuccess);
   ASSERT_THAT(Finish(), Succeeds());
 

@@ -35,7 +35,8 @@ class DeviceArray {
 
   std::vector<T> Read() const {
     std::vector<T> values(size_);
-    EXPECT_EQ(cudaMemcpy(values.data(), data_, size_ * sizeof(T), cudaMemcpyDeviceToHost), cudaSuccess);
+    EXPECT_EQ(cudaMemcpy(values.data(), data_, size_ * sizeof(T), cudaMemcpyDeviceToHost),
+              cudaSuccess);
     return values;
   }
 
@@ -66,14 +67,16 @@ inline std::optional<Fault> Finish() {
 inline auto Succeeds() { return testing::Eq(std::nullopt); }
 
 inline auto FailsWith(FaultKind kind, const std::string& words = "") {
-  return testing::Optional(testing::AllOf(testing::Field(&Fault::kind, kind),
-                                          testing::Field(&Fault::message, testing::HasSubstr(words))));
+  return testing::Optional(
+      testing::AllOf(testing::Field(&Fault::kind, kind),
+                     testing::Field(&Fault::message, testing::HasSubstr(words))));
 }
 
 // Changes the checks for a scope.
 class ScopedChecks {
  public:
-  explicit ScopedChecks(const Checks& checks) : before_(emulator::FindControl()->SetChecks(checks)) {}
+  explicit ScopedChecks(const Checks& checks)
+      : before_(emulator::FindControl()->SetChecks(checks)) {}
   ScopedChecks(const ScopedChecks&) = delete;
   ~ScopedChecks() { emulator::FindControl()->SetChecks(before_); }
 

@@ -35,7 +35,10 @@ To Converted(int mode, From value) {
 template <typename T>
 T Saturated(long double value) {
   using Limits = std::numeric_limits<T>;
-  return value != value ? 0 : value <= Limits::min() ? Limits::min() : value >= Limits::max() ? Limits::max() : T(value);
+  return value != value           ? 0
+         : value <= Limits::min() ? Limits::min()
+         : value >= Limits::max() ? Limits::max()
+                                  : T(value);
 }
 
 inline float Flushed(float a) { return std::fpclassify(a) == FP_SUBNORMAL ? a * 0 : a; }
@@ -57,13 +60,17 @@ inline double OddFma(double a, double b, double c) {
 // Applies `f` to the low and the high elements of three pairs.
 template <typename F>
 U32 Bf16Pairs(const Inputs& in, F f) {
-  const auto at = [&](int shift) { return ToBf16(f(FromBf16(in.a >> shift), FromBf16(in.b >> shift), FromBf16(in.c >> shift))); };
+  const auto at = [&](int shift) {
+    return ToBf16(f(FromBf16(in.a >> shift), FromBf16(in.b >> shift), FromBf16(in.c >> shift)));
+  };
   return at(0) | at(16) << 16;
 }
 
 template <typename F>
 U32 F16Pairs(const Inputs& in, F f) {
-  const auto at = [&](int shift) { return ToF16(f(FromF16(in.a >> shift), FromF16(in.b >> shift), FromF16(in.c >> shift))); };
+  const auto at = [&](int shift) {
+    return ToF16(f(FromF16(in.a >> shift), FromF16(in.b >> shift), FromF16(in.c >> shift)));
+  };
   return at(0) | at(16) << 16;
 }
 
@@ -98,7 +105,8 @@ struct FloatForms {
     FORM("max.f32 d, a, b", Larger(a, b));
     FORM("min.f32 d, a, b", -Larger(-a, -b));
     FORM("max.NaN.f32 d, a, b", a != a || b != b ? NAN : Larger(a, b));
-    FORM("mul.rn.f32 u, a, 0f00000000; add.rn.f32 d, u, u", std::isfinite(a) ? As<U32>(a * 0) : 0x7FFFFFFF);
+    FORM("mul.rn.f32 u, a, 0f00000000; add.rn.f32 d, u, u",
+         std::isfinite(a) ? As<U32>(a * 0) : 0x7FFFFFFF);
     FORM("setp.lt.f32 p, a, b; selp.b32 d, 1, 0, p", U32{a < b});
     FORM("setp.ne.f32 p, a, b; selp.b32 d, 1, 0, p", U32{a < b || a > b});
     FORM("setp.geu.f32 p, a, b; selp.b32 d, 1, 0, p", U32{!(a < b)});
@@ -112,7 +120,8 @@ struct FloatForms {
 #define SMALL "cvt.rn.f32.s16 a, ha; mul.rn.f32 a, a, 0f39000000;"
     FORM(SMALL "ex2.approx.ftz.f32 d, a", Near{std::exp2(small), 1e-6});
     FORM(SMALL "add.f32 a, a, 0f40A00000; lg2.approx.f32 d, a", Near{std::log2(small + 5), 1e-6});
-    FORM(SMALL "add.f32 a, a, 0f40A00000; rsqrt.approx.f32 d, a", Near{1 / std::sqrt(small + 5), 1e-6});
+    FORM(SMALL "add.f32 a, a, 0f40A00000; rsqrt.approx.f32 d, a",
+         Near{1 / std::sqrt(small + 5), 1e-6});
     FORM(SMALL "add.f32 b, a, 0f40A00000; div.approx.f32 d, a, b", Near{small / (small + 5), 1e-6});
     FORM(SMALL "sin.approx.f32 d, a", Near{std::sin(small), 4e-6});
     FORM(SMALL "cos.approx.f32 d, a", Near{std::cos(small), 4e-6});
@@ -158,8 +167,10 @@ struct FloatForms {
     FORM("max.f16x2 d, a, b", F16Pairs(in, Maximum));
     FORM("set.gt.f16x2.f16x2 d, a, b", F16Pairs(in, [](float x, float y, float) { return x > y; }));
     // A subnormal times 2^120, which is how e4m3 weights become bf16.
-    FORM("and.b32 a, a, 0x87F087F0; mov.b32 b, 0x7B807B80; mov.b32 c, 0x80008000; fma.rn.bf16x2 d, a, b, c",
-         Bf16Pairs({in.a & 0x87F087F0}, [](float x, float, float) { return x * 0x1p120; }));
+    FORM(
+        "and.b32 a, a, 0x87F087F0; mov.b32 b, 0x7B807B80; mov.b32 c, 0x80008000; fma.rn.bf16x2 d, "
+        "a, b, c",
+        Bf16Pairs({in.a & 0x87F087F0}, [](float x, float, float) { return x * 0x1p120; }));
   }
 };
 
@@ -177,8 +188,10 @@ struct HopperFloatForms {
     FORM("cvt.f32.bf16 d, ha", FromBf16(in.a));
     FORM("cvt.rn.bf16.s32 hd, a", ToBf16(S32(in.a)));
     FORM("setp.lt.bf16 p, ha, hb; selp.b32 d, 1, 0, p", U32{FromBf16(in.a) < FromBf16(in.b)});
-    FORM("cvt.rn.satfinite.e4m3x2.f32 hd, a, b", __nv_cvt_float2_to_fp8x2(pair, __NV_SATFINITE, __NV_E4M3));
-    FORM("cvt.rn.satfinite.e5m2x2.f32 hd, a, b", __nv_cvt_float2_to_fp8x2(pair, __NV_SATFINITE, __NV_E5M2));
+    FORM("cvt.rn.satfinite.e4m3x2.f32 hd, a, b",
+         __nv_cvt_float2_to_fp8x2(pair, __NV_SATFINITE, __NV_E4M3));
+    FORM("cvt.rn.satfinite.e5m2x2.f32 hd, a, b",
+         __nv_cvt_float2_to_fp8x2(pair, __NV_SATFINITE, __NV_E5M2));
     FORM("cvt.rn.f16x2.e4m3x2 d, ha", __nv_cvt_fp8x2_to_halfraw2(in.a, __NV_E4M3));
 #endif
   }

@@ -1,5 +1,6 @@
-// The harness of instructions.cu. A list of forms is one function, compiled twice: on the device each
-// line executes PTX and stores the result, and on the host it compares that with an expression.
+// The harness of instructions.cu. A list of forms is one function, compiled twice: on the device
+// each line executes PTX and stores the result, and on the host it compares that with an
+// expression.
 #pragma once
 
 #include <cmath>
@@ -81,16 +82,17 @@ void Compare(Thread& t, const char* form, T expected) {
 // CASE(name, actual, expected) takes a device expression instead.
 #ifdef __CUDA_ARCH__
 #define CASE(name, actual, ...) *t.results++ = (actual)
-#define FORM(ptx, ...)                                                                          \
-  asm volatile("{ .reg .b64 A, B, C, D; .reg .b32 a, b, c, d, u, v; .reg .b16 ha, hb, hc, hd;"  \
-               ".reg .pred p, q; mov.b64 A, %1; mov.b64 B, %2; mov.b64 C, %3;"                  \
-               "mov.b64 {a, u}, A; mov.b64 {b, u}, B; mov.b64 {c, u}, C;"                       \
-               "cvt.u16.u32 ha, a; cvt.u16.u32 hb, b; cvt.u16.u32 hc, c;"                       \
-               "mov.b64 D, 0; mov.b32 d, 0; mov.b16 hd, 0;" ptx                                 \
-               "; cvt.u32.u16 u, hd; or.b32 d, d, u; cvt.u64.u32 A, d; or.b64 %0, A, D; }"      \
-               : "=l"(*t.results++)                                                             \
-               : "l"(t.warp[t.lane].a), "l"(t.warp[t.lane].b), "l"(t.warp[t.lane].c)            \
-               : "memory")
+#define FORM(ptx, ...)                                                                \
+  asm volatile(                                                                       \
+      "{ .reg .b64 A, B, C, D; .reg .b32 a, b, c, d, u, v; .reg .b16 ha, hb, hc, hd;" \
+      ".reg .pred p, q; mov.b64 A, %1; mov.b64 B, %2; mov.b64 C, %3;"                 \
+      "mov.b64 {a, u}, A; mov.b64 {b, u}, B; mov.b64 {c, u}, C;"                      \
+      "cvt.u16.u32 ha, a; cvt.u16.u32 hb, b; cvt.u16.u32 hc, c;"                      \
+      "mov.b64 D, 0; mov.b32 d, 0; mov.b16 hd, 0;" ptx                                \
+      "; cvt.u32.u16 u, hd; or.b32 d, d, u; cvt.u64.u32 A, d; or.b64 %0, A, D; }"     \
+      : "=l"(*t.results++)                                                            \
+      : "l"(t.warp[t.lane].a), "l"(t.warp[t.lane].b), "l"(t.warp[t.lane].c)           \
+      : "memory")
 #else
 #define CASE(name, actual, ...) Compare(t, name, __VA_ARGS__)
 #define FORM(ptx, ...) Compare(t, ptx, __VA_ARGS__)

@@ -1,5 +1,5 @@
-// Runs many forms of PTX instruction and compares each result with one computed on the host. That it
-// passes both on a GPU and in the emulator shows that the two read the instructions alike.
+// Runs many forms of PTX instruction and compares each result with one computed on the host. That
+// it passes both on a GPU and in the emulator shows that the two read the instructions alike.
 //
 //   nvcc -std=c++20 -arch=native instructions.cu -o instructions && ./instructions
 
@@ -26,10 +26,11 @@ void Check(cudaError_t error) {
 }
 
 // Edge cases as integers, floats, doubles and pairs of halves.
-constexpr U64 kEdges[] = {0, 1, 31, 32, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF, ~0ul, 1ul << 63,
-                          0x3F800000, 0xBF000000, 0x40200000, 0x7F800000, 0xFF800000, 0x7FC00000,
-                          0x007FFFFF, 0x7F7FFFFF, 0x477FF000, 0x33000000, 0x3F808000, 0x4F000000,
-                          0x3C007C00, 0x00018000, 0x7FF0ul << 48};
+constexpr U64 kEdges[] = {
+    0,          1,          31,         32,         0x7FFFFFFF, 0x80000000,
+    0xFFFFFFFF, ~0ul,       1ul << 63,  0x3F800000, 0xBF000000, 0x40200000,
+    0x7F800000, 0xFF800000, 0x7FC00000, 0x007FFFFF, 0x7F7FFFFF, 0x477FF000,
+    0x33000000, 0x3F808000, 0x4F000000, 0x3C007C00, 0x00018000, 0x7FF0ul << 48};
 
 U64 RandomInput(std::mt19937_64& random) {
   const U64 bits = random();
@@ -58,10 +59,12 @@ void Run(const std::vector<Inputs>& inputs, Tally& tally) {
   U64* device_results = nullptr;
   Check(cudaMalloc(&device_inputs, kThreads * sizeof(Inputs)));
   Check(cudaMalloc(&device_results, results.size() * sizeof(U64)));
-  Check(cudaMemcpy(device_inputs, inputs.data(), kThreads * sizeof(Inputs), cudaMemcpyHostToDevice));
+  Check(
+      cudaMemcpy(device_inputs, inputs.data(), kThreads * sizeof(Inputs), cudaMemcpyHostToDevice));
   Execute<Forms><<<kWarps, 32>>>(device_inputs, device_results);
   Check(cudaGetLastError());
-  Check(cudaMemcpy(results.data(), device_results, results.size() * sizeof(U64), cudaMemcpyDeviceToHost));
+  Check(cudaMemcpy(results.data(), device_results, results.size() * sizeof(U64),
+                   cudaMemcpyDeviceToHost));
   Check(cudaFree(device_inputs));
   Check(cudaFree(device_results));
   for (int i = 0; i < kThreads; ++i) {
@@ -83,7 +86,8 @@ int Main() {
   if (attributes.ptxVersion >= 90) Run<HopperFloatForms>(inputs, tally);
 
   std::printf("%zu of %zu forms for compute_%d agree with the host on %d inputs\n",
-              tally.forms.size() - tally.failed.size(), tally.forms.size(), attributes.ptxVersion, kThreads);
+              tally.forms.size() - tally.failed.size(), tally.forms.size(), attributes.ptxVersion,
+              kThreads);
   return tally.failed.empty() ? 0 : 1;
 }
 

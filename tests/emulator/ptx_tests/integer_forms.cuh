@@ -127,14 +127,18 @@ struct IntegerForms {
     FORM("setp.lt.s32 p, a, b; selp.b32 d, a, c, p", sa < sb ? a : c);
     FORM("setp.hs.u64 p, A, B; selp.b64 D, A, C, !p", A >= B ? C : A);
     FORM("setp.gt.s16 p, ha, hb; @!p mov.b32 d, 7", S16(a) > S16(b) ? 0 : 7);
-    FORM("setp.lt.u32 q, b, c; setp.le.xor.s32 p|q, a, b, !q; selp.b32 d, 1, 0, p; @q add.s32 d, d, 2",
-         (sa <= sb) != (b >= c) ? 1 : 2);
-    FORM("setp.lt.u32 p, a, b; setp.gt.u32 q, b, c; and.pred p, p, q; selp.b32 d, 1, 0, p", U32{a < b && b > c});
+    FORM(
+        "setp.lt.u32 q, b, c; setp.le.xor.s32 p|q, a, b, !q; selp.b32 d, 1, 0, p; @q add.s32 d, d, "
+        "2",
+        (sa <= sb) != (b >= c) ? 1 : 2);
+    FORM("setp.lt.u32 p, a, b; setp.gt.u32 q, b, c; and.pred p, p, q; selp.b32 d, 1, 0, p",
+         U32{a < b && b > c});
     FORM("set.ne.u32.s32 d, a, b", a != b ? -1 : 0);
     FORM("slct.b32.s32 d, b, c, a", sa >= 0 ? b : c);
 
     FORM("mov.b32 {hb, hd}, a", U16(a >> 16));
-    FORM("mov.b64 D, {ha, hb, hc, 0x1234}", U16(a) | U64{U16(b)} << 16 | U64{U16(c)} << 32 | 0x1234ul << 48);
+    FORM("mov.b64 D, {ha, hb, hc, 0x1234}",
+         U16(a) | U64{U16(b)} << 16 | U64{U16(c)} << 32 | 0x1234ul << 48);
     FORM("cvt.s64.s32 D, a", S64{sa});
     FORM("cvt.s64.s32 D, A", S64{sa});
     FORM("cvt.s32.s8 d, a", S32{std::int8_t(a)});

@@ -45,10 +45,11 @@ __global__ void Pipeline(const __nv_bfloat16* values, float* out) {
     const int token = tile * kTile + row;
     const bool wanted = token < kTokens || kFlaw == Flaw::kTailNotZeroed;
     if (tile * kTile < kTokens) {
-      CopyAsync<16>(SharedAddress(&stages[tile % 2 + (kFlaw == Flaw::kSharedOverrun)][row][8 * part]),
-                    values + (token + (kFlaw == Flaw::kGlobalOverrun ? 6 : 0)) * kWidth + 8 * part +
-                        (kFlaw == Flaw::kMisalignedCopy ? 4 : 0),
-                    wanted ? 16 : 0);
+      CopyAsync<16>(
+          SharedAddress(&stages[tile % 2 + (kFlaw == Flaw::kSharedOverrun)][row][8 * part]),
+          values + (token + (kFlaw == Flaw::kGlobalOverrun ? 6 : 0)) * kWidth + 8 * part +
+              (kFlaw == Flaw::kMisalignedCopy ? 4 : 0),
+          wanted ? 16 : 0);
     }
     CommitCopies();
   };
@@ -61,7 +62,8 @@ __global__ void Pipeline(const __nv_bfloat16* values, float* out) {
     WaitForCopies<kFlaw == Flaw::kLaxWait ? 2 : 1>();
     if (kFlaw != Flaw::kNoBarrierAfterCopies) __syncthreads();
     for (int token = part; token < kTile; token += 8) {
-      weights[row][token] = tile * kTile + token < kTokens ? stage[token][row] : __nv_bfloat16(0.0F);
+      weights[row][token] =
+          tile * kTile + token < kTokens ? stage[token][row] : __nv_bfloat16(0.0F);
     }
     if (kFlaw == Flaw::kDivergentBarrier ? lane < 16 : kFlaw != Flaw::kNoBarrierAfterWeights) {
       __syncthreads();
@@ -69,13 +71,15 @@ __global__ void Pipeline(const __nv_bfloat16* values, float* out) {
     std::uint32_t a[4];
     std::uint32_t b[4];
     LoadMatrices(a, SharedAddress(&weights[lane % 16][lane / 16 * 8]));
-    LoadMatrices<kFlaw != Flaw::kNotTransposed>(b, SharedAddress(&stage[lane % 16][first_col + lane / 16 * 8]));
+    LoadMatrices<kFlaw != Flaw::kNotTransposed>(
+        b, SharedAddress(&stage[lane % 16][first_col + lane / 16 * 8]));
     Mma(sums[0], a, b[0], b[1]);
     Mma(sums[1], a, b[2], b[3]);
     if (kFlaw != Flaw::kNoBarrierBeforeReuse) __syncthreads();
   }
   for (int i = 0; i < 8; ++i) {
-    out[(lane / 4 + i % 4 / 2 * 8) * kWidth + first_col + i / 4 * 8 + lane % 4 * 2 + i % 2] = sums[i / 4][i % 4];
+    out[(lane / 4 + i % 4 / 2 * 8) * kWidth + first_col + i / 4 * 8 + lane % 4 * 2 + i % 2] =
+        sums[i / 4][i % 4];
   }
 }
 
@@ -88,7 +92,9 @@ class Planted : public testing::Test {
   }
 
   // Small integers, so that all sums are exact.
-  static float Value(int token, int col) { return static_cast<float>((token * 7 + col * col) % 11 - 5); }
+  static float Value(int token, int col) {
+    return static_cast<float>((token * 7 + col * col) % 11 - 5);
+  }
 
   // The rest of the last tile is stale, as in a page of a cache.
   static std::vector<__nv_bfloat16> Values() {
@@ -100,7 +106,8 @@ class Planted : public testing::Test {
   static std::vector<float> Expected() {
     std::vector<float> sums(kTile * kWidth);
     for (int i = 0; i < kTile * kWidth; ++i) {
-      for (int token = 0; token < kTokens; ++token) sums[i] += Value(token, i / kWidth) * Value(token, i % kWidth);
+      for (int token = 0; token < kTokens; ++token)
+        sums[i] += Value(token, i / kWidth) * Value(token, i % kWidth);
     }
     return sums;
   }
@@ -116,9 +123,10 @@ TEST_F(Planted, NothingGivesTheRightAnswer) {
 
 TEST_F(Planted, NoBarrierAfterCopies) {
   // Which it is depends on whether the other warp has reached its wait.
-  EXPECT_THAT(Launch<Flaw::kNoBarrierAfterCopies>(),
-              testing::AnyOf(FailsWith(FaultKind::kSharedRace), FailsWith(FaultKind::kAsyncCopyInFlight),
-                             FailsWith(FaultKind::kUninitializedRead)));
+  EXPECT_THAT(
+      Launch<Flaw::kNoBarrierAfterCopies>(),
+      testing::AnyOf(FailsWith(FaultKind::kSharedRace), FailsWith(FaultKind::kAsyncCopyInFlight),
+                     FailsWith(FaultKind::kUninitializedRead)));
 }
 
 TEST_F(Planted, NoBarrierAfterWeights) {
@@ -131,15 +139,21 @@ TEST_F(Planted, NoBarrierBeforeAStageIsReused) {
   EXPECT_THAT(Launch<Flaw::kNoBarrierBeforeReuse>(), FailsWith(FaultKind::kSharedRace));
 }
 
-TEST_F(Planted, LaxWait) { EXPECT_THAT(Launch<Flaw::kLaxWait>(), FailsWith(FaultKind::kAsyncCopyInFlight)); }
+TEST_F(Planted, LaxWait) {
+  EXPECT_THAT(Launch<Flaw::kLaxWait>(), FailsWith(FaultKind::kAsyncCopyInFlight));
+}
 
-TEST_F(Planted, GlobalOverrun) { EXPECT_THAT(Launch<Flaw::kGlobalOverrun>(), FailsWith(FaultKind::kOutOfBounds)); }
+TEST_F(Planted, GlobalOverrun) {
+  EXPECT_THAT(Launch<Flaw::kGlobalOverrun>(), FailsWith(FaultKind::kOutOfBounds));
+}
 
 TEST_F(Planted, SharedOverrun) {
   EXPECT_THAT(Launch<Flaw::kSharedOverrun>(), FailsWith(FaultKind::kOutOfBounds, "shared"));
 }
 
-TEST_F(Planted, MisalignedCopy) { EXPECT_THAT(Launch<Flaw::kMisalignedCopy>(), FailsWith(FaultKind::kMisaligned)); }
+TEST_F(Planted, MisalignedCopy) {
+  EXPECT_THAT(Launch<Flaw::kMisalignedCopy>(), FailsWith(FaultKind::kMisaligned));
+}
 
 TEST_F(Planted, DivergentBarrier) {
   EXPECT_THAT(Launch<Flaw::kDivergentBarrier>(), FailsWith(FaultKind::kDivergentBarrier));
@@ -159,7 +173,9 @@ TEST_F(Planted, SharedMemoryOptInForgotten) {
   constexpr int kBytes = 64 * 1024;
   Pipeline<Flaw::kNone><<<1, 128, kBytes>>>(values_, out_);
   EXPECT_EQ(cudaGetLastError(), cudaErrorInvalidValue);
-  ASSERT_EQ(cudaFuncSetAttribute(Pipeline<Flaw::kNone>, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes), cudaSuccess);
+  ASSERT_EQ(cudaFuncSetAttribute(Pipeline<Flaw::kNone>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                 kBytes),
+            cudaSuccess);
   Pipeline<Flaw::kNone><<<1, 128, kBytes>>>(values_, out_);
   EXPECT_THAT(Finish(), Succeeds());
 }

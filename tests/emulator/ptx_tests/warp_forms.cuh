@@ -73,9 +73,11 @@ __device__ U32 Multiply(const Thread& t, int i) {
   asm volatile("mma.sync.aligned." form " {%0, %1, %2, %3}, " operands ", {%0, %1, %2, %3};" \
                : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                              \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
-  if (kBrain && kDepth == 16) MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "{%4, %5, %6, %7}, {%8, %9}");
+  if (kBrain && kDepth == 16)
+    MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "{%4, %5, %6, %7}, {%8, %9}");
   if (kBrain && kDepth == 8) MMA("m16n8k8.row.col.f32.bf16.bf16.f32", "{%4, %5}, {%8}");
-  if (!kBrain && kDepth == 16) MMA("m16n8k16.row.col.f32.f16.f16.f32", "{%4, %5, %6, %7}, {%8, %9}");
+  if (!kBrain && kDepth == 16)
+    MMA("m16n8k16.row.col.f32.f16.f16.f32", "{%4, %5, %6, %7}, {%8, %9}");
   if (!kBrain && kDepth == 8) MMA("m16n8k8.row.col.f32.f16.f16.f32", "{%4, %5}, {%8}");
 #undef MMA
   return __float_as_uint(d[i]);
@@ -84,10 +86,10 @@ __device__ U32 Multiply(const Thread& t, int i) {
 template <int kCount, bool kTransposed>
 __device__ U32 LoadMatrices(const ulonglong2* tile, int lane, int i) {
   U32 d[4] = {};
-#define LDMATRIX(form, results)                                             \
+#define LDMATRIX(form, results)                                                    \
   asm volatile("ldmatrix.sync.aligned.m8n8." form ".shared.b16 " results ", [%4];" \
-               : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3])             \
-               : "r"(U32(__cvta_generic_to_shared(tile + RowOf(lane))))     \
+               : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3])                    \
+               : "r"(U32(__cvta_generic_to_shared(tile + RowOf(lane))))            \
                : "memory")
   if (kCount == 1) LDMATRIX("x1", "{%0}");
   if (kCount == 2) LDMATRIX("x2.trans", "{%0, %1}");
@@ -138,7 +140,8 @@ struct WarpForms {
     FORM("shfl.sync.idx.b32 d, a, b, 31, -1", from(in.b % 32));
     FORM("shfl.sync.idx.b32 d, a, b, 0x181F, -1", from(lane / 8 * 8 + in.b % 8));
     FORM("shfl.sync.up.b32 d, a, 3, 0, -1", from(lane < 3 ? lane : lane - 3));
-    FORM("shfl.sync.up.b32 u|p, a, 3, 0x1000, -1; selp.b32 d, u, 0, p", lane % 16 < 3 ? 0 : from(lane - 3));
+    FORM("shfl.sync.up.b32 u|p, a, 3, 0x1000, -1; selp.b32 d, u, 0, p",
+         lane % 16 < 3 ? 0 : from(lane - 3));
     FORM("shfl.sync.down.b32 d, a, 2, 0x181F, -1", from(lane % 8 >= 6 ? lane : lane + 2));
 #define ODD "and.b32 u, a, 1; setp.ne.u32 p, u, 0;"
     FORM(ODD "vote.sync.ballot.b32 d, !p, -1", ~odd);
@@ -146,25 +149,29 @@ struct WarpForms {
     FORM(ODD "vote.sync.all.pred q, p, -1; selp.b32 d, 1, 0, q", U32{odd == ~0u});
     FORM(ODD "bar.red.popc.u32 d, 0, p", __builtin_popcount(odd));
 #undef ODD
-    FORM("and.b32 u, a, 3; match.any.sync.b32 d, u, -1", Ballot(t, [&](Inputs x) { return x.a % 4 == in.a % 4; }));
+    FORM("and.b32 u, a, 3; match.any.sync.b32 d, u, -1",
+         Ballot(t, [&](Inputs x) { return x.a % 4 == in.a % 4; }));
     FORM("redux.sync.add.s32 d, a, -1", Fold(t, [](U32 x, U32 y) { return x + y; }));
     FORM("redux.sync.min.s32 d, a, -1", Fold(t, [](S32 x, S32 y) { return std::min(x, y); }));
     FORM("redux.sync.max.u32 d, a, -1", Fold(t, [](U32 x, U32 y) { return std::max(x, y); }));
     FORM("mov.u32 d, %%lanemask_lt", (1u << lane) - 1);
     CASE("a ballot in each half of the warp",
-         __ballot_sync(0xFFFFu << (t.lane & 16), t.warp[t.lane].a % 2), odd & 0xFFFFu << (lane & 16));
+         __ballot_sync(0xFFFFu << (t.lane & 16), t.warp[t.lane].a % 2),
+         odd & 0xFFFFu << (lane & 16));
     FORM("movmatrix.sync.aligned.m8n8.trans.b16 d, a", MovedFragment(t));
     CASE("ldmatrix.x1", (LoadMatrices<1, false>(tile, t.lane, 0)), LoadedFragment(t, 0, false));
     CASE("ldmatrix.x2.trans", (LoadMatrices<2, true>(tile, t.lane, 1)), LoadedFragment(t, 1, true));
     for (int i = 0; i < 4; ++i) {
       CASE("ldmatrix.x4", (LoadMatrices<4, false>(tile, t.lane, i)), LoadedFragment(t, i, false));
-      CASE("ldmatrix.x4.trans", (LoadMatrices<4, true>(tile, t.lane, i)), LoadedFragment(t, i, true));
+      CASE("ldmatrix.x4.trans", (LoadMatrices<4, true>(tile, t.lane, i)),
+           LoadedFragment(t, i, true));
       CASE("mma.m16n8k16.bf16", (Multiply<true, 16>(t, i)), ProductElement(t, 16, i));
       CASE("mma.m16n8k8.bf16", (Multiply<true, 8>(t, i)), ProductElement(t, 8, i));
       CASE("mma.m16n8k16.f16", (Multiply<false, 16>(t, i)), ProductElement(t, 16, i));
       CASE("mma.m16n8k8.f16", (Multiply<false, 8>(t, i)), ProductElement(t, 8, i));
     }
-    CASE("cp.async with zero fill", CopyWithZeroFill(t, t.lane % 9), U64(in.a & ((__uint128_t{1} << lane % 9 * 8) - 1)));
+    CASE("cp.async with zero fill", CopyWithZeroFill(t, t.lane % 9),
+         U64(in.a & ((__uint128_t{1} << lane % 9 * 8) - 1)));
   }
 };
 

@@ -1,8 +1,8 @@
 // How weights lie in GPU memory: as they are stored, but for padding.
 //
-// A row starts at a multiple of 16 bytes and is filled up with zeros to whole groups of 32 columns.
-// A block of 256 values starts at a multiple of 4 bytes. Separate scales have rows that start
-// likewise; those of FP8 are widened to float32.
+// A row is filled up with zeros to whole groups of 32 columns. It starts at a multiple of 16 bytes,
+// and a long one at a sector. A block of 256 values starts at a multiple of 4 bytes. Separate
+// scales have rows that start at multiples of 16; those of FP8 are widened to float32.
 #pragma once
 
 #include <algorithm>
@@ -15,6 +15,9 @@ namespace kimi::cuda {
 // Kernels decode a row in groups of this many columns, eight to each of four lanes.
 inline constexpr int kGroupCols = 32;
 
+// The unit in which a GPU reads memory.
+inline constexpr int kSectorBytes = 32;
+
 struct Layout {
   int block_cols;
   int block_bytes;      // With padding.
@@ -25,7 +28,8 @@ struct Layout {
 
   constexpr Index BytesFor(Index cols) const { return CeilDiv(cols, block_cols) * block_bytes; }
   constexpr Index RowBytes(Index cols) const {
-    return RoundUp(BytesFor(RoundUp(cols, kGroupCols)), 16);
+    const Index bytes = BytesFor(RoundUp(cols, kGroupCols));
+    return RoundUp(bytes, bytes >= 1024 ? kSectorBytes : 16);
   }
 };
 

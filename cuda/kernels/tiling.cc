@@ -1,6 +1,7 @@
 #include "cuda/kernels/tiling.h"
 
 #include <bit>
+#include <numeric>
 
 #include "cuda/thresholds.h"
 
@@ -35,10 +36,9 @@ Tiling Arrange(const Product& product, Width width, int row_warps, int col_warps
   const int warp_outputs = WeightTiles(width) * (product.gated ? 8 : 16);
   tiling.passes = static_cast<int>(CeilDiv(product.outputs, row_warps * warp_outputs));
 
-  // Copies are of 16 aligned bytes, so a step that starts between two has up to 12 before it.
   const Index step_bytes = layout.BytesFor(step_cols);
-  tiling.scales_offset =
-      static_cast<int>(RoundUp(step_bytes + (step_bytes % 16 != 0 ? 12 : 0), 16));
+  const Index most_lead = CopyAlignment(width) - std::gcd(step_bytes, CopyAlignment(width));
+  tiling.scales_offset = static_cast<int>(RoundUp(most_lead + step_bytes, 16));
   tiling.weight_pitch = ConflictFreePitch(
       tiling.scales_offset + col_warps * SliceScaleBytes(encoding, width), layout.lane_bytes);
   const int warp_rows = 16 * WeightTiles(width);

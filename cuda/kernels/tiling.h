@@ -18,6 +18,9 @@ inline constexpr int kMaxStages = 6;
 constexpr int WeightTiles(Width width) { return width == Width::kNarrow ? 1 : 2; }
 constexpr int RowTiles(Width width) { return width == Width::kNarrow ? 1 : 8; }
 
+// A step's copies start at a multiple of this many bytes of a row, and so may start before it.
+constexpr int CopyAlignment(Width width) { return width == Width::kNarrow ? kSectorBytes : 16; }
+
 // The columns that a warp multiplies between two barriers: whole blocks, in about 128 bytes, or
 // half as many where shared memory is needed for x.
 constexpr int SliceCols(Encoding encoding, Width width) {

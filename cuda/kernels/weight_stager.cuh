@@ -23,7 +23,8 @@ class WeightStager {
 
   // How far into a staged row the step begins.
   __device__ static int Lead(int step, int col_warps) {
-    return kSliceBytes % 16 == 0 ? 0 : step * col_warps * kSliceBytes % 16;
+    constexpr unsigned kAlignment = CopyAlignment(kWidth);
+    return kSliceBytes % kAlignment == 0 ? 0 : step * col_warps * kSliceBytes % kAlignment;
   }
 
   __device__ WeightStager(const Product& product, const Tiling& tiling, const ExpertTile& tile,

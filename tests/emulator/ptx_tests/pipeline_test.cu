@@ -136,7 +136,10 @@ TEST_F(Planted, NoBarrierAfterWeights) {
 }
 
 TEST_F(Planted, NoBarrierBeforeAStageIsReused) {
-  EXPECT_THAT(Launch<Flaw::kNoBarrierBeforeReuse>(), FailsWith(FaultKind::kSharedRace));
+  // Which it is depends on whether the late read or the early copy comes first.
+  EXPECT_THAT(
+      Launch<Flaw::kNoBarrierBeforeReuse>(),
+      testing::AnyOf(FailsWith(FaultKind::kSharedRace), FailsWith(FaultKind::kAsyncCopyInFlight)));
 }
 
 TEST_F(Planted, LaxWait) {

@@ -12,6 +12,7 @@ kimi_library(cuda
     products.cc
     scratch.cc
     stream.cc
+    kernels/gemv.cu
     kernels/mla_append.cu
     kernels/mla_combine.cu
     kernels/mla_decode.cu

@@ -89,19 +89,8 @@ Status Experts::Bind(const ExpertStore& store, Index layer) {
 void Experts::Route(const RouteArgs& args, const RmsNormArgs* norm) {
   const Activations logits =
       scratch_.Rows(Region::kResults, Element::kF32, args.rows, args.spec.experts);
-  SelectExperts select{args, static_cast<float*>(logits.data), logits.row_stride};
-  const bool one_kernel = args.rows <= kFewRows && IsFloat(args.router.encoding);
-  if (norm != nullptr && (!one_kernel || norm->x == norm->out)) {
-    products_.RmsNorm(*norm);
-    norm = nullptr;
-  }
-  if (!one_kernel) {
-    products_.Unrounded(args.router, args.x, args.rows, logits);
-    return Launch(stream_, select);
-  }
-  if (norm != nullptr) select.args.x = norm->x;
-  Launch(stream_,
-         RouteRows{select, norm != nullptr ? Norm::Of(*norm) : Norm(), scratch_.arrivals()});
+  products_.Unrounded(args.router, args.x, args.rows, logits, norm);
+  Launch(stream_, SelectExperts{args, static_cast<float*>(logits.data), logits.row_stride});
 }
 
 void Experts::Run(const GroupedExpertsArgs& args) {

@@ -48,8 +48,8 @@ void Products::Ffn(const FfnArgs& args, const RmsNormArgs* norm) {
       scratch_.Rows(Region::kHidden, fast_ ? Element::kBf16 : Element::kF32, rows, gate.rows);
   Activations x = Activations::Floats(args.x, gate.cols);
 
-  const Method method = Choose(gate, rows, hidden);
-  if (method != Method::kBlas && method == Choose(up, rows, hidden) &&
+  const Method method = Choose(Dense(gate, x, rows, hidden));
+  if (method != Method::kBlas && method == Choose(Dense(up, x, rows, hidden)) &&
       gate.encoding == up.encoding) {
     Product product = Dense(gate, x, rows, hidden);
     product.up = up;
@@ -90,9 +90,13 @@ void Products::Heads(const HeadMatrices& matrices, Index heads, const Activation
   RunBlas(product, /*transposed=*/true);
 }
 
-void Products::Unrounded(const Matrix& weights, const float* x, Index rows,
-                         const Activations& out) {
+void Products::Unrounded(const Matrix& weights, const float* x, Index rows, const Activations& out,
+                         const RmsNormArgs* norm) {
   const Activations input = Activations::Floats(x, weights.cols);
+  if (rows <= kFewRows && SuitsGemv(weights)) {
+    return RunGemv(Dense(weights, input, rows, out), norm, /*round=*/false);
+  }
+  if (norm != nullptr) RmsNorm(*norm);
   if (!fast_ || rows <= kFewRows || !Blas::Accepts(input) || !Blas::Accepts(out)) {
     return LaunchPlainProduct(stream_, Dense(weights, input, rows, out), /*round=*/false);
   }
@@ -119,16 +123,22 @@ Activations Products::Rounded(const Activations& x, Index rows, Index heads, Ind
   return rounded;
 }
 
-Products::Method Products::Choose(const Matrix& weights, Index rows, const Activations& out) const {
+Products::Method Products::Choose(const Product& product) const {
   if (!fast_) return Method::kPlain;
+  const Matrix& weights = product.weights;
+  const bool is_bf16 = weights.encoding == Encoding::kBf16;
+  if (product.rows == 1 && product.heads == 1 && product.first_row == 0 && is_bf16 &&
+      SuitsGemv(weights))
+    return Method::kGemv;
   const bool suits = SuitsTensorCores(weights);
-  const bool worth_it = weights.encoding == Encoding::kBf16 || !suits || rows >= kExpandRows;
-  if (rows > kFewRows && worth_it && Blas::Accepts(out)) return Method::kBlas;
+  const bool worth_it = is_bf16 || !suits || product.rows >= kExpandRows;
+  if (product.rows > kFewRows && worth_it && Blas::Accepts(product.out)) return Method::kBlas;
   return suits ? Method::kTensorCores : Method::kPlain;
 }
 
 void Products::Run(Product product, const RmsNormArgs* norm) {
-  const Method method = Choose(product.weights, product.rows, product.out);
+  const Method method = Choose(product);
+  if (method == Method::kGemv) return RunGemv(product, norm, /*round=*/true);
   if (method == Method::kPlain) {
     if (norm != nullptr) RmsNorm(*norm);
     return LaunchPlainProduct(stream_, product, fast_);
@@ -138,6 +148,8 @@ void Products::Run(Product product, const RmsNormArgs* norm) {
   if (product.x.element == Element::kF32) {
     if (!TakesFloats(product.rows, product.cols())) {
       product.x = Rounded(product.x, product.rows, product.heads, product.cols(), norm);
+    } else if (norm != nullptr && norm->x == norm->out) {
+      RmsNorm(*norm);
     } else if (norm != nullptr) {
       fused = Norm::Of(*norm);
       product.x = Activations::Floats(norm->x, product.cols());
@@ -145,7 +157,13 @@ void Products::Run(Product product, const RmsNormArgs* norm) {
   }
   if (method == Method::kBlas) return RunBlas(product, /*transposed=*/false);
   product.tile_rows = TileRows(product.weights.encoding, product.rows);
-  LaunchTensorProduct(stream_, product, fused, scratch_.arrivals());
+  LaunchTensorProduct(stream_, product, fused);
+}
+
+void Products::RunGemv(Product product, const RmsNormArgs* norm, bool round) {
+  if (norm != nullptr) product.x = Activations::Floats(norm->x, product.cols());
+  LaunchGemv(stream_, product, round, norm != nullptr ? Norm::Of(*norm) : Norm(),
+             scratch_.arrivals());
 }
 
 void Products::RunBlas(const Product& product, bool transposed) {

@@ -30,17 +30,19 @@ class Products {
              const Activations& out);
 
   // out = weights * x in float32, whatever the precision.
-  void Unrounded(const Matrix& weights, const float* x, Index rows, const Activations& out);
+  void Unrounded(const Matrix& weights, const float* x, Index rows, const Activations& out,
+                 const RmsNormArgs* norm);
 
   // A copy in bf16 of `x`, which is in float32, made in the same pass as the norm.
   Activations Rounded(const Activations& x, Index rows, Index heads, Index cols,
                       const RmsNormArgs* norm = nullptr);
 
  private:
-  enum class Method : std::uint8_t { kPlain, kTensorCores, kBlas };
+  enum class Method : std::uint8_t { kPlain, kGemv, kTensorCores, kBlas };
 
-  Method Choose(const Matrix& weights, Index rows, const Activations& out) const;
+  Method Choose(const Product& product) const;
   void Run(Product product, const RmsNormArgs* norm);
+  void RunGemv(Product product, const RmsNormArgs* norm, bool round);
   void RunBlas(const Product& product, bool transposed);
 
   // `weights` as floats of the given type: themselves, or a copy in scratch memory.

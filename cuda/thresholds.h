@@ -5,8 +5,8 @@
 
 namespace kimi::cuda {
 
-// Up to this many rows, a product streams its weights past all of them at once, and the router is
-// one kernel, with its norm. It is the width of one tensor-core instruction.
+// Up to this many rows, a product streams its weights past all of them at once, and the router's
+// applies its norm. It is the width of one tensor-core instruction.
 inline constexpr Index kFewRows = 8;
 
 // Up to this many rows, a product reads float32 and applies the norm before it. Above, that norm is

@@ -7,13 +7,32 @@
 
 namespace kimi::cuda {
 
-// Every lane gets the same bits.
+// Over each group of kLanes neighbours, all of which get the same bits.
+template <int kLanes = kWarp>
 __device__ inline float WarpSum(float value) {
 #pragma unroll
-  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
     value += __shfl_xor_sync(kAllLanes, value, distance);
   }
   return value;
+}
+
+// Cuts the warp into kGroups groups of neighbours, and sums each value over the lanes that have the
+// same place in theirs. Group i gets the sums of value i.
+template <int kGroups>
+__device__ inline float SumAcrossGroups(float (&values)[kGroups]) {
+#pragma unroll
+  for (int half = kGroups / 2; half > 0; half /= 2) {
+    const int distance = kWarp / kGroups * half;
+    const bool upper = (threadIdx.x & distance) != 0;
+#pragma unroll
+    for (int i = 0; i < half; ++i) {
+      const float given = upper ? values[i] : values[half + i];
+      const float kept = upper ? values[half + i] : values[i];
+      values[i] = kept + __shfl_xor_sync(kAllLanes, given, distance);
+    }
+  }
+  return values[0];
 }
 
 // The sum of this lane's value and those of the lanes below it.
@@ -64,14 +83,26 @@ __device__ inline float LoadFloat(const std::uint8_t* values, Encoding encoding,
   return encoding == Encoding::kBf16 ? LowBf16(bits) : FromF16(bits);
 }
 
-// Values `i` to `i + 3` of such an array, which start at a multiple of their size.
-__device__ inline float4 LoadFloats(const std::uint8_t* values, Encoding encoding, Index i) {
-  if (encoding == Encoding::kF32) return reinterpret_cast<const float4*>(values)[i / 4];
+// Values `i` to `i + 3` of such an array, which start at a multiple of their size, as stored.
+__device__ inline uint4 LoadStored(const std::uint8_t* values, Encoding encoding, Index i) {
+  if (encoding == Encoding::kF32) return reinterpret_cast<const uint4*>(values)[i / 4];
   const uint2 bits = reinterpret_cast<const uint2*>(values)[i / 4];
+  return {bits.x, bits.y};
+}
+
+__device__ inline float4 Widen(uint4 bits, Encoding encoding) {
+  if (encoding == Encoding::kF32) {
+    return {__uint_as_float(bits.x), __uint_as_float(bits.y), __uint_as_float(bits.z),
+            __uint_as_float(bits.w)};
+  }
   if (encoding == Encoding::kBf16) {
     return {LowBf16(bits.x), HighBf16(bits.x), LowBf16(bits.y), HighBf16(bits.y)};
   }
   return {FromF16(bits.x), FromF16(bits.x >> 16), FromF16(bits.y), FromF16(bits.y >> 16)};
+}
+
+__device__ inline float4 LoadFloats(const std::uint8_t* values, Encoding encoding, Index i) {
+  return Widen(LoadStored(values, encoding, i), encoding);
 }
 
 __device__ inline float Load(const Activations& x, Index i) {

@@ -1,4 +1,4 @@
-// A block's walk over one row of floats, with or without a norm.
+// A block's walk over one row of activations, with or without a norm.
 #pragma once
 
 #include "cuda/kernels/norm.h"
@@ -6,42 +6,42 @@
 
 namespace kimi::cuda {
 
-// Calls visit(col, values) for this thread's quads below `end`. Loads go out in batches, because
-// the walk is short and its time is their latency.
-template <typename Visit>
-__device__ inline void ForEachQuad(const float* x, int cols, int end, const Visit& visit) {
-  constexpr int kBatch = 8;
-  const Activations row{const_cast<float*>(x)};
+// Calls visit(col, values) for this thread's quads below `end`, after multiplying them by the
+// weights of `norm`, if there is one. Loads go out in batches, because the walk is short and its
+// time is their latency.
+template <int kBatch, typename Visit>
+__device__ inline void ForEachQuad(const Activations& x, int cols, int end, const Visit& visit,
+                                   const Norm& norm = {}) {
+  const auto* values = static_cast<const std::uint8_t*>(x.data);
+  const Encoding encoding = x.element == Element::kF32 ? Encoding::kF32 : Encoding::kBf16;
   const int stride = 4 * static_cast<int>(blockDim.x);
   int col = 4 * static_cast<int>(threadIdx.x);
-  if (IsWholeQuad(row, 0, cols)) {
+  if (IsWholeQuad(x, 0, cols)) {
     const int whole = cols / 4 * 4;
 #pragma unroll 1
     while (col < whole) {
-      float4 quads[kBatch];
+      uint4 quads[kBatch] = {};
+      uint4 weights[kBatch] = {};
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
         const int at = col + i * stride;
-        quads[i] = at < whole ? *reinterpret_cast<const float4*>(x + at) : float4{};
+        if (at >= whole) break;
+        quads[i] = LoadStored(values, encoding, at);
+        if (norm.present()) weights[i] = LoadStored(norm.weight, norm.encoding, at);
       }
 #pragma unroll
-      for (const float4& quad : quads) {
+      for (int i = 0; i < kBatch; ++i) {
         if (col >= whole) break;
-        visit(col, quad);
+        const float4 v = Widen(quads[i], encoding);
+        visit(col, norm.present() ? v * Widen(weights[i], norm.encoding) : v);
         col += stride;
       }
     }
   }
 #pragma unroll 1
-  for (; col < end; col += stride) visit(col, LoadQuad(row, col, cols));
-}
-
-// Starts bringing the norm's weights nearer.
-__device__ inline void Prefetch(const Norm& norm, int cols) {
-  if (!norm.present()) return;
-  const int bytes = cols * (norm.encoding == Encoding::kF32 ? 4 : 2);
-  for (unsigned at = 128 * threadIdx.x; at < bytes; at += 128 * blockDim.x) {
-    PrefetchToL1(norm.weight + at);
+  for (; col < end; col += stride) {
+    const float4 v = LoadQuad(x, col, cols);
+    visit(col, norm.present() && col < cols ? v * LoadFloats(norm.weight, norm.encoding, col) : v);
   }
 }
 
@@ -50,26 +50,26 @@ __device__ inline float InverseRms(const Norm& norm, float squares, int cols) {
   return rsqrtf(__fdividef(BlockSum(squares), static_cast<float>(cols)) + norm.epsilon);
 }
 
-// Likewise from the row, or 1 if there is no norm.
-__device__ inline float InverseRms(const Norm& norm, const float* x, int cols) {
-  if (!norm.present()) return 1;
+// Starts bringing the norm's weights nearer.
+__device__ inline void Prefetch(const Norm& norm, int cols) {
+  if (!norm.present()) return;
+  const int bytes = cols * (norm.encoding == Encoding::kF32 ? 4 : 2);
+  for (unsigned at = 128 * threadIdx.x; at < bytes; at += 128 * blockDim.x) {
+    PrefetchToL2(norm.weight + at);
+  }
+}
+
+// Calls visit(col, values) for this thread's quads of the norm of `x`, or of `x` if there is none.
+template <typename Visit>
+__device__ inline void ForEachNormed(const Norm& norm, const float* x, int cols, int end,
+                                     const Visit& visit) {
+  const Activations row{const_cast<float*>(x)};
+  if (!norm.present()) return ForEachQuad<8>(row, cols, end, visit);
   float squares = 0;
-  ForEachQuad(x, cols, cols, [&](int /*col*/, float4 v) { squares = AddDot(squares, v, v); });
-  return InverseRms(norm, squares, cols);
-}
-
-// The norm's result for a quad of its input.
-__device__ inline float4 Apply(const Norm& norm, float inverse_rms, int col, int cols, float4 v) {
-  if (!norm.present() || col >= cols) return v;
-  return v * inverse_rms * LoadFloats(norm.weight, norm.encoding, col);
-}
-
-// Writes the norm's result for one row.
-__device__ inline void WriteNormed(const Norm& norm, float inverse_rms, const float* x, Index row,
-                                   int cols) {
-  ForEachQuad(x, cols, cols, [&](int col, float4 v) {
-    StoreQuad({norm.out + row * cols}, col, cols, Apply(norm, inverse_rms, col, cols, v));
-  });
+  ForEachQuad<8>(row, cols, cols, [&](int /*col*/, float4 v) { squares = AddDot(squares, v, v); });
+  const float inverse_rms = InverseRms(norm, squares, cols);
+  ForEachQuad<4>(
+      row, cols, end, [&](int col, float4 v) { visit(col, v * inverse_rms); }, norm);
 }
 
 }  // namespace kimi::cuda

@@ -68,6 +68,12 @@ void LaunchPlainProduct(Stream& stream, const Product& product, bool round);
 // Likewise out[row, head] = transpose(W[head]) * x[row, head], for dense weights with no gate.
 void LaunchTransposedProduct(Stream& stream, const Product& product, bool round);
 
+// For dense weights of one head that suit it, which are read anew for each row. Only x can be
+// rounded. A norm needs `arrivals`, a counter for each row that holds 0.
+bool SuitsGemv(const Matrix& weights);
+void LaunchGemv(Stream& stream, const Product& product, bool round, const Norm& norm,
+                unsigned* arrivals);
+
 // Whether LaunchTensorProduct() takes x in float32, and can apply a norm to it.
 bool TakesFloats(Index tile_rows, Index cols);
 
@@ -75,8 +81,7 @@ bool TakesFloats(Index tile_rows, Index cols);
 int MaxTileRows(Encoding encoding);
 
 // On tensor cores, for weights that suit them. A norm needs a dense product of one head and one
-// tile, and `arrivals`, a counter that holds 0.
-void LaunchTensorProduct(Stream& stream, const Product& product, const Norm& norm = {},
-                         unsigned* arrivals = nullptr);
+// tile, and must not be in place.
+void LaunchTensorProduct(Stream& stream, const Product& product, const Norm& norm = {});
 
 }  // namespace kimi::cuda

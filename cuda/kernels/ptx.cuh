@@ -37,8 +37,15 @@ __device__ inline void PrefetchToL2(const void* global) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
 }
 
-__device__ inline void PrefetchToL1(const void* global) {
-  asm volatile("prefetch.global.L1 [%0];" ::"l"(global));
+// 16 bytes that no kernel writes and this one reads only once; or zeros, unless `wanted`.
+__device__ inline uint4 LoadOnce(const void* global, bool wanted) {
+  uint4 bits{};
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %5, 0;"
+      " @p ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4]; }"
+      : "+r"(bits.x), "+r"(bits.y), "+r"(bits.z), "+r"(bits.w)
+      : "l"(global), "r"(static_cast<int>(wanted)));
+  return bits;
 }
 
 // Closes a group of this thread's copies.

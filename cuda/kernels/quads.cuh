@@ -13,7 +13,7 @@ __device__ inline float4 operator*(float4 a, float b) { return a * float4{b, b, 
 
 // sum + a . b
 __device__ inline float AddDot(float sum, float4 a, float4 b) {
-  return sum + fmaf(a.x, b.x, fmaf(a.y, b.y, fmaf(a.z, b.z, a.w * b.w)));
+  return fmaf(a.x, b.x, fmaf(a.y, b.y, fmaf(a.z, b.z, fmaf(a.w, b.w, sum))));
 }
 
 __device__ inline uint2 PackBf16(float4 v) { return {PackBf16(v.x, v.y), PackBf16(v.z, v.w)}; }

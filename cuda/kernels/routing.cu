@@ -1,18 +1,17 @@
-// Routing: scores = sigmoid(router * x) + bias; the best groups, then the best experts among them.
-// Work:     for few rows, a block takes four experts of a row, and the row's last block chooses.
-//           Then one warp makes a round for each choice. One block sorts all choices by counting.
+// Routing: scores = sigmoid(logits) + bias; the best groups, then the best experts among them.
+// Work:     a block takes a row, and one warp of it makes a round for each choice. One block sorts
+// all
+//           choices by counting.
 // Numerics: float32 throughout; ties go to the lower index. Reference: the scalar Route.
 #include <algorithm>
 
-#include "cuda/kernels/norm.cuh"
+#include "cuda/kernels/common.cuh"
 #include "cuda/kernels/routing.h"
 
 namespace kimi::cuda {
 namespace {
 
-constexpr int kRouteThreads = 512;
-constexpr int kBlockExperts = 4;
-constexpr int kSelectThreads = 128;
+constexpr int kSelectThreads = 512;
 constexpr int kSortThreads = 1024;
 
 int SelectSharedBytes(const MoeSpec& spec) {
@@ -84,17 +83,21 @@ __device__ void TakeBest(const RouteArgs& args, Index row, const float* shares, 
   }
 }
 
-// The whole block chooses for one row.
-__device__ void Select(const SelectExperts& params, Index row) {
+__global__ void __launch_bounds__(kSelectThreads)
+    SelectKernel(const __grid_constant__ SelectExperts params) {
   extern __shared__ float shares[];
   const RouteArgs& args = params.args;
   const int experts = static_cast<int>(args.spec.experts);
   float* scores = shares + experts;
+  const Index row = blockIdx.x;
+  for (int i = threadIdx.x; i < experts; i += blockDim.x) {
+    scores[i] = LoadFloat(args.bias.data, args.bias.encoding, i);
+  }
+  WaitForPrevious();
   bool has_nan = false;
   for (int i = threadIdx.x; i < experts; i += blockDim.x) {
-    const float bias = LoadFloat(args.bias.data, args.bias.encoding, i);
-    shares[i] = __fdividef(1, 1 + expf(-__ldcg(params.logits + row * params.stride + i)));
-    scores[i] = shares[i] + bias;
+    shares[i] = __fdividef(1, 1 + expf(-params.logits[row * params.stride + i]));
+    scores[i] += shares[i];
     has_nan |= isnan(scores[i]);
   }
   const bool poisoned = __syncthreads_or(has_nan) != 0;
@@ -106,78 +109,6 @@ __device__ void Select(const SelectExperts& params, Index row) {
     KeepBestGroups(args.spec, scores, scores + experts);
   }
   if (threadIdx.x < kWarp) TakeBest(args, row, shares, scores, poisoned);
-}
-
-__global__ void __launch_bounds__(kSelectThreads)
-    SelectKernel(const __grid_constant__ SelectExperts params) {
-  WaitForPrevious();
-  Select(params, blockIdx.x);
-}
-
-// Adds this thread's share of the block's logits, before the norm's factor, and of x's squares.
-template <Encoding kOf>
-__device__ void AddLogits(const RouteRows& params, const float* x,
-                          const Bytes (&router)[kBlockExperts], float (&sums)[kBlockExperts + 1]) {
-  const int cols = static_cast<int>(params.select.args.router.cols);
-  ForEachQuad(x, cols, cols, [&](int col, float4 v) {
-    sums[kBlockExperts] = AddDot(sums[kBlockExperts], v, v);
-    v = Apply(params.norm, 1, col, cols, v);
-#pragma unroll
-    for (int i = 0; i < kBlockExperts; ++i) {
-      sums[i] = AddDot(sums[i], v, LoadFloats(router[i], kOf, col));
-    }
-  });
-}
-
-__global__ void __launch_bounds__(kRouteThreads)
-    RouteKernel(const __grid_constant__ RouteRows params) {
-  __shared__ float of_warp[kBlockExperts][kRouteThreads / kWarp];
-  const RouteArgs& args = params.select.args;
-  const Norm& norm = params.norm;
-  const int cols = static_cast<int>(args.router.cols);
-  const int experts = static_cast<int>(args.spec.experts);
-  const int first = blockIdx.x * kBlockExperts;
-  const Index row = blockIdx.y;
-  const float* x = args.x + row * cols;
-
-  Bytes router[kBlockExperts];
-#pragma unroll
-  for (int i = 0; i < kBlockExperts; ++i) {
-    router[i] = args.router.Row(min(first + i, experts - 1));
-    for (unsigned at = 128 * threadIdx.x; at < args.router.row_bytes; at += 128 * blockDim.x) {
-      PrefetchToL1(router[i] + at);
-    }
-  }
-  Prefetch(norm, cols);
-  if (128 * threadIdx.x < args.bias.row_bytes) PrefetchToL2(args.bias.data + 128 * threadIdx.x);
-  WaitForPrevious();
-
-  float sums[kBlockExperts + 1] = {};
-  if (args.router.encoding == Encoding::kF32) AddLogits<Encoding::kF32>(params, x, router, sums);
-  if (args.router.encoding == Encoding::kF16) AddLogits<Encoding::kF16>(params, x, router, sums);
-  if (args.router.encoding == Encoding::kBf16) AddLogits<Encoding::kBf16>(params, x, router, sums);
-#pragma unroll
-  for (int i = 0; i < kBlockExperts; ++i) {
-    const float sum = WarpSum(sums[i]);
-    if (threadIdx.x % kWarp == 0) of_warp[i][threadIdx.x / kWarp] = sum;
-  }
-  __syncthreads();
-  const float inverse_rms = norm.present() ? InverseRms(norm, sums[kBlockExperts], cols) : 1;
-  if (threadIdx.x < kBlockExperts && first + threadIdx.x < experts) {
-    float logit = 0;
-    for (unsigned warp = 0; warp < blockDim.x / kWarp; ++warp) logit += of_warp[threadIdx.x][warp];
-    params.select.logits[row * params.select.stride + first + threadIdx.x] = logit * inverse_rms;
-  }
-  if (IsLastToArrive(params.arrivals + row, gridDim.x)) Select(params.select, row);
-
-  // Each block writes a part of the norm's result.
-  if (!norm.present()) return;
-  const int part = ((cols + 3) / 4 + gridDim.x - 1) / gridDim.x;
-  for (int quad = blockDim.x - 1 - threadIdx.x; quad < part; quad += blockDim.x) {
-    const int col = 4 * (blockIdx.x * part + quad);
-    const float4 v = LoadQuad({const_cast<float*>(x)}, col, cols);
-    StoreQuad({norm.out + row * cols}, col, cols, Apply(norm, inverse_rms, col, cols, v));
-  }
 }
 
 __global__ void __launch_bounds__(kSortThreads)
@@ -239,15 +170,6 @@ void Launch(Stream& stream, const SelectExperts& params) {
   stream.Launch(
       SelectKernel,
       {dim3(params.args.rows), WholeWarps(spec.experts, kSelectThreads), SelectSharedBytes(spec)},
-      params);
-}
-
-void Launch(Stream& stream, const RouteRows& params) {
-  const RouteArgs& args = params.select.args;
-  stream.Launch(
-      RouteKernel,
-      {dim3(CeilDiv(args.spec.experts, kBlockExperts), args.rows),
-       WholeWarps(CeilDiv(args.router.cols, 4), kRouteThreads), SelectSharedBytes(args.spec)},
       params);
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "backend/operations.h"
-#include "cuda/kernels/norm.h"
 #include "cuda/kernels/product.h"
 
 namespace kimi::cuda {
@@ -13,19 +12,10 @@ inline constexpr Index kMaxExperts = 8000;
 // Chooses from the router's logits, which are [rows, stride].
 struct SelectExperts {
   RouteArgs args;
-  float* logits;
+  const float* logits;
   Index stride;
 };
 void Launch(Stream& stream, const SelectExperts& params);
-
-// The norm, the logits and the choice in one kernel, for a router in F32, F16 or BF16. `args.x` is
-// the norm's input and must not be its output. `arrivals` has a counter at 0 for each row.
-struct RouteRows {
-  SelectExperts select;
-  Norm norm;
-  unsigned* arrivals;
-};
-void Launch(Stream& stream, const RouteRows& params);
 
 // Writes the choices to `order` by expert, and cuts each expert's into tiles. Their order within an
 // expert varies, and no result depends on it.

@@ -32,9 +32,7 @@ __global__ void __launch_bounds__(kThreads)
   const Activations rounded =
       BlockRow(params.rounded).From(blockIdx.y * params.rounded.head_stride);
   WaitForPrevious();
-  const float inverse_rms = InverseRms(norm, x, cols);
-  ForEachQuad(x, cols, cols, [&](int col, float4 v) {
-    v = Apply(norm, inverse_rms, col, cols, v);
+  ForEachNormed(norm, x, cols, cols, [&](int col, float4 v) {
     if (norm.present()) StoreQuad({norm.out + Index{blockIdx.x} * cols}, col, cols, v);
     if (params.rounded.data != nullptr) static_cast<uint2*>(rounded.data)[col / 4] = PackBf16(v);
   });

@@ -3,14 +3,13 @@
 
 namespace kimi::cuda {
 
-void LaunchTensorProduct(Stream& stream, const Product& product, const Norm& norm,
-                         unsigned* arrivals) {
+void LaunchTensorProduct(Stream& stream, const Product& product, const Norm& norm) {
   const Tiling tiling = ChooseTiling(product, stream.gpu().multiprocessors);
   const LaunchShape shape{dim3(product.tiles() * tiling.blocks, product.heads), tiling.threads(),
                           tiling.shared_bytes};
   WithEncoding(product.weights.encoding, [&](auto encoding) {
     stream.Launch(TensorProductFor<encoding.value>(tiling.width), shape,
-                  TensorProductParams{product, tiling, norm, arrivals});
+                  TensorProductParams{product, tiling, norm});
   });
 }
 

@@ -47,8 +47,6 @@ class ProductBlock {
         shared_(shared),
         rows_(rows),
         count_(count),
-        // The wide kernel multiplies whole tiles of x, so it repeats the last row to fill one.
-        staged_rows_(kNarrow ? count : (count + 7) / 8 * 8),
         col_warp_(kNarrow ? threadIdx.x / kWarp & (tiling_.col_warps - 1) : 0),
         row_warp_(kNarrow ? threadIdx.x / kWarp >> Log2(tiling_.col_warps) : threadIdx.x / kWarp) {}
 
@@ -63,16 +61,12 @@ class ProductBlock {
     for (int row = 0; row < count_; ++row) {
       const float* x = static_cast<const float*>(product_.x.data) + rows_[row].x;
       auto* to = reinterpret_cast<uint2*>(shared_ + tiling_.x_offset + row * tiling_.x_pitch);
-      const float inverse_rms = InverseRms(norm, x, cols);
-      ForEachQuad(x, cols, padded, [&](int col, float4 v) {
-        to[col / 4] = PackBf16(Apply(norm, inverse_rms, col, cols, v));
+      const Activations out{norm.out + Index{row} * cols};
+      const bool writes = norm.present() && blockIdx.x == gridDim.x - 1;
+      ForEachNormed(norm, x, cols, padded, [&](int col, float4 v) {
+        to[col / 4] = PackBf16(v);
+        if (writes) StoreQuad(out, col, cols, v);
       });
-      if (!norm.present()) continue;
-      // A norm in place may be written only when every block has read its input.
-      const bool writes = norm.out == product_.x.data
-                              ? IsLastToArrive(params_.arrivals + row, gridDim.x)
-                              : blockIdx.x == gridDim.x - 1;
-      if (writes) WriteNormed(norm, inverse_rms, x, row, cols);
     }
   }
 
@@ -85,8 +79,8 @@ class ProductBlock {
     const int valid = 2 * max(0, min(8, product_.cols() - col));
     const auto* x = static_cast<const std::uint16_t*>(product_.x.data) + (valid > 0 ? col : 0);
     const std::uint32_t to = SharedAddress(Stage(at)) + tiling_.x_offset + 2 * offset;
-#pragma unroll 1
-    for (int row = threadIdx.x >> shift; row < staged_rows_; row += blockDim.x >> shift) {
+#pragma unroll(kNarrow ? 1 : 4)
+    for (int row = threadIdx.x >> shift; row < count_; row += blockDim.x >> shift) {
       CopyAsync<16>(to + row * tiling_.x_pitch, x + rows_[row].x, valid);
     }
   }
@@ -95,48 +89,24 @@ class ProductBlock {
   __device__ void Multiply(const Cursor& at) {
     const int slice = at.step * col_warps() + col_warp_;
     if (slice * kSlice >= product_.cols() || FirstOutput(at.pass) >= product_.outputs) return;
-    const int g = threadIdx.x % kWarp / 4;
-    const int c = threadIdx.x % 4;
-    const Bytes row = Stage(at) + (row_warp_ * 16 * kWeightTiles + g) * tiling_.weight_pitch;
-    const Bytes payload =
-        row + Stager::Lead(at.step, col_warps()) + col_warp_ * Stager::kSliceBytes;
-    const Bytes scales = row + tiling_.scales_offset + col_warp_ * Stager::kScaleBytes;
-    const Bytes x =
-        (resident() ? shared_ + 2 * kSlice * slice : Stage(at) + 2 * kSlice * col_warp_) +
-        tiling_.x_offset + min(g, staged_rows_ - 1) * tiling_.x_pitch;
-
-#pragma unroll
-    for (int group = 0; group < kSlice / kGroupCols; group += 2) {
-      uint4 weights[2][2 * kWeightTiles];
-#pragma unroll
-      for (int i = 0; i < 2; ++i) {
-#pragma unroll
-        for (int half = 0; half < 2 * kWeightTiles; ++half) {
-          const int down = 8 * half * tiling_.weight_pitch;
-          weights[i][half] = Fragment<kOf>(payload + down, scales + down, group + i, c);
-        }
-      }
-#pragma unroll
-      for (int n = 0; n < kRowTiles; ++n) {
-        if (n > 0 && 8 * n >= count_) break;
-#pragma unroll
-        for (int i = 0; i < 2; ++i) {
-          const uint4 b = XFragment(x + 8 * n * tiling_.x_pitch, group + i, c);
-#pragma unroll
-          for (int m = 0; m < kWeightTiles; ++m) {
-            const uint4 upper = weights[i][2 * m];
-            const uint4 lower = weights[i][2 * m + 1];
-            Mma(sums_[n][m], {upper.x, lower.x, upper.y, lower.y}, b.x, b.y);
-            Mma(sums_[n][m], {upper.z, lower.z, upper.w, lower.w}, b.z, b.w);
-          }
-        }
-      }
+    if constexpr (kNarrow) {
+      MultiplyTiles<1>(at, slice);
+    } else if (count_ <= 32) {
+      MultiplyTiles<4>(at, slice);
+    } else if (count_ <= 48) {
+      MultiplyTiles<6>(at, slice);
+    } else {
+      MultiplyTiles<8>(at, slice);
     }
   }
 
   // Writes the results of a pass, and clears the sums. All threads of the block call it.
   __device__ void Finish(int pass) {
-    if (col_warps() > 1) GatherSums();
+    if constexpr (kNarrow) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) sums_[0][0][i] += second_sums_[i], second_sums_[i] = 0;
+      if (col_warps() > 1) GatherSums();
+    }
     const int first = FirstOutput(pass) + threadIdx.x % kWarp / 4 * (kNarrow ? 1 : LaneOutputs());
 #pragma unroll
     for (int n = 0; n < kRowTiles; ++n) {
@@ -171,6 +141,52 @@ class ProductBlock {
   __device__ int LaneOutputs() const { return product_.gated ? kWeightTiles : 2 * kWeightTiles; }
   __device__ int FirstOutput(int pass) const {
     return (pass * tiling_.row_warps + row_warp_) * 8 * LaneOutputs();
+  }
+
+  // With no branch among them, the products of different tiles of x overlap. Rows past the last
+  // repeat it.
+  template <int kTiles>
+  __device__ __forceinline__ void MultiplyTiles(const Cursor& at, int slice) {
+    const int g = threadIdx.x % kWarp / 4;
+    const int c = threadIdx.x % 4;
+    const Bytes row = Stage(at) + (row_warp_ * 16 * kWeightTiles + g) * tiling_.weight_pitch;
+    const Bytes payload =
+        row + Stager::Lead(at.step, col_warps()) + col_warp_ * Stager::kSliceBytes;
+    const Bytes scales = row + tiling_.scales_offset + col_warp_ * Stager::kScaleBytes;
+    const Bytes x =
+        (resident() ? shared_ + 2 * kSlice * slice : Stage(at) + 2 * kSlice * col_warp_) +
+        tiling_.x_offset;
+
+#pragma unroll
+    for (int group = 0; group < kSlice / kGroupCols; ++group) {
+      uint4 w[kWeightTiles][2];
+#pragma unroll
+      for (int half = 0; half < 2 * kWeightTiles; ++half) {
+        const int down = 8 * half * tiling_.weight_pitch;
+        w[half / 2][half % 2] = Fragment<kOf>(payload + down, scales + down, group, c);
+      }
+      uint4 b[kTiles];
+#pragma unroll
+      for (int n = 0; n < kTiles; ++n) {
+        b[n] = XFragment(x + min(8 * n + g, count_ - 1) * tiling_.x_pitch, group, c);
+      }
+#pragma unroll
+      for (int pair = 0; pair < kTiles; pair += 2) {
+        const auto each = [&](const auto& multiply) {
+#pragma unroll
+          for (int i = 0; i < std::min(kTiles, 2) * kWeightTiles; ++i) {
+            const int n = pair + i / kWeightTiles;
+            multiply(sums_[n][i % kWeightTiles], w[i % kWeightTiles], b[n]);
+          }
+        };
+        each([&](float(&sums)[4], const uint4(&a)[2], uint4 v) {
+          Mma(sums, {a[0].x, a[1].x, a[0].y, a[1].y}, v.x, v.y);
+        });
+        each([&](float(&sums)[4], const uint4(&a)[2], uint4 v) {
+          Mma(kNarrow ? second_sums_ : sums, {a[0].z, a[1].z, a[0].w, a[1].w}, v.z, v.w);
+        });
+      }
+    }
   }
 
   // The values of x that go with a lane's weights.
@@ -231,14 +247,15 @@ class ProductBlock {
   std::uint8_t* shared_;
   const RowOffsets* rows_;
   int count_;
-  int staged_rows_;
   int col_warp_;
   int row_warp_;
   float sums_[kRowTiles][kWeightTiles][4] = {};
+  float second_sums_[4] =
+      {};  // A narrow warp has one tile, whose products would wait for each other.
 };
 
 template <Encoding kOf, Width kWidth>
-__global__ void __launch_bounds__(32 * MaxWarps(kOf, kWidth), kWidth == Width::kNarrow ? 2 : 1)
+__global__ void __launch_bounds__(32 * MaxWarps(kOf, kWidth), kWidth == Width::kNarrow ? 3 : 1)
     TensorProduct(const __grid_constant__ TensorProductParams params) {
   extern __shared__ uint4 shared[];
   __shared__ RowOffsets rows[8 * RowTiles(kWidth)];

@@ -9,7 +9,6 @@ struct TensorProductParams {
   Product product;
   Tiling tiling;
   Norm norm;
-  unsigned* arrivals;
 };
 
 using TensorProductKernel = void (*)(TensorProductParams);

@@ -1,7 +1,6 @@
 #include "cuda/kernels/tiling.h"
 
 #include <bit>
-#include <numeric>
 
 #include "cuda/thresholds.h"
 
@@ -37,13 +36,13 @@ Tiling Arrange(const Product& product, Width width, int row_warps, int col_warps
   tiling.passes = static_cast<int>(CeilDiv(product.outputs, row_warps * warp_outputs));
 
   const Index step_bytes = layout.BytesFor(step_cols);
-  const Index most_lead = CopyAlignment(width) - std::gcd(step_bytes, CopyAlignment(width));
-  tiling.scales_offset = static_cast<int>(RoundUp(most_lead + step_bytes, 16));
+  tiling.scales_offset = static_cast<int>(RoundUp(MostLead(step_bytes, width) + step_bytes, 16));
   tiling.weight_pitch = ConflictFreePitch(
       tiling.scales_offset + col_warps * SliceScaleBytes(encoding, width), layout.lane_bytes);
   const int warp_rows = 16 * WeightTiles(width);
-  tiling.copy_lanes = std::clamp(step_bytes < 128 ? 4 : 8, tiling.threads() / warp_rows / row_warps,
-                                 tiling.threads() / warp_rows);
+  tiling.copy_lanes = width == Width::kNarrow
+                          ? std::clamp(8, 2 * col_warps, tiling.threads() / warp_rows)
+                          : kWideCopyLanes;
 
   const int weight_bytes = row_warps * warp_rows * tiling.weight_pitch;
   tiling.x_pitch = ConflictFreePitch(

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <numeric>
 
 #include "cuda/kernels/layout.h"
 #include "cuda/kernels/product.h"
@@ -12,7 +13,8 @@ namespace kimi::cuda {
 // to 64, and is built to keep the tensor cores busy.
 enum class Width : std::uint8_t { kNarrow, kWide };
 
-inline constexpr int kMaxStages = 6;
+inline constexpr int kMaxStages = 4;
+inline constexpr int kWideCopyLanes = 4;
 
 // Tiles of 16 weight rows in a warp, and of 8 rows of x in a block.
 constexpr int WeightTiles(Width width) { return width == Width::kNarrow ? 1 : 2; }
@@ -20,6 +22,11 @@ constexpr int RowTiles(Width width) { return width == Width::kNarrow ? 1 : 8; }
 
 // A step's copies start at a multiple of this many bytes of a row, and so may start before it.
 constexpr int CopyAlignment(Width width) { return width == Width::kNarrow ? kSectorBytes : 16; }
+
+// How far before it, at most.
+constexpr int MostLead(Index step_bytes, Width width) {
+  return CopyAlignment(width) - static_cast<int>(std::gcd(step_bytes, CopyAlignment(width)));
+}
 
 // The columns that a warp multiplies between two barriers: whole blocks, in about 128 bytes, or
 // half as many where shared memory is needed for x.

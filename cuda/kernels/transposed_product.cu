@@ -10,6 +10,7 @@ namespace kimi::cuda {
 namespace {
 
 constexpr int kWarps = 4;
+constexpr int kThreads = kWarps * kWarp;
 constexpr int kHeld = 4;  // Rows of weights in a lane.
 constexpr int kSpan = 8 * kWarps;
 constexpr int kRows = 8;
@@ -19,22 +20,8 @@ struct Params {
   bool round;
 };
 
-// Sums each of the eight values over the lanes with the same c. Lane (g, c) gets sum g.
-__device__ float SumAcrossRows(Octet& values) {
-#pragma unroll
-  for (int half = 4; half > 0; half /= 2) {
-    const bool upper = (threadIdx.x & 4 * half) != 0;
-#pragma unroll
-    for (int i = 0; i < half; ++i) {
-      const float given = upper ? values[i] : values[half + i];
-      const float kept = upper ? values[half + i] : values[i];
-      values[i] = kept + __shfl_xor_sync(kAllLanes, given, 4 * half);
-    }
-  }
-  return values[0];
-}
-
-__global__ void __launch_bounds__(kWarps* kWarp)
+template <Encoding kOf>
+__global__ void __launch_bounds__(kThreads, kOf == Encoding::kBf16 ? 8 : 4)
     TransposedProduct(const __grid_constant__ Params params) {
   __shared__ float sums[kRows][kWarps][kWarp];
   const Product& product = params.product;
@@ -49,15 +36,13 @@ __global__ void __launch_bounds__(kWarps* kWarp)
   int col = 0;
 
   for (int first = 0; first < inputs; first += kHeld * kSpan) {
-    WeightQuads weights[kHeld] = {};
-    WithEncoding(product.weights.encoding, [&](auto encoding) {
+    WeightQuads weights[kHeld];
 #pragma unroll
-      for (int i = 0; i < kHeld; ++i) {
-        const int input = min(first + i * kSpan + static_cast<int>(threadIdx.x) / 4, inputs - 1);
-        const int row = product.first_row + head * product.head_stride + input;
-        weights[i] = LoadWeights<encoding.value>(product.weights, row, group, lane % 4);
-      }
-    });
+    for (int i = 0; i < kHeld; ++i) {
+      const int input = min(first + i * kSpan + static_cast<int>(threadIdx.x) / 4, inputs - 1);
+      const int row = product.first_row + head * product.head_stride + input;
+      weights[i] = LoadWeights<kOf>(product.weights, row, group, lane % 4);
+    }
     if (params.round) {
 #pragma unroll
       for (WeightQuads& held : weights) {
@@ -81,7 +66,7 @@ __global__ void __launch_bounds__(kWarps* kWarp)
 #pragma unroll
         for (int j = 0; j < 8; ++j) partial[j] = fmaf(values[j], x, partial[j]);
       }
-      const float sum = SumAcrossRows(partial);
+      const float sum = SumAcrossGroups(partial);
       sums[row][warp][lane] = first == 0 ? sum : sums[row][warp][lane] + sum;
     }
   }
@@ -101,7 +86,9 @@ __global__ void __launch_bounds__(kWarps* kWarp)
 void LaunchTransposedProduct(Stream& stream, const Product& product, bool round) {
   const dim3 blocks(CeilDiv(product.rows, kRows) * CeilDiv(product.cols(), kGroupCols),
                     product.heads);
-  stream.Launch(TransposedProduct, {blocks, kWarps * kWarp}, Params{product, round});
+  WithEncoding(product.weights.encoding, [&](auto encoding) {
+    stream.Launch(TransposedProduct<encoding.value>, {blocks, kThreads}, Params{product, round});
+  });
 }
 
 }  // namespace kimi::cuda

@@ -30,15 +30,15 @@ class WeightStager {
   __device__ WeightStager(const Product& product, const Tiling& tiling, const ExpertTile& tile,
                           int head)
       : product_(product), tiling_(tiling) {
-    const int shift = Log2(tiling.copy_lanes);
+    const int shift = Log2(CopyLanes());
     const int row = threadIdx.x >> shift;
     const int eight = row % kWarpRows / 8;
-    lane_ = threadIdx.x & (tiling.copy_lanes - 1);
+    lane_ = threadIdx.x & (CopyLanes() - 1);
     warp_ = row / kWarpRows;
     warp_stride_ = (blockDim.x >> shift) / kWarpRows;
     to_ = row * tiling.weight_pitch;
     const int k = product.gated ? eight / 2 : eight;
-    output_ = kWidth == Width::kNarrow ? 8 * k + row % 8 : row % 8 * (WarpOutputs() / 8) + k;
+    output_ = kNarrow ? 8 * k + row % 8 : row % 8 * (WarpOutputs() / 8) + k;
 
     const Matrix matrix = MatrixOf(product, tile, product.gated && eight % 2 != 0);
     const int first_row = product.first_row + head * product.head_stride;
@@ -53,39 +53,58 @@ class WeightStager {
 
   // Starts the copies of one step. What lies past the end of a row becomes zero.
   __device__ void Stage(int pass, int step, const std::uint8_t* stage) const {
-    const int col_warps = kWidth == Width::kNarrow ? tiling_.col_warps : 1;
+    const int col_warps = kNarrow ? tiling_.col_warps : 1;
     const int first_slice = step * col_warps;
-    const int slices = min(col_warps, (product_.cols() + kSlice - 1) / kSlice - first_slice);
+    const int slices =
+        kNarrow ? min(col_warps, (product_.cols() + kSlice - 1) / kSlice - first_slice) : 1;
     const int begin = first_slice * kSliceBytes - Lead(step, col_warps) + 16 * lane_;
     const int end = (first_slice + slices) * kSliceBytes;
-    const int stride = 16 * tiling_.copy_lanes;
-
-    std::uint32_t to = SharedAddress(stage) + to_;
-#pragma unroll 1
-    for (int warp = warp_; warp < tiling_.row_warps; warp += warp_stride_) {
-      const int first_output = (pass * tiling_.row_warps + warp) * WarpOutputs();
-      if (first_output >= product_.outputs) break;
-      const int output = min(first_output + output_, product_.outputs - 1);
-      const Bytes row = data_ + Index{output} * row_bytes_;
-      std::uint32_t piece = to + 16 * lane_;
-      int at = begin;
-#pragma unroll 1
-      for (; at < min(end, row_bytes_); at += stride, piece += stride)
-        CopyAsync<16>(piece, row + at);
-#pragma unroll 1
-      for (; at < end; at += stride, piece += stride) CopyAsync<16>(piece, row, 0);
+    const int stride = 16 * CopyLanes();
+    const auto output_of = [&](int turn) {
+      const int warp = pass * tiling_.row_warps + warp_ + turn * warp_stride_;
+      return min(warp * WarpOutputs() + output_, product_.outputs - 1);
+    };
+    const auto place_of = [&](int turn) {
+      return SharedAddress(stage) + to_ + turn * warp_stride_ * kWarpRows * tiling_.weight_pitch;
+    };
+    const auto copy_scales = [&](int turn, int slice) {
       if constexpr (kScaleBytes > 0) {
-        if (lane_ < slices) {
-          CopyAsync<kScaleBytes>(to + tiling_.scales_offset + lane_ * kScaleBytes,
-                                 ScalesOf(output, first_slice + lane_));
-        }
+        CopyAsync<kScaleBytes>(place_of(turn) + tiling_.scales_offset + slice * kScaleBytes,
+                               ScalesOf(output_of(turn), first_slice + slice));
       }
-      to += warp_stride_ * kWarpRows * tiling_.weight_pitch;
-    }
+    };
+    const auto copy_rows = [&](bool whole) {
+#pragma unroll(kNarrow ? 1 : kWideCopyLanes)
+      for (int turn = 0; turn < Turns(); ++turn) {
+        const Bytes row = data_ + Index{output_of(turn)} * row_bytes_;
+        const std::uint32_t to = place_of(turn) + 16 * lane_;
+#pragma unroll
+        for (int i = 0; i < kMostPieces; ++i) {
+          const int at = begin + i * stride;
+          const bool inside = whole || at < row_bytes_;
+          if (at < end) CopyAsync<16>(to + i * stride, inside ? row + at : row, inside ? 16 : 0);
+        }
+        if (kNarrow && lane_ < slices) copy_scales(turn, lane_);
+      }
+    };
+    end <= row_bytes_ ? copy_rows(true) : copy_rows(false);
+    if (!kNarrow) copy_scales(lane_, 0);
   }
 
  private:
+  static constexpr bool kNarrow = kWidth == Width::kNarrow;
   static constexpr int kWarpRows = 16 * WeightTiles(kWidth);
+
+  // Of 16 bytes, that a thread copies from a row. Narrow, there are at least two lanes to a slice.
+  static constexpr int kMostPieces =
+      CeilDiv(MostLead(kSliceBytes, kWidth) + kSliceBytes, 16 * (kNarrow ? 2 : kWideCopyLanes));
+
+  __device__ int CopyLanes() const { return kNarrow ? tiling_.copy_lanes : kWideCopyLanes; }
+
+  // The rows that a thread copies from.
+  __device__ int Turns() const {
+    return kNarrow ? tiling_.row_warps >> Log2(warp_stride_) : kWideCopyLanes;
+  }
 
   __device__ int WarpOutputs() const { return product_.gated ? kWarpRows / 2 : kWarpRows; }
 

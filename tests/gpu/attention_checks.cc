@@ -23,6 +23,9 @@ using enum Encoding;
 const MlaSpec kDemo = Mla(4, 128, 32, 32, 64);
 const MlaSpec kTiny = Mla(2, 32, 16, 8, 24);
 
+// Among tens of thousands of queries, one has a large value next to a rounding boundary.
+const SceneOptions kCoarse{.coarse = true};
+
 void CheckAttention(const MlaSpec& spec, const Extents& extents, const SceneOptions& options = {}) {
   const Trace trace(spec.heads, " heads of latent ", spec.latent_dim, ", ", extents.size(),
                     " sequences, the first with ", extents[0].rows, " rows after ",
@@ -105,11 +108,11 @@ KIMI_CHECK(DecodeLong, "attention/decode/long", Runs::kUnlessSmall) {
 
 KIMI_CHECK(DecodeLarge, "attention/decode/large", Runs::kOnGpu) {
   for (const Index heads : {8, 32, 64, 96}) {
-    CheckAttention(K2Mla(heads), {{32767, 1}});
-    CheckAttention(K2Mla(heads), Ragged(kGraphRows, 2000));
+    CheckAttention(K2Mla(heads), {{32767, 1}}, kCoarse);
+    CheckAttention(K2Mla(heads), Ragged(kGraphRows, 2000), kCoarse);
   }
-  CheckAttention(K2Mla(64), Ragged(2 * kMlaDecodeRows + 1, 300));
-  CheckAttention(K2Mla(8), {{8000, kExpandedAttentionRows - 1}});
+  CheckAttention(K2Mla(64), Ragged(2 * kMlaDecodeRows + 1, 300), kCoarse);
+  CheckAttention(K2Mla(8), {{8000, kExpandedAttentionRows - 1}}, kCoarse);
 }
 
 // Above kGraphRows, blocks grow to take more of a sequence's rows.
@@ -153,9 +156,9 @@ KIMI_CHECK(PrefillSlabs, "attention/prefill/slabs", Runs::kUnlessSmall) {
 }
 
 KIMI_CHECK(PrefillLarge, "attention/prefill/large", Runs::kOnGpu) {
-  for (const Index heads : {4, 6, 8, 12, 96}) CheckAttention(K2Mla(heads), {{100, 300}});
-  CheckAttention(K2Mla(12), {{2 * kSlabTokens - 200, 500}});
-  CheckAttention(K2Mla(8), {{0, kSlabTokens + 100}});
+  for (const Index heads : {4, 6, 8, 12, 96}) CheckAttention(K2Mla(heads), {{100, 300}}, kCoarse);
+  CheckAttention(K2Mla(12), {{2 * kSlabTokens - 200, 500}}, kCoarse);
+  CheckAttention(K2Mla(8), {{0, kSlabTokens + 100}}, kCoarse);
 }
 
 // The step's sequences change under arguments that stay the same.
@@ -179,7 +182,8 @@ KIMI_CHECK(Peaks, "attention/peaks", Runs::kAlways) {
 KIMI_CHECK(Encodings, "attention/encodings", Runs::kUnlessSmall) {
   const Extents extents = {{40, 2}};
   for (const Precision precision : {Precision::kExact, Precision::kFast}) {
-    for (const Encoding encoding : {kFp8, kQ4K}) {
+    for (const Encoding encoding : test::kEncodings) {
+      const Trace trace(InfoOf(encoding).name);
       CheckAttention(K2Mla(2), extents, {.precision = precision, .encoding = encoding});
     }
     CheckAttention(K2Mla(2), extents,

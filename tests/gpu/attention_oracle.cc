@@ -17,7 +17,7 @@ using enum AttentionForm;
 // A sum next to a rounding boundary may rightly go either way. When one value of an absorbed query
 // does, all of that head's scores move a little, and its weights and then its mixed latent round
 // afresh. Each of those two differs by 2.3e-3 at most, as two unrelated roundings do, which bounds
-// the error of any head.
+// the error of all but a few heads in 100,000. See SceneOptions::coarse for checks of that size.
 constexpr double kAnyHeadError = 5e-3;
 
 // Most heads escape that. In a long context a few weights in 10,000 still go the other way, and

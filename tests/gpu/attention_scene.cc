@@ -77,7 +77,16 @@ AttentionScene::AttentionScene(const MlaSpec& spec, const Extents& extents,
   MoveTo(start.empty() ? extents : start);
 }
 
+std::vector<float> AttentionScene::Draw(Index count) {
+  std::vector<float> values = RandomFloats(random_, count);
+  if (options_.coarse) {
+    for (float& value : values) value = std::round(value * 128) / 128;
+  }
+  return values;
+}
+
 void AttentionScene::PlaceWeights() {
+  if (options_.coarse) both_.Coarsen(0x1p-12F);
   const Index stride = spec_.nope_dim + spec_.value_dim;
   key_up_ = options_.transposed_keys
                 ? HeadMatrices{keys_.view(), 0, spec_.latent_dim, spec_.latent_dim, true}
@@ -98,7 +107,7 @@ void AttentionScene::Grow(Sequence& sequence, Index tokens) {
   const Index width = args_.cache.width;
   const Index first = std::ssize(sequence.cache) / width;
   if (first >= tokens) return;
-  std::vector<float> values = RandomFloats(random_, (tokens - first) * width);
+  std::vector<float> values = Draw((tokens - first) * width);
   std::vector<std::uint16_t> halves(values.size());
   CacheLayer host = args_.cache;
   host.data = values.data();
@@ -130,7 +139,7 @@ void AttentionScene::MoveTo(const Extents& extents) {
   }
   const Index rows = std::ssize(positions);
   append_.batch.rows = args_.batch.rows = rows;
-  queries_ = RandomFloats(random_, rows * spec_.heads * (spec_.nope_dim + spec_.rope_dim));
+  queries_ = Draw(rows * spec_.heads * (spec_.nope_dim + spec_.rope_dim));
   rig_.Overwrite(positions_, positions);
   rig_.Overwrite(table_starts_, table_starts);
   rig_.Overwrite(append_.queries, queries_);

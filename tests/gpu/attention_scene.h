@@ -30,6 +30,11 @@ struct SceneOptions {
   bool transposed_keys = false;  // As in most GGUF files.
   float sharpness = 1;           // Multiplies the softmax's scale.
   Index first_page = 0;          // Those before it are allocated and never touched.
+
+  // Puts BF16 weights, queries and the cache on so coarse a grid that their first products are
+  // exact in any order. The absorbed query, or the keys and values, then round just as the oracle's
+  // do.
+  bool coarse = false;
 };
 
 // Pages are shuffled, and what no sequence has reached in them is poisoned.
@@ -60,6 +65,7 @@ class AttentionScene {
     std::vector<float> cache;  // [tokens so far, latent + rope]
   };
 
+  std::vector<float> Draw(Index count);
   void PlaceWeights();
   void Grow(Sequence& sequence, Index tokens);
   std::uint8_t* DeviceRow(const Sequence& sequence, Index position) const;

@@ -1,6 +1,8 @@
 #include "gpu/counters.h"
 
 #include <algorithm>
+#include <map>
+#include <string>
 
 #include "gpu/check.h"
 
@@ -41,13 +43,27 @@ void ExpectCleanMainLoops(const Counted& counted) {
     const std::vector<ptx::SiteCounters>& sites = launch.counters.sites;
     if (sites.empty()) continue;
     const auto busiest = std::ranges::max(sites, {}, &ptx::SiteCounters::executions).executions;
+
+    // The copies of an unrolled loop's access are judged together.
+    struct Totals {
+      std::uint64_t sectors = 0, ideal_sectors = 0, passes = 0, ideal_passes = 0;
+    };
+    std::map<std::string, Totals> accesses;
     for (const ptx::SiteCounters& site : sites) {
       if (4 * site.executions < busiest) continue;
-      const Trace at(site.instruction, " at ", site.location.file, ":", site.location.line);
-      Expect(10 * site.loads.sectors <= 11 * site.loads.ideal_sectors,
-             Text("loads ", site.loads.sectors, " sectors for ", site.loads.ideal_sectors));
-      Expect(site.shared.actual <= site.shared.ideal,
-             Text("takes ", site.shared.actual, " passes over the banks for ", site.shared.ideal));
+      Totals& totals =
+          accesses[Text(site.instruction, " at ", site.location.file, ":", site.location.line)];
+      totals.sectors += site.loads.sectors;
+      totals.ideal_sectors += site.loads.ideal_sectors;
+      totals.passes += site.shared.actual;
+      totals.ideal_passes += site.shared.ideal;
+    }
+    for (const auto& [access, totals] : accesses) {
+      const Trace at(access);
+      Expect(10 * totals.sectors <= 11 * totals.ideal_sectors,
+             Text("loads ", totals.sectors, " sectors for ", totals.ideal_sectors));
+      Expect(totals.passes <= totals.ideal_passes,
+             Text("takes ", totals.passes, " passes over the banks for ", totals.ideal_passes));
     }
   }
 }

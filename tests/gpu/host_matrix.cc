@@ -77,6 +77,21 @@ void HostMatrix::DrawScales(Random& random, const ScaleLayout& layout) {
   }
 }
 
+void HostMatrix::Coarsen(float step) {
+  std::vector<std::uint8_t> payload;
+  std::vector<float> values(view_.cols);
+  for (Index row = 0; row < view_.rows; ++row) {
+    Decode(view_, row, 0, values);
+    for (const float value : values) {
+      const std::uint16_t bits = FloatToBf16(std::round(value / step) * step);
+      payload.insert(payload.end(),
+                     {static_cast<std::uint8_t>(bits), static_cast<std::uint8_t>(bits >> 8)});
+    }
+  }
+  payload_ = std::move(payload);
+  view_.data = payload_.data();
+}
+
 void HostMatrix::Repeat(Index rows) {
   payload_ = Cycle(view_.Payload(), rows * view_.row_bytes);
   view_.data = payload_.data();

@@ -44,6 +44,9 @@ class HostMatrix {
   // Grows to `rows` by repeating the present rows, which must be whole tiles.
   void Repeat(Index rows);
 
+  // Rounds BF16 weights to multiples of `step`.
+  void Coarsen(float step);
+
   const Matrix& view() const { return view_; }
 
  private:

@@ -111,7 +111,8 @@ struct FloatForms {
     FORM("setp.ne.f32 p, a, b; selp.b32 d, 1, 0, p", U32{a < b || a > b});
     FORM("setp.geu.f32 p, a, b; selp.b32 d, 1, 0, p", U32{!(a < b)});
     FORM("setp.nan.f64 p, A, B; selp.b32 d, 1, 0, p", U32{A != A || B != B});
-    FORM("set.le.f32.f32 d, a, b", a <= b ? 1.0f : 0.0f);
+    // Without the sum, ptxas 13.0 makes the widened result the integer 1.
+    FORM("set.le.f32.f32 u, a, b; add.rn.f32 d, u, u", a <= b ? 2.0f : 0.0f);
     FORM("testp.finite.f32 p, a; selp.b32 d, 1, 0, p", U32{std::isfinite(a)});
     FORM("fma.rn.f64 D, A, B, C", std::fma(A, B, C));
     FORM("div.rn.f64 D, A, B", A / B);

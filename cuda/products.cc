@@ -148,8 +148,6 @@ void Products::Run(Product product, const RmsNormArgs* norm) {
   if (product.x.element == Element::kF32) {
     if (!TakesFloats(product.rows, product.cols())) {
       product.x = Rounded(product.x, product.rows, product.heads, product.cols(), norm);
-    } else if (norm != nullptr && norm->x == norm->out) {
-      RmsNorm(*norm);
     } else if (norm != nullptr) {
       fused = Norm::Of(*norm);
       product.x = Activations::Floats(norm->x, product.cols());
@@ -157,7 +155,7 @@ void Products::Run(Product product, const RmsNormArgs* norm) {
   }
   if (method == Method::kBlas) return RunBlas(product, /*transposed=*/false);
   product.tile_rows = TileRows(product.weights.encoding, product.rows);
-  LaunchTensorProduct(stream_, product, fused);
+  LaunchTensorProduct(stream_, product, fused, scratch_.arrivals());
 }
 
 void Products::RunGemv(Product product, const RmsNormArgs* norm, bool round) {

@@ -81,7 +81,8 @@ bool TakesFloats(Index tile_rows, Index cols);
 int MaxTileRows(Encoding encoding);
 
 // On tensor cores, for weights that suit them. A norm needs a dense product of one head and one
-// tile, and must not be in place.
-void LaunchTensorProduct(Stream& stream, const Product& product, const Norm& norm = {});
+// tile, and `arrivals` as above.
+void LaunchTensorProduct(Stream& stream, const Product& product, const Norm& norm = {},
+                         unsigned* arrivals = nullptr);
 
 }  // namespace kimi::cuda

@@ -62,11 +62,17 @@ class ProductBlock {
       const float* x = static_cast<const float*>(product_.x.data) + rows_[row].x;
       auto* to = reinterpret_cast<uint2*>(shared_ + tiling_.x_offset + row * tiling_.x_pitch);
       const Activations out{norm.out + Index{row} * cols};
-      const bool writes = norm.present() && blockIdx.x == gridDim.x - 1;
-      ForEachNormed(norm, x, cols, padded, [&](int col, float4 v) {
-        to[col / 4] = PackBf16(v);
-        if (writes) StoreQuad(out, col, cols, v);
-      });
+      // A norm in place may be written only when every block has read its input. The last to have
+      // done so goes over it again.
+      const bool in_place = norm.out == product_.x.data;
+      bool writes = norm.present() && !in_place && blockIdx.x == gridDim.x - 1;
+      do {
+        ForEachNormed(norm, x, cols, padded, [&](int col, float4 v) {
+          to[col / 4] = PackBf16(v);
+          if (writes) StoreQuad(out, col, cols, v);
+        });
+        writes = in_place && !writes && IsLastToArrive(params_.arrivals + row, gridDim.x);
+      } while (writes);
     }
   }
 

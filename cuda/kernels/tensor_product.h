@@ -9,6 +9,7 @@ struct TensorProductParams {
   Product product;
   Tiling tiling;
   Norm norm;
+  unsigned* arrivals;
 };
 
 using TensorProductKernel = void (*)(TensorProductParams);

@@ -261,7 +261,7 @@ class ProductBlock {
 };
 
 template <Encoding kOf, Width kWidth>
-__global__ void __launch_bounds__(32 * MaxWarps(kOf, kWidth), kWidth == Width::kNarrow ? 3 : 1)
+__global__ void __launch_bounds__(32 * MaxWarps(kOf, kWidth), LeastBlocks(kOf, kWidth))
     TensorProduct(const __grid_constant__ TensorProductParams params) {
   extern __shared__ uint4 shared[];
   __shared__ RowOffsets rows[8 * RowTiles(kWidth)];

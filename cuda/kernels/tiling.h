@@ -43,6 +43,11 @@ constexpr int MaxWarps(Encoding encoding, Width width) {
   return width == Width::kNarrow || encoding == Encoding::kInt4 ? 8 : 4;
 }
 
+// How many of the largest blocks the registers of a multiprocessor must hold.
+constexpr int LeastBlocks(Encoding encoding, Width width) {
+  return width == Width::kWide ? 1 : LayoutOf(encoding).block_cols <= kGroupCols ? 3 : 2;
+}
+
 // The bytes of separate scales that go with a slice.
 constexpr int SliceScaleBytes(Encoding encoding, Width width) {
   const Layout layout = LayoutOf(encoding);

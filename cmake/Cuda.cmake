@@ -1,16 +1,23 @@
 # Finds the CUDA Toolkit, if there is one, and sets how CUDA code is compiled. Afterwards
 # KIMI_WITH_CUDA says whether the CUDA backend is built.
 
-set(KIMI_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO for wherever nvcc is")
+set(KIMI_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO for wherever nvcc 13 is")
 set_property(CACHE KIMI_CUDA PROPERTY STRINGS AUTO ON OFF)
 
 set(KIMI_WITH_CUDA OFF)
 if(KIMI_CUDA)
   find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
+  set(nvcc_version "")
   if(CMAKE_CUDA_COMPILER)
+    execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE nvcc_version ERROR_QUIET)
+  endif()
+  if(nvcc_version MATCHES "release ([0-9]+)" AND CMAKE_MATCH_1 GREATER_EQUAL 13)
     set(KIMI_WITH_CUDA ON)
   elseif(NOT KIMI_CUDA STREQUAL AUTO)
-    message(FATAL_ERROR "KIMI_CUDA is ON but nvcc was not found; set CMAKE_CUDA_COMPILER")
+    message(FATAL_ERROR "KIMI_CUDA is ON but nvcc 13 or later was not found; set CMAKE_CUDA_COMPILER")
+  elseif(CMAKE_CUDA_COMPILER)
+    message(WARNING "Building without CUDA: ${CMAKE_CUDA_COMPILER} is not nvcc 13 or later")
+    unset(CMAKE_CUDA_COMPILER CACHE)
   endif()
 endif()
 if(NOT KIMI_WITH_CUDA)

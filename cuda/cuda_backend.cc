@@ -6,6 +6,7 @@
 
 #include "cuda/executor.h"
 #include "cuda/graphs.h"
+#include "cuda/kernels/rows.h"
 #include "cuda/placement.h"
 #include "cuda/thresholds.h"
 
@@ -152,6 +153,17 @@ class CudaBackend final : public Backend {
   std::vector<Operation> collected_;
 };
 
+Status CheckKernelsRun(const Gpu& gpu) {
+  const cudaError_t error = ProbeKernels();
+  Status status = ToStatus(error, "cannot load kernels for the " + gpu.name);
+  if (error != cudaErrorNoKernelImageForDevice && error != cudaErrorUnsupportedPtxVersion &&
+      error != cudaErrorJitCompilerNotFound) {
+    return status;
+  }
+  return {ErrorCode::kUnsupported,
+          status.message() + "; build libkimi with CUDAARCHS=" + std::to_string(gpu.capability)};
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Backend>> CreateBackend(const BackendOptions& options) {
@@ -163,6 +175,7 @@ Result<std::unique_ptr<Backend>> CreateBackend(const BackendOptions& options) {
   KIMI_ASSIGN_OR_RETURN(Gpu gpu, DescribeGpu(options.gpu));
   const GpuScope scope(gpu.ordinal);
   KIMI_RETURN_IF_ERROR(ToStatus(scope.error(), "cannot use GPU " + std::to_string(gpu.ordinal)));
+  KIMI_RETURN_IF_ERROR(CheckKernelsRun(gpu));
   KIMI_ASSIGN_OR_RETURN(Stream stream, Stream::Create(std::move(gpu)));
   auto backend = std::make_unique<CudaBackend>(std::move(stream), options.precision);
   KIMI_RETURN_IF_ERROR(backend->Start());

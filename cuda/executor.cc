@@ -18,7 +18,7 @@ Executor::Executor(Stream& stream, Precision precision)
       attention_(stream, products_, precision) {}
 
 Status Executor::Reserve(const ModelSpec& spec, Index max_rows) {
-  KIMI_RETURN_IF_ERROR(experts_.Reserve(spec.moe, max_rows));
+  KIMI_RETURN_IF_ERROR(experts_.Reserve(spec, max_rows));
   KIMI_RETURN_IF_ERROR(scratch_.Reserve(spec, max_rows, precision_));
   KIMI_RETURN_IF_ERROR(attention_.Reserve(spec.mla, max_rows));
   return precision_ == Precision::kFast && max_rows > kFewRows ? blas_.Load() : Status();

@@ -41,7 +41,8 @@ Experts::Role Experts::Role::Of(const std::vector<FfnWeights>& experts, FfnMembe
   return role;
 }
 
-Status Experts::Reserve(const MoeSpec& spec, Index max_rows) {
+Status Experts::Reserve(const ModelSpec& model, Index max_rows) {
+  const MoeSpec& spec = model.moe;
   const Index choices = max_rows * spec.experts_per_token;
   if (spec.experts > kMaxExperts) {
     return {ErrorCode::kUnsupported, "the model has " + std::to_string(spec.experts) +
@@ -53,6 +54,10 @@ Status Experts::Reserve(const MoeSpec& spec, Index max_rows) {
             "a step of " + std::to_string(max_rows) + " tokens is too long for a GPU"};
   }
   expert_count_ = spec.experts;
+  layers_.resize(model.layers.size());
+  KIMI_ASSIGN_OR_RETURN(tables_,
+                        AllocateDevice(BytesOf<FfnWeights>(std::ssize(layers_) * expert_count_),
+                                       "the tables of experts"));
   KIMI_ASSIGN_OR_RETURN(order_, AllocateDevice(BytesOf<std::int32_t>(choices), "routing"));
   KIMI_ASSIGN_OR_RETURN(tiles_, AllocateDevice(BytesOf<ExpertTile>(choices), "routing"));
   return {};
@@ -77,11 +82,8 @@ Status Experts::Bind(const ExpertStore& store, Index layer) {
     }
   }
 
-  const Index bytes = BytesOf<FfnWeights>(expert_count_);
-  KIMI_ASSIGN_OR_RETURN(bound.table, AllocateDevice(bytes, "a table of experts"));
-  stream_.Copy(bound.table.as<void>(), experts.data(), bytes);
+  stream_.Copy(Table(layer), experts.data(), BytesOf<FfnWeights>(expert_count_));
   KIMI_RETURN_IF_ERROR(stream_.Synchronize());
-  if (layer >= std::ssize(layers_)) layers_.resize(layer + 1);
   layers_[layer] = std::move(bound);
   return {};
 }
@@ -103,7 +105,7 @@ void Experts::Run(const GroupedExpertsArgs& args) {
   const Index hidden_size = layer.gate.cols;
   const Index width = layer.gate.rows;
   Product product{
-      .choices = {.experts = layer.table.as<FfnWeights>(),
+      .choices = {.experts = Table(args.layer),
                   .per_input = per_row,
                   .chosen = args.routing.experts},
       .rows = choices,

@@ -19,7 +19,7 @@ class Experts {
         products_(products),
         fast_(precision == Precision::kFast) {}
 
-  Status Reserve(const MoeSpec& spec, Index max_rows);
+  Status Reserve(const ModelSpec& model, Index max_rows);
   Status Bind(const ExpertStore& store, Index layer);
 
   // `norm` is null, or one that has yet to run and whose output is `args.x`.
@@ -39,13 +39,14 @@ class Experts {
   };
 
   struct Layer {
-    Buffer table;  // The experts' FfnWeights, for kernels to read.
     Role gate;
     Role up;
     Role down;
     bool gated;  // Whether gate and up can share a kernel.
     int max_tile_rows;
   };
+
+  FfnWeights* Table(Index layer) const { return tables_.as<FfnWeights>() + layer * expert_count_; }
 
   // Completes `product`, which describes the choices, for one role, and launches it.
   void Multiply(Product product, const Role& role, const Activations& x, const Activations& out);
@@ -56,6 +57,7 @@ class Experts {
   bool fast_;
   Index expert_count_ = 0;
   std::vector<Layer> layers_;
+  Buffer tables_;  // Each layer's FfnWeights, for kernels to read.
   Buffer order_;
   Buffer tiles_;
 };

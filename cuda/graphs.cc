@@ -10,6 +10,9 @@ namespace {
 // One for each number of rows, and as many again for the ends of longer steps.
 constexpr std::size_t kMaxKnown = 2 * kGraphRows;
 
+// A host whose device-wide wait breaks a capture gets an error too, so a stretch soon stops trying.
+constexpr int kMaxCaptures = 3;
+
 }  // namespace
 
 void Graphs::Run(std::span<const Operation> stretch) {
@@ -23,11 +26,13 @@ void Graphs::Run(std::span<const Operation> stretch) {
   }
 
   std::rotate(known_.begin(), found, found + 1);
-  Graph& graph = known_.front().graph;
-  if (graph == nullptr) graph = Capture(stretch);
-  if (graph != nullptr) {
-    stream_.Check(cudaGraphLaunch(graph.get(), stream_.handle()), "cannot launch a CUDA graph");
+  Known& known = known_.front();
+  if (known.graph == nullptr && known.captures < kMaxCaptures) {
+    ++known.captures;
+    known.graph = Capture(stretch);
   }
+  if (known.graph == nullptr) return RunDirectly(stretch);
+  stream_.Check(cudaGraphLaunch(known.graph.get(), stream_.handle()), "cannot launch a CUDA graph");
 }
 
 void Graphs::RunDirectly(std::span<const Operation> stretch) {
@@ -37,19 +42,18 @@ void Graphs::RunDirectly(std::span<const Operation> stretch) {
 
 Graphs::Graph Graphs::Capture(std::span<const Operation> stretch) {
   constexpr std::string_view kDoing = "cannot record a CUDA graph";
-  // In any other mode, the host application's own CUDA calls would break the capture.
-  if (!stream_.Check(cudaStreamBeginCapture(stream_.handle(), cudaStreamCaptureModeThreadLocal),
-                     kDoing)) {
-    return nullptr;
-  }
-  stream_.Fail(CatchAll([&] { return RunDirectly(stretch), Status(); }));
-  cudaGraph_t recorded = nullptr;
-  stream_.Check(cudaStreamEndCapture(stream_.handle(), &recorded), kDoing);
-  const Owned<cudaGraph_t, cudaGraphDestroy> owner(recorded);
-
   cudaGraphExec_t graph = nullptr;
-  if (stream_.ok()) stream_.Check(cudaGraphInstantiate(&graph, recorded), kDoing);
-  return Graph(stream_.ok() ? graph : nullptr);
+  // In any other mode, many more of the host application's own CUDA calls would break the capture.
+  if (stream_.Check(cudaStreamBeginCapture(stream_.handle(), cudaStreamCaptureModeThreadLocal),
+                    kDoing)) {
+    stream_.Fail(CatchAll([&] { return RunDirectly(stretch), Status(); }));
+    cudaGraph_t recorded = nullptr;
+    stream_.Check(cudaStreamEndCapture(stream_.handle(), &recorded), kDoing);
+    const Owned<cudaGraph_t, cudaGraphDestroy> owner(recorded);
+    if (stream_.ok()) stream_.Check(cudaGraphInstantiate(&graph, recorded), kDoing);
+  }
+  // Nothing has run. A failure that is not the capture's own comes again when the stretch does.
+  return Graph(stream_.TakeFailure().ok() ? graph : nullptr);
 }
 
 }  // namespace kimi::cuda

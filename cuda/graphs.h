@@ -13,7 +13,7 @@ namespace kimi::cuda {
 //
 // A decode step differs from the one before only in what the GPU's memory holds, so its operations
 // compare equal. A stretch runs directly the first time, which also loads its kernels, and is
-// captured the second time. The least recently used is forgotten.
+// captured the second time. If that fails, it runs directly. The least recently used is forgotten.
 class Graphs {
  public:
   Graphs(Stream& stream, Executor& executor) : stream_(stream), executor_(executor) {}
@@ -29,6 +29,7 @@ class Graphs {
   struct Known {
     std::vector<Operation> stretch;
     Graph graph;
+    int captures = 0;
   };
 
   void RunDirectly(std::span<const Operation> stretch);

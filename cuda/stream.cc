@@ -65,7 +65,7 @@ bool Stream::Wait() { return Check(cudaStreamSynchronize(handle()), "the GPU fai
 
 Status Stream::Synchronize() {
   Wait();
-  return std::exchange(failure_, {});
+  return TakeFailure();
 }
 
 void Stream::Fail(Status failure) {

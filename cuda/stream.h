@@ -6,6 +6,7 @@
 #include <string_view>
 #include <type_traits>
 #include <unordered_map>
+#include <utility>
 
 #include "cuda/device.h"
 
@@ -60,6 +61,7 @@ class Stream {
 
   bool ok() const { return failure_.ok(); }
   void Fail(Status failure);
+  Status TakeFailure() { return std::exchange(failure_, {}); }
   bool Check(cudaError_t error, std::string_view doing);
 
  private:

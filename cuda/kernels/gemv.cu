@@ -1,8 +1,7 @@
 // The product of float weights with one row: out = W * x, or silu(W * x) . (up * x).
 // Layout:   a tile is 4 rows of weights by 1 KB, or if gated, 2 rows of each matrix. A lane holds 8
 //           pieces of it, of 16 bytes. x is in shared memory.
-// Work:     blocks share the rows evenly, so that a small matrix too keeps every multiprocessor
-// busy.
+// Work:     blocks share the rows evenly, so that even a small matrix keeps the whole GPU busy.
 //           Warps take tiles straight to registers, the first before the previous kernel ends. A
 //           block needs half of a multiprocessor, so that the next kernel can do the same.
 // Numerics: float32 sums in a fixed order: within a tile, then over a row's tiles.

@@ -1,7 +1,6 @@
 // Routing: scores = sigmoid(logits) + bias; the best groups, then the best experts among them.
 // Work:     a block takes a row, and one warp of it makes a round for each choice. One block sorts
-// all
-//           choices by counting.
+//           all choices by counting.
 // Numerics: float32 throughout; ties go to the lower index. Reference: the scalar Route.
 #include <algorithm>
 

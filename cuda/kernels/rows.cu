@@ -154,4 +154,9 @@ void Launch(Stream& stream, const FindBestToken& params) {
   stream.Launch(BestTokenKernel, {dim3(CeilDiv(params.args.count, 4 * threads)), threads}, params);
 }
 
+cudaError_t ProbeKernels() {
+  cudaFuncAttributes attributes{};
+  return cudaFuncGetAttributes(&attributes, GatherKernel);
+}
+
 }  // namespace kimi::cuda

@@ -59,4 +59,7 @@ struct FindBestToken {
 };
 void Launch(Stream& stream, const FindBestToken& params);
 
+// Whether the current GPU can run this build's kernels, which are all compiled for the same cards.
+cudaError_t ProbeKernels();
+
 }  // namespace kimi::cuda

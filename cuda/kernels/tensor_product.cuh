@@ -256,8 +256,8 @@ class ProductBlock {
   int col_warp_;
   int row_warp_;
   float sums_[kRowTiles][kWeightTiles][4] = {};
-  float second_sums_[4] =
-      {};  // A narrow warp has one tile, whose products would wait for each other.
+  // A narrow warp has one tile, whose products would otherwise wait for each other.
+  float second_sums_[4] = {};
 };
 
 template <Encoding kOf, Width kWidth>

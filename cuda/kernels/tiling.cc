@@ -22,6 +22,11 @@ int ConflictFreePitch(Index bytes, int lane_bytes) {
   return static_cast<int>(RoundUp(bytes - skew, 2 * skew) + skew);
 }
 
+// Where arithmetic is the limit, more blocks on a multiprocessor hide more than a longer ring does.
+int BestStages(Encoding encoding, Width width) {
+  return width == Width::kNarrow && IsFloat(encoding) ? kMaxStages : 2;
+}
+
 // Lays out shared memory for the given warps, with as many stages as fit, which may be too few.
 Tiling Arrange(const Product& product, Width width, int row_warps, int col_warps) {
   const Encoding encoding = product.weights.encoding;
@@ -52,7 +57,8 @@ Tiling Arrange(const Product& product, Width width, int row_warps, int col_warps
   const int sums_bytes = col_warps > 1 ? tiling.threads() * 16 : 0;
   tiling.stage_bytes = weight_bytes + (resident ? 0 : x_bytes);
   const int fixed_bytes = sums_bytes + (resident ? x_bytes : 0);
-  tiling.stages = std::min((kSharedBudget - fixed_bytes) / tiling.stage_bytes, 4);
+  tiling.stages =
+      std::min((kSharedBudget - fixed_bytes) / tiling.stage_bytes, BestStages(encoding, width));
   tiling.x_offset = resident ? tiling.stages * tiling.stage_bytes : weight_bytes;
   tiling.shared_bytes = tiling.stages * tiling.stage_bytes + fixed_bytes;
   tiling.sums_offset = tiling.shared_bytes - sums_bytes;
@@ -68,7 +74,8 @@ Tiling ArrangeNarrow(const Product& product) {
     for (int col_warps = std::min<int>(warps, std::bit_floor(slices)); col_warps > 0;
          col_warps /= 2) {
       const Tiling tiling = Arrange(product, Width::kNarrow, warps / col_warps, col_warps);
-      if (tiling.stages >= 3) return tiling;
+      if (tiling.stages >= std::min(BestStages(product.weights.encoding, Width::kNarrow), 3))
+        return tiling;
     }
   }
 }

@@ -106,6 +106,7 @@ class BenchCommand : public Command {
                                         {"decode_tps", decode},
                                         {"load_s", load_seconds},
                                         {"peak_rss_bytes", PeakResidentBytes()}});
+      Remark(DescribeSetup("device: ", model.info()));
       Print(result.text() + "\n");
       return;
     }

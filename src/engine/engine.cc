@@ -49,7 +49,8 @@ Result<std::shared_ptr<Engine>> Engine::Prepare(const SharedCheckpoint& checkpoi
     }
     return engine;
   }
-  if (options.device == Device::kCuda) return passed_over.status();
+  const bool no_such_gpu = passed_over.status().code() == ErrorCode::kInvalidArgument;
+  if (options.device == Device::kCuda || no_such_gpu) return passed_over.status();
 
   KIMI_ASSIGN_OR_RETURN(engine, PrepareOnHost(checkpoint, options));
   engine->plan_.device_note = fmt::format("No GPU is used: {}.", passed_over.status().message());

@@ -158,10 +158,11 @@ class CacheBudget {
   // `limit` is the most that would be accepted with memory to spare.
   Status CheckFits(std::string_view what, std::size_t tokens, Index limit) const {
     if (tokens <= static_cast<std::size_t>(Most())) return {};
-    return OutOfMemory(
-        "a {} of {} tokens needs {}, but {} of {} is available; use at most {}", what, tokens,
-        FormatBytes(static_cast<double>(tokens) * static_cast<double>(token_bytes_)),
-        FormatBytes(static_cast<double>(memory_bytes_)), memory_, std::min(Most(), limit));
+    const std::string advice =
+        Most() > 0 ? fmt::format("; use at most {}", std::min(Most(), limit)) : "";
+    return OutOfMemory("a {} of {} tokens needs {}, but {} of {} is available{}", what, tokens,
+                       FormatBytes(static_cast<double>(tokens) * static_cast<double>(token_bytes_)),
+                       FormatBytes(static_cast<double>(memory_bytes_)), memory_, advice);
   }
 
  private:
@@ -292,8 +293,15 @@ Status FitCacheToGpu(const ModelOptions& options, Index free_bytes, Plan& plan) 
   const CacheBudget budget(plan, "GPU memory", std::max<Index>(free_bytes - kGpuHeadroomBytes, 0),
                            0);
   const Index limit = plan.spec.max_context;
-  KIMI_RETURN_IF_ERROR(
-      CheckCacheFits(options, budget, limit, std::min(limit, kShortestAutomaticContext)));
+  const Status fits =
+      CheckCacheFits(options, budget, limit, std::min(limit, kShortestAutomaticContext));
+  if (!fits.ok()) {
+    return OutOfMemory(
+        "{}. The weights and the scratch for steps of {} tokens leave {}, of which {} must stay "
+        "free; shorter steps need less",
+        fits.message(), plan.step_tokens, FormatBytes(static_cast<double>(free_bytes)),
+        FormatBytes(static_cast<double>(kGpuHeadroomBytes)));
+  }
   return PlanCacheSize(options, budget.Comfortable(), plan);
 }
 

@@ -91,7 +91,7 @@ TEST_F(CudaModel, AnAutomaticContextSuitsTheFreeMemory) {
   EXPECT_LT(Model::Open(path, options)->info().context, roomy.context / 2);
   options.context = kLimit;
   EXPECT_TRUE(Fails(Model::Open(path, options), ErrorCode::kOutOfMemory, "needs 2.5 GiB",
-                    "MiB of GPU memory is available"));
+                    "MiB of GPU memory is available", "steps of 8 tokens"));
 }
 
 TEST_F(CudaModel, OptionsThatRuleOutOrRefuseAGpuNeverReachOne) {
@@ -102,6 +102,7 @@ TEST_F(CudaModel, OptionsThatRuleOutOrRefuseAGpuNeverReachOne) {
   const auto invalid = ErrorCode::kInvalidArgument;
   EXPECT_TRUE(Fails(Model::Open(path, {.context = 257}), invalid, "257"));
   EXPECT_TRUE(Fails(Model::Open(path, {.device = Device::kCuda, .gpu = 2}), invalid, "no GPU 2"));
+  EXPECT_TRUE(Fails(Model::Open(path, {.gpu = 2}), invalid, "no GPU 2"));
   EXPECT_EQ(Statistics().allocations, 0);
 }
 

@@ -1,4 +1,7 @@
 // Sessions on a GPU keep the promises that they keep on the CPU.
+#include <cuda_runtime_api.h>
+
+#include <atomic>
 #include <cmath>
 #include <thread>
 
@@ -16,6 +19,24 @@ std::vector<TokenId> Generate(Session& session, const SamplerOptions& sampling, 
   std::vector<TokenId> tokens;
   while (!generation.done()) tokens.push_back(generation.Next()->sample.token);
   return tokens;
+}
+
+// Such a wait breaks any capture that is in progress.
+TEST_F(CudaSession, StepsSurviveAHostThatWaitsForTheWholeDevice) {
+  std::atomic<int> broken = 0;
+  const std::jthread host([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      if (cudaDeviceSynchronize() != cudaSuccess) ++broken;
+      std::this_thread::yield();
+    }
+  });
+  const std::vector<float> want = FreshLogits(Open(), Tokens(5));
+  for (int round = 0; round < 200 && broken == 0; ++round) {
+    Session session = Session::Create(OpenOnGpu()).value();
+    for (const TokenId token : Tokens(5)) session.Append({token}).Check();
+    EXPECT_LT(RelativeError(LogitsOf(session), want), kEqual);
+  }
+  if (broken == 0) GTEST_SKIP() << "no wait fell within a capture";
 }
 
 TEST_F(CudaSession, LogitsEqualTheReferencesHoweverThePromptIsCut) {

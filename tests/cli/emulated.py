@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import shutil
+import struct
 import subprocess
 import unittest
 from typing import Any, NamedTuple
@@ -106,6 +108,21 @@ class ModuleTest(ToolTest):
         done = subprocess.run(words, cwd=self.folder, env=env, capture_output=True, check=False)
         missing = self.folder.resolve() / "libkimi-cuda.so"
         self.assertIn(f"without its CUDA backend, {missing}", done.stderr.decode())
+
+    def test_a_card_that_it_has_no_code_for_is_passed_over(self) -> None:
+        module = bytearray((LIB / "libkimi-cuda.so").read_bytes())
+        for fat_binary in re.finditer(rb"\x50\xed\x55\xba\x01\x00\x10\x00", bytes(module)):
+            at = fat_binary.start() + 16
+            end = at + struct.unpack_from("<Q", module, at - 8)[0]
+            while at < end:  # Relabels each image as being for sm_90.
+                struct.pack_into("<I", module, at + 28, 90)
+                at += sum(struct.unpack_from("<IQ", module, at + 4))
+        (self.folder / "libkimi-cuda.so").write_bytes(module)
+        shutil.copy(LIB / "libkimi.so.1", self.folder)
+        words = [BIN / "kimi-emulate", "--arch", "sm_89", *command(*BRIEF)]
+        env = {**os.environ, "LD_LIBRARY_PATH": str(self.folder)}
+        done = subprocess.run(words, env=env, capture_output=True, check=True)
+        self.assertRegex(done.stderr.decode(), "device: cpu.*\n.*RTX 4090.*CUDAARCHS=89")
 
     def test_it_exports_one_function_and_needs_only_the_cuda_runtime(self) -> None:
         def show(*words: str) -> str:

@@ -144,6 +144,11 @@ KIMI_CHECK(Prefill, "attention/prefill/rows", Runs::kAlways) {
   CheckAttention(kTiny, {{5, 1}, {0, many}, {64, 256}, {90, 2}, {3, 70}, {1, 257}, {200, 1}});
 }
 
+KIMI_CHECK(PrefillHeads, "attention/prefill/heads", Runs::kUnlessSmall) {
+  const Extent extent = BySize(Extent{}, Extent{0, kExpandedAttentionRows}, Extent{100, 300});
+  for (const Index heads : {4, 6, 8, 12, 64, 96}) CheckAttention(K2Mla(heads), {extent}, kCoarse);
+}
+
 // Rows that end with a slab, straddle two, or come after several.
 KIMI_CHECK(PrefillSlabs, "attention/prefill/slabs", Runs::kUnlessSmall) {
   const Index many = kExpandedAttentionRows;
@@ -156,7 +161,6 @@ KIMI_CHECK(PrefillSlabs, "attention/prefill/slabs", Runs::kUnlessSmall) {
 }
 
 KIMI_CHECK(PrefillLarge, "attention/prefill/large", Runs::kOnGpu) {
-  for (const Index heads : {4, 6, 8, 12, 96}) CheckAttention(K2Mla(heads), {{100, 300}}, kCoarse);
   CheckAttention(K2Mla(12), {{2 * kSlabTokens - 200, 500}}, kCoarse);
   CheckAttention(K2Mla(8), {{0, kSlabTokens + 100}}, kCoarse);
 }

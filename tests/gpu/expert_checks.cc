@@ -144,7 +144,6 @@ void TrueWidths(Precision precision, const Format& format) {
              fast ? std::vector<Batch>{{1}, {whole.few_rows()}, {75, Spread::kSkewed}}
                   : std::vector<Batch>{{2}});
   if (!fast || !published) return;
-  CheckShape(precision, {format}, {384, 8, 7168, 2048, 3}, {{1}, {16}});
   const Shape tp8{384, 8, 7168, 256, 5};
   std::vector<Batch> batches = Thresholds(tp8);
   batches.push_back({600, Spread::kSkewed});
@@ -153,6 +152,18 @@ void TrueWidths(Precision precision, const Format& format) {
 const bool kTrueWidthsAdded =
     RegisterFormats("experts/k2", {test::kEncodings.begin(), test::kEncodings.end()},
                     Runs::kUnlessSmall, TrueWidths);
+
+// Whole experts of K2.5. The emulator takes one of them for each row, and the same for all rows.
+void WholeExperts(Index experts, Index chosen) {
+  if (CurrentSizes() == Sizes::kFull) {
+    const Shape shape{experts, chosen, 7168, 2048, 3};
+    return CheckShape(Precision::kFast, {kInt4}, shape, {{1}, {16}});
+  }
+  CheckShape(Precision::kFast, {kInt4}, {experts, 1, 7168, 2048, 2}, {{1}, {2, Spread::kSame}});
+}
+KIMI_CHECK(Whole7, "experts/whole/7", Runs::kUnlessSmall) { WholeExperts(7, 2); }
+KIMI_CHECK(Whole179, "experts/whole/179", Runs::kUnlessSmall) { WholeExperts(179, 6); }
+KIMI_CHECK(Whole384, "experts/whole/384", Runs::kUnlessSmall) { WholeExperts(384, 8); }
 
 }  // namespace
 }  // namespace kimi::gpu_check

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "cuda/thresholds.h"
+#include "gpu/compare.h"
 #include "gpu/product_cases.h"
 
 namespace kimi::gpu_check {
@@ -60,6 +61,25 @@ void TrueWidths(Precision precision, const Format& format) {
 const bool kTrueWidthsAdded =
     RegisterFormats("linear/k2", {test::kEncodings.begin(), test::kEncodings.end()},
                     Runs::kUnlessSmall, TrueWidths);
+
+// With inputs that bf16 holds exactly, `fast` rounds nothing, and the plain kernel is its oracle.
+KIMI_CHECK(AgainstPlain, "linear/against_plain", Runs::kAlways) {
+  const Shape shape{BySize(20, 40, 7168), 512};
+  Random random;
+  const HostMatrix weight(random, kBf16, shape.outputs, shape.inputs);
+  for (const Index rows : {Index{1}, kFewRows, kFewRows + 1}) {
+    const Trace trace(rows, " rows");
+    std::vector<float> x = RandomFloats(random, rows * shape.inputs);
+    std::ranges::transform(x, x.begin(), RoundToBf16);
+    const auto product = [&](Precision precision) {
+      Rig rig(precision, SpecFor(shape.inputs, shape.outputs), rows);
+      auto* out = rig.Output<float>(rows * shape.outputs);
+      rig->Linear({rig.Place(weight.view()), rig.Upload(x), rows, out});
+      return rig.Download(out, rows * shape.outputs);
+    };
+    ExpectClose("out", product(Precision::kFast), product(Precision::kExact), kExactTolerance);
+  }
+}
 
 // Enough outputs to fill the GPU without splitting any sum.
 KIMI_CHECK(ManyOutputs, "linear/many_outputs", Runs::kUnlessSmall) {

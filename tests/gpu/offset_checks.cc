@@ -86,6 +86,29 @@ KIMI_CHECK(FarTokens, "offsets/embed", Runs::kUnlessSmall) {
   ExpectSameBits("out", rig.Download(out, kRows * table.cols), expected);
 }
 
+// Rows so far apart that the last lie past 2^32 bytes. What is between them is never touched.
+KIMI_CHECK_PRECISIONS(FarRows, "offsets/rows", Runs::kUnlessSmall) {
+  constexpr Index kOutputs = 136;
+  constexpr Index kCols = 512;
+  constexpr Index kPitch = Index{1} << 25;
+  Random random;
+  Rig rig(precision, SpecFor(kCols, kOutputs), kExpandRows);
+  std::uint8_t* memory = rig.Allocate(kOutputs * kPitch);
+  for (const Encoding encoding : {kBf16, kQ4K}) {
+    const Trace trace(InfoOf(encoding).name);
+    const HostMatrix weight(random, encoding, kOutputs, kCols);
+    Matrix placed;
+    for (Index row = kOutputs - 1; row >= 0; --row) {
+      placed = rig->Place(weight.view().Rows(row, 1), memory + row * kPitch);
+    }
+    placed.rows = kOutputs;
+    placed.row_bytes = kPitch;
+    for (const Index rows : DenseRowCounts(precision)) {
+      CheckLinear(rig, random, weight.view(), placed, rows, /*accumulate=*/false);
+    }
+  }
+}
+
 // The matrix repeats its first rows, with a period that does not divide 2^31 bytes.
 void HugeMatrix(Precision precision, const Format& format) {
   constexpr Index kPeriod = 3 * 128;

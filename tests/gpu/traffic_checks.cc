@@ -1,4 +1,6 @@
 // What decides the speed of a decode step, by the emulator's counters.
+#include <algorithm>
+
 #include "cuda/thresholds.h"
 #include "gpu/counters.h"
 #include "gpu/product_cases.h"
@@ -13,8 +15,8 @@ void ExpectStreamed(const Counted& counted, const std::vector<Matrix>& stored,
                     const std::vector<Matrix>& placed) {
   Index needed = 0;
   for (const Matrix& matrix : stored) needed += matrix.StoredBytes();
-  std::vector<const void*> addresses;
-  for (const Matrix& matrix : placed) addresses.push_back(matrix.data);
+  std::vector<const void*> addresses(placed.size());
+  std::ranges::transform(placed, addresses.begin(), &Matrix::data);
   const Index loaded = BytesLoadedFrom(counted, addresses);
   Expect(loaded >= needed && 10 * loaded <= 11 * needed,
          Text("loaded ", loaded, " bytes for ", needed, " of weights"));
@@ -92,7 +94,7 @@ KIMI_CHECK_PRECISIONS(CountsStayOnGpu, "traffic/expert_launches", Runs::kInEmula
     Expect(!spread_out.empty(), "nothing was launched");
     for (const Spread spread : {Spread::kSkewed, Spread::kSame}) {
       const std::string other = launches(spread);
-      Expect(other == spread_out, "the routing changed" + spread_out + "\n  to" + other);
+      Expect(other == spread_out, Text("the routing changed", spread_out, "\n  to", other));
     }
   }
 }

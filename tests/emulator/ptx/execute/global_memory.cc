@@ -69,7 +69,7 @@ void GlobalMemory::Resolve(Access& access) {
       starts = allocation->bytes - access.bytes + 1;
       sector = ~Address{0};
     }
-    if (address / kSectorBytes != sector) {
+    if (use == nullptr || address / kSectorBytes != sector) {
       sector = address / kSectorBytes;
       const std::uint64_t offset = allocation->storage->Offset(address);
       use = use == nullptr ? sectors.data() : use + 1;

@@ -24,7 +24,7 @@ T Extreme(T a, T b) {
   const auto x = std::bit_cast<Word<T>>(a);
   const auto y = std::bit_cast<Word<T>>(b);
   const T tie = std::bit_cast<T>(kMinimum ? x | y : x & y);
-  const bool first = (kMinimum ? a < b : a > b) | (b != b);
+  const bool first = (kMinimum ? a < b : a > b) | std::isnan(b);
   return a == b ? tie : first ? a : b;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
@@ -37,7 +38,7 @@ T FromWord(Word<T> word) {
 template <typename T>
 Word<T> ToWord(T value) {
   if constexpr (std::is_same_v<T, float>) {
-    return value != value ? 0x7FFFFFFF : std::bit_cast<U32>(value);
+    return std::isnan(value) ? 0x7FFFFFFF : std::bit_cast<U32>(value);
   } else if constexpr (std::is_same_v<T, double>) {
     return std::bit_cast<U64>(value);
   } else {

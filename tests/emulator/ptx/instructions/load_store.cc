@@ -25,6 +25,7 @@ void Load(Warp& warp, const Instruction& in, Mask lanes) {
   Resolve(access, in.modifiers.space);
   for (std::size_t i = 0; i < in.results; ++i) {
     const auto fill = [&](auto& row) {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): ld.s8 extends the sign.
       for (const int lane : Each(lanes)) row[lane] = ReadAs<T>(access.data[lane] + i * sizeof(T));
     };
     const Register result = in.operands[i];

@@ -26,7 +26,8 @@ bool ParseFlag(const std::string& flag) {
       {"--isa=generic", InstructionSet::kGeneric},
       {"--isa=avx2", InstructionSet::kAvx2},
       {"--isa=avx512", InstructionSet::kAvx512},
-      {"--isa=avx512-bf16", InstructionSet::kAvx512Bf16}};
+      {"--isa=avx512-bf16", InstructionSet::kAvx512Bf16},
+      {"--isa=neon", InstructionSet::kNeon}};
   if (sets.contains(flag)) {
     Options().instruction_set = sets.at(flag);
     return cpu::KernelsFor(Options().instruction_set).ok();
@@ -86,7 +87,7 @@ int main(int argc, char** argv) {
     if (kimi::bench::ParseFlag(argv[i])) continue;
     fmt::print(stderr,
                "cannot use {}; beside --benchmark_*, the flags are --threads=N, --exact and "
-               "--isa=generic|avx2|avx512|avx512-bf16, if the processor has it\n",
+               "--isa=generic|avx2|avx512|avx512-bf16|neon, if the processor has it\n",
                argv[i]);
     return 2;
   }

@@ -19,7 +19,8 @@ static_assert(Same(KIMI_ISA_AUTO, InstructionSet::kAuto) &&
               Same(KIMI_ISA_GENERIC, InstructionSet::kGeneric) &&
               Same(KIMI_ISA_AVX2, InstructionSet::kAvx2) &&
               Same(KIMI_ISA_AVX512, InstructionSet::kAvx512) &&
-              Same(KIMI_ISA_AVX512_BF16, InstructionSet::kAvx512Bf16));
+              Same(KIMI_ISA_AVX512_BF16, InstructionSet::kAvx512Bf16) &&
+              Same(KIMI_ISA_NEON, InstructionSet::kNeon));
 
 template <typename T>
 std::optional<T> UnlessZero(T value) {

@@ -108,11 +108,12 @@ enum {
 /* The CPU kernels to use. A set that the processor lacks is refused. Choosing any makes
  * KIMI_DEVICE_AUTO take the CPU, and is refused with KIMI_DEVICE_CUDA. */
 enum {
-  KIMI_ISA_AUTO = 0,       /* The best that the processor has. */
-  KIMI_ISA_GENERIC = 1,    /* Any processor. */
-  KIMI_ISA_AVX2 = 2,       /* With FMA and F16C. */
-  KIMI_ISA_AVX512 = 3,     /* With BW, DQ, VL and VNNI. */
-  KIMI_ISA_AVX512_BF16 = 4 /* The same, with BF16 dot products. */
+  KIMI_ISA_AUTO = 0,        /* The best that the processor has. */
+  KIMI_ISA_GENERIC = 1,     /* Any processor. */
+  KIMI_ISA_AVX2 = 2,        /* With FMA and F16C. */
+  KIMI_ISA_AVX512 = 3,      /* With BW, DQ, VL and VNNI. */
+  KIMI_ISA_AVX512_BF16 = 4, /* The same, with BF16 dot products. */
+  KIMI_ISA_NEON = 5         /* 64-bit Arm, with dot products (Armv8.2). */
 };
 
 /* Called often while weights are read, on the thread that called kimi_model_open(). Return 0 to go

@@ -16,7 +16,8 @@ namespace {
 constexpr std::array kDevices = {"auto", "cpu", "cuda", "reference"};
 constexpr std::array kPrecisions = {"auto", "fast", "exact"};
 constexpr std::array kCacheTypes = {"auto", "f32", "bf16", "fp8"};
-constexpr std::array kInstructionSets = {"auto", "generic", "avx2", "avx512", "avx512-bf16"};
+constexpr std::array kInstructionSets = {"auto",   "generic",     "avx2",
+                                         "avx512", "avx512-bf16", "neon"};
 
 template <typename Enum>
 Flag Choice(const char* names, std::span<const char* const> choices, Enum& target,

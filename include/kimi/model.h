@@ -44,6 +44,7 @@ enum class InstructionSet : std::int32_t {
   kAvx2 = 2,        ///< With FMA and F16C.
   kAvx512 = 3,      ///< With BW, DQ, VL and VNNI.
   kAvx512Bf16 = 4,  ///< The same, with BF16 dot products.
+  kNeon = 5,        ///< 64-bit Arm, with dot products (Armv8.2).
 };
 
 /// Replacements for the checkpoint's YaRN settings. A model without YaRN gains it from `factor`.

@@ -20,8 +20,10 @@ template <typename Done>
 bool SpinBriefly(Done done) {
   for (int i = 0; i < 128; ++i) {
     if (done()) return true;
-#ifdef __x86_64__
+#if defined(__x86_64__)
     __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");  // Unlike `yield`, this waits.
 #endif
   }
   std::this_thread::yield();

@@ -49,7 +49,7 @@ Status CheckDeviceOptions(const ModelOptions& options) {
   KIMI_RETURN_IF_ERROR(CheckEnum("device", options.device, Device::kReference));
   KIMI_RETURN_IF_ERROR(CheckEnum("precision", options.precision, Precision::kExact));
   KIMI_RETURN_IF_ERROR(
-      CheckEnum("instruction_set", options.instruction_set, InstructionSet::kAvx512Bf16));
+      CheckEnum("instruction_set", options.instruction_set, InstructionSet::kNeon));
   KIMI_RETURN_IF_ERROR(CountOr("threads", options.threads, kMostThreads, 0).status());
   if (options.device == Device::kCuda && options.instruction_set != InstructionSet::kAuto) {
     return Unsupported(

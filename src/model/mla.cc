@@ -33,6 +33,8 @@ void Mla::Forward(const MlaWeights& weights, const BatchRows& batch, const Cache
   auto* latents = latents_.as<float>();
   auto* values = values_.as<float>();
 
+  // The two products of x are neighbours, so that a backend can round it once for both.
+  backend_.Linear({weights.latent_down, x, rows, latents});
   const float* query_input = x;
   if (spec_.query_rank > 0) {
     auto* compressed = query_latents_.as<float>();
@@ -41,7 +43,6 @@ void Mla::Forward(const MlaWeights& weights, const BatchRows& batch, const Cache
     query_input = compressed;
   }
   backend_.Linear({weights.query_up, query_input, rows, queries});
-  backend_.Linear({weights.latent_down, x, rows, latents});
 
   const Rotation rotation{frequencies_.as<float>(), rope_.magnitude};
   backend_.MlaAppend(

@@ -1,5 +1,6 @@
 // Multi-head latent attention over a paged cache.
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 
@@ -129,34 +130,46 @@ class Attend {
   MlaAttendArgs args_{};
 };
 
-std::vector<AttendCase> AttendCases() {
-  const auto f32 = CacheType::kF32;
-  const auto bf16 = CacheType::kBf16;
+constexpr auto kF32Cache = CacheType::kF32;
+constexpr auto kBf16Cache = CacheType::kBf16;
+
+// Sequences of fewer than 32 rows are always absorbed.
+std::vector<AttendCase> AbsorbedCases() {
   return {
-      {Mla(64, 512, 128, 64, 128), Encoding::kQ8_0, true, bf16, {{140, 1}}},
-      {Mla(16, 512, 128, 64, 128), Encoding::kBf16, false, bf16, {{60, 6}}},
-      {Mla(3, 256, 32, 16, 24), Encoding::kQ6K, false, f32, {{0, 1}, {63, 2}, {0, 9}, {300, 1}}},
-      {Mla(2, 160, 96, 16, 40), Encoding::kFp8, false, bf16, {{1500, 2}}},
-      {Mla(1, 17, 5, 2, 3), Encoding::kF16, true, f32, {{3, 131}}},    // More than one pass.
-      {Mla(70, 24, 8, 8, 8), Encoding::kF32, true, bf16, {{129, 2}}},  // More than one head block.
-      {Mla(5, 32, 16, 8, 16), Encoding::kF32, false, f32, {{400, 2}}, 60},  // Peaks that overflow.
+      {Mla(64, 512, 128, 64, 128), Encoding::kQ8_0, true, kBf16Cache, {{140, 1}}},
+      {Mla(16, 512, 128, 64, 128), Encoding::kBf16, false, kBf16Cache, {{60, 6}}},
+      {Mla(3, 256, 32, 16, 24),
+       Encoding::kQ6K,
+       false,
+       kF32Cache,
+       {{0, 1}, {63, 2}, {0, 9}, {300, 1}}},
+      {Mla(2, 160, 96, 16, 40), Encoding::kFp8, false, kBf16Cache, {{1500, 2}}},
+      // More than one pass; more than one block of heads; peaks that overflow.
+      {Mla(1, 17, 5, 2, 3), Encoding::kF16, true, kF32Cache, std::vector<Extent>(5, {3, 27})},
+      {Mla(70, 24, 8, 8, 8), Encoding::kF32, true, kBf16Cache, {{129, 2}}},
+      {Mla(5, 32, 16, 8, 16), Encoding::kF32, false, kF32Cache, {{400, 2}}, 60},
   };
 }
 
-TEST_P(BackendTest, MlaAttendMatchesTheReference) {
-  for (const AttendCase& test : AttendCases()) {
+std::vector<AttendCase> ExpandedCases() {
+  return {
+      {Mla(2, 512, 128, 64, 128), Encoding::kQ8_0, true, kBf16Cache, {{0, 110}}, 0.14F},
+      {Mla(1, 512, 128, 64, 128), Encoding::kBf16, false, kBf16Cache, {{70, 171}}, 0.14F},
+      {Mla(3, 256, 32, 16, 24), Encoding::kQ6K, false, kF32Cache, {{33, 67}}},
+      // Three spans; absorbed sequences between expanded ones; more than one pass.
+      {Mla(2, 24, 8, 8, 8), Encoding::kF32, true, kBf16Cache, {{3100, 33}}},
+      {Mla(2, 17, 5, 2, 3), Encoding::kF16, true, kBf16Cache, {{9, 1}, {3, 131}, {0, 40}, {70, 2}}},
+      {Mla(1, 4, 2, 2, 2), Encoding::kF32, false, kF32Cache, {{1, 2050}}, 20},
+  };
+}
+
+TEST_P(BackendTest, AbsorbedAttentionMatchesTheReference) {
+  for (const AttendCase& test : AbsorbedCases()) {
     const MlaSpec& spec = test.spec;
     Attend attend(random_, test);
     const std::vector<float> got = attend.On(*Create({.mla = spec}, attend.rows()));
 
-    // To round as the backend does, the reference gets rounded queries and an identity for
-    // value_up, and the real value_up is applied to the rounded result.
-    for (std::size_t i = 0; test.split && i < attend.queries().size();
-         i += spec.nope_dim + spec.rope_dim) {
-      float* query = &attend.queries()[i];
-      std::ranges::copy(Rounded({query, query + spec.nope_dim}, attend.args().key_up.stored),
-                        query);
-    }
+    // With an identity for value_up, both give the mixed latents.
     std::vector<float> identity(spec.latent_dim * spec.latent_dim);
     for (Index i = 0; i < spec.latent_dim; ++i) identity[i * spec.latent_dim + i] = 1;
     const HeadMatrices value_up = std::exchange(
@@ -164,24 +177,88 @@ TEST_P(BackendTest, MlaAttendMatchesTheReference) {
         {MakeMatrix(Encoding::kF32, spec.latent_dim, spec.latent_dim, identity.data()), 0, 0,
          spec.latent_dim});
     attend.args().spec.value_dim = spec.latent_dim;
-    const std::vector<float> mixed = attend.On(reference_);
+    const std::vector<float> mixed = attend.On(*Create({.mla = attend.args().spec}, attend.rows()));
+    for (std::size_t i = 0; test.split && i < attend.queries().size();
+         i += spec.nope_dim + spec.rope_dim) {
+      float* query = &attend.queries()[i];
+      std::ranges::copy(
+          Rounded({query, query + spec.nope_dim}, attend.args().key_up.stored, attend.rows()),
+          query);
+    }
+    EXPECT_LT(RelativeError(mixed, attend.On(reference_)), ChainedLimit())
+        << spec.heads << " heads";
 
     std::vector<float> want;
     for (Index i = 0; i < attend.rows() * spec.heads; ++i) {
       const auto latent = mixed.begin() + i * spec.latent_dim;
-      const auto out = Product(value_up.Head(i % spec.heads), {latent, latent + spec.latent_dim});
+      const auto out =
+          Product(value_up.Head(i % spec.heads), {latent, latent + spec.latent_dim}, attend.rows());
       want.insert(want.end(), out.begin(), out.end());
     }
-    EXPECT_LT(RelativeError(got, want), ChainedLimit()) << spec.heads << " heads";
+    EXPECT_LT(RelativeError(got, want), kSameArithmetic) << spec.heads << " heads";
+  }
+}
+
+// The reference rounds nothing here, which the absorbed form of quantised weights could not match.
+TEST_P(BackendTest, ExpandedAttentionMatchesTheReference) {
+  for (const AttendCase& test : ExpandedCases()) {
+    Attend attend(random_, test);
+    EXPECT_LT(
+        RelativeError(attend.On(*Create({.mla = test.spec}, attend.rows())), attend.On(reference_)),
+        test.cache == kF32Cache ? kSameArithmetic : ChainedLimit())
+        << attend.rows() << " rows";
+  }
+}
+
+// Trained models have rotary keys hundreds of times the size of their latents.
+TEST_P(BackendTest, AttentionKeepsLatentsPreciseBesideLargeRotaryKeys) {
+  for (const Index rows : {1, 40}) {
+    const AttendCase test{Mla(2, 64, 8, 8, 8), Encoding::kF32, false, kBf16Cache, {{100, rows}}};
+    Attend attend(random_, test);
+    const MlaAttendArgs& args = attend.args();
+    for (Index position = 0; position < 100 + rows; ++position) {
+      auto* row = reinterpret_cast<std::uint16_t*>(args.cache.Row(args.batch.Slot(0, position)));
+      for (Index i = 64; i < 72; ++i) row[i] = FloatToBf16(Bf16ToFloat(row[i]) * 1024);
+    }
+    for (std::size_t i = 0; i < attend.queries().size(); ++i) {
+      if (i % 16 >= 8) attend.queries()[i] /= 1024;
+    }
+    EXPECT_LT(RelativeError(attend.On(*Create({.mla = test.spec}, rows)), attend.On(reference_)),
+              ChainedLimit());
+  }
+}
+
+// Equal weights on values that are all in one column give the largest integer sums.
+TEST_P(BackendTest, AttentionSurvivesExtremeValues) {
+  const AttendCase test{Mla(1, 32, 8, 8, 8), Encoding::kF32, false, kBf16Cache, {{127, 1}}};
+  Attend attend(random_, test);
+  const MlaAttendArgs& args = attend.args();
+  for (Index position = 0; position < 128; ++position) {
+    auto* row = reinterpret_cast<std::uint16_t*>(args.cache.Row(args.batch.Slot(0, position)));
+    std::fill_n(row, args.cache.width, 0);
+    row[3] = FloatToBf16(1.9921875F);
+  }
+  EXPECT_LT(RelativeError(attend.On(*Create({.mla = test.spec}, 1)), attend.On(reference_)),
+            ChainedLimit());
+}
+
+TEST_P(BackendTest, AttentionKeepsANanInTheCache) {
+  for (const Index rows : {1, 40}) {
+    const AttendCase test{Mla(2, 64, 8, 8, 8), Encoding::kF32, false, kBf16Cache, {{100, rows}}};
+    Attend attend(random_, test);
+    std::memset(attend.args().cache.Row(attend.args().batch.Slot(0, 7)), 0xFF, 2);
+    for (const float value : attend.On(*Create({.mla = test.spec}, rows)))
+      EXPECT_TRUE(std::isnan(value));
   }
 }
 
 TEST_P(BackendTest, MlaAttendDoesNotDependOnTheThreadCount) {
-  const AttendCase test = AttendCases()[2];
-  Attend attend(random_, test);
-  const std::vector<float> alone = attend.On(*Create({.mla = test.spec}, attend.rows(), 1));
-  for (const Index threads : {2, 3, 64}) {
-    EXPECT_EQ(attend.On(*Create({.mla = test.spec}, attend.rows(), threads)), alone) << threads;
+  for (const AttendCase& test : {AbsorbedCases()[2], AbsorbedCases()[5], ExpandedCases()[3]}) {
+    Attend attend(random_, test);
+    const std::vector<float> alone = attend.On(*Create({.mla = test.spec}, attend.rows(), 1));
+    for (const Index threads : {2, 3, 64}) {
+      EXPECT_EQ(attend.On(*Create({.mla = test.spec}, attend.rows(), threads)), alone) << threads;
+    }
   }
 }
 

@@ -1,43 +1,60 @@
 #include "backend/backend_suite.h"
 
-#include <algorithm>
-#include <cmath>
+#include <string>
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/kernels.h"
+#include "backend/rounding.h"
+
+namespace kimi::cpu::avx512_stand_in {
+extern const Kernels kKernels;
+extern const Kernels kBf16Kernels;
+}  // namespace kimi::cpu::avx512_stand_in
 
 namespace kimi::test {
 namespace {
 
+using enum InstructionSet;
+
 std::vector<BackendCase> AllCases() {
   std::vector<BackendCase> cases;
-  for (const auto set :
-       {InstructionSet::kGeneric, InstructionSet::kAvx2, InstructionSet::kAvx512}) {
+  for (const auto set : {kGeneric, kAvx2, kAvx512, kNeon}) {
     cases.push_back({set, Precision::kExact});
     cases.push_back({set, Precision::kFast});
   }
-  cases.push_back({InstructionSet::kAvx512Bf16, Precision::kFast});
+  cases.push_back({kAvx512Bf16, Precision::kFast});
+  for (const Index threads : {1, 3, 64}) {
+    cases.push_back({cpu::BestInstructionSet(), Precision::kFast, threads});
+  }
+#ifdef KIMI_WITH_STAND_IN
+  cases.push_back({kAvx512, Precision::kExact, 2, true});
+  cases.push_back({kAvx512, Precision::kFast, 2, true});
+  cases.push_back({kAvx512Bf16, Precision::kFast, 2, true});
+#endif
   return cases;
 }
 
 std::string CaseName(const testing::TestParamInfo<BackendCase>& info) {
-  constexpr std::array kSets = {"", "generic", "avx2", "avx512", "avx512bf16"};
-  return std::string(kSets.at(static_cast<std::size_t>(info.param.instruction_set))) +
-         (info.param.precision == Precision::kFast ? "_fast" : "_exact");
+  constexpr std::array kSets = {"", "generic", "avx2", "avx512", "avx512bf16", "neon"};
+  const BackendCase& test = info.param;
+  return std::string(kSets.at(static_cast<std::size_t>(test.instruction_set))) +
+         (test.stand_in ? "_stand_in" : "") +
+         (test.precision == Precision::kFast ? "_fast_" : "_exact_") + std::to_string(test.threads);
 }
 
-bool HasIntegerKernel(const Matrix& weights) {
-  if (weights.encoding == Encoding::kInt4) {
-    return weights.cols % 32 == 0 && weights.scales.tile_cols == 32;
+const cpu::Kernels& KernelsOf(const BackendCase& test) {
+#ifdef KIMI_WITH_STAND_IN
+  if (test.stand_in) {
+    return test.instruction_set == kAvx512 ? cpu::avx512_stand_in::kKernels
+                                           : cpu::avx512_stand_in::kBf16Kernels;
   }
-  return InfoOf(weights.encoding).block_cols >= 32;
+#endif
+  return *cpu::KernelsFor(test.instruction_set).value();
 }
 
-void RoundToInt8(std::span<float> unit) {
-  float largest = 0;
-  for (const float value : unit) largest = std::max(largest, std::abs(value));
-  if (largest == 0) return;
-  for (float& value : unit) value = std::nearbyint(value * (127 / largest)) * (largest / 127);
+Rounding RoundingIn(const BackendCase& test, const Matrix& weights, Index inputs) {
+  return test.precision == Precision::kFast ? RoundingOf(test.instruction_set, weights, inputs)
+                                            : Rounding::kNone;
 }
 
 }  // namespace
@@ -45,33 +62,40 @@ void RoundToInt8(std::span<float> unit) {
 INSTANTIATE_TEST_SUITE_P(Cpu, BackendTest, testing::ValuesIn(AllCases()), CaseName);
 
 void BackendTest::SetUp() {
-  if (GetParam().instruction_set > cpu::BestInstructionSet()) {
+  if (!cpu::KernelsFor(GetParam().stand_in ? kAvx2 : GetParam().instruction_set).ok()) {
     GTEST_SKIP() << "this processor lacks the instruction set";
   }
 }
 
 std::unique_ptr<Backend> BackendTest::Create(const ModelSpec& spec, Index rows, Index threads) {
-  auto backend =
-      CreateCpuBackend({GetParam().instruction_set, GetParam().precision, threads}).value();
+  auto backend = cpu::CreateBackend(KernelsOf(GetParam()), GetParam().precision, threads).value();
   backend->Reserve(spec, rows).Check();
   return backend;
 }
 
-std::vector<float> BackendTest::Rounded(std::vector<float> x, const Matrix& weights) {
-  if (GetParam().precision == Precision::kExact) return x;
-  if (HasIntegerKernel(weights)) {
-    for (std::size_t i = 0; i < x.size(); i += 32) RoundToInt8(std::span(x).subspan(i, 32));
-  } else if (GetParam().instruction_set == InstructionSet::kAvx512Bf16 &&
-             weights.encoding == Encoding::kBf16 && weights.cols % 32 == 0) {
-    for (float& value : x) value = Bf16ToFloat(FloatToBf16(value));
+std::vector<float> BackendTest::Rounded(std::vector<float> x, const Matrix& weights, Index inputs) {
+  for (Index i = 0; i < std::ssize(x); i += weights.cols) {
+    Round(RoundingIn(GetParam(), weights, inputs), std::span(x).subspan(i, weights.cols));
   }
   return x;
 }
 
-std::vector<float> BackendTest::Product(const Matrix& weights, const std::vector<float>& x) {
+std::vector<float> BackendTest::Product(const Matrix& weights, const std::vector<float>& x,
+                                        Index inputs) {
   const Index rows = std::ssize(x) / weights.cols;
+  if (inputs == 0) inputs = rows;
+  Matrix used = weights;
+  std::vector<float> values;
+  if (RoundingIn(GetParam(), weights, inputs) == Rounding::kInt16) {
+    values.resize(weights.rows * weights.cols);
+    for (Index row = 0; row < weights.rows; ++row) {
+      Decode(weights, row, 0, std::span(values).subspan(row * weights.cols, weights.cols));
+    }
+    values = Rounded(std::move(values), weights, inputs);
+    used = MakeMatrix(Encoding::kF32, weights.rows, weights.cols, values.data());
+  }
   std::vector<float> out(rows * weights.rows);
-  reference_.Linear({weights, Rounded(x, weights).data(), rows, out.data()});
+  reference_.Linear({used, Rounded(x, weights, inputs).data(), rows, out.data()});
   return out;
 }
 

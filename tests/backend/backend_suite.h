@@ -16,6 +16,8 @@ namespace kimi::test {
 struct BackendCase {
   InstructionSet instruction_set;
   Precision precision;
+  Index threads = 2;
+  bool stand_in = false;  // Whether the instructions are those of stand_in/immintrin.h.
 };
 
 // Float32 arithmetic in another order than the reference's.
@@ -27,13 +29,15 @@ class BackendTest : public testing::TestWithParam<BackendCase> {
  protected:
   void SetUp() override;
 
-  static std::unique_ptr<Backend> Create(const ModelSpec& spec, Index rows, Index threads = 2);
+  static std::unique_ptr<Backend> Create(const ModelSpec& spec, Index rows,
+                                         Index threads = GetParam().threads);
 
-  // `x` as the backend is meant to round it before multiplying it by `weights`.
-  static std::vector<float> Rounded(std::vector<float> x, const Matrix& weights);
+  // Rows of `x` as the backend is meant to round them in a product of `weights` and `inputs`
+  // inputs.
+  static std::vector<float> Rounded(std::vector<float> x, const Matrix& weights, Index inputs);
 
-  // weights * Rounded(x), by the reference.
-  std::vector<float> Product(const Matrix& weights, const std::vector<float>& x);
+  // weights * x, by the reference, rounded likewise. By default x is all the inputs.
+  std::vector<float> Product(const Matrix& weights, const std::vector<float>& x, Index inputs = 0);
 
   static double ChainedLimit() {
     return GetParam().precision == Precision::kFast ? kSameRounding : kSameArithmetic;

@@ -78,18 +78,19 @@ std::vector<Shape> Shapes() {
 }
 
 TEST_P(BackendTest, GroupedExpertsMatchTheReference) {
-  const auto multiply = [this](const Matrix& w, const auto& x) { return Product(w, x); };
   for (const auto& [hidden, width, encodings] : Shapes()) {
     const ModelSpec spec{.hidden_size = hidden,
                          .moe = {.experts = 7, .experts_per_token = 3, .expert_width = width}};
     const RandomExperts store(random_, spec, encodings);
-    const auto backend = Create(spec, 11);
-    for (const Index rows : {1, 11}) {
+    const auto backend = Create(spec, 33);
+    for (const Index rows : {1, 11, 33}) {
       Choices choices = UnevenChoices(random_, spec.moe, rows);
       const std::vector<float> x = RandomFloats(random_, rows * hidden);
       std::vector<float> want(x.size());
       for (Index choice = 0; choice < rows * 3; ++choice) {
         const auto row = x.begin() + choice / 3 * hidden;
+        const Index group = std::ranges::count(choices.experts, choices.experts[choice]);
+        const auto multiply = [&](const Matrix& w, const auto& v) { return Product(w, v, group); };
         const std::vector<float> out =
             ExpectedFfn(store.Expert(0, choices.experts[choice]), {row, row + hidden}, multiply);
         for (Index i = 0; i < hidden; ++i) {
@@ -121,20 +122,42 @@ TEST_P(BackendTest, FfnAddsToItsOutputAtAnyMagnitude) {
   }
 }
 
-TEST_P(BackendTest, ExpertsDoNotDependOnTheThreadCount) {
-  const ModelSpec spec{.hidden_size = 256,
-                       .moe = {.experts = 7, .experts_per_token = 3, .expert_width = 256}};
-  const RandomExperts store(random_, spec, kEncodings);
-  Choices choices = UnevenChoices(random_, spec.moe, 9);
-  const std::vector<float> x = RandomFloats(random_, Index{9} * 256);
-  const auto run = [&](Index threads) {
+// Enough choices that they are sorted in parts, and a dense block is cut into slices.
+TEST_P(BackendTest, LongStepsMatchTheReference) {
+  constexpr Index kRows = 1500;
+  const ModelSpec spec{.hidden_size = 8,
+                       .dense_width = 40,
+                       .moe = {.experts = 7, .experts_per_token = 3, .expert_width = 40}};
+  const RandomExperts store(random_, spec, std::array{Encoding::kF32});
+  Choices choices = UnevenChoices(random_, spec.moe, kRows);
+  const std::vector<float> x = RandomFloats(random_, kRows * 8);
+  const auto run = [&](Backend& backend) {
     std::vector<float> out(x.size());
-    Create(spec, 9, threads)
-        ->GroupedExperts({spec.moe, &store, 0, choices.routing(), x.data(), 9, out.data()});
+    backend.GroupedExperts({spec.moe, &store, 0, choices.routing(), x.data(), kRows, out.data()});
+    backend.Ffn({store.Expert(0, 6), x.data(), kRows, out.data()});
     return out;
   };
-  const std::vector<float> alone = run(1);
-  for (const Index threads : {2, 3, 64}) EXPECT_EQ(run(threads), alone) << threads;
+  EXPECT_LT(RelativeError(run(*Create(spec, kRows)), run(reference_)), kSameArithmetic);
+}
+
+TEST_P(BackendTest, ExpertsDoNotDependOnTheThreadCount) {
+  const ModelSpec spec{.hidden_size = 256,
+                       .dense_width = 256,
+                       .moe = {.experts = 7, .experts_per_token = 3, .expert_width = 256}};
+  const RandomExperts store(random_, spec, kEncodings);
+  for (const Index rows : {1, 9, 130}) {
+    Choices choices = UnevenChoices(random_, spec.moe, rows);
+    const std::vector<float> x = RandomFloats(random_, rows * 256);
+    const auto run = [&](Index threads) {
+      std::vector<float> out(x.size());
+      const auto backend = Create(spec, rows, threads);
+      backend->GroupedExperts({spec.moe, &store, 0, choices.routing(), x.data(), rows, out.data()});
+      backend->Ffn({store.Expert(0, 1), x.data(), rows, out.data()});
+      return out;
+    };
+    const std::vector<float> alone = run(1);
+    for (const Index threads : {2, 3, 64}) EXPECT_EQ(run(threads), alone) << threads;
+  }
 }
 
 TEST_P(BackendTest, RouteMatchesTheReference) {

@@ -26,17 +26,52 @@ std::vector<Index> WidthsFor(Encoding encoding) {
 }
 
 TEST_P(BackendTest, LinearMatchesTheReference) {
-  const auto backend = Create({.hidden_size = 2400}, 27);
+  const auto backend = Create({.hidden_size = 2400}, 33);
   for (const Encoding encoding : kEncodings) {
     for (const Index cols : WidthsFor(encoding)) {
-      const RandomMatrix weights(random_, encoding, 45, cols);
-      const std::vector<float> x = RandomFloats(random_, 27 * cols);
-      const std::vector<float> want = Product(weights.view(), x);
+      const RandomMatrix weights(random_, encoding, cols < 1000 ? 77 : 21, cols);
       // Each size of register tile, and both sides of each threshold between kernels.
-      for (const Index rows : {1, 2, 3, 4, 5, 6, 7, 8, 9, 24, 25, 27}) {
-        const auto got = Multiply(*backend, weights.view(), {x.begin(), x.begin() + rows * cols});
-        EXPECT_LT(RelativeError(got, std::span(want).first(got.size())), kSameArithmetic)
+      for (const Index rows : {1, 2, 3, 4, 5, 6, 7, 8, 9, 15, 16, 31, 33}) {
+        const std::vector<float> x = RandomFloats(random_, rows * cols);
+        EXPECT_LT(RelativeError(Multiply(*backend, weights.view(), x), Product(weights.view(), x)),
+                  kSameArithmetic)
             << InfoOf(encoding).name << ", " << cols << " columns, " << rows << " rows";
+      }
+    }
+  }
+}
+
+// Other thread counts cut both the rows and the inputs elsewhere.
+TEST_P(BackendTest, LinearDoesNotDependOnTheThreadCount) {
+  std::vector<std::unique_ptr<Backend>> backends;
+  for (const Index threads : {1, 2, 3, 64})
+    backends.push_back(Create({.hidden_size = 256}, 197, threads));
+  for (const Encoding encoding : kEncodings) {
+    const RandomMatrix weights(random_, encoding, 141, 256);
+    for (const Index rows : {1, 3, 11, 197}) {
+      const std::vector<float> x = RandomFloats(random_, rows * 256);
+      const std::vector<float> alone = Multiply(*backends[0], weights.view(), x);
+      for (const auto& backend : std::span(backends).subspan(1)) {
+        EXPECT_EQ(Multiply(*backend, weights.view(), x), alone) << InfoOf(encoding).name;
+      }
+    }
+  }
+}
+
+// Parallel rows have the largest product that their norms allow, and a lone value the largest code.
+TEST_P(BackendTest, LinearOfFloatWeightsSurvivesExtremeRows) {
+  constexpr Index kCols = 1024;
+  const auto backend = Create({.hidden_size = kCols}, 16);
+  for (const float value : {1.0F, 1.99F, 1.9999F, -2.8F, 1e-12F, 0.0F}) {
+    for (const Index used : {Index{1}, kCols}) {
+      std::vector<float> x(16 * kCols);
+      for (Index row = 0; row < 16; ++row) std::fill_n(&x[row * kCols], used, value);
+      std::vector<std::uint16_t> bits(kCols);
+      std::transform(x.begin(), x.begin() + kCols, bits.begin(), FloatToBf16);
+      const auto want = static_cast<float>(used) * value * Bf16ToFloat(bits[0]);
+      for (const float got :
+           Multiply(*backend, MakeMatrix(Encoding::kBf16, 1, kCols, bits.data()), x)) {
+        EXPECT_NEAR(got, want, want / 256) << value << " in " << used << " columns";
       }
     }
   }
@@ -58,12 +93,12 @@ TEST_P(BackendTest, LinearTakesSlicesAndAccumulates) {
 }
 
 TEST_P(BackendTest, LinearTakesScaleGridsWithoutAKernelOfTheirOwn) {
-  const auto backend = Create({.hidden_size = 256}, 6);
+  const auto backend = Create({.hidden_size = 256}, 16);
   for (const Encoding encoding : {Encoding::kInt4, Encoding::kFp8}) {
     const RandomMatrix stored(random_, encoding, 40, 256);
     Matrix weights = stored.view();
     weights.scales.tile_cols *= 2;
-    for (const Index rows : {1, 6}) {
+    for (const Index rows : {1, 6, 16}) {
       const std::vector<float> x = RandomFloats(random_, rows * 256);
       EXPECT_LT(RelativeError(Multiply(*backend, weights, x), Product(weights, x)),
                 kSameArithmetic);
@@ -101,10 +136,10 @@ TEST_P(BackendTest, LinearSurvivesExtremeCodes) {
 }
 
 TEST_P(BackendTest, LinearKeepsANonFiniteInputToItsRow) {
-  const auto backend = Create({.hidden_size = 512}, 6);
+  const auto backend = Create({.hidden_size = 512}, 16);
   for (const Encoding encoding : kEncodings) {
     const RandomMatrix weights(random_, encoding, 8, 512);
-    for (const Index rows : {1, 2, 6}) {
+    for (const Index rows : {1, 2, 6, 16}) {
       for (const float bad : {kNan, std::numeric_limits<float>::infinity()}) {
         std::vector<float> x = RandomFloats(random_, rows * 512);
         x[300] = bad;

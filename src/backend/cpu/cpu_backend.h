@@ -17,4 +17,14 @@ struct CpuOptions {
 // The vectorised, threaded backend. Its results do not depend on the number of threads.
 Result<std::unique_ptr<Backend>> CreateCpuBackend(const CpuOptions& options);
 
+namespace cpu {
+
+struct Kernels;
+
+// The same, on kernels of the caller's choosing.
+Result<std::unique_ptr<Backend>> CreateBackend(const Kernels& kernels, Precision precision,
+                                               Index threads);
+
+}  // namespace cpu
+
 }  // namespace kimi

@@ -1,122 +1,141 @@
 #include "backend/cpu/feed_forward.h"
 
 #include <algorithm>
-#include <numeric>
 
+#include "backend/cpu/linear.h"
 #include "base/errors.h"
 
 namespace kimi::cpu {
+namespace {
+
+// Reading and unpacking a weight costs about as much as multiplying it by this many rows.
+constexpr Index kUnpackWork = 6;
+
+Index HiddenBytes(Index width) { return StagedRowBytes(Form::kFloat, width); }
+
+}  // namespace
 
 Status FeedForward::Reserve(const ModelSpec& spec, Index max_rows) {
   const Index choices = max_rows * std::max<Index>(spec.moe.experts_per_token, 1);
-  const Index hidden_bytes =
-      std::max(choices * StagedRowBytes(spec.moe.expert_width),
-               max_rows * StagedRowBytes(std::max(spec.dense_width, spec.moe.shared_width)));
-  groups_.reserve(spec.moe.experts + 1);
-  cursors_.resize(spec.moe.experts);
-  KIMI_ASSIGN_OR_RETURN(sources_, AllocateHost(BytesOf<std::int32_t>(choices), "expert groups"));
-  KIMI_ASSIGN_OR_RETURN(shares_, AllocateHost(BytesOf<float>(choices), "expert groups"));
-  KIMI_ASSIGN_OR_RETURN(hidden_, AllocateHost(hidden_bytes, "feed-forward activations"));
-  return {};
+  const Index bytes =
+      std::max(choices * HiddenBytes(spec.moe.expert_width),
+               max_rows * HiddenBytes(std::max(spec.dense_width, spec.moe.shared_width)));
+  groups_.reserve(spec.moe.experts + max_rows / kManyInputs + 1);
+  KIMI_ASSIGN_OR_RETURN(hidden_, AllocateHost(bytes, "feed-forward activations"));
+  return sorted_.Reserve(spec.moe, max_rows);
 }
 
 void FeedForward::Dense(const FfnArgs& args) {
-  groups_.assign(1, {&args.weights, 0, args.rows});
-  std::iota(sources_.as<std::int32_t>(), sources_.as<std::int32_t>() + args.rows, 0);
-  std::fill_n(shares_.as<float>(), args.rows, 1.0F);
-  Run(args.x, args.rows, args.out);
+  groups_.clear();
+  const Index slices = InputSlices(team_, args.weights.gate, args.rows);
+  for (Index i = 0; i < slices; ++i) {
+    const InputSlice slice(args.rows, i, slices);
+    groups_.push_back({&args.weights, slice.first, slice.count});
+  }
+  Activate(args.x, args.rows, nullptr);
+  Multiply(team_, args.weights.down, Hidden({&args.weights, 0, args.rows}), args.out,
+           /*accumulate=*/true);
 }
 
 void FeedForward::Routed(const GroupedExpertsArgs& args) {
-  // A counting sort of the choices by expert.
-  const Index choices = args.rows * args.spec.experts_per_token;
-  std::ranges::fill(cursors_, 0);
-  for (Index choice = 0; choice < choices; ++choice) ++cursors_[args.routing.experts[choice]];
+  sorted_.Sort(args.spec, args.routing, args.rows);
   groups_.clear();
-  Index next = 0;
   for (Index expert = 0; expert < args.spec.experts; ++expert) {
-    const Index count = std::exchange(cursors_[expert], next);
-    if (count > 0) groups_.push_back({&args.store->Expert(args.layer, expert), next, count});
-    next += count;
-  }
-  for (Index choice = 0; choice < choices; ++choice) {
-    const Index slot = cursors_[args.routing.experts[choice]]++;
-    sources_.as<std::int32_t>()[slot] =
-        static_cast<std::int32_t>(choice / args.spec.experts_per_token);
-    shares_.as<float>()[slot] = args.routing.weights[choice];
-  }
-  Run(args.x, args.rows, args.out);
-}
-
-void FeedForward::Run(const float* x, Index rows, float* out) {
-  const Index hidden = groups_.front().weights->gate.cols;
-  const Index width = groups_.front().weights->gate.rows;
-  FormSet forms;
-  for (const Group& group : groups_) {
-    forms.Add(team_.FormFor(group.weights->gate));
-    forms.Add(team_.FormFor(group.weights->up));
-  }
-  const StagedInputs inputs = team_.StageInputs(x, rows, hidden, forms);
-
-  // The groups' widths are laid end to end, so a range may cover several.
-  const Index padded = RoundUp(width, kTileCols);
-  const auto activate = [&](Index begin, Index end, const Scratch& scratch) {
-    for (Index start = begin / padded * padded; start < end; start += padded) {
-      Activate(groups_[start / padded], inputs, std::max<Index>(begin - start, 0),
-               std::min(end - start, width), scratch);
+    const Index first = sorted_.first(expert);
+    if (const Index count = sorted_.first(expert + 1) - first; count > 0) {
+      groups_.push_back({&args.store->Expert(args.layer, expert), first, count});
     }
-  };
-  team_.ForEachRange(std::ssize(groups_) * padded, kTileCols, activate);
-  team_.ForEachRange(hidden, kTileCols, [&](Index begin, Index end, const Scratch& scratch) {
-    for (const Group& group : groups_) Project(group, begin, end, out, scratch);
+  }
+  Activate(args.x, args.rows, sorted_.rows());
+
+  const Matrix& shape = groups_.front().weights->down;
+  const Index step = std::min(RowStep(shape, args.rows), kWidestPanel);
+  team_.ForEachRange(shape.rows, step, [&](Index begin, Index end, const Scratch& scratch) {
+    for (const Group& group : groups_) {
+      const Group& next = &group == &groups_.back() ? group : (&group)[1];
+      MultiplyRows(team_.kernels(), group.weights->down, begin, end, Hidden(group),
+                   {.out = args.out,
+                    .out_stride = shape.rows,
+                    .accumulate = true,
+                    .indices = sorted_.rows() + group.first,
+                    .factors = sorted_.shares() + group.first},
+                   next.weights->down.Row(begin), scratch);
+    }
   });
 }
 
-void FeedForward::Activate(const Group& group, const StagedInputs& x, Index begin, Index end,
-                           const Scratch& scratch) const {
+void FeedForward::Activate(const float* x, Index rows, const std::int32_t* sources) {
+  const Matrix& shape = groups_.front().weights->gate;
+  const Index step = RowStep(shape, rows);
+  const Index steps = CeilDiv(shape.rows, step);
+  FormSet forms;
+  Index work = 0;
+  Index least = rows;
+  for (Group& group : groups_) {
+    forms.Add(team_.FormFor(group.weights->gate, group.count));
+    forms.Add(team_.FormFor(group.weights->up, group.count));
+    group.work_begin = work;
+    work += steps * (group.count + kUnpackWork);
+    least = std::min(least, group.count);
+  }
+  staging_.Stage(x, rows, shape.cols, forms);
+
+  // A range takes the steps that start in it.
+  team_.ForEachRange(
+      work, least + kUnpackWork, [&](Index begin, Index end, const Scratch& scratch) {
+        auto group = std::ranges::upper_bound(groups_, begin, {}, &Group::work_begin) - 1;
+        for (; group != groups_.end() && group->work_begin < end; ++group) {
+          const auto row_at = [&](Index point) {
+            const Index done = std::max<Index>(point - group->work_begin, 0);
+            return std::min(CeilDiv(done, group->count + kUnpackWork) * step, shape.rows);
+          };
+          ActivateRange(group - groups_.begin(), sources, row_at(begin), row_at(end), scratch);
+        }
+      });
+  RoundHidden();
+}
+
+void FeedForward::ActivateRange(Index index, const std::int32_t* sources, Index begin, Index end,
+                                const Scratch& scratch) const {
   const Kernels& kernels = team_.kernels();
+  const Group& group = groups_[index];
   const auto& [gate, up, down] = *group.weights;
   const auto inputs_for = [&](const Matrix& weights) {
-    Inputs inputs = x.In(team_.FormFor(weights));
-    inputs.count = group.count;
-    inputs.indices = sources_.as<std::int32_t>() + group.first;
-    return inputs;
+    Inputs inputs = staging_.In(team_.FormFor(weights, group.count));
+    inputs.indices = sources;
+    return inputs.Slice(group.first, group.count);
   };
   const Inputs gate_inputs = inputs_for(gate);
   const Inputs up_inputs = inputs_for(up);
-  const Form form = team_.FormFor(down);
-  const Index row_bytes = StagedRowBytes(down.cols);
+  const Matrix& next_gate = groups_[(index + 1) % std::ssize(groups_)].weights->gate;
+  const Index stride = HiddenBytes(gate.rows) / BytesOf<float>(1);
 
   for (Index first = begin; first < end; first += kTileCols) {
     const Index count = std::min(kTileCols, end - first);
-    kernels.multiply({gate, first, count, gate_inputs, scratch.tile, scratch.kernel});
-    kernels.multiply({up, first, count, up_inputs, scratch.second_tile, scratch.kernel});
-    kernels.swiglu(scratch.tile, scratch.second_tile, group.count * kTileCols);
-    for (Index i = 0; i < group.count; ++i) {
-      kernels.stage(form, scratch.tile + i * kTileCols, first, count, down.cols,
-                    hidden_.as<char>() + (group.first + i) * row_bytes);
-    }
+    const std::uint8_t* next = first + count < gate.rows ? gate.Row(first + count) : next_gate.data;
+    kernels.multiply(
+        {gate, first, count, gate_inputs, up.Row(first), scratch.tile, scratch.kernel});
+    kernels.multiply({up, first, count, up_inputs, next, scratch.second_tile, scratch.kernel});
+    kernels.swiglu(scratch.tile, scratch.second_tile, group.count, count);
+    kernels.write_tile({scratch.tile, group.count, count,
+                        hidden_.as<float>() + group.first * stride + first, stride});
   }
 }
 
-void FeedForward::Project(const Group& group, Index begin, Index end, float* out,
-                          const Scratch& scratch) const {
-  const Kernels& kernels = team_.kernels();
-  const Matrix& down = group.weights->down;
-  const Index row_bytes = StagedRowBytes(down.cols);
-  const Inputs inputs{team_.FormFor(down), hidden_.as<char>() + group.first * row_bytes, row_bytes,
-                      group.count};
-  const std::int32_t* sources = sources_.as<std::int32_t>() + group.first;
-  const float* shares = shares_.as<float>() + group.first;
+void FeedForward::RoundHidden() {
+  const Index width = groups_.front().weights->gate.rows;
+  team_.ForEachRow(
+      groups_.back().first + groups_.back().count, width, [&](Index row, const Scratch&) {
+        const Group& group = std::ranges::upper_bound(groups_, row, {}, &Group::first)[-1];
+        char* values = hidden_.as<char>() + row * HiddenBytes(width);
+        team_.kernels().stage(Hidden(group).form, reinterpret_cast<float*>(values), width, values);
+      });
+}
 
-  for (Index first = begin; first < end; first += kTileCols) {
-    const Index count = std::min(kTileCols, end - first);
-    kernels.multiply({down, first, count, inputs, scratch.tile, scratch.kernel});
-    for (Index i = 0; i < group.count; ++i) {
-      kernels.add_scaled(out + sources[i] * down.rows + first, shares[i],
-                         scratch.tile + i * kTileCols, count);
-    }
-  }
+Inputs FeedForward::Hidden(const Group& group) const {
+  const Matrix& down = group.weights->down;
+  const Inputs all{team_.FormFor(down, group.count), hidden_.as<void>(), HiddenBytes(down.cols)};
+  return all.Slice(group.first, group.count);
 }
 
 }  // namespace kimi::cpu

@@ -1,23 +1,24 @@
 #pragma once
 
-#include <cstdint>
-#include <span>
 #include <vector>
 
+#include "backend/cpu/expert_groups.h"
+#include "backend/cpu/staging.h"
 #include "backend/cpu/team.h"
 #include "backend/operations.h"
 
 namespace kimi::cpu {
 
 // Feed-forward blocks, dense or routed. Rows are grouped by expert, so that each weight is read
-// once a step; a dense block is a single group of all rows.
+// once a step.
 //
-// Two parallel loops do the work. The first takes a range of one group's width through gate, up and
-// the activation, and leaves the result in the form that `down` needs. The second takes a range of
-// output columns through every group in turn, so sums have a fixed order and need no lock.
+// The first loop takes ranges of the groups' widths through gate, up and the activation. A range is
+// measured in work, so an expert with many rows is shared by many threads. The result is rounded in
+// place. The last loop takes a range of output columns through down and the weighted sum for every
+// group in turn, so sums have a fixed order and need no lock.
 class FeedForward {
  public:
-  explicit FeedForward(Team& team) : team_(team) {}
+  FeedForward(Team& team, Staging& staging) : team_(team), staging_(staging), sorted_(team) {}
 
   Status Reserve(const ModelSpec& spec, Index max_rows);
 
@@ -30,19 +31,20 @@ class FeedForward {
     const FfnWeights* weights;
     Index first;
     Index count;
+    Index work_begin;  // The work of the groups before it.
   };
 
-  void Run(const float* x, Index rows, float* out);
-  void Activate(const Group& group, const StagedInputs& x, Index begin, Index end,
-                const Scratch& scratch) const;
-  void Project(const Group& group, Index begin, Index end, float* out,
-               const Scratch& scratch) const;
+  // Fills `hidden_`. Its row i comes from row sources[i] of x, or with no sources, from row i.
+  void Activate(const float* x, Index rows, const std::int32_t* sources);
+  void ActivateRange(Index index, const std::int32_t* sources, Index begin, Index end,
+                     const Scratch& scratch) const;
+  void RoundHidden();
+  Inputs Hidden(const Group& group) const;
 
   Team& team_;
+  Staging& staging_;
+  ExpertGroups sorted_;
   std::vector<Group> groups_;
-  std::vector<Index> cursors_;  // For each expert, while sorting.
-  Buffer sources_;              // For each row of `hidden_`, its row of the input and output,
-  Buffer shares_;               // and its weight in the output.
   Buffer hidden_;
 };
 

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "backend/cpu/forms.h"
 #include "backend/operations.h"
 #include "base/numeric.h"
 #include "encoding/matrix.h"
@@ -12,121 +13,110 @@
 
 namespace kimi::cpu {
 
-// How a row of activations is held while it is multiplied by weights.
-enum class Form : std::uint8_t {
-  kFloat,
-  kBf16,
-  kInt8,  // A sequence of Int8Stripe.
-};
+inline constexpr Index kTileCols = 64;
+inline constexpr Index kWidestPanel = 32;  // Two vectors of floats, in any instruction set.
+inline constexpr Index kProductScratchBytes = Index{320} << 10;
 
-inline constexpr Index kUnitCols = 32;     // Activations that share a scale.
-inline constexpr Index kStripeCols = 256;  // Columns that integer kernels take at a time.
-
-// What products need to know of each group of kCols activations, beyond their codes.
-template <int kCols>
-struct GroupTerms {
-  float scale[kStripeCols / kCols];
-  float sum[kStripeCols / kCols];              // Of the rounded values.
-  std::int32_t code_sum[kStripeCols / kCols];  // Negated, in the form of a running dot product.
-};
-
-// 256 activations as scale * code, with codes within +-127. Past the end of a row, terms are zero.
-struct alignas(64) Int8Stripe {
-  std::int8_t codes[kStripeCols];
-  GroupTerms<16> by16;  // For weights with a scale for every 16 columns,
-  GroupTerms<32> by32;  // and for every 32.
-};
-
-// The distance between rows of `cols` activations, whatever their form. The odd cache line keeps
-// rows from falling into the same cache sets.
-constexpr Index StagedRowBytes(Index cols) { return RoundUp(cols, kStripeCols) * 4 + 64; }
-
-// Rows of activations, in one form.
-struct Inputs {
-  Form form = Form::kFloat;
-  const void* data = nullptr;
-  Index row_bytes = 0;
-  Index count = 0;
-  const std::int32_t* indices = nullptr;  // Which rows of `data` to use; null for the first ones.
-
-  template <typename T>
-  const T* Row(Index i) const {
-    const Index row = indices == nullptr ? i : indices[i];
-    return reinterpret_cast<const T*>(static_cast<const char*>(data) + row * row_bytes);
-  }
-};
-
-inline constexpr Index kTileCols = 32;
-inline constexpr Index kProductScratchBytes = Index{256} << 10;
+// From this many inputs, the kernel and the form that a product takes no longer change.
+inline constexpr Index kManyInputs = 32;
 
 // tile[i][r] = weights[first_row + r] . inputs[i], for r below `rows`. The tile's other columns are
-// overwritten with anything.
+// overwritten with anything. A result does not depend on which other rows are in the tile.
 struct Product {
   const Matrix& weights;
   Index first_row;
   Index rows;  // At most kTileCols.
   const Inputs& inputs;
-  float* tile;    // [inputs.count, kTileCols]
-  void* scratch;  // kProductScratchBytes, aligned to 64.
+  const std::uint8_t* upcoming;  // The weights that this thread reads next. Only prefetched.
+  float* tile;                   // [inputs.count, kTileCols]
+  void* scratch;                 // kProductScratchBytes, aligned to 64.
 };
 
-// out[i][c] = sum_r inputs[i][r] * weights[r][c], on inputs of Form::kFloat.
+// Writes the first `cols` columns of a tile to rows of `out`.
+struct TileOutput {
+  const float* tile;
+  Index rows;
+  Index cols;
+  float* out;
+  Index out_stride;
+  bool accumulate = false;
+  const std::int32_t* indices = nullptr;  // Which rows of `out`; null for the first ones.
+  const float* factors = nullptr;         // For each row, if accumulating; null for 1.
+};
+
+// out[i][c] = sum_r inputs[i][r] * weights[r][c], on inputs of Form::kFloat with no indices.
 struct TransposedProduct {
   const Matrix& weights;
   const Inputs& inputs;
   float* out;
-  Index out_stride;  // Rows are overwritten up to a multiple of kTileCols.
+  Index out_stride;  // Rows are overwritten up to a multiple of kWidestPanel.
   void* scratch;     // As for Product.
 };
 
-inline constexpr Index kAttentionHeads = 64;      // The most in one call.
-inline constexpr Index kAttentionPositions = 32;  // Taken at a time; divides kPageTokens.
-
-constexpr Index AttentionScratchBytes(Index cache_width) {
-  return BytesOf<float>((kAttentionHeads + kAttentionPositions) * RoundUp(cache_width, kTileCols) +
-                        (kAttentionPositions + 1) * kAttentionHeads);
-}
-
-// Unnormalised attention of some heads of one row over a span of its sequence. With
-// s_j = scale * query . cache_j:
-//   peak = max_j s_j,   total = sum_j exp(s_j - peak),   mixed = sum_j exp(s_j - peak) * latent_j
-struct AttentionSpan {
-  const MlaAttendArgs& args;
-  Index row;
-  Index begin;  // A multiple of kAttentionPositions, below `end`.
-  Index end;
-  Index heads;
-  Index stride;          // Of `queries` and `mixed`: the cache's width, rounded up to kTileCols.
-  const float* queries;  // [heads, stride], absorbed.
-  float* mixed;          // [heads, stride]
-  float* peaks;          // [kAttentionHeads]
-  float* totals;         // [kAttentionHeads]
-  void* scratch;         // AttentionScratchBytes(), aligned to 64.
+// Unnormalised attention of some queries over a span of positions. With s_j the scores of a query:
+//   peak = max_j s_j,   total = sum_j exp(s_j - peak),   mixed = sum_j exp(s_j - peak) * value_j
+// A query that sees none of the span gets zeros and the lowest finite peak.
+struct PartialAttention {
+  float* mixed;  // [queries, stride]
+  Index stride;
+  float* peaks;   // [queries]
+  float* totals;  // [queries]
 };
 
-struct Kernels {
-  // The form that is fastest with these weights. Form::kFloat works with any.
-  Form (*fast_form)(const Matrix& weights);
+// A query's result does not depend on which others are in the span.
+struct AttentionSpan {
+  const MlaAttendArgs& args;
+  Form form;    // kFloat or kInt16.
+  Index row;    // Of the batch.
+  Index begin;  // A multiple of kPageTokens, below `end`.
+  Index end;
+  Inputs
+      queries;  // Floats: the part that meets the latent or the expanded key, then the rotary one.
+  PartialAttention out;
+  void* scratch;  // AbsorbedScratchBytes() or ExpandedScratchBytes(), aligned to 64.
+};
 
-  // Writes x[0, count) as the columns from `first_col` of a staged row of `cols` activations.
-  // `first_col` is a multiple of kUnitCols, so threads can fill different parts of one row.
-  void (*stage)(Form form, const float* x, Index first_col, Index count, Index cols, void* row);
+// Upper bounds, which the kernels assert. Padded() covers any rounding of a row and its scales.
+constexpr Index Padded(Index count) { return RoundUp(count, kWidestPanel) + kWidestPanel; }
+
+constexpr Index AbsorbedScratchBytes(const MlaSpec& spec, Index queries) {
+  const Index row = 2 * Padded(spec.latent_dim) + Padded(spec.rope_dim);
+  return BytesOf<float>((Padded(queries) + 2 * kPageTokens) * row);
+}
+
+constexpr Index ExpandedScratchBytes(const MlaSpec& spec, Index queries) {
+  const Index expanded = Padded(spec.nope_dim) + Padded(spec.value_dim);
+  return BytesOf<float>((Padded(queries) + 4 * kPageTokens) * (expanded + Padded(spec.rope_dim)) +
+                        (2 * expanded + 2 * kPageTokens) * Padded(spec.latent_dim));
+}
+
+struct Kernels {
+  // The form that is fastest for these weights and this many inputs. Form::kFloat works with any.
+  Form (*fast_form)(const Matrix& weights, Index inputs);
+  Form fast_attention_form;
+
+  // Rounds a row of activations. `row` has StagedRowBytes(), and may be `x` itself.
+  void (*stage)(Form form, const float* x, Index cols, void* row);
 
   void (*multiply)(const Product& product);
   void (*multiply_transposed)(const TransposedProduct& product);
-  void (*attend)(const AttentionSpan& span);
+  void (*write_tile)(const TileOutput& output);
+
+  // The queries are heads of one row, with key_up folded in, and the values are the latents.
+  void (*attend_absorbed)(const AttentionSpan& span);
+  // The queries are one head of consecutive rows from `span.row`, at consecutive positions.
+  void (*attend_expanded)(const AttentionSpan& span, Index head);
 
   // As Decode(), from a `first_col` that is a multiple of kStripeCols.
   void (*decode)(const Matrix& matrix, Index row, Index first_col, Index count, float* out);
   // One row of RmsNormArgs.
   void (*rms_norm)(const Matrix& weight, float epsilon, const float* x, float* out);
-  // gate = silu(gate) . up, on a multiple of kTileCols values.
-  void (*swiglu)(float* gate, const float* up, Index count);
+  // gate = silu(gate) . up, on the first `cols` columns of two tiles.
+  void (*swiglu)(float* gate, const float* up, Index rows, Index cols);
   // out += scale * x
   void (*add_scaled)(float* out, float scale, const float* x, Index count);
 };
 
-// The best instruction set of this processor. It has all those before it.
 InstructionSet BestInstructionSet();
 
 // Fails if the processor lacks `set`.

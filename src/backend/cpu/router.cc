@@ -5,6 +5,7 @@
 #include <limits>
 #include <span>
 
+#include "backend/cpu/linear.h"
 #include "base/errors.h"
 
 namespace kimi::cpu {
@@ -76,7 +77,9 @@ Status Router::Reserve(const MoeSpec& spec, Index max_rows) {
 
 void Router::Route(const RouteArgs& args) {
   const MoeSpec& spec = args.spec;
-  team_.Multiply({args.router, args.x, args.rows, logits_.as<float>()}, Form::kFloat);
+  staging_.Stage(args.x, args.rows, args.router.cols, FormSet(Form::kFloat));
+  Multiply(team_, args.router, staging_.In(Form::kFloat), logits_.as<float>(),
+           /*accumulate=*/false);
   team_.ForEach(args.rows, [&](Index row, const Scratch& scratch) {
     const std::span<float> memory(static_cast<float*>(scratch.driver), spec.experts + spec.groups);
     team_.kernels().decode(args.bias, 0, 0, spec.experts, memory.data());

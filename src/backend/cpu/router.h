@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backend/cpu/staging.h"
 #include "backend/cpu/team.h"
 #include "backend/operations.h"
 
@@ -8,7 +9,7 @@ namespace kimi::cpu {
 // Chooses each row's experts.
 class Router {
  public:
-  explicit Router(Team& team) : team_(team) {}
+  Router(Team& team, Staging& staging) : team_(team), staging_(staging) {}
 
   static Index DriverBytes(const MoeSpec& spec);
   Status Reserve(const MoeSpec& spec, Index max_rows);
@@ -17,6 +18,7 @@ class Router {
 
  private:
   Team& team_;
+  Staging& staging_;
   Buffer logits_;  // [rows, experts]
 };
 

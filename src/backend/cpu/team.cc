@@ -17,9 +17,6 @@ Status Team::Reserve(const Needs& needs) {
     scratch_.push_back({reinterpret_cast<float*>(start), reinterpret_cast<float*>(start + tile),
                         start + 2 * tile, start + 2 * tile + kernel});
   }
-  const Index staged = needs.rows * StagedRowBytes(needs.cols);
-  KIMI_ASSIGN_OR_RETURN(bf16_inputs_, AllocateHost(staged, "rounded activations"));
-  KIMI_ASSIGN_OR_RETURN(int8_inputs_, AllocateHost(staged, "rounded activations"));
   return {};
 }
 
@@ -27,8 +24,7 @@ void Team::ForEach(Index count, absl::FunctionRef<void(Index, const Scratch&)> b
   pool_->Run(count, [&](Index task, Index thread) { body(task, scratch_[thread]); });
 }
 
-void Team::ForEachRange(Index count, Index step,
-                        absl::FunctionRef<void(Index, Index, const Scratch&)> body) {
+void Team::ForEachRange(Index count, Index step, RangeBody body) {
   // Long ranges keep memory streams sequential, and short ones let threads finish together. So each
   // round of one range a thread takes half of what is left, down to single steps.
   const Index steps = CeilDiv(count, step);
@@ -46,45 +42,11 @@ void Team::ForEachRange(Index count, Index step,
   });
 }
 
-StagedInputs Team::StageInputs(const float* x, Index rows, Index cols, FormSet forms) {
-  const Index row_bytes = StagedRowBytes(cols);
-  for (const auto& [form, buffer] :
-       {std::pair(Form::kBf16, &bf16_inputs_), std::pair(Form::kInt8, &int8_inputs_)}) {
-    if (!forms.Has(form)) continue;
-    ForEach(rows, [&, form = form, staged = buffer->as<char>()](Index row, const Scratch&) {
-      kernels_.stage(form, x + row * cols, 0, cols, cols, staged + row * row_bytes);
-    });
-  }
-  return {{{{Form::kFloat, x, BytesOf<float>(cols), rows},
-            {Form::kBf16, bf16_inputs_.as<void>(), row_bytes, rows},
-            {Form::kInt8, int8_inputs_.as<void>(), row_bytes, rows}}}};
-}
-
-void Team::MultiplyRows(const Matrix& weights, Index begin, Index end, const Inputs& inputs,
-                        float* out, Index out_stride, bool accumulate,
-                        const Scratch& scratch) const {
-  for (Index first = begin; first < end; first += kTileCols) {
-    const Index count = std::min(kTileCols, end - first);
-    kernels_.multiply({weights, first, count, inputs, scratch.tile, scratch.kernel});
-    for (Index i = 0; i < inputs.count; ++i) {
-      const float* from = scratch.tile + i * kTileCols;
-      float* to = out + i * out_stride + first;
-      if (accumulate) {
-        kernels_.add_scaled(to, 1, from, count);
-      } else {
-        std::copy_n(from, count, to);
-      }
-    }
-  }
-}
-
-void Team::Multiply(const LinearArgs& args, Form form) {
-  const Matrix& weights = args.weight;
-  FormSet forms;
-  forms.Add(form);
-  const Inputs inputs = StageInputs(args.x, args.rows, weights.cols, forms).In(form);
-  ForEachRange(weights.rows, kTileCols, [&](Index begin, Index end, const Scratch& scratch) {
-    MultiplyRows(weights, begin, end, inputs, args.out, weights.rows, args.accumulate, scratch);
+void Team::ForEachRow(Index rows, Index cols, absl::FunctionRef<void(Index, const Scratch&)> body) {
+  constexpr Index kValuesPerTask = 16384;  // A few microseconds.
+  const Index step = CeilDiv(kValuesPerTask, std::max<Index>(cols, 1));
+  ForEachRange(rows, step, [&](Index begin, Index end, const Scratch& scratch) {
+    for (Index row = begin; row < end; ++row) body(row, scratch);
   });
 }
 

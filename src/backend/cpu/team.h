@@ -2,7 +2,6 @@
 
 #include <absl/functional/function_ref.h>
 
-#include <array>
 #include <memory>
 #include <vector>
 
@@ -20,69 +19,47 @@ struct Scratch {
   void* driver;        // For the driver that calls it.
 };
 
-// The forms that some weights need their input in.
-class FormSet {
- public:
-  void Add(Form form) { bits_ |= 1U << static_cast<unsigned>(form); }
-  bool Has(Form form) const { return (bits_ >> static_cast<unsigned>(form) & 1U) != 0; }
-
- private:
-  unsigned bits_ = 0;
-};
-
-// The same rows of activations in several forms.
-struct StagedInputs {
-  std::array<Inputs, 3> forms;
-  const Inputs& In(Form form) const { return forms[static_cast<std::size_t>(form)]; }
-};
-
-// The threads of the CPU backend with their kernels and scratch memory, and the steps that all its
-// drivers share. How work is cut among threads never changes a result.
+// The threads of the CPU backend with their kernels and scratch memory. Each loop ends in a
+// barrier, unless it has a single task. How work is cut among threads never changes a result.
 class Team {
  public:
   struct Needs {
     Index rows;          // Of activations in one operation.
-    Index cols;          // Of the widest input to StageInputs().
     Index kernel_bytes;  // Of Scratch::kernel, beyond what products need.
     Index driver_bytes;
   };
+  using RangeBody = absl::FunctionRef<void(Index begin, Index end, const Scratch&)>;
 
   Team(std::unique_ptr<ThreadPool> pool, const Kernels& kernels, Precision precision)
-      : pool_(std::move(pool)), kernels_(kernels), precision_(precision) {}
+      : pool_(std::move(pool)), kernels_(kernels), fast_(precision == Precision::kFast) {}
 
   Status Reserve(const Needs& needs);
 
+  Index threads() const { return pool_->size(); }
   const Kernels& kernels() const { return kernels_; }
 
-  Form FormFor(const Matrix& weights) const {
-    return precision_ == Precision::kFast ? kernels_.fast_form(weights) : Form::kFloat;
+  Form FormFor(const Matrix& weights, Index inputs) const {
+    return fast_ ? kernels_.fast_form(weights, inputs) : Form::kFloat;
+  }
+  // A float32 cache is a request for float32 attention.
+  Form FormFor(const CacheLayer& cache) const {
+    return fast_ && cache.type != CacheType::kF32 ? kernels_.fast_attention_form : Form::kFloat;
   }
 
   void ForEach(Index count, absl::FunctionRef<void(Index, const Scratch&)> body);
 
   // Cuts [0, count) into ranges that start on multiples of `step`.
-  void ForEachRange(Index count, Index step,
-                    absl::FunctionRef<void(Index begin, Index end, const Scratch&)> body);
+  void ForEachRange(Index count, Index step, RangeBody body);
 
-  // Rounds `x` to each of `forms`. The result is valid until the next call.
-  StagedInputs StageInputs(const float* x, Index rows, Index cols, FormSet forms);
-
-  // Writes rows [begin, end) of weights * inputs to the same columns of `out`, or adds them. Runs
-  // on the calling thread.
-  void MultiplyRows(const Matrix& weights, Index begin, Index end, const Inputs& inputs, float* out,
-                    Index out_stride, bool accumulate, const Scratch& scratch) const;
-
-  // A whole product, on all threads.
-  void Multiply(const LinearArgs& args, Form form);
+  // For light work on rows of `cols` values. Too little for a barrier stays on the calling thread.
+  void ForEachRow(Index rows, Index cols, absl::FunctionRef<void(Index, const Scratch&)> body);
 
  private:
   std::unique_ptr<ThreadPool> pool_;
   const Kernels& kernels_;
-  Precision precision_;
+  bool fast_;
   Buffer scratch_memory_;
   std::vector<Scratch> scratch_;
-  Buffer bf16_inputs_;
-  Buffer int8_inputs_;
 };
 
 }  // namespace kimi::cpu

@@ -32,6 +32,12 @@ std::vector<float> ReferenceBackend::ApplyHead(const HeadMatrices& matrices, Ind
   return {out.begin(), out.end()};
 }
 
+void ReferenceBackend::Gather(const GatherArgs& args) {
+  for (Index row = 0; row < args.rows; ++row) {
+    std::copy_n(args.x + args.indices[row] * args.width, args.width, args.out + row * args.width);
+  }
+}
+
 void ReferenceBackend::Embed(const EmbedArgs& args) {
   for (Index row = 0; row < args.rows; ++row) {
     float* out = args.out + row * args.table.cols;

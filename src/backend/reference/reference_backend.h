@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "backend/host_backend.h"
@@ -13,6 +14,15 @@ class ReferenceBackend final : public HostBackend {
  public:
   Status Reserve(const ModelSpec& /*spec*/, Index /*max_rows*/) override { return {}; }
 
+  void Upload(void* device, const void* host, Index bytes) override {
+    Download(device, host, bytes);
+  }
+  void Download(void* to, const void* device, Index bytes) override {
+    std::copy_n(static_cast<const char*>(device), bytes, static_cast<char*>(to));
+  }
+  Status Fence() override { return {}; }
+
+  void Gather(const GatherArgs& args) override;
   void Embed(const EmbedArgs& args) override;
   void RmsNorm(const RmsNormArgs& args) override;
   void Linear(const LinearArgs& args) override;

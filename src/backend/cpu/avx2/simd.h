@@ -4,15 +4,17 @@
 #include <immintrin.h>
 
 #include "backend/cpu/kernels/vector_types.h"
-#include "backend/cpu/x86/scales.h"
+#include "backend/cpu/x86/factors.h"
 
 namespace kimi::cpu::avx2 {
 
 inline constexpr int kIntTileRows = 4;
-inline constexpr int kFloatTileRows = 6;
-inline constexpr int kMostDirectIntInputs = 3;
-inline constexpr int kMostDirectFloatInputs = 4;
+inline constexpr int kPanelTileRows = 6;
+inline constexpr int kFloatDotInputs = 3;
+inline constexpr int kPairDotInputs = 2;
+constexpr int MostDirectInputs(Form form) { return form == Form::kInt8Units ? 3 : 4; }
 inline constexpr bool kSignedByteCodes = true;
+inline constexpr bool kHasFastPairs = true;
 
 // ---- Conversions
 
@@ -30,6 +32,11 @@ KIMI_INLINE FloatPair F16ToPair(Halves bits) {
   const auto both = As<__m256i>(bits);
   return {_mm256_cvtph_ps(_mm256_castsi256_si128(both)),
           _mm256_cvtph_ps(_mm256_extracti128_si256(both, 1))};
+}
+
+KIMI_INLINE Halves RoundToHalves(Floats front, Floats back) {
+  const __m256i packed = _mm256_packs_epi32(_mm256_cvtps_epi32(front), _mm256_cvtps_epi32(back));
+  return As<Halves>(_mm256_permute4x64_epi64(packed, 0xD8));
 }
 
 // ---- Unpacking codes
@@ -72,10 +79,9 @@ KIMI_INLINE Bytes ShiftUnits(Bytes v) {
   return As<Bytes>(As<Words>(v) << (-kBits & 31));
 }
 
-template <int kGroup, int kChunk>
-KIMI_INLINE Floats Spread(const float* factors) {
-  if constexpr (kGroup == 32) return Splat(factors[kChunk / 2]);
-  return _mm256_blend_ps(Splat(factors[kChunk]), Splat(factors[kChunk + 1]), 0xF0);
+template <int kChunk>
+KIMI_INLINE Floats SpreadUnits(const float* factors) {
+  return Splat(factors[kChunk / 2]);
 }
 
 // ---- Transposition
@@ -102,13 +108,13 @@ KIMI_INLINE void TransposeChunks(Words (&v)[4]) {
 // may wrap on the way, but end in range: each is a sum of kGroup / 2 products of (weight - kZero)
 // and at most 127, which the decoders' static assertion bounds.
 
-KIMI_INLINE std::int32_t PackCodeSum(std::int32_t front, std::int32_t back) {
+KIMI_INLINE std::int32_t PackStart(std::int32_t front, std::int32_t back) {
   return As<std::int32_t>((As<std::uint32_t>(front) & 0xFFFF) | As<std::uint32_t>(back) << 16);
 }
 
-template <int kZero>
-KIMI_INLINE Ints DotStart(std::int32_t code_sum) {
-  return As<Ints>(As<Halves>(Splat(code_sum)) * std::uint16_t{kZero});
+template <int kTimes>
+KIMI_INLINE Ints DotStart(std::int32_t start) {
+  return As<Ints>(As<Halves>(Splat(start)) * std::uint16_t{kTimes});
 }
 
 KIMI_INLINE Ints AddHalves(__m256i halves) {
@@ -131,6 +137,48 @@ KIMI_INLINE Ints DotTotal(Ints sum) {
   return kBits == 8 ? sum : AddHalves(As<__m256i>(sum));
 }
 
-KIMI_INLINE void Pin(Ints& sum) { asm("" : "+x"(sum)); }
+template <typename V>
+KIMI_INLINE void Pin(V& v) {
+  asm("" : "+x"(v));
+}
+
+KIMI_INLINE Ints DotPairs(Ints sum, Words a, Words b) {
+  sum += As<Ints>(_mm256_madd_epi16(As<__m256i>(a), As<__m256i>(b)));
+  Pin(sum);
+  return sum;
+}
+
+// ---- Integer scales
+
+KIMI_INLINE Ints DotShorts(Shorts16 a, Shorts16 b) {
+  return As<Ints>(_mm256_madd_epi16(As<__m256i>(a), As<__m256i>(b)));
+}
+
+template <int kGroup, int kChunk>
+KIMI_INLINE Ints DotScaled(Ints sum, Bytes weights, Bytes activations, Shorts16 scales) {
+  constexpr int kFront = kChunk * 16 / kGroup;
+  constexpr int kBack = (kChunk + 1) * 16 / kGroup;
+  const auto bytes_of = [](int group) {
+    return 0x0100010001000100 + group % 8 * 0x0202020202020202;
+  };
+  const __m256i eight = _mm256_permute4x64_epi64(As<__m256i>(scales), kFront < 8 ? 0x44 : 0xEE);
+  const __m256i spread = _mm256_shuffle_epi8(
+      eight,
+      _mm256_setr_epi64x(bytes_of(kFront), bytes_of(kFront), bytes_of(kBack), bytes_of(kBack)));
+  const __m256i pairs = _mm256_maddubs_epi16(As<__m256i>(weights), As<__m256i>(activations));
+  return DotPairs(sum, As<Words>(pairs), As<Words>(spread));
+}
+
+using WeightedSums = Ints;
+
+// A scale stands in both halves of a word, so that one instruction weighs and adds a sum's halves.
+KIMI_INLINE Words ToWeights(Ints8 scales) {
+  const auto words = As<__m256i>(scales);
+  return As<Words>(_mm256_blend_epi16(words, _mm256_slli_epi32(words, 16), 0xAA));
+}
+
+KIMI_INLINE Ints AddWeighted(Ints sums, Ints dots, Words weights) {
+  return sums + As<Ints>(_mm256_madd_epi16(As<__m256i>(dots), As<__m256i>(weights)));
+}
 
 }  // namespace kimi::cpu::avx2

@@ -1,77 +1,51 @@
 // BF16 weights times BF16 inputs, on processors with AVX-512 BF16. All else is the plain AVX-512
 // kernels.
-// Layout:   a 32-bit word is a pair of columns, so the tiled product of float_tile.h applies as it
-// is. Numerics: inputs are rounded to the nearest BF16; products are summed in float32. The
+// Layout:   a word is a pair of columns, so the tiles of dot_product.h read the weights where they
+// lie. Numerics: inputs are rounded to the nearest BF16; products are summed in float32. The
 // instruction
 //           takes subnormal values as zero.
-// Limits:   rows of a multiple of 32 columns; others keep float inputs.
+// Limits:   rows of a multiple of 32 columns. A few inputs stay in float32, as memory is the limit.
+#include "backend/cpu/kernels/dot_product.h"
 #include "backend/cpu/kernels/entry_points.h"
-#include "backend/cpu/kernels/float_tile.h"
 
 namespace kimi::cpu::avx512 {
 namespace {
 
-struct Bf16Mac {
-  KIMI_INLINE static Floats Add(Floats sum, Floats a, Floats b) {
-    return _mm512_dpbf16_ps(sum, As<__m512bh>(a), As<__m512bh>(b));
+struct Bf16Arithmetic {
+  static constexpr Index kPerWord = 2;
+  using Sums = Floats;
+
+  KIMI_INLINE static Floats Add(Floats sums, Words a, Words b) {
+    return _mm512_dpbf16_ps(sums, As<__m512bh>(a), As<__m512bh>(b));
   }
 };
 
-Form FastFormWithBf16(const Matrix& weights) {
+Form FastFormWithBf16(const Matrix& weights, Index inputs) {
   const bool fits = weights.encoding == Encoding::kBf16 && weights.cols % kUnitCols == 0;
-  return fits ? Form::kBf16 : FastForm(weights);
+  return fits && inputs > MostDirectInputs(Form::kFloat) ? Form::kBf16 : FastForm(weights, inputs);
 }
 
-void StageWithBf16(Form form, const float* x, Index first_col, Index count, Index cols, void* row) {
-  if (form != Form::kBf16) return Stage(form, x, first_col, count, cols, row);
-  for (Index i = 0; i < count; i += kUnitCols) {
-    Store(static_cast<std::uint16_t*>(row) + first_col + i,
-          _mm512_cvtne2ps_pbh(Load<__m512>(x + i + kLanes), Load<__m512>(x + i)));
-  }
-}
-
-template <int kInputs>
-void MultiplyRows(const Product& product) {
-  const std::uint8_t* x[kInputs];
-  for (int i = 0; i < kInputs; ++i) x[i] = product.inputs.Row<std::uint8_t>(i);
-  const Index row_bytes = product.weights.row_bytes;
-
-  for (Index row = 0; row < product.rows; ++row) {
-    const std::uint8_t* weights = product.weights.Row(product.first_row + row);
-    Floats sums[kInputs][2] = {};  // Two chains hide the instruction's latency.
-    const auto add = [&](Index offset, auto chain) KIMI_INLINE_LAMBDA {
-      Prefetch<kVectorBytes, 3>(weights, offset + kPrefetchBytes);
-      const auto pairs = Load<Floats>(weights + offset);
-      Unroll<kInputs>([&](auto i) KIMI_INLINE_LAMBDA {
-        sums[i][chain] = Bf16Mac::Add(sums[i][chain], pairs, Load<Floats>(x[i] + offset));
-      });
-    };
-    for (Index offset = 0; offset < row_bytes; offset += 2 * kVectorBytes) {
-      add(offset, std::integral_constant<int, 0>{});
-      if (offset + kVectorBytes < row_bytes) {
-        add(offset + kVectorBytes, std::integral_constant<int, 1>{});
-      }
-    }
-    Unroll<kInputs>([&](auto i) KIMI_INLINE_LAMBDA {
-      product.tile[i * kTileCols + row] = Sum(sums[i][0] + sums[i][1]);
-    });
-  }
+void StageWithBf16(Form form, const float* x, Index cols, void* row) {
+  if (form != Form::kBf16) return Stage(form, x, cols, row);
+  ForEachUnit(x, cols, [&](Index col, const float* values) KIMI_INLINE_LAMBDA {
+    Store(static_cast<std::uint16_t*>(row) + col,
+          _mm512_cvtne2ps_pbh(Load<__m512>(values + kLanes), Load<__m512>(values)));
+  });
 }
 
 void MultiplyWithBf16(const Product& product) {
   if (product.inputs.form != Form::kBf16) return Multiply(product);
-  if (product.inputs.count <= kMostDirectFloatInputs) {
-    return WithConstant<kMostDirectFloatInputs>(
-        product.inputs.count, [&](auto inputs) { MultiplyRows<decltype(inputs)::value>(product); });
-  }
-  MultiplyWordPanels<Bf16Mac>(product, product.weights.cols / 2,
-                              [&](Index row, Index first, Index count, float* out) {
-                                const std::uint8_t* words = product.weights.Row(row) + 4 * first;
-                                for (Index i = 0; i < count; i += kLanes) {
-                                  Prefetch<kVectorBytes, 2>(words, 4 * i + kPrefetchBytes);
-                                  Store(out + i, Load<Words>(words + 4 * i));
-                                }
-                              });
+  MultiplyDots<Bf16Arithmetic>(
+      product, product.weights.cols,
+      [&](Index row, Index col, Index count, float* buffer) {
+        const std::uint8_t* stored = product.weights.Row(row) + 2 * col;
+        if (product.inputs.count < kManyInputs) return DotOperand{stored};
+        // A copy is aligned, and its rows do not fall into the same cache sets.
+        return DotOperand{std::memcpy(buffer, stored, 2 * count)};
+      },
+      [&](Index i, Index col, Index /*count*/) {
+        return DotOperand{product.inputs.Row<std::uint16_t>(i) + col};
+      });
 }
 
 }  // namespace

@@ -5,15 +5,17 @@
 #include <immintrin.h>
 
 #include "backend/cpu/kernels/vector_types.h"
-#include "backend/cpu/x86/scales.h"
+#include "backend/cpu/x86/factors.h"
 
 namespace kimi::cpu::avx512 {
 
 inline constexpr int kIntTileRows = 6;
-inline constexpr int kFloatTileRows = 8;
-inline constexpr int kMostDirectIntInputs = 3;
-inline constexpr int kMostDirectFloatInputs = 4;
+inline constexpr int kPanelTileRows = 8;
+inline constexpr int kFloatDotInputs = 6;
+inline constexpr int kPairDotInputs = 6;
+constexpr int MostDirectInputs(Form form) { return form == Form::kInt8Units ? 3 : 4; }
 inline constexpr bool kSignedByteCodes = false;
+inline constexpr bool kHasFastPairs = true;
 
 // ---- Conversions
 
@@ -33,6 +35,11 @@ KIMI_INLINE FloatPair F16ToPair(Halves bits) {
   const auto both = As<__m512i>(bits);
   return {_mm512_cvtph_ps(_mm512_castsi512_si256(both)),
           _mm512_cvtph_ps(_mm512_extracti64x4_epi64(both, 1))};
+}
+
+KIMI_INLINE Halves RoundToHalves(Floats front, Floats back) {
+  const __m512i packed = _mm512_packs_epi32(_mm512_cvtps_epi32(front), _mm512_cvtps_epi32(back));
+  return As<Halves>(_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), packed));
 }
 
 // ---- Unpacking codes
@@ -81,13 +88,11 @@ KIMI_INLINE Bytes ShiftUnits(Bytes v) {
   return As<Bytes>(_mm512_rorv_epi32(As<__m512i>(v), As<__m512i>(kCounts)));
 }
 
-template <int kGroup, int kChunk>
-KIMI_INLINE Floats Spread(const float* factors) {
-  constexpr int kFirst = kChunk * 16 / kGroup;
-  constexpr Ints kChunkOfLane = {0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3};
-  const Ints lanes = (kChunkOfLane >> (kGroup / 32)) + kFirst % 8;
-  const __m512 eight = _mm512_castps256_ps512(Load<__m256>(factors + (kFirst - kFirst % 8)));
-  return _mm512_permutexvar_ps(As<__m512i>(lanes), eight);
+template <int kChunk>
+KIMI_INLINE Floats SpreadUnits(const float* factors) {
+  constexpr Ints kUnitOfLane = {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
+  const __m512 eight = _mm512_castps256_ps512(Load<__m256>(factors));
+  return _mm512_permutexvar_ps(As<__m512i>(kUnitOfLane + kChunk / 2), eight);
 }
 
 // ---- Transposition
@@ -112,11 +117,11 @@ KIMI_INLINE void TransposeChunks(Words (&v)[4]) {
 
 // ---- Integer dot products
 
-KIMI_INLINE std::int32_t PackCodeSum(std::int32_t front, std::int32_t back) { return front + back; }
+KIMI_INLINE std::int32_t PackStart(std::int32_t front, std::int32_t back) { return front + back; }
 
-template <int kZero>
-KIMI_INLINE Ints DotStart(std::int32_t code_sum) {
-  return Splat(code_sum * kZero);
+template <int kTimes>
+KIMI_INLINE Ints DotStart(std::int32_t start) {
+  return Splat(start) * kTimes;
 }
 
 template <int kBits>
@@ -130,6 +135,40 @@ KIMI_INLINE Ints DotTotal(Ints sum) {
   return sum;
 }
 
-KIMI_INLINE void Pin(Ints& /*sum*/) {}
+template <typename V>
+KIMI_INLINE void Pin([[maybe_unused]] V& v) {
+#ifdef __AVX512F__  // Tests also compile this file on stand-ins for the instructions.
+  asm("" : "+v"(v));
+#endif
+}
+
+KIMI_INLINE Ints DotPairs(Ints sum, Words a, Words b) {
+  return As<Ints>(_mm512_dpwssd_epi32(As<__m512i>(sum), As<__m512i>(a), As<__m512i>(b)));
+}
+
+// ---- Integer scales
+
+KIMI_INLINE Ints DotShorts(Shorts16 a, Shorts16 b) {
+  return As<Ints>(_mm512_zextsi256_si512(_mm256_madd_epi16(As<__m256i>(a), As<__m256i>(b))));
+}
+
+template <int kGroup, int kChunk>
+KIMI_INLINE Ints DotScaled(Ints sum, Bytes weights, Bytes activations, Shorts16 scales) {
+  constexpr Words kChunkOfLane = {0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3};
+  constexpr Words kGroups = ((kChunkOfLane + kChunk) >> (kGroup / 32)) * 0x10001;
+  const __m512i spread =
+      _mm512_permutexvar_epi16(As<__m512i>(kGroups), _mm512_castsi256_si512(As<__m256i>(scales)));
+  const __m512i pairs = _mm512_maddubs_epi16(As<__m512i>(weights), As<__m512i>(activations));
+  return DotPairs(sum, As<Words>(pairs), As<Words>(spread));
+}
+
+// Multiplying 32-bit integers is slower than converting them.
+using WeightedSums = Floats;
+
+KIMI_INLINE Floats8 ToWeights(Ints8 scales) { return ToFloats8(scales); }
+
+KIMI_INLINE Floats AddWeighted(Floats sums, Ints dots, Words weights) {
+  return sums + ToFloats(dots) * As<Floats>(weights);
+}
 
 }  // namespace kimi::cpu::avx512

@@ -5,26 +5,50 @@
 namespace kimi::cpu::KIMI_ISA {
 namespace {
 
+// The scale and the min of each group of a stripe.
+struct GroupFactors {
+  float scales[16];
+  float mins[16];
+
+  KIMI_INLINE explicit GroupFactors(Floats8 unit_scales) { Store(scales, unit_scales); }
+
+  KIMI_INLINE explicit GroupFactors(const StripeFactors& factors) {
+    Unroll<2>([&](auto half) KIMI_INLINE_LAMBDA {
+      Store(scales + 8 * half, ToFloats8(WidenShorts<half>(factors.scales)) * factors.scale);
+      Store(mins + 8 * half, ToFloats8(WidenShorts<half>(factors.mins)) * factors.min);
+    });
+  }
+};
+
 template <typename Decoder>
 KIMI_INLINE void DecodeStripe(const Decoder& decoder, float* out) {
   constexpr CodeFormat kFormat = Decoder::kFormat;
   // Signed codes are made unsigned, like all others.
   constexpr std::uint8_t kFlip = kFormat.bits == 8 && kSignedByteCodes ? 128 : 0;
-  Prefetch<Decoder::kStripeBytes, 3>(decoder.data, kPrefetchBytes);
+  Prefetch<Decoder::kStripeBytes>(AddressOf(decoder.data) + kPrefetchBytes);
 
   alignas(64) std::uint8_t codes[kStripeCols];
   ForEachVector(decoder, [&](Index chunk, Bytes vector)
                              KIMI_INLINE_LAMBDA { Store(codes + 16 * chunk, vector ^ kFlip); });
-  const Factors<kFormat.group> factors = decoder.Scales();
+  const GroupFactors factors(decoder.Scales());
   for (Index group = 0; group < decoder.units * kUnitCols / kFormat.group; ++group) {
     Unroll<kFormat.group / kLanes>([&](Index i) KIMI_INLINE_LAMBDA {
       const Index col = group * kFormat.group + i * kLanes;
-      Floats values = ToFloats(LoadBytesAsInts(codes + col) - (kFormat.zero + kFlip)) *
-                      factors.scale[group / 8][group % 8];
-      if constexpr (kFormat.has_min) values -= factors.min[group / 8][group % 8];
+      Floats values =
+          ToFloats(LoadBytesAsInts(codes + col) - (kFormat.zero + kFlip)) * factors.scales[group];
+      if constexpr (kFormat.has_min) values -= factors.mins[group];
       Store(out + col, values);
     });
   }
+}
+
+template <typename Decoder>
+KIMI_INLINE void DecodeSpan(const Decoder& decoder, Index first_col, float* out) {
+  const float scale = decoder.Scale();
+  ForEachPair(decoder, [&](Index col, FloatPair values) KIMI_INLINE_LAMBDA {
+    Store(out + (col - first_col), values.first * scale);
+    Store(out + (col - first_col) + kLanes, values.second * scale);
+  });
 }
 
 }  // namespace
@@ -33,11 +57,9 @@ void DecodeFloats(const Matrix& matrix, Index row, Index first_col, Index count,
   const Index end = first_col + count;
   Index done = first_col;
   FloatDecoders::Visit(matrix, [&]<typename Decoder>(std::type_identity<Decoder>) {
-    done = ForEachPair<Decoder>(matrix, row, first_col, count,
-                                [=](Index col, FloatPair values) KIMI_INLINE_LAMBDA {
-                                  Store(out + (col - first_col), values.first);
-                                  Store(out + (col - first_col) + kLanes, values.second);
-                                });
+    done = ForEachSpan<Decoder>(matrix, row, first_col, count, kPrefetchBytes,
+                                [=](const Decoder& decoder)
+                                    KIMI_INLINE_LAMBDA { DecodeSpan(decoder, first_col, out); });
   });
   IntegerDecoders::Visit(matrix, [&]<typename Decoder>(std::type_identity<Decoder>) {
     ForEachStripe<Decoder>(

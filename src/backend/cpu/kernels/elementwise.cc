@@ -1,6 +1,6 @@
 // Kernels that pass once or twice over a row of float32 activations.
 #include "backend/cpu/kernels/entry_points.h"
-#include "backend/cpu/kernels/simd.h"
+#include "backend/cpu/kernels/prefetch.h"
 
 namespace kimi::cpu::KIMI_ISA {
 
@@ -28,10 +28,29 @@ void RmsNormRow(const Matrix& weight, float epsilon, const float* x, float* out)
   }
 }
 
-void SwiGlu(float* gate, const float* up, Index count) {
-  for (Index i = 0; i < count; i += kLanes) {
-    const auto g = Load<Floats>(gate + i);
-    Store(gate + i, g / (1.0F + Exp(-g)) * Load<Floats>(up + i));
+void SwiGlu(float* gate, const float* up, Index rows, Index cols) {
+  for (Index row = 0; row < rows; ++row, gate += kTileCols, up += kTileCols) {
+    for (Index i = 0; i < cols; i += kLanes) {
+      const auto g = Load<Floats>(gate + i);
+      Store(gate + i, g / (1.0F + Exp(-g)) * Load<Floats>(up + i));
+    }
+  }
+}
+
+void WriteTile(const TileOutput& output) {
+  constexpr Index kRowsAhead = 8;  // Rows of `out` are far apart, and seldom in a near cache.
+  const TileOutput o = output;
+  const auto row = [&](Index i) { return o.out + (o.indices ? o.indices[i] : i) * o.out_stride; };
+  for (Index i = -kRowsAhead; i < o.rows; ++i) {
+    if (i + kRowsAhead < o.rows)
+      Prefetch<BytesOf<float>(kTileCols)>(AddressOf(row(i + kRowsAhead)));
+    if (i < 0) continue;
+    const float* from = o.tile + i * kTileCols;
+    if (o.accumulate) {
+      AddScaled(row(i), o.factors ? o.factors[i] : 1, from, o.cols);
+    } else {
+      std::memcpy(row(i), from, BytesOf<float>(o.cols));
+    }
   }
 }
 
@@ -40,7 +59,8 @@ void AddScaled(float* out, float scale, const float* x, Index count) {
   for (; i + kLanes <= count; i += kLanes) {
     Store(out + i, Load<Floats>(out + i) + Load<Floats>(x + i) * scale);
   }
-  for (; i < count; ++i) out[i] += x[i] * scale;
+  // Lanes again, so that a value is rounded the same wherever in a tile it falls.
+  for (; i < count; ++i) out[i] = (Splat(out[i]) + Splat(x[i]) * scale)[0];
 }
 
 }  // namespace kimi::cpu::KIMI_ISA

@@ -3,20 +3,39 @@
 #include "backend/cpu/kernels/decoders/decoders.h"
 
 namespace kimi::cpu::KIMI_ISA {
+namespace {
+
+// Below this, rounding float weights to int16 costs more than the faster product saves.
+constexpr Index kFewestInt16Inputs = 16;
+static_assert(kFewestInt16Inputs <= kManyInputs);
+
+}  // namespace
 
 extern const Kernels kKernels;
 constinit const Kernels kKernels = kEntryPoints;
 
-Form FastForm(const Matrix& weights) {
-  return IntegerDecoders::Visit(weights, [](auto /*decoder*/) {}) ? Form::kInt8 : Form::kFloat;
+Form FastForm(const Matrix& weights, Index inputs) {
+  const bool rounds = kHasFastPairs && inputs >= kFewestInt16Inputs &&
+                      weights.encoding != Encoding::kF32 && weights.cols % kUnitCols == 0;
+  Form form = rounds ? Form::kInt16 : Form::kFloat;
+  IntegerDecoders::Visit(weights, [&]<typename Decoder>(std::type_identity<Decoder>) {
+    form = Decoder::kFormat.form;
+  });
+  return form;
 }
 
 void Multiply(const Product& product) {
   const Index count = product.inputs.count;
-  if (product.inputs.form == Form::kInt8) {
-    count <= kMostDirectIntInputs ? MultiplyInt8Direct(product) : MultiplyInt8Panels(product);
-  } else {
-    count <= kMostDirectFloatInputs ? MultiplyFloatDirect(product) : MultiplyFloatPanels(product);
+  switch (const Form form = product.inputs.form) {
+    case Form::kInt8Units:
+    case Form::kInt8Stripes:
+      return count <= MostDirectInputs(form) ? MultiplyInt8Direct(product)
+                                             : MultiplyInt8Panels(product);
+    case Form::kInt16:
+      return MultiplyInt16Dots(product);
+    default:
+      return count <= MostDirectInputs(form) ? MultiplyFloatDirect(product)
+                                             : MultiplyFloatDots(product);
   }
 }
 

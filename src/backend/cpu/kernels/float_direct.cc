@@ -13,25 +13,30 @@ constexpr Index kBufferCols = 2048;
 
 // Adds the product of one row and each input, from column `first_col`, to that input's tile row.
 template <typename Decoder, int kInputs>
-KIMI_INLINE void AddRowDots(const Matrix& weights, Index row, const Inputs& inputs, Index first_col,
-                            float* tile) {
+KIMI_INLINE void AddRowDots(const Matrix& weights, Index row, Index lead, const Inputs& inputs,
+                            Index first_col, float* tile) {
   const float* x[kInputs];
   for (int i = 0; i < kInputs; ++i) x[i] = inputs.Row<float>(i) + first_col;
 
-  FloatPair sums[kInputs] = {};
-  const Index done = ForEachPair<Decoder>(
-      weights, row, 0, weights.cols, [&](Index col, FloatPair values) KIMI_INLINE_LAMBDA {
-        Unroll<kInputs>([&](auto i) KIMI_INLINE_LAMBDA {
-          sums[i].first += values.first * Load<Floats>(x[i] + col);
-          sums[i].second += values.second * Load<Floats>(x[i] + col + kLanes);
-        });
+  Floats sums[kInputs] = {};
+  const auto add_span = [&](const Decoder& decoder) KIMI_INLINE_LAMBDA {
+    FloatPair parts[kInputs] =
+        {};  // Short chains of their own, which overlap with the next span's.
+    ForEachPair(decoder, [&](Index col, FloatPair values) KIMI_INLINE_LAMBDA {
+      Unroll<kInputs>([&](auto i) KIMI_INLINE_LAMBDA {
+        parts[i].first += values.first * Load<Floats>(x[i] + col);
+        parts[i].second += values.second * Load<Floats>(x[i] + col + kLanes);
       });
-  Unroll<kInputs>([&](auto i) KIMI_INLINE_LAMBDA {
-    tile[i * kTileCols] += Sum(sums[i].first + sums[i].second);
-  });
+    });
+    Unroll<kInputs>([&](auto i) KIMI_INLINE_LAMBDA {
+      sums[i] += (parts[i].first + parts[i].second) * decoder.Scale();
+    });
+  };
+  const Index done = ForEachSpan<Decoder>(weights, row, 0, weights.cols, lead, add_span);
+  Unroll<kInputs>([&](auto i) KIMI_INLINE_LAMBDA { tile[i * kTileCols] += Sum(sums[i]); });
 
   if (const Index left = weights.cols - done; left > 0) {
-    float rest[kPairCols];
+    float rest[kPanelCols];
     Decode(weights, row, done, {rest, rest + left});
     for (int i = 0; i < kInputs; ++i) {
       for (Index col = 0; col < left; ++col) tile[i * kTileCols] += rest[col] * x[i][done + col];
@@ -41,9 +46,10 @@ KIMI_INLINE void AddRowDots(const Matrix& weights, Index row, const Inputs& inpu
 
 template <typename Decoder, int kInputs>
 __attribute__((noinline)) void MultiplyRows(const Product& product) {
+  const RowStream stream(product);
   for (Index row = 0; row < product.rows; ++row) {
-    AddRowDots<Decoder, kInputs>(product.weights, product.first_row + row, product.inputs, 0,
-                                 product.tile + row);
+    AddRowDots<Decoder, kInputs>(product.weights, product.first_row + row, stream.Lead(row),
+                                 product.inputs, 0, product.tile + row);
   }
 }
 
@@ -56,7 +62,7 @@ void MultiplyDecodedRows(const Product& product) {
     for (Index col = 0; col < weights.cols; col += kBufferCols) {
       decoded.cols = Min(kBufferCols, weights.cols - col);
       DecodeFloats(weights, product.first_row + row, col, decoded.cols, buffer);
-      AddRowDots<F32Decoder, kInputs>(decoded, 0, product.inputs, col, product.tile + row);
+      AddRowDots<F32Decoder, kInputs>(decoded, 0, 0, product.inputs, col, product.tile + row);
     }
   }
 }
@@ -65,7 +71,7 @@ void MultiplyDecodedRows(const Product& product) {
 
 void MultiplyFloatDirect(const Product& product) {
   std::memset(product.tile, 0, BytesOf<float>(product.inputs.count * kTileCols));
-  WithConstant<kMostDirectFloatInputs>(product.inputs.count, [&](auto inputs) {
+  WithConstant<MostDirectInputs(Form::kFloat)>(product.inputs.count, [&](auto inputs) {
     constexpr int kInputs = decltype(inputs)::value;
     const bool done =
         FloatDecoders::Visit(product.weights, [&]<typename Decoder>(std::type_identity<Decoder>) {

@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "backend/cpu/forms.h"
 #include "base/numeric.h"
 
 #define KIMI_INLINE inline __attribute__((always_inline))
@@ -26,10 +27,13 @@ using Words = std::uint32_t __attribute__((vector_size(kVectorBytes)));
 using Halves = std::uint16_t __attribute__((vector_size(kVectorBytes)));
 using Bytes = std::uint8_t __attribute__((vector_size(kVectorBytes)));
 
-// The scales of a stripe come in eights, whatever the width of a vector.
+// The scales of a stripe come in eights and sixteens, whatever the width of a vector.
 using Floats8 = float __attribute__((vector_size(32)));
 using Ints8 = std::int32_t __attribute__((vector_size(32)));
 using Halves8 = std::uint16_t __attribute__((vector_size(16)));
+using Shorts16 = std::int16_t __attribute__((vector_size(32)));
+using Bytes16 = std::int8_t __attribute__((vector_size(16)));
+using Floats4 = float __attribute__((vector_size(16)));
 
 struct FloatPair {
   Floats first;
@@ -58,7 +62,13 @@ KIMI_INLINE Floats Splat(float value) { return value - Floats{}; }
 KIMI_INLINE Ints Splat(std::int32_t value) { return value - Ints{}; }
 
 KIMI_INLINE Floats ToFloats(Ints values) { return __builtin_convertvector(values, Floats); }
+KIMI_INLINE Floats ToFloats(Floats values) { return values; }
 KIMI_INLINE Floats8 ToFloats8(Ints8 values) { return __builtin_convertvector(values, Floats8); }
+
+KIMI_INLINE Bytes16 JoinBytes(std::uint64_t front, std::uint64_t back) {
+  using Pair = std::uint64_t __attribute__((vector_size(16)));
+  return As<Bytes16>(Pair{front, back});
+}
 
 // Of scalars or vectors. If either is NaN, gives `b`.
 template <typename T>
@@ -71,21 +81,31 @@ KIMI_INLINE T Min(T a, T b) {
   return a < b ? a : b;
 }
 
-// Combines all lanes by halving.
+// Combines a vector's chunks into one, by halving.
 template <typename V, typename Combine>
-KIMI_INLINE auto Reduce(V v, Combine combine) {
+KIMI_INLINE auto ReduceChunks(V v, Combine combine) {
   if constexpr (sizeof(V) == 64) {
-    return Reduce(combine(__builtin_shufflevector(v, v, 0, 1, 2, 3, 4, 5, 6, 7),
-                          __builtin_shufflevector(v, v, 8, 9, 10, 11, 12, 13, 14, 15)),
-                  combine);
+    return ReduceChunks(combine(__builtin_shufflevector(v, v, 0, 1, 2, 3, 4, 5, 6, 7),
+                                __builtin_shufflevector(v, v, 8, 9, 10, 11, 12, 13, 14, 15)),
+                        combine);
   } else if constexpr (sizeof(V) == 32) {
-    return Reduce(combine(__builtin_shufflevector(v, v, 0, 1, 2, 3),
-                          __builtin_shufflevector(v, v, 4, 5, 6, 7)),
-                  combine);
+    return combine(__builtin_shufflevector(v, v, 0, 1, 2, 3),
+                   __builtin_shufflevector(v, v, 4, 5, 6, 7));
   } else {
-    v = combine(v, __builtin_shufflevector(v, v, 2, 3, 0, 1));
-    return combine(v, __builtin_shufflevector(v, v, 1, 0, 3, 2))[0];
+    return v;
   }
+}
+
+// Combines all lanes.
+template <typename V, typename Combine>
+KIMI_INLINE auto Reduce(V vector, Combine combine) {
+  auto v = ReduceChunks(vector, combine);
+  v = combine(v, __builtin_shufflevector(v, v, 2, 3, 0, 1));
+  return combine(v, __builtin_shufflevector(v, v, 1, 0, 3, 2))[0];
+}
+
+KIMI_INLINE Floats4 SumChunks(Floats v) {
+  return ReduceChunks(v, [](auto a, auto b) KIMI_INLINE_LAMBDA { return a + b; });
 }
 
 template <typename V>
@@ -94,7 +114,8 @@ KIMI_INLINE auto Sum(V v) {
 }
 
 template <typename Body, int... kIndices>
-KIMI_INLINE void Unroll(const Body& body, std::integer_sequence<int, kIndices...> /*indices*/) {
+KIMI_INLINE void Unroll([[maybe_unused]] const Body& body,
+                        std::integer_sequence<int, kIndices...> /*indices*/) {
   (body(std::integral_constant<int, kIndices>{}), ...);
 }
 
@@ -102,6 +123,14 @@ KIMI_INLINE void Unroll(const Body& body, std::integer_sequence<int, kIndices...
 template <int kCount, typename Body>
 KIMI_INLINE void Unroll(const Body& body) {
   Unroll(body, std::make_integer_sequence<int, kCount>{});
+}
+
+// The 16 bits at address(0) to address(7).
+template <typename Address>
+KIMI_INLINE Halves8 GatherHalves(const Address& address) {
+  Halves8 bits{};
+  Unroll<8>([&](auto i) KIMI_INLINE_LAMBDA { bits[i()] = Load<std::uint16_t>(address(i)); });
+  return bits;
 }
 
 // Calls `body` with `count`, which is from 1 to kMost, as a compile-time constant.

@@ -1,25 +1,27 @@
 // Decoders for encodings whose values are floats.
 //
-// A decoder reads a span of at most 128 columns of a row, two vectors at a time. kBytes is the size
-// of one value.
+// A decoder reads a span of at most 128 columns of a row, two vectors at a time. A weight is one of
+// its Values() times its Scale(). kBytes is the size of one value.
 #pragma once
 
+#include "backend/cpu/kernels/prefetch.h"
 #include "backend/cpu/kernels/simd.h"
 #include "encoding/matrix.h"
 
 namespace kimi::cpu::KIMI_ISA {
 
 inline constexpr Index kSpanCols = 128;
-inline constexpr Index kPairCols = 2 * kLanes;
 
 template <Encoding kEncoding, Index kValueBytes>
 struct FloatDecoder {
   static constexpr Index kBytes = kValueBytes;
   static bool Accepts(const Matrix& matrix) { return matrix.encoding == kEncoding; }
+  KIMI_INLINE static float Scale() { return 1; }
 
   const std::uint8_t* data;        // The span's first value.
   const std::uint8_t* row_scales;  // The row's scales, if the encoding has them.
   Index span;
+  Index cols;  // A multiple of kPanelCols.
 };
 
 struct F32Decoder : FloatDecoder<Encoding::kF32, 4> {
@@ -49,27 +51,38 @@ struct Fp8Decoder : FloatDecoder<Encoding::kFp8, 1> {
     // Shifted into a binary16, a value is 2^8 too small and has a copy of its sign in bit 14. That
     // bit is cleared, except in a NaN, where the carry out of seven ones sets it.
     const Halves shifted = LoadBytesAsHalves(data + col) << 7;
-    const FloatPair values = F16ToPair(shifted ^ ((shifted + 0x80) & 0x4000));
-    const float scale = Load<float>(row_scales + 4 * span) * 256;
-    return {values.first * scale, values.second * scale};
+    return F16ToPair(shifted ^ ((shifted + 0x80) & 0x4000));
   }
+
+  KIMI_INLINE float Scale() const { return Load<float>(row_scales + 4 * span) * 256; }
 };
 
-// Calls body(column, values) for each whole pair of vectors in columns
-// [first_col, first_col + count) of a row, and returns the first column that is left.
+// Calls body(decoder) for each span of columns [first_col, first_col + count) of a row, as far as
+// they fill pairs of vectors, and prefetches `lead` bytes ahead. Returns the first column that is
+// left.
 template <typename Decoder, typename Body>
-KIMI_INLINE Index ForEachPair(const Matrix& matrix, Index row, Index first_col, Index count,
-                              const Body& body) {
+KIMI_INLINE Index ForEachSpan(const Matrix& matrix, Index row, Index first_col, Index count,
+                              Index lead, const Body& body) {
   const std::uint8_t* data = matrix.Row(row);
   const std::uint8_t* scales = matrix.scales.Row(row);
-  const Index end = first_col + count / kPairCols * kPairCols;
-  for (Index col = first_col; col < end; col += kSpanCols) {
-    const Decoder decoder{{data + col * Decoder::kBytes, scales, col / kSpanCols}};
-    Prefetch<kSpanCols * Decoder::kBytes, 3>(decoder.data, kPrefetchBytes);
-    const Index cols = Min(kSpanCols, end - col);
-    for (Index i = 0; i < cols; i += kPairCols) body(col + i, decoder.Values(i));
-  }
+  const auto visit = [&](Index span, Index cols) KIMI_INLINE_LAMBDA {
+    const std::uint8_t* start = data + span * kSpanCols * Decoder::kBytes;
+    Prefetch<kSpanCols * Decoder::kBytes>(AddressOf(start) + lead);
+    body(Decoder{{start, scales, span, cols}});
+  };
+  const Index end = first_col + count / kPanelCols * kPanelCols;
+  for (Index span = first_col / kSpanCols; span < end / kSpanCols; ++span) visit(span, kSpanCols);
+  if (end % kSpanCols > 0) visit(end / kSpanCols, end % kSpanCols);
   return end;
+}
+
+// Calls body(column of the row, values) for each pair of vectors of a span.
+template <typename Decoder, typename Body>
+KIMI_INLINE void ForEachPair(const Decoder& decoder, const Body& body) {
+#pragma GCC unroll 8
+  for (Index col = 0; col < decoder.cols; col += kPanelCols) {
+    body(decoder.span * kSpanCols + col, decoder.Values(col));
+  }
 }
 
 }  // namespace kimi::cpu::KIMI_ISA

@@ -1,14 +1,13 @@
 // What an integer encoding provides to the shared kernels.
 //
-// A decoder reads one stripe: 256 weights of a row, or fewer whole blocks at the row's end. Each
-// weight is scale * (code - kZero) - min, with a scale and a min for every group of columns. Beside
-// the constants of its IntegerDecoder base, a decoder has:
+// A decoder reads one stripe: 256 weights of a row, or fewer whole blocks at the row's end. It
+// derives from UnitDecoder or StripeDecoder, and has:
 //
 //   template <int kChunk> Bytes Codes() const;   a vector of codes, from column 16 * kChunk
-//   Factors<kGroup> Scales() const;
+//   Scales() const;                              a Floats8 or a StripeFactors, as its base says
 #pragma once
 
-#include "backend/cpu/kernels.h"
+#include "backend/cpu/kernels/prefetch.h"
 #include "backend/cpu/kernels/simd.h"
 #include "encoding/matrix.h"
 
@@ -16,56 +15,72 @@ namespace kimi::cpu::KIMI_ISA {
 
 inline constexpr int kStripeUnits = kStripeCols / kUnitCols;
 
-template <int kGroup>
-struct Factors {
-  static constexpr int kEights = kStripeCols / kGroup / 8;
-  Floats8 scale[kEights];
-  Floats8 min[kEights];  // Only if the format has them.
-};
-
 // All that a product needs to know of an encoding once its weights are unpacked.
 struct CodeFormat {
+  Form form;  // Of the activations.
   int bits;
-  int group;  // 16 or 32 columns.
+  int group;  // The columns that share a scale: 16 or 32.
   int zero;
   bool has_min;
 };
 
-template <Encoding kEncoding, CodeFormat kCodes, Index kColsInBlock, Index kBytesInBlock>
+template <Form kForm>
+using CodesFor = std::conditional_t<kForm == Form::kInt8Units, UnitCodes, StripeCodes>;
+
+template <Encoding kEncoding, CodeFormat kCodes, Index kBytes>
 struct IntegerDecoder {
   static constexpr CodeFormat kFormat = kCodes;
-  static constexpr int kGroup = kFormat.group;
-  static constexpr Index kStripeBytes = kStripeCols / kColsInBlock * kBytesInBlock;
-  static constexpr bool kHasShortStripes = kColsInBlock < kStripeCols;
+  static constexpr Index kStripeBytes = kBytes;
+  static_assert(kFormat.zero % CodesFor<kFormat.form>::kZero == 0);
 
   // Half a group's products must fit in 16 bits; see avx2/simd.h.
   static_assert(kFormat.bits == 8 ||
-                (kFormat.zero > 0 ? kFormat.zero : 1 << kFormat.bits) * kGroup / 2 * 127 < 1 << 15);
+                (kFormat.zero > 0 ? kFormat.zero : 1 << kFormat.bits) * kFormat.group / 2 * 127 <
+                    1 << 15);
 
   static bool Accepts(const Matrix& matrix) { return matrix.encoding == kEncoding; }
-
-  // The block of 32 that holds a unit. Past the end of a short stripe it is the last one again, so
-  // that nothing outside the row is read.
-  KIMI_INLINE const std::uint8_t* Block(int unit) const {
-    return data + Min(unit, units - 1) * kBytesInBlock;
-  }
-
-  // The binary16 values at the start of each block of 32.
-  KIMI_INLINE Floats8 BlockScales() const {
-    Halves8 bits{};
-    Unroll<8>([&](auto unit)
-                  KIMI_INLINE_LAMBDA { bits[unit()] = Load<std::uint16_t>(Block(unit)); });
-    return WidenF16(bits);
-  }
-
-  KIMI_INLINE float Half(Index offset) const {
-    return WidenF16(Load<std::uint16_t>(data + offset));
-  }
 
   const std::uint8_t* data;        // The stripe's first block.
   const std::uint8_t* row_scales;  // The row's separate scales, if the encoding has them.
   Index stripe;
   int units;
+};
+
+// For blocks of 32, where a weight is Scales()[unit] * (code - kZero).
+template <Encoding kEncoding, int kBits, int kZero, Index kBlockBytes>
+struct UnitDecoder
+    : IntegerDecoder<kEncoding, CodeFormat{Form::kInt8Units, kBits, 32, kZero, false},
+                     kStripeUnits * kBlockBytes> {
+  // Past the end of a short stripe this is the last block again, so that nothing outside the row is
+  // read.
+  KIMI_INLINE const std::uint8_t* Block(int unit) const {
+    return this->data + Min(unit, this->units - 1) * kBlockBytes;
+  }
+
+  // The binary16 values at the start of each block.
+  KIMI_INLINE Floats8 BlockScales() const {
+    return WidenF16(GatherHalves([&](int unit) KIMI_INLINE_LAMBDA { return Block(unit); }));
+  }
+};
+
+// With groups of 32, the last eight scales and mins are zero.
+struct StripeFactors {
+  float scale;
+  Shorts16 scales;
+  float min = 0;
+  Shorts16 mins = Shorts16{};
+};
+
+// For blocks of 256, where a weight is scale * scales[group] * (code - kZero) - min * mins[group].
+template <Encoding kEncoding, int kBits, int kGroup, int kZero, bool kHasMin, Index kBlockBytes>
+struct StripeDecoder
+    : IntegerDecoder<kEncoding, CodeFormat{Form::kInt8Stripes, kBits, kGroup, kZero, kHasMin},
+                     kBlockBytes> {
+  static_assert(kBits < 8 && (kZero == 0 || kGroup == 16));
+
+  KIMI_INLINE float Half(Index offset) const {
+    return WidenF16(Load<std::uint16_t>(this->data + offset));
+  }
 };
 
 // Takes kBits bits from each byte and leaves them at bit kTo. They are at bit kFrom in the vector's
@@ -87,7 +102,7 @@ KIMI_INLINE void ForEachStripe(const Matrix& matrix, Index row, Index first_col,
   const Index whole = (first_col + count) / kStripeCols;
   for (Index stripe = first_col / kStripeCols; stripe < whole; ++stripe)
     visit(stripe, kStripeUnits);
-  if constexpr (Decoder::kHasShortStripes) {
+  if constexpr (Decoder::kFormat.form == Form::kInt8Units) {
     if (count % kStripeCols > 0) visit(whole, static_cast<int>(count % kStripeCols / kUnitCols));
   }
 }

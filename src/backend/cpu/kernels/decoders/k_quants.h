@@ -23,86 +23,86 @@ KIMI_INLINE Bytes OneBitPlane(const std::uint8_t* plane) {
   return Field<1, kChunk / 2, 1, kTo>(LoadRepeated<kChunk>(plane));
 }
 
-// The head of a Q4_K or Q5_K block: two binary16 factors, then eight 6-bit scales and mins.
-KIMI_INLINE Factors<32> SixBitFactors(const std::uint8_t* block) {
+// The head of a Q4_K or Q5_K block has eight 6-bit scales (which = 0) and mins (1).
+KIMI_INLINE std::uint64_t SixBitBytes(const std::uint8_t* block, Index which) {
+  const std::uint64_t first = Load<std::uint32_t>(block + 4 + 4 * which);
   const std::uint64_t rest = Load<std::uint32_t>(block + 12);
-  const auto unpack = [&](Index which) KIMI_INLINE_LAMBDA {
-    const std::uint64_t first = Load<std::uint32_t>(block + 4 + 4 * which);
-    const std::uint64_t second = (rest >> 4 * which & 0x0F0F0F0F) | (first >> 2 & 0x30303030);
-    return ToFloats8(WidenBytes((first & 0x3F3F3F3F) | second << 32)) *
-           WidenF16(Load<std::uint16_t>(block + 2 * which));
-  };
-  return {{unpack(0)}, {unpack(1)}};
+  const std::uint64_t second = (rest >> 4 * which & 0x0F0F0F0F) | (first >> 2 & 0x30303030);
+  return (first & 0x3F3F3F3F) | second << 32;
 }
 
-struct Q2KDecoder : IntegerDecoder<Encoding::kQ2K, CodeFormat{2, 16, 0, true}, 256, 84> {
+struct Q2KDecoder : StripeDecoder<Encoding::kQ2K, 2, 16, 0, true, 84> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
     return TwoBitPlane<kChunk>(data + 16);
   }
 
-  KIMI_INLINE Factors<16> Scales() const {
-    const Ints8 front = WidenBytes(Load<std::uint64_t>(data));
-    const Ints8 back = WidenBytes(Load<std::uint64_t>(data + 8));
-    const float scale = Half(80);
-    const float min = Half(82) / 16;  // The high nibbles are not shifted down.
-    return {{ToFloats8(front & 15) * scale, ToFloats8(back & 15) * scale},
-            {ToFloats8(front & 240) * min, ToFloats8(back & 240) * min}};
+  KIMI_INLINE StripeFactors Scales() const {
+    const Shorts16 both = WidenBytes(Load<Bytes16>(data));
+    // The high nibbles are not shifted down.
+    return {Half(80), both & 15, Half(82) / 16, both & 240};
   }
 };
 
-struct Q3KDecoder : IntegerDecoder<Encoding::kQ3K, CodeFormat{3, 16, 4, false}, 256, 110> {
+struct Q3KDecoder : StripeDecoder<Encoding::kQ3K, 3, 16, 0, true, 110> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
     return TwoBitPlane<kChunk>(data + 32) | OneBitPlane<kChunk, 2>(data);
   }
 
-  KIMI_INLINE Factors<16> Scales() const {
+  // The codes' zero of 4 is given as a min.
+  KIMI_INLINE StripeFactors Scales() const {
     const auto nibbles = Load<std::uint64_t>(data + 96);
     const std::uint64_t tops = Load<std::uint32_t>(data + 104);
     const auto unpack = [&](int half) KIMI_INLINE_LAMBDA {
       const std::uint64_t low = nibbles >> 4 * half & 0x0F0F0F0F0F0F0F0F;
       const std::uint64_t high =
           (tops >> 4 * half & 0x03030303) | (tops >> (4 * half + 2) & 0x03030303) << 32;
-      return ToFloats8(WidenBytes(low | high << 4) - 32) * Half(108);
+      return low | high << 4;
     };
-    return {{unpack(0), unpack(1)}};
+    const Shorts16 scales = WidenBytes(JoinBytes(unpack(0), unpack(1))) - 32;
+    return {Half(108), scales, Half(108) * 4, scales};
   }
 };
 
-struct Q4KDecoder : IntegerDecoder<Encoding::kQ4K, CodeFormat{4, 32, 0, true}, 256, 144> {
+struct Q4KDecoder : StripeDecoder<Encoding::kQ4K, 4, 32, 0, true, 144> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
     return FourBitPlane<kChunk>(data + 16);
   }
-  KIMI_INLINE Factors<32> Scales() const { return SixBitFactors(data); }
+
+  KIMI_INLINE StripeFactors Scales() const {
+    return {Half(0), WidenBytes(JoinBytes(SixBitBytes(data, 0), 0)), Half(2),
+            WidenBytes(JoinBytes(SixBitBytes(data, 1), 0))};
+  }
 };
 
-// The stored codes count from 0. They are centred on 16 to keep sums small, and the min makes up.
-struct Q5KDecoder : IntegerDecoder<Encoding::kQ5K, CodeFormat{5, 32, 16, true}, 256, 176> {
+// A group of 32 counts as two of 16, to keep its sums small.
+struct Q5KDecoder : StripeDecoder<Encoding::kQ5K, 5, 16, 0, true, 176> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
     return FourBitPlane<kChunk>(data + 48) | OneBitPlane<kChunk, 4>(data + 16);
   }
 
-  KIMI_INLINE Factors<32> Scales() const {
-    Factors<32> factors = SixBitFactors(data);
-    factors.min[0] -= factors.scale[0] * 16;
-    return factors;
+  KIMI_INLINE StripeFactors Scales() const {
+    const auto twice = [&](Index which) KIMI_INLINE_LAMBDA {
+      const Bytes16 v = JoinBytes(SixBitBytes(data, which), 0);
+      return WidenBytes(
+          __builtin_shufflevector(v, v, 0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7));
+    };
+    return {Half(0), twice(0), Half(2), twice(1)};
   }
 };
 
-struct Q6KDecoder : IntegerDecoder<Encoding::kQ6K, CodeFormat{6, 16, 32, false}, 256, 210> {
+struct Q6KDecoder : StripeDecoder<Encoding::kQ6K, 6, 16, 32, false, 210> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
     const auto nibbles = Load<Bytes>(data + Index{kChunk} / 8 * 64 + Index{kChunk} % 4 * 16);
     return Field<4, kChunk / 4 % 2 * 4, 0>(nibbles) | TwoBitPlane<kChunk, 4>(data + 128);
   }
 
-  KIMI_INLINE Factors<16> Scales() const {
-    const float scale = Half(208);
-    return {{ToFloats8(WidenBytes(Load<std::uint64_t>(data + 192))) * scale,
-             ToFloats8(WidenBytes(Load<std::uint64_t>(data + 200))) * scale}};
+  KIMI_INLINE StripeFactors Scales() const {
+    return {Half(208), WidenBytes(Load<Bytes16>(data + 192))};
   }
 };
 

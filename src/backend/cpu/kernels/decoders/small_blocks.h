@@ -5,37 +5,37 @@
 
 namespace kimi::cpu::KIMI_ISA {
 
-struct Q4_0Decoder : IntegerDecoder<Encoding::kQ4_0, CodeFormat{4, 32, 8, false}, 32, 18> {
+struct Q4_0Decoder : UnitDecoder<Encoding::kQ4_0, 4, 8, 18> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
     return LoadSplitNibbles<kChunk>([&](int unit) KIMI_INLINE_LAMBDA { return Block(unit) + 2; });
   }
-  KIMI_INLINE Factors<32> Scales() const { return {{BlockScales()}}; }
+  KIMI_INLINE Floats8 Scales() const { return BlockScales(); }
 };
 
-struct Q5_0Decoder : IntegerDecoder<Encoding::kQ5_0, CodeFormat{5, 32, 16, false}, 32, 22> {
+struct Q5_0Decoder : UnitDecoder<Encoding::kQ5_0, 5, 16, 22> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
     return LoadSplitNibbles<kChunk>([&](int unit) KIMI_INLINE_LAMBDA { return Block(unit) + 6; }) |
            (LoadBitMasks<kChunk>([&](int unit) KIMI_INLINE_LAMBDA { return Block(unit) + 2; }) &
             16);
   }
-  KIMI_INLINE Factors<32> Scales() const { return {{BlockScales()}}; }
+  KIMI_INLINE Floats8 Scales() const { return BlockScales(); }
 };
 
 inline constexpr std::uint8_t kByteZero = kSignedByteCodes ? 0 : 128;
 
-struct Q8_0Decoder : IntegerDecoder<Encoding::kQ8_0, CodeFormat{8, 32, kByteZero, false}, 32, 34> {
+struct Q8_0Decoder : UnitDecoder<Encoding::kQ8_0, 8, kByteZero, 34> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
     return LoadUnits<kChunk>([&](int unit) KIMI_INLINE_LAMBDA { return Block(unit) + 2; }) ^
            kByteZero;
   }
-  KIMI_INLINE Factors<32> Scales() const { return {{BlockScales()}}; }
+  KIMI_INLINE Floats8 Scales() const { return BlockScales(); }
 };
 
 // INT4 as Moonshot publishes it: groups of 32 with BF16 scales.
-struct Int4Decoder : IntegerDecoder<Encoding::kInt4, CodeFormat{4, 32, 8, false}, 32, 16> {
+struct Int4Decoder : UnitDecoder<Encoding::kInt4, 4, 8, 16> {
   static bool Accepts(const Matrix& matrix) {
     const ScaleGrid& scales = matrix.scales;
     return matrix.encoding == Encoding::kInt4 && matrix.cols % 32 == 0 && scales.tile_rows == 1 &&
@@ -47,12 +47,12 @@ struct Int4Decoder : IntegerDecoder<Encoding::kInt4, CodeFormat{4, 32, 8, false}
     return LoadOrderedNibbles<kChunk>([&](int unit) KIMI_INLINE_LAMBDA { return Block(unit); });
   }
 
-  KIMI_INLINE Factors<32> Scales() const {
+  KIMI_INLINE Floats8 Scales() const {
     const std::uint8_t* scales = row_scales + stripe * 16;
-    Prefetch<16, 3>(scales, kPrefetchBytes / 8);
+    Prefetch<16>(AddressOf(scales) + kPrefetchBytes / 4);
     Halves8 bits{};
     std::memcpy(&bits, scales, units * sizeof(std::uint16_t));
-    return {{WidenBf16(bits)}};
+    return WidenBf16(bits);
   }
 };
 

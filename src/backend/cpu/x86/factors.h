@@ -1,4 +1,5 @@
-// The eight-lane primitives, which AVX2 and AVX-512 share. generic/simd.h says what each does.
+// The primitives on a stripe's scales, which AVX2 and AVX-512 share. generic/simd.h says what each
+// does.
 #pragma once
 
 #include <immintrin.h>
@@ -14,8 +15,15 @@ KIMI_INLINE Floats8 WidenBf16(Halves8 bits) {
   return As<Floats8>(_mm256_slli_epi32(_mm256_cvtepu16_epi32(As<__m128i>(bits)), 16));
 }
 
-KIMI_INLINE Ints8 WidenBytes(std::uint64_t bytes) {
-  return As<Ints8>(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(As<long long>(bytes))));
+KIMI_INLINE Shorts16 WidenBytes(Bytes16 bytes) {
+  return As<Shorts16>(_mm256_cvtepi8_epi16(As<__m128i>(bytes)));
+}
+
+template <int kHalf>
+KIMI_INLINE Ints8 WidenShorts(Shorts16 shorts) {
+  const auto both = As<__m256i>(shorts);
+  return As<Ints8>(_mm256_cvtepi16_epi32(kHalf == 0 ? _mm256_castsi256_si128(both)
+                                                    : _mm256_extracti128_si256(both, 1)));
 }
 
 KIMI_INLINE Ints8 RoundToInts(Floats8 values) { return As<Ints8>(_mm256_cvtps_epi32(values)); }

@@ -1,0 +1,94 @@
+// The register-tiled product of rows with a panel:
+//   C[i][0, kPanelCols) += sum_k A[i][k] * B[k][0, kPanelCols)
+// Elements of A are broadcast, so A may have any layout. An element is one word.
+#pragma once
+
+#include "backend/cpu/kernels/arithmetic.h"
+
+namespace kimi::cpu::KIMI_ISA {
+
+// Strides are in words.
+struct PanelProduct {
+  Index rows;
+  Index depth;
+  const void* a;
+  Index a_stride;
+  Index a_step;  // From A[i][k] to A[i][k + 1].
+  const void* b;
+  Index b_stride;
+  float* c;
+  Index c_stride;
+  bool accumulate;  // Otherwise C is overwritten.
+
+  // Only for an arithmetic with scales.
+  const float* a_scales;  // [rows], or null for 1.
+  const float* b_scales;  // [kPanelCols]
+};
+
+template <typename Arithmetic, int kRows>
+__attribute__((noinline)) void MultiplyPanelTile(const PanelProduct& product, Index first) {
+  const std::uint32_t* a[kRows];
+  Unroll<kRows>([&](auto i) KIMI_INLINE_LAMBDA {
+    a[i] = static_cast<const std::uint32_t*>(product.a) + (first + i) * product.a_stride;
+  });
+  typename Arithmetic::Sums sums[kRows][2] = {};
+  const auto* b = static_cast<const std::uint32_t*>(product.b);
+  const Index end = product.depth * product.a_step;
+  for (Index k = 0; k < end; k += product.a_step, b += product.b_stride) {
+    const Words columns[2] = {Load<Words>(b), Load<Words>(b + kLanes)};
+    Unroll<kRows>([&](auto i) KIMI_INLINE_LAMBDA {
+      const auto word = As<Words>(Splat(Load<std::int32_t>(a[i] + k)));
+      sums[i][0] = Arithmetic::Add(sums[i][0], columns[0], word);
+      sums[i][1] = Arithmetic::Add(sums[i][1], columns[1], word);
+    });
+  }
+
+  const PanelProduct p = product;  // Stores to C cannot change a copy.
+  Unroll<kRows>([&](auto i) KIMI_INLINE_LAMBDA {
+    Unroll<2>([&](auto v) KIMI_INLINE_LAMBDA {
+      Floats values = ToFloats(sums[i][v]);
+      if constexpr (kIsScaled<Arithmetic>) {
+        if (p.a_scales != nullptr) values *= p.a_scales[first + i];
+        values *= Load<Floats>(p.b_scales + v * kLanes);
+      }
+      float* c = p.c + (first + i) * p.c_stride + v * kLanes;
+      Store(c, p.accumulate ? Load<Floats>(c) + values : values);
+    });
+  });
+}
+
+template <typename Arithmetic>
+void MultiplyPanel(const PanelProduct& product) {
+  ForEachTile<kPanelTileRows>(product.rows, [&](Index first, auto rows) KIMI_INLINE_LAMBDA {
+    MultiplyPanelTile<Arithmetic, decltype(rows)::value>(product, first);
+  });
+}
+
+// Up to kPanelCols rows of floats as the B of such a product.
+template <typename Arithmetic>
+struct Panel {
+  static constexpr Index Size(Index dims) {
+    return (PackedWords<Arithmetic>(dims) + 1) * kPanelCols;
+  }
+
+  const float* scales() const { return data; }
+  const float* words() const { return data + kPanelCols; }
+
+  // row(i) gives `dims` floats. Lanes from `rows` repeat the last. `scratch` takes kLanes packed
+  // rows.
+  template <typename Row>
+  void Fill(Index rows, Index dims, const Row& row, float* scratch) const {
+    const Index stride = PackedWords<Arithmetic>(dims);
+    for (Index first = 0; first < kPanelCols; first += kLanes) {
+      for (Index i = 0; i < kLanes; ++i) {
+        data[first + i] =
+            Arithmetic::Pack(row(Min(first + i, rows - 1)), dims, scratch + i * stride);
+      }
+      TransposeRows(scratch, stride, stride, data + kPanelCols + first, kPanelCols);
+    }
+  }
+
+  float* data;
+};
+
+}  // namespace kimi::cpu::KIMI_ISA

@@ -1,0 +1,56 @@
+#include "backend/cpu/linear.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace kimi::cpu {
+
+Index RowStep(const Matrix& weights, Index inputs) {
+  if (inputs > 4) return kWidestPanel;
+  // Streaming this much takes long enough that even hundreds of threads seldom claim tasks at once.
+  constexpr std::uint64_t kTaskBytes = 128 << 10;
+  return std::clamp<Index>(std::bit_floor(kTaskBytes / weights.row_bytes), 8, kTileCols);
+}
+
+Index InputSlices(const Team& team, const Matrix& weights, Index inputs) {
+  const Index wanted = CeilDiv(4 * team.threads(), CeilDiv(weights.rows, kWidestPanel));
+  return std::max<Index>(std::min(wanted, inputs / (2 * kManyInputs)), 1);
+}
+
+void MultiplyRows(const Kernels& kernels, const Matrix& weights, Index begin, Index end,
+                  const Inputs& inputs, TileOutput output, const std::uint8_t* upcoming,
+                  const Scratch& scratch) {
+  float* out = output.out;
+  output.tile = scratch.tile;
+  output.rows = inputs.count;
+  for (Index first = begin; first < end; first += kTileCols) {
+    output.cols = std::min(kTileCols, end - first);
+    output.out = out + first;
+    const Index next = first + output.cols;
+    kernels.multiply({weights, first, output.cols, inputs,
+                      next < end ? weights.Row(next) : upcoming, scratch.tile, scratch.kernel});
+    kernels.write_tile(output);
+  }
+}
+
+void Multiply(Team& team, const Matrix& weights, const Inputs& inputs, float* out,
+              bool accumulate) {
+  const Index step = RowStep(weights, inputs.count);
+  const Index slices = InputSlices(team, weights, inputs.count);
+  // The slices' rows are laid end to end, so a range may cover several.
+  const Index padded = RoundUp(weights.rows, step);
+  team.ForEachRange(slices * padded, step, [&](Index begin, Index end, const Scratch& scratch) {
+    for (Index start = begin / padded * padded; start < end; start += padded) {
+      const InputSlice slice(inputs.count, start / padded, slices);
+      const Index last = std::min(end - start, weights.rows);
+      MultiplyRows(team.kernels(), weights, std::max<Index>(begin - start, 0), last,
+                   inputs.Slice(slice.first, slice.count),
+                   {.out = out + slice.first * weights.rows,
+                    .out_stride = weights.rows,
+                    .accumulate = accumulate},
+                   weights.Row(last - 1), scratch);
+    }
+  });
+}
+
+}  // namespace kimi::cpu

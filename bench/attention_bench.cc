@@ -41,10 +41,12 @@ void Attention(benchmark::State& state) {
         .out = out.data(),
     });
   }
+  // The arithmetic of the cheaper form.
   const Index pairs = rows * depth + rows * (rows + 1) / 2;
-  ReportRates(
-      state, weights.bytes() + caches.bytes(),
-      spec.heads * (pairs * (width + spec.latent_dim) + rows * head_rows * spec.latent_dim));
+  const Index matrices = head_rows * spec.latent_dim;
+  const Index absorbed = pairs * (width + spec.latent_dim) + rows * matrices;
+  const Index expanded = pairs * (head_rows + spec.rope_dim) + (depth + rows) * matrices;
+  ReportRates(state, weights.bytes() + caches.bytes(), spec.heads * std::min(absorbed, expanded));
 }
 
 }  // namespace
@@ -56,7 +58,8 @@ void RegisterAttention() {
       ->Args({1, 512})
       ->Args({1, 8192})
       ->Args({512, 0})
-      ->Args({128, 8192})
+      ->Args({8, 8192})
+      ->Args({512, 7680})
       ->Unit(benchmark::kMillisecond)
       ->UseRealTime();
 }

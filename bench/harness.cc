@@ -49,6 +49,8 @@ ModelSpec K2Spec() {
           .moe = {.experts = 384, .experts_per_token = 8, .expert_width = 2048}};
 }
 
+Index Threads() { return Options().threads; }
+
 std::unique_ptr<Backend> CreateBackend(Index rows) {
   auto backend = CreateCpuBackend(Options()).value();
   backend->Reserve(K2Spec(), rows).Check();
@@ -91,6 +93,7 @@ int main(int argc, char** argv) {
                argv[i]);
     return 2;
   }
+  kimi::bench::RegisterMemory();
   kimi::bench::RegisterProducts();
   kimi::bench::RegisterAttention();
   benchmark::RunSpecifiedBenchmarks();

@@ -13,6 +13,8 @@ namespace kimi::bench {
 
 ModelSpec K2Spec();
 
+Index Threads();
+
 // A CPU backend for K2, with the instruction set, precision and threads of the command line.
 std::unique_ptr<Backend> CreateBackend(Index rows);
 
@@ -36,6 +38,7 @@ class ColdWeights {
 // Reports the weights or cache read, in GB/s, and the multiply-adds, in GMAC/s.
 void ReportRates(benchmark::State& state, Index bytes, Index multiply_adds);
 
+void RegisterMemory();
 void RegisterProducts();
 void RegisterAttention();
 

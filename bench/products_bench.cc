@@ -65,7 +65,7 @@ void Register(const std::string& name, void (*function)(benchmark::State&, Encod
 
 void RegisterProducts() {
   Register("Linear", Linear, {1, 512});
-  Register("Experts", Experts, {1, 2, 4, 11, 64});
+  Register("Experts", Experts, {1, 2, 4, 8, 11, 16, 64});
 }
 
 }  // namespace kimi::bench

@@ -29,9 +29,15 @@ KIMI_INLINE Halves LoadBytesAsHalves(const void* address) {
 }
 
 KIMI_INLINE FloatPair F16ToPair(Halves bits) {
-  const auto both = As<__m256i>(bits);
-  return {_mm256_cvtph_ps(_mm256_castsi256_si128(both)),
-          _mm256_cvtph_ps(_mm256_extracti128_si256(both, 1))};
+  // From memory, the conversion needs no shuffle.
+  __m128i halves[2];
+  Store(halves, bits);
+  asm("" : "+m"(halves));
+  return {_mm256_cvtph_ps(halves[0]), _mm256_cvtph_ps(halves[1])};
+}
+
+KIMI_INLINE Floats SplatF16(std::uint16_t bits) {
+  return _mm256_cvtph_ps(_mm_set1_epi16(As<std::int16_t>(bits)));
 }
 
 KIMI_INLINE Halves RoundToHalves(Floats front, Floats back) {
@@ -161,7 +167,8 @@ KIMI_INLINE Ints DotScaled(Ints sum, Bytes weights, Bytes activations, Shorts16 
   const auto bytes_of = [](int group) {
     return 0x0100010001000100 + group % 8 * 0x0202020202020202;
   };
-  const __m256i eight = _mm256_permute4x64_epi64(As<__m256i>(scales), kFront < 8 ? 0x44 : 0xEE);
+  const auto all = As<__m256i>(scales);
+  const __m256i eight = _mm256_permute2x128_si256(all, all, kFront < 8 ? 0x00 : 0x11);
   const __m256i spread = _mm256_shuffle_epi8(
       eight,
       _mm256_setr_epi64x(bytes_of(kFront), bytes_of(kFront), bytes_of(kBack), bytes_of(kBack)));

@@ -37,6 +37,10 @@ KIMI_INLINE FloatPair F16ToPair(Halves bits) {
           _mm512_cvtph_ps(_mm512_extracti64x4_epi64(both, 1))};
 }
 
+KIMI_INLINE Floats SplatF16(std::uint16_t bits) {
+  return _mm512_cvtph_ps(_mm256_set1_epi16(As<std::int16_t>(bits)));
+}
+
 KIMI_INLINE Halves RoundToHalves(Floats front, Floats back) {
   const __m512i packed = _mm512_packs_epi32(_mm512_cvtps_epi32(front), _mm512_cvtps_epi32(back));
   return As<Halves>(_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), packed));

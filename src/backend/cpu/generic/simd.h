@@ -26,7 +26,7 @@ inline constexpr bool kHasFastPairs = false;
 
 // ---- Conversions
 
-KIMI_INLINE float WidenF16(std::uint16_t bits) { return F16ToFloat(bits); }
+KIMI_INLINE Floats SplatF16(std::uint16_t bits) { return Splat(F16ToFloat(bits)); }
 
 KIMI_INLINE Floats8 WidenF16(Halves8 bits) {
   Floats8 out;

@@ -14,8 +14,8 @@ struct GroupFactors {
 
   KIMI_INLINE explicit GroupFactors(const StripeFactors& factors) {
     Unroll<2>([&](auto half) KIMI_INLINE_LAMBDA {
-      Store(scales + 8 * half, ToFloats8(WidenShorts<half>(factors.scales)) * factors.scale);
-      Store(mins + 8 * half, ToFloats8(WidenShorts<half>(factors.mins)) * factors.min);
+      Store(scales + 8 * half, ToFloats8(WidenShorts<half>(factors.scales)) * factors.scale[0]);
+      Store(mins + 8 * half, ToFloats8(WidenShorts<half>(factors.mins)) * factors.min[0]);
     });
   }
 };

@@ -30,7 +30,7 @@ KIMI_INLINE void UnpackStripe(const Decoder& decoder, std::uint32_t* out) {
     Unroll<Layout::kGroups / 8>([&](auto half) KIMI_INLINE_LAMBDA {
       Store(out + Layout::kFactors + 8 * half, ToWeights(WidenShorts<half>(factors.scales)));
     });
-    Store(out + Layout::kScale, Floats4{factors.scale, factors.min});
+    Store(out + Layout::kScale, Floats4{factors.scale[0], factors.min[0]});
     if (Decoder::kFormat.has_min) Store(out + Layout::kMins, factors.mins);
   }
 }

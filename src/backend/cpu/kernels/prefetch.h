@@ -7,7 +7,7 @@
 namespace kimi::cpu::KIMI_ISA {
 
 // How far ahead of a stream of weights memory is requested.
-inline constexpr Index kPrefetchBytes = 4096;
+inline constexpr Index kPrefetchBytes = 8192;
 
 // Addresses to prefetch are integers, because they may leave their object.
 KIMI_INLINE Index AddressOf(const void* pointer) { return reinterpret_cast<Index>(pointer); }

@@ -17,8 +17,8 @@ inline constexpr bool kHasFastPairs = false;
 
 // ---- Conversions
 
-KIMI_INLINE float WidenF16(std::uint16_t bits) {
-  return vgetq_lane_f32(vcvt_f32_f16(vreinterpret_f16_u16(vdup_n_u16(bits))), 0);
+KIMI_INLINE Floats SplatF16(std::uint16_t bits) {
+  return vcvt_f32_f16(vreinterpret_f16_u16(vdup_n_u16(bits)));
 }
 
 KIMI_INLINE FloatPair F16ToPair(Halves bits) {

@@ -8,7 +8,6 @@
 
 namespace kimi::cpu::KIMI_ISA {
 
-KIMI_INLINE float WidenF16(std::uint16_t bits) { return _cvtsh_ss(bits); }
 KIMI_INLINE Floats8 WidenF16(Halves8 bits) { return _mm256_cvtph_ps(As<__m128i>(bits)); }
 
 KIMI_INLINE Floats8 WidenBf16(Halves8 bits) {

@@ -63,11 +63,12 @@ struct UnitDecoder
   }
 };
 
-// With groups of 32, the last eight scales and mins are zero.
+// The floats are the same in every lane. With groups of 32, the last eight scales and mins are
+// zero.
 struct StripeFactors {
-  float scale;
+  Floats scale;
   Shorts16 scales;
-  float min = 0;
+  Floats min = Floats{};
   Shorts16 mins = Shorts16{};
 };
 
@@ -78,8 +79,8 @@ struct StripeDecoder
                      kBlockBytes> {
   static_assert(kBits < 8 && (kZero == 0 || kGroup == 16));
 
-  KIMI_INLINE float Half(Index offset) const {
-    return WidenF16(Load<std::uint16_t>(this->data + offset));
+  KIMI_INLINE Floats Half(Index offset) const {
+    return SplatF16(Load<std::uint16_t>(this->data + offset));
   }
 };
 

@@ -39,8 +39,7 @@ struct Q2KDecoder : StripeDecoder<Encoding::kQ2K, 2, 16, 0, true, 84> {
 
   KIMI_INLINE StripeFactors Scales() const {
     const Shorts16 both = WidenBytes(Load<Bytes16>(data));
-    // The high nibbles are not shifted down.
-    return {Half(80), both & 15, Half(82) / 16, both & 240};
+    return {Half(80), both & 15, Half(82), both >> 4 & 15};
   }
 };
 

@@ -49,7 +49,7 @@ struct Int4Decoder : UnitDecoder<Encoding::kInt4, 4, 8, 16> {
 
   KIMI_INLINE Floats8 Scales() const {
     const std::uint8_t* scales = row_scales + stripe * 16;
-    Prefetch<16>(AddressOf(scales) + kPrefetchBytes / 4);
+    Prefetch<16>(AddressOf(scales) + kPrefetchBytes / 8);
     Halves8 bits{};
     std::memcpy(&bits, scales, units * sizeof(std::uint16_t));
     return WidenBf16(bits);

@@ -16,7 +16,7 @@ namespace {
 
 constexpr Index kColdBytes = Index{512} << 20;
 
-CpuOptions& Options() {
+CpuOptions& Chosen() {
   static CpuOptions options{cpu::BestInstructionSet(), Precision::kFast, UsableCores()};
   return options;
 }
@@ -29,14 +29,14 @@ bool ParseFlag(const std::string& flag) {
       {"--isa=avx512-bf16", InstructionSet::kAvx512Bf16},
       {"--isa=neon", InstructionSet::kNeon}};
   if (sets.contains(flag)) {
-    Options().instruction_set = sets.at(flag);
-    return cpu::KernelsFor(Options().instruction_set).ok();
+    Chosen().instruction_set = sets.at(flag);
+    return cpu::KernelsFor(Chosen().instruction_set).ok();
   }
   if (flag.starts_with("--threads=")) {
-    Options().threads = std::strtol(&flag[flag.find('=') + 1], nullptr, 10);
-    return Options().threads > 0;
+    Chosen().threads = std::strtol(&flag[flag.find('=') + 1], nullptr, 10);
+    return Chosen().threads > 0;
   }
-  Options().precision = Precision::kExact;
+  Chosen().precision = Precision::kExact;
   return flag == "--exact";
 }
 
@@ -49,7 +49,7 @@ ModelSpec K2Spec() {
           .moe = {.experts = 384, .experts_per_token = 8, .expert_width = 2048}};
 }
 
-Index Threads() { return Options().threads; }
+const CpuOptions& Options() { return Chosen(); }
 
 std::unique_ptr<Backend> CreateBackend(Index rows) {
   auto backend = CreateCpuBackend(Options()).value();
@@ -93,7 +93,7 @@ int main(int argc, char** argv) {
                argv[i]);
     return 2;
   }
-  kimi::bench::RegisterMemory();
+  kimi::bench::RegisterLimits();
   kimi::bench::RegisterProducts();
   kimi::bench::RegisterAttention();
   benchmark::RunSpecifiedBenchmarks();

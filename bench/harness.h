@@ -6,16 +6,17 @@
 #include <memory>
 #include <vector>
 
-#include "backend/backend.h"
+#include "backend/cpu/cpu_backend.h"
 #include "support/random_matrix.h"
 
 namespace kimi::bench {
 
 ModelSpec K2Spec();
 
-Index Threads();
+// The instruction set, precision and threads of the command line.
+const CpuOptions& Options();
 
-// A CPU backend for K2, with the instruction set, precision and threads of the command line.
+// A CPU backend for K2, with those options.
 std::unique_ptr<Backend> CreateBackend(Index rows);
 
 // Copies of a random matrix that together are far larger than any cache, as a model's weights are.
@@ -38,7 +39,7 @@ class ColdWeights {
 // Reports the weights or cache read, in GB/s, and the multiply-adds, in GMAC/s.
 void ReportRates(benchmark::State& state, Index bytes, Index multiply_adds);
 
-void RegisterMemory();
+void RegisterLimits();
 void RegisterProducts();
 void RegisterAttention();
 

@@ -144,6 +144,7 @@ std::vector<AttendCase> AbsorbedCases() {
        kF32Cache,
        {{0, 1}, {63, 2}, {0, 9}, {300, 1}}},
       {Mla(2, 160, 96, 16, 40), Encoding::kFp8, false, kBf16Cache, {{1500, 2}}},
+      {Mla(2, 160, 96, 16, 40), Encoding::kFp8, false, kF32Cache, {{9, 1}}},
       // More than one pass; more than one block of heads; peaks that overflow.
       {Mla(1, 17, 5, 2, 3), Encoding::kF16, true, kF32Cache, std::vector<Extent>(5, {3, 27})},
       {Mla(70, 24, 8, 8, 8), Encoding::kF32, true, kBf16Cache, {{129, 2}}},
@@ -253,7 +254,7 @@ TEST_P(BackendTest, AttentionKeepsANanInTheCache) {
 }
 
 TEST_P(BackendTest, MlaAttendDoesNotDependOnTheThreadCount) {
-  for (const AttendCase& test : {AbsorbedCases()[2], AbsorbedCases()[5], ExpandedCases()[3]}) {
+  for (const AttendCase& test : {AbsorbedCases()[2], AbsorbedCases()[6], ExpandedCases()[3]}) {
     Attend attend(random_, test);
     const std::vector<float> alone = attend.On(*Create({.mla = test.spec}, attend.rows(), 1));
     for (const Index threads : {2, 3, 64}) {

@@ -87,6 +87,12 @@ class Flash {
   // Attends to the `count` positions that were set, of which the first is `position`.
   void Attend(Index position, Index count) {
     if constexpr (kIsScaled<Arithmetic>) PairValues(count);
+    // Each panel requests a share of the next page.
+    const CacheLayer& cache = span_.args.cache;
+    const Index next = Min(position + kPageTokens, span_.end - 1) / kPageTokens * kPageTokens;
+    const Index next_page = AddressOf(cache.Row(span_.args.batch.Slot(span_.row, next)));
+    const Index share = kPageTokens * cache.row_bytes() / CeilDiv(span_.queries.count, kPanelCols);
+
     for (Index first = 0; first < span_.queries.count; first += kPanelCols) {
       const Index seen = PositionOf(first) - position + 1;  // By the first lane.
       const Index most = Min(count, seen + shape_.position_step * (kPanelCols - 1));
@@ -94,12 +100,11 @@ class Flash {
       const Group group = GroupAt(first);
       Score(group, most);
       if (seen < most) Mask(seen, most);
-      float scales[kPanelCols];
       for (Index lane = 0; lane < kPanelCols; lane += kLanes) {
         Exponentiate(group, lane, most);
-        if constexpr (kIsScaled<Arithmetic>) Store(scales + lane, RoundWeights(lane, most));
+        if constexpr (kIsScaled<Arithmetic>) RoundWeights(lane, most);
       }
-      Mix(group, most, scales);
+      Mix(group, most, next_page + first / kPanelCols * share, share);
     }
   }
 
@@ -181,7 +186,7 @@ class Flash {
                                  .b_stride = kPanelCols,
                                  .c = scores_,
                                  .c_stride = kPanelCols,
-                                 .accumulate = at > 0,
+                                 .c_scales = at > 0 ? KeepAll() : nullptr,
                                  .a_scales = scales,
                                  .b_scales = panel.scales()});
     };
@@ -196,7 +201,7 @@ class Flash {
     }
   }
 
-  // Turns one vector of scores into weights, and shrinks what came before if there is a new peak.
+  // Turns one vector of scores into weights, and notes by how much a new peak shrinks earlier ones.
   void Exponentiate(const Group& group, Index lane, Index count) {
     const float scale = span_.args.scale;
     float* scores = scores_ + lane;
@@ -208,23 +213,19 @@ class Flash {
     const Floats decay = Exp(old_peak - peak);
     Floats total = Load<Floats>(group.totals + lane) * decay;
     for (Index j = 0; j < count; ++j) {
-      const Floats weight = Exp(Load<Floats>(scores + j * kPanelCols) * scale - peak);
+      const Floats x = Load<Floats>(scores + j * kPanelCols) * scale - peak;
+      const Floats weight = kIsScaled<Arithmetic> ? CoarseExp(x) : Exp(x);
       Store(scores + j * kPanelCols, weight);
       total += weight;
     }
     Store(group.peaks + lane, peak);
     Store(group.totals + lane, total);
-
-    if (Sum(decay != 1.0F) == 0) return;
-    for (Index col = 0; col < shape_.value_dim; ++col) {
-      float* mixed = group.mixed + col * kPanelCols + lane;
-      Store(mixed, Load<Floats>(mixed) * decay);
-    }
+    Store(decays_ + lane, decay);
   }
 
   // Packs one vector of weights, times the values' scales, into pairs. They add up to less than
-  // 2^16, so that no sum of their products with values overflows. Returns their scale.
-  Floats RoundWeights(Index lane, Index count) {
+  // 2^16, so that no sum of their products with values overflows.
+  void RoundWeights(Index lane, Index count) {
     const auto weight = [&](Index j) KIMI_INLINE_LAMBDA {
       return Load<Floats>(scores_ + j * kPanelCols + lane) * value_scales_[j];
     };
@@ -244,10 +245,10 @@ class Flash {
       const Words odd = j + 1 < count ? rounded(j + 1) << 16 : Words{};
       Store(scores_ + j / 2 * kPanelCols + lane, (rounded(j) & 0xFFFF) | odd);
     }
-    return scale;
+    Store(weight_scales_ + lane, scale);
   }
 
-  void Mix(const Group& group, Index count, const float* scales) {
+  void Mix(const Group& group, Index count, Index prefetch, Index prefetch_bytes) {
     constexpr bool kPaired = kIsScaled<Arithmetic>;
     MultiplyPanel<Arithmetic>({.rows = shape_.value_dim,
                                .depth = CeilDiv(count, Arithmetic::kPerWord),
@@ -258,8 +259,10 @@ class Flash {
                                .b_stride = kPanelCols,
                                .c = group.mixed,
                                .c_stride = kPanelCols,
-                               .accumulate = true,
-                               .b_scales = scales});
+                               .c_scales = decays_,
+                               .b_scales = weight_scales_,
+                               .prefetch = prefetch,
+                               .prefetch_step = CeilDiv(prefetch_bytes, shape_.value_dim)});
   }
 
   const AttentionSpan& span_;
@@ -273,6 +276,8 @@ class Flash {
   float* rows_;    // [kPageTokens][row_stride_]
   float* pairs_;   // [kPageTokens / 2][value_cols_ + 16]
   float* scores_;  // [kPageTokens][kPanelCols]
+  float decays_[kPanelCols];
+  float weight_scales_[kPanelCols];
   float key_scales_[kPageTokens];
   float rope_scales_[kPageTokens];
   float value_scales_[kPageTokens];

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "backend/cpu/kernels/arithmetic.h"
+#include "backend/cpu/kernels/prefetch.h"
 
 namespace kimi::cpu::KIMI_ISA {
 
@@ -18,12 +19,22 @@ struct PanelProduct {
   Index b_stride;
   float* c;
   Index c_stride;
-  bool accumulate;  // Otherwise C is overwritten.
+  const float* c_scales;  // [kPanelCols]: how much of C is kept. If null, it is overwritten.
 
   // Only for an arithmetic with scales.
   const float* a_scales;  // [rows], or null for 1.
   const float* b_scales;  // [kPanelCols]
+
+  // Memory to request meanwhile, and how many bytes of it for each row.
+  Index prefetch;
+  Index prefetch_step;
 };
+
+// As PanelProduct::c_scales, keeps all of C.
+KIMI_INLINE const float* KeepAll() {
+  static constexpr Floats kOnes[2] = {Floats{} + 1, Floats{} + 1};
+  return reinterpret_cast<const float*>(kOnes);
+}
 
 template <typename Arithmetic, int kRows>
 __attribute__((noinline)) void MultiplyPanelTile(const PanelProduct& product, Index first) {
@@ -52,14 +63,19 @@ __attribute__((noinline)) void MultiplyPanelTile(const PanelProduct& product, In
         values *= Load<Floats>(p.b_scales + v * kLanes);
       }
       float* c = p.c + (first + i) * p.c_stride + v * kLanes;
-      Store(c, p.accumulate ? Load<Floats>(c) + values : values);
+      if (p.c_scales != nullptr) values += Load<Floats>(c) * Load<Floats>(p.c_scales + v * kLanes);
+      Store(c, values);
     });
   });
 }
 
 template <typename Arithmetic>
 void MultiplyPanel(const PanelProduct& product) {
+  Index requested = 0;
   ForEachTile<kPanelTileRows>(product.rows, [&](Index first, auto rows) KIMI_INLINE_LAMBDA {
+    for (; requested < (first + rows) * product.prefetch_step; requested += 64) {
+      Prefetch<64, Cache::kSecondLevel>(product.prefetch + requested);
+    }
     MultiplyPanelTile<Arithmetic, decltype(rows)::value>(product, first);
   });
 }

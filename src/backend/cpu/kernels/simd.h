@@ -41,4 +41,13 @@ KIMI_INLINE Floats Exp(Floats x) {
   return x < -64.0F ? Floats{} : series * power;
 }
 
+// To 6e-5, in half the operations, for x of at most about 0. Gives 0 below -64. NaN stays NaN.
+KIMI_INLINE Floats CoarseExp(Floats x) {
+  constexpr float kRounder = 0x1.8p23F + 127;
+  const Floats shifted = x * 1.44269504F + kRounder;
+  const Floats r = x - (shifted - kRounder) * 0.693147181F;
+  const Floats series = (((r * (1.0F / 24) + 1.0F / 6) * r + 0.5F) * r + 1.0F) * r + 1.0F;
+  return x < -64.0F ? Floats{} : series * As<Floats>(As<Words>(shifted) << 23);
+}
+
 }  // namespace kimi::cpu::KIMI_ISA

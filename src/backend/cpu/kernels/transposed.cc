@@ -1,12 +1,30 @@
 // Products with the transpose of a matrix of any encoding.
 // Work:     weights are decoded once, a block at a time. Their rows already have a panel's layout.
+//           Float weights times one input go straight from the stream to the sums.
 // Numerics: float32 throughout.
+#include "backend/cpu/kernels/decoders/decoders.h"
 #include "backend/cpu/kernels/entry_points.h"
 #include "backend/cpu/kernels/panel_product.h"
 
 namespace kimi::cpu::KIMI_ISA {
+namespace {
 
-void MultiplyTransposed(const TransposedProduct& product) {
+template <typename Decoder>
+void AddRows(const Matrix& weights, const float* x, float* out) {
+  std::memset(out, 0, BytesOf<float>(weights.cols));
+  for (Index row = 0; row < weights.rows; ++row) {
+    const auto add_span = [&](const Decoder& decoder) KIMI_INLINE_LAMBDA {
+      const float factor = x[row] * decoder.Scale();
+      ForEachPair(decoder, [&](Index col, FloatPair values) KIMI_INLINE_LAMBDA {
+        Store(out + col, Load<Floats>(out + col) + values.first * factor);
+        Store(out + col + kLanes, Load<Floats>(out + col + kLanes) + values.second * factor);
+      });
+    };
+    ForEachSpan<Decoder>(weights, row, 0, weights.cols, kPrefetchBytes, add_span);
+  }
+}
+
+void MultiplyBlocks(const TransposedProduct& product) {
   constexpr Index kBlockCols = 512;
   constexpr Index kStride = kBlockCols + 16;
   constexpr Index kMostRows = 64;
@@ -34,10 +52,21 @@ void MultiplyTransposed(const TransposedProduct& product) {
                                         .b_stride = kStride,
                                         .c = product.out + col + panel,
                                         .c_stride = product.out_stride,
-                                        .accumulate = row > 0});
+                                        .c_scales = row > 0 ? KeepAll() : nullptr});
       }
     }
   }
+}
+
+}  // namespace
+
+void MultiplyTransposed(const TransposedProduct& product) {
+  const bool done =
+      product.inputs.count == 1 && product.weights.cols % kPanelCols == 0 &&
+      FloatDecoders::Visit(product.weights, [&]<typename Decoder>(std::type_identity<Decoder>) {
+        AddRows<Decoder>(product.weights, product.inputs.Row<float>(0), product.out);
+      });
+  if (!done) MultiplyBlocks(product);
 }
 
 }  // namespace kimi::cpu::KIMI_ISA

@@ -215,7 +215,7 @@ class ProductBlock {
     __syncthreads();
     if (col_warp_ != 0) return;
 #pragma unroll
-    for (int warp = 1; warp < MaxWarps(kOf, kWidth); ++warp) {
+    for (int warp = 1; warp < MaxWarps(kWidth); ++warp) {
       if (warp >= tiling_.col_warps) break;
       const float4 other = mine[warp * kWarp];
       sums[0] += other.x, sums[1] += other.y, sums[2] += other.z, sums[3] += other.w;
@@ -261,7 +261,7 @@ class ProductBlock {
 };
 
 template <Encoding kOf, Width kWidth>
-__global__ void __launch_bounds__(32 * MaxWarps(kOf, kWidth), LeastBlocks(kOf, kWidth))
+__global__ void __launch_bounds__(32 * MaxWarps(kWidth), LeastBlocks(kOf, kWidth))
     TensorProduct(const __grid_constant__ TensorProductParams params) {
   extern __shared__ uint4 shared[];
   __shared__ RowOffsets rows[8 * RowTiles(kWidth)];

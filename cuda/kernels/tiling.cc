@@ -7,13 +7,12 @@
 namespace kimi::cuda {
 namespace {
 
-constexpr int kFewWideWarps = 4;
 constexpr int kSharedBudget = kMaxSharedBytes - 2048;  // The rest is for static arrays.
 constexpr int kResidentBytes = 40 * 1024;
 constexpr int kBlocksPerMultiprocessor = 2;
 
 // A block makes several passes if they are shorter than this together, so that its ring stays full.
-constexpr int kStepsPerBlock = 32;
+constexpr int kStepsPerBlock = 8;
 
 // The least pitch from `bytes` at which rows fall into different banks, if four lanes read
 // `lane_bytes` each from a row.
@@ -70,7 +69,7 @@ Tiling Arrange(const Product& product, Width width, int row_warps, int col_warps
 Tiling ArrangeNarrow(const Product& product) {
   const auto slices = static_cast<unsigned>(
       CeilDiv(product.cols(), SliceCols(product.weights.encoding, Width::kNarrow)));
-  for (int warps = MaxWarps(product.weights.encoding, Width::kNarrow);; warps /= 2) {
+  for (int warps = MaxWarps(Width::kNarrow);; warps /= 2) {
     for (int col_warps = std::min<int>(warps, std::bit_floor(slices)); col_warps > 0;
          col_warps /= 2) {
       const Tiling tiling = Arrange(product, Width::kNarrow, warps / col_warps, col_warps);
@@ -80,12 +79,8 @@ Tiling ArrangeNarrow(const Product& product) {
   }
 }
 
-Tiling ArrangeWide(const Product& product, Index multiprocessors) {
-  const Tiling tiling =
-      Arrange(product, Width::kWide, MaxWarps(product.weights.encoding, Width::kWide), 1);
-  const Index blocks = Index{tiling.passes} * product.tiles() * product.heads;
-  if (tiling.stages >= 2 && blocks >= multiprocessors) return tiling;
-  return Arrange(product, Width::kWide, kFewWideWarps, 1);
+Tiling ArrangeWide(const Product& product) {
+  return Arrange(product, Width::kWide, MaxWarps(Width::kWide), 1);
 }
 
 }  // namespace
@@ -98,13 +93,13 @@ int MaxTileRows(Encoding encoding) {
   Product product{.weights = {.encoding = encoding, .cols = 1},
                   .x = {.element = Element::kBf16},
                   .tile_rows = 8 * RowTiles(Width::kWide)};
-  while (Arrange(product, Width::kWide, kFewWideWarps, 1).stages < 2) product.tile_rows -= 8;
+  while (ArrangeWide(product).stages < 2) product.tile_rows -= 8;
   return product.tile_rows;
 }
 
 Tiling ChooseTiling(const Product& product, int multiprocessors) {
   Tiling tiling =
-      product.tile_rows <= 8 ? ArrangeNarrow(product) : ArrangeWide(product, multiprocessors);
+      product.tile_rows <= 8 ? ArrangeNarrow(product) : ArrangeWide(product);
   const Index passes = Index{tiling.passes} * product.tiles() * product.heads;
   const Index per_block = std::min(CeilDiv(passes, kBlocksPerMultiprocessor * multiprocessors),
                                    CeilDiv(kStepsPerBlock, tiling.steps));

@@ -37,11 +37,8 @@ constexpr int SliceCols(Encoding encoding, Width width) {
   return cols;
 }
 
-// Only short slices leave room for eight wide warps, and only the cheapest decoders leave them
-// enough registers.
-constexpr int MaxWarps(Encoding encoding, Width width) {
-  return width == Width::kNarrow || encoding == Encoding::kInt4 ? 8 : 4;
-}
+// Wide blocks of eight warps were slower on an H100, even where registers and shared memory allow them.
+constexpr int MaxWarps(Width width) { return width == Width::kNarrow ? 8 : 4; }
 
 // How many of the largest blocks the registers of a multiprocessor must hold.
 constexpr int LeastBlocks(Encoding encoding, Width width) {

@@ -68,10 +68,11 @@ sanitizer() {
     echo "compute-sanitizer does not support this device: skipped"
     return
   fi
+  # All kernels are watched: racecheck itself faults in those of cuBLAS if told to leave them out.
   tools=
   for tool in memcheck racecheck synccheck; do
     sharded $tool $((cores / 4 + 1)) compute-sanitizer --tool $tool --error-exitcode 1 \
-      --print-limit 5 --kernel-name kns=kimi "$program" --checks --small &
+      --print-limit 5 "$program" --checks --small &
     tools="$tools $!"
   done
   clean=0

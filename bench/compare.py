@@ -1,10 +1,12 @@
 #!/usr/bin/env python3
-"""Compare `kimi bench` with llama-bench on GGUF files, in interleaved rounds.
+"""Compare libkimi with llama.cpp, ik_llama.cpp and the machine's limits, in interleaved rounds.
 
-    bench/compare.py --llama-bench PATH/llama-bench model.gguf [model.gguf ...]
+    bench/compare.py --peer 'ik_llama.cpp=ik/llama-bench -rtr 1' --chart speed.svg model.gguf
 
-Machines drift, so each round runs both programs one after the other, in alternating order, and the
-table gives medians. Build the peer natively: a generic build can be ten times slower.
+Machines drift, so each round runs every program once, in alternating order, and the table gives
+medians. A peer that is named several times, with other flags, is credited with its best in each
+measure. Build peers natively: a generic build can be ten times slower. The limits come from
+kimi-bench-kernels, which `make bench` builds.
 """
 
 from __future__ import annotations
@@ -14,83 +16,129 @@ import json
 import os
 import shlex
 import statistics
-import subprocess
 import sys
-import tempfile
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+
+import chart
+from engines import Engine, Kimi, LlamaBench, run
+
+PREFILL = "Prefill, tokens/s"
+DECODE = "Decode, tokens/s"
+FIRST_TOKEN = "First token, s"
+MEMORY = "Peak memory over the weights"
+BANDWIDTH = "Memory read, GB/s"
+ARITHMETIC = "int8, GMAC/s"
+OURS = "libkimi"
+SHORT_PROMPT = 32
+
+Figures = dict[str, float]  # By measure.
 
 
-@dataclass(frozen=True)
-class Measurement:
-    """One run of one program."""
+class Model:
+    """A checkpoint, and what its weights cost a token."""
 
-    prefill_tps: float
-    decode_tps: float
-    peak_rss_bytes: int
-
-
-def run(command: list[str]) -> tuple[Any, int]:
-    """The JSON that a program prints, and its peak resident memory in bytes."""
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(command, stdout=out, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        out.seek(0)
-        log.seek(0)
-        if process.returncode != 0:
-            raise OSError(f"{shlex.join(command)} failed:\n{log.read().decode(errors='replace')}")
-        return json.load(out), usage.ru_maxrss * 1024
-
-
-def workload(options: argparse.Namespace) -> list[str]:
-    """The flags that both programs spell alike."""
-    return ["-p", str(options.prompt), "-n", str(options.generate)]
+    def __init__(self, path: Path, kimi: Path) -> None:
+        self.path = path
+        info = run(kimi, "inspect", path, "--json").json
+        self.bytes: int = info["bytes"]
+        self.decode_bytes = 0.0
+        self.prefill_macs = 0.0
+        # For a prompt, all engines skip the head and the last layer's feed-forward block.
+        parts = {weights["part"] for weights in info["weights"]}
+        moe_layers = max(info["layers"] - ("dense layers" in parts), 1)
+        for weights in info["weights"]:
+            part = weights["part"]
+            used = 0.0 if part == "embedding" else 1.0
+            if part == "routed experts":
+                used = info["experts_per_token"] / info["experts"]
+            self.decode_bytes += used * weights["bytes"]
+            if part in ("routed experts", "shared experts", "router"):
+                used *= 1 - 1 / moe_layers
+            self.prefill_macs += 0 if part == "head" else used * weights["parameters"]
 
 
-def measure_kimi(model: Path, options: argparse.Namespace) -> Measurement:
-    command = [options.kimi, "bench", str(model), *workload(options), "--json"]
-    command += ["--threads", str(options.threads), "--depth", str(options.depth)]
-    result, peak = run(command + shlex.split(options.kimi_flags))
-    return Measurement(result["prefill_tps"], result["decode_tps"], peak)
-
-
-def measure_peer(model: Path, options: argparse.Namespace) -> Measurement:
-    command = [options.llama_bench, "-m", str(model), *workload(options), "-o", "json", "-r", "1"]
-    command += ["-t", str(options.threads), *(["-d", str(options.depth)] if options.depth else [])]
-    tests, peak = run(command + shlex.split(options.peer_flags))
-    # Flags may list several values, and then the peer is credited with its best.
-    prefill = max(test["avg_ts"] for test in tests if test["n_prompt"] > 0)
-    decode = max(test["avg_ts"] for test in tests if test["n_gen"] > 0)
-    return Measurement(prefill, decode, peak)
-
-
-def measure(model: Path, options: argparse.Namespace) -> dict[str, list[Measurement]]:
-    programs = [("libkimi", measure_kimi), ("peer", measure_peer)]
-    rounds: dict[str, list[Measurement]] = {name: [] for name, _ in programs}
-    for number in range(1, options.rounds + 1):
-        for name, program in programs:
-            rounds[name].append(program(model, options))
-            print(f"{model.name}, round {number}, {name}: {rounds[name][-1]}", file=sys.stderr)
-        programs.reverse()
-    return rounds
-
-
-def table_rows(model: Path, rounds: dict[str, list[Measurement]]) -> list[str]:
-    rows = []
-    for label, field, unit, digits in [
-        ("prefill, tokens/s", "prefill_tps", 1, 1),
-        ("decode, tokens/s", "decode_tps", 1, 1),
-        ("peak memory over the file's size", "peak_rss_bytes", model.stat().st_size, 2),
-    ]:
-        ours, theirs = (
-            statistics.median(getattr(result, field) for result in rounds[name]) / unit
-            for name in ("libkimi", "peer")
+def measure(engine: Engine, model: Model, options: argparse.Namespace) -> Figures:
+    if options.depth == 0:
+        rates = engine.rates(model.path, options.prompt, options.generate, 0)
+        figures = {
+            PREFILL: rates.prefill,
+            FIRST_TOKEN: engine.first_token(model.path, SHORT_PROMPT),
+        }
+    else:
+        # Filling the context takes minutes, so it is done once and timed from outside.
+        empty, rates = (
+            engine.rates(model.path, 0, options.generate, n) for n in (1, options.depth)
         )
-        figures = f"{ours:.{digits}f} | {theirs:.{digits}f} | {ours / theirs:.2f}"
-        rows.append(f"| {model.name} | {label} | {figures} |")
-    return rows
+        before, after = (r.run.seconds - options.generate / r.decode for r in (empty, rates))
+        figures = {PREFILL: (options.depth - 1) / (after - before)}
+    return figures | {DECODE: rates.decode, MEMORY: rates.run.peak_bytes / model.bytes}
+
+
+def measure_limits(model: Model, options: argparse.Namespace) -> Figures:
+    """Counts the weights alone, so at a depth it is further out of reach."""
+    flags = (f"--threads={options.threads}", *([f"--isa={options.isa}"] if options.isa else []))
+    report = run(
+        options.bin / "kimi-bench-kernels",
+        "--benchmark_filter=Limit",
+        "--benchmark_format=json",
+        *flags,
+    )
+    memory, int8 = report.json["benchmarks"]
+    figures = {BANDWIDTH: memory["GB"], DECODE: memory["GB"] * 1e9 / model.decode_bytes}
+    if "GMAC" in int8:
+        figures |= {ARITHMETIC: int8["GMAC"], PREFILL: int8["GMAC"] * 1e9 / model.prefill_macs}
+    return figures
+
+
+def compare(model: Model, options: argparse.Namespace) -> dict[str, Figures]:
+    """Each name's best median in each measure."""
+    flags = ("--device", "cpu", "--threads", str(options.threads), "--isa", options.isa or "auto")
+    ours = Kimi(options.bin / "kimi", (*flags, *shlex.split(options.kimi_flags)))
+    engines: list[tuple[str, Engine]] = [(OURS, ours)]
+    for name, command in options.peer:
+        engines.append((name, LlamaBench((*command, "-t", str(options.threads)))))
+    runs: list[tuple[str, Callable[[], Figures], list[Figures]]] = [
+        (name, partial(measure, engine, model, options), []) for name, engine in engines
+    ]
+    runs.append((chart.LIMIT, partial(measure_limits, model, options), []))
+
+    for number in range(options.rounds):
+        for name, program, rounds in runs[:: -1 if number % 2 else 1]:
+            ours.first_token(model.path, 1)  # A peer's copy may have pushed the file out of memory.
+            rounds.append(program())
+            print(f"{model.path.stem}, round {number + 1}, {name}: {rounds[-1]}", file=sys.stderr)
+
+    best: dict[str, Figures] = {}
+    for name, _, rounds in runs:
+        figures = best.setdefault(name, {})
+        for key in rounds[0]:
+            median = statistics.median(figure[key] for figure in rounds)
+            better = min if key in (FIRST_TOKEN, MEMORY) else max
+            figures[key] = better(median, figures.get(key, median))
+    return best
+
+
+def table(results: dict[str, dict[str, Figures]]) -> str:
+    names = list(dict.fromkeys(name for engines in results.values() for name in engines))
+    lines = [["Model", "Measure", *names], ["---"] * (2 + len(names))]
+    for label, engines in results.items():
+        for key in (PREFILL, DECODE, FIRST_TOKEN, MEMORY, BANDWIDTH, ARITHMETIC):
+            values = [engines.get(name, {}).get(key) for name in names]
+            if any(values):
+                lines.append([label, key, *(f"{value:.3g}" if value else "" for value in values)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def panels(results: dict[str, dict[str, Figures]]) -> chart.Panels:
+    return {
+        key: {
+            label: {name: figures[key] for name, figures in engines.items() if key in figures}
+            for label, engines in results.items()
+        }
+        for key in (PREFILL, DECODE)
+    }
 
 
 def positive(text: str) -> int:
@@ -99,37 +147,51 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def peer(text: str) -> tuple[str, list[str]]:
+    name, _, command = text.partition("=")
+    if name in (OURS, chart.LIMIT) or not command.strip():
+        raise argparse.ArgumentTypeError(
+            "must be a peer's name, '=', and its llama-bench with flags"
+        )
+    return name, shlex.split(command)
+
+
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     option = parser.add_argument
-    option("models", nargs="+", type=Path, help="unsplit GGUF files")
-    option("--llama-bench", required=True, metavar="PATH")
-    option("--kimi", default=str(Path(__file__).parent.parent / "build/release/bin/kimi"))
+    option("models", nargs="+", type=Path, help="GGUF files; with no peer, any checkpoints")
+    option("--peer", type=peer, action="append", default=[], metavar="NAME=COMMAND")
+    option("--bin", type=Path, default=Path(__file__).parent.parent / "build/release/bin")
     option("--rounds", type=positive, default=3)
     option("--threads", type=positive, default=len(os.sched_getaffinity(0)))
+    option("--isa", help="for libkimi and the limits")
     option("-p", "--prompt", type=positive, default=512, help="tokens to prefill")
     option("-n", "--generate", type=positive, default=32, help="tokens to decode")
-    option("--depth", type=int, default=0, help="tokens in the context beforehand")
-    option("--kimi-flags", default="", help="such as --kimi-flags='--isa avx2'")
-    option("--peer-flags", default="", help="such as --peer-flags='-fa 0,1'")
-    option("--json", type=Path, help="also write every round to this file")
+    option(
+        "--depth", type=positive, default=0, help="instead, prefill this many and decode after them"
+    )
+    option("--kimi-flags", default="", help="such as --kimi-flags='--step-tokens 2048'")
+    option("--chart", type=Path, metavar="FILE.svg", help="draw prefill and decode")
+    option("--json", type=Path, metavar="FILE", help="write the medians")
     return parser.parse_args()
 
 
 def main() -> None:
     options = parse_options()
     try:
-        results = {model: measure(model, options) for model in options.models}
+        results = {
+            path.stem: compare(Model(path, options.bin / "kimi"), options)
+            for path in options.models
+        }
+        print(table(results))
+        if options.chart:
+            options.chart.write_text(chart.draw(panels(results)))
+        if options.json:
+            options.json.write_text(json.dumps(results, indent=1) + "\n")
     except (OSError, ValueError) as error:
         sys.exit(f"compare: {error}")
-    print("| Model | Measure | libkimi | Peer | Ratio |\n|---|---|---|---|---|")
-    for model, rounds in results.items():
-        print("\n".join(table_rows(model, rounds)))
-    if options.json:
-        record = {str(model): rounds for model, rounds in results.items()}
-        options.json.write_text(json.dumps(record, default=asdict, indent=1) + "\n")
 
 
 if __name__ == "__main__":

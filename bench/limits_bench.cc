@@ -75,7 +75,10 @@ void MultiplyInt8(benchmark::State& state) {
 void RegisterLimits() {
   for (const auto& [name, function] :
        {std::pair("Limit/memory", &ReadMemory), std::pair("Limit/int8", &MultiplyInt8)}) {
-    benchmark::RegisterBenchmark(name, function)->Unit(benchmark::kMillisecond)->UseRealTime();
+    benchmark::RegisterBenchmark(name, function)
+        ->MinTime(2)
+        ->Unit(benchmark::kMillisecond)
+        ->UseRealTime();
   }
 }
 

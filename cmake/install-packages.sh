@@ -1,6 +1,6 @@
 #!/bin/sh
-# Installs the Debian packages that these groups need and that are missing: build, test, bench, lint.
-# Where that is not allowed it prints the command and fails. KIMI_SKIP_PACKAGES=1 skips the check,
+# Installs the Debian packages that these groups need and that are missing: build, test, bench,
+# arm, lint. Where that is not allowed it prints the command and fails. KIMI_SKIP_PACKAGES=1 skips the check,
 # for dependencies that come from elsewhere.
 set -eu
 [ "${KIMI_SKIP_PACKAGES:-0}" = 0 ] || exit 0
@@ -12,6 +12,7 @@ for group in "$@"; do
                      libpcre2-dev nlohmann-json3-dev" ;;
     test) packages="$packages libgmock-dev libgtest-dev python3" ;;
     bench) packages="$packages libbenchmark-dev" ;;
+    arm) packages="$packages g++-aarch64-linux-gnu qemu-user" ;;
     lint) packages="$packages ccache clang-format clang-tidy git python3-venv" ;;
     *) echo "unknown package group: $group" >&2; exit 2 ;;
   esac

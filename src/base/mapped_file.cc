@@ -51,6 +51,8 @@ Result<MappedFile> MappedFile::Open(const std::filesystem::path& path) {
     void* address = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0);
     if (address == MAP_FAILED) return SystemError(path, "map the file");
     file.bytes_ = {static_cast<const std::uint8_t*>(address), size};
+    // Where the file system can, it then reads and maps 2 MiB at a time. Only a hint.
+    Advise(file.bytes_, MADV_HUGEPAGE);
   }
   if (file.text().starts_with("version https://git-lfs")) {
     return DataLoss("{}: this is a Git LFS pointer, not the file itself; run `git lfs pull`",

@@ -14,6 +14,10 @@ PANEL_WIDTH = 340
 BAR = 15
 
 
+def number(value: float) -> str:
+    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f}"
+
+
 def text(x: float, y: float, content: str, style: str = "") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{escape(content)}</text>'
 
@@ -45,7 +49,7 @@ def draw(panels: Panels) -> str:
                 parts.append(text(8, y + 10, label))
             for name, value in bars.items():
                 length = value / max(bars.values()) * (PANEL_WIDTH - 60)
-                parts += [bar(x, y, length, name), text(x + length + 5, y + 10, f"{value:.3g}")]
+                parts += [bar(x, y, length, name), text(x + length + 5, y + 10, number(value))]
                 y += BAR
             y += BAR
     size = f'width="{LABEL_WIDTH + len(panels) * PANEL_WIDTH}" height="{y}"'

@@ -41,6 +41,7 @@ class Model:
 
     def __init__(self, path: Path, kimi: Path) -> None:
         self.path = path
+        self.label = path.name.removesuffix(".gguf")
         info = run(kimi, "inspect", path, "--json").json
         self.bytes: int = info["bytes"]
         self.decode_bytes = 0.0
@@ -57,6 +58,15 @@ class Model:
             if part in ("routed experts", "shared experts", "router"):
                 used *= 1 - 1 / moe_layers
             self.prefill_macs += 0 if part == "head" else used * weights["parameters"]
+
+    def warm(self, engine: Engine) -> None:
+        """Brings the files back after a peer's copy has pushed them out of memory."""
+        engine.first_token(self.path, 1)
+        # In a virtual machine, a page just read from disk is slow until first touched.
+        for path in self.path.glob("*.safetensors") if self.path.is_dir() else [self.path]:
+            with path.open("rb", buffering=0) as file:
+                while file.read(1 << 20):
+                    pass
 
 
 def measure(engine: Engine, model: Model, options: argparse.Namespace) -> Figures:
@@ -106,9 +116,9 @@ def compare(model: Model, options: argparse.Namespace) -> dict[str, Figures]:
 
     for number in range(options.rounds):
         for name, program, rounds in runs[:: -1 if number % 2 else 1]:
-            ours.first_token(model.path, 1)  # A peer's copy may have pushed the file out of memory.
+            model.warm(ours)
             rounds.append(program())
-            print(f"{model.path.stem}, round {number + 1}, {name}: {rounds[-1]}", file=sys.stderr)
+            print(f"{model.label}, round {number + 1}, {name}: {rounds[-1]}", file=sys.stderr)
 
     best: dict[str, Figures] = {}
     for name, _, rounds in runs:
@@ -127,7 +137,9 @@ def table(results: dict[str, dict[str, Figures]]) -> str:
         for key in (PREFILL, DECODE, FIRST_TOKEN, MEMORY, BANDWIDTH, ARITHMETIC):
             values = [engines.get(name, {}).get(key) for name in names]
             if any(values):
-                lines.append([label, key, *(f"{value:.3g}" if value else "" for value in values)])
+                lines.append(
+                    [label, key, *(chart.number(value) if value else "" for value in values)]
+                )
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -175,16 +187,21 @@ def parse_options() -> argparse.Namespace:
     option("--kimi-flags", default="", help="such as --kimi-flags='--step-tokens 2048'")
     option("--chart", type=Path, metavar="FILE.svg", help="draw prefill and decode")
     option("--json", type=Path, metavar="FILE", help="write the medians")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if len({path.name.removesuffix(".gguf") for path in options.models}) < len(options.models):
+        parser.error("the models' names label their results, so they must differ")
+    if 0 < options.depth < 512:
+        parser.error("--depth must be at least 512, or filling it is too short to time")
+    if not (options.bin / "kimi-bench-kernels").exists():
+        parser.error(f"{options.bin} has no kimi-bench-kernels; `make bench` builds it")
+    return options
 
 
 def main() -> None:
     options = parse_options()
     try:
-        results = {
-            path.stem: compare(Model(path, options.bin / "kimi"), options)
-            for path in options.models
-        }
+        models = [Model(path, options.bin / "kimi") for path in options.models]
+        results = {model.label: compare(model, options) for model in models}
         print(table(results))
         if options.chart:
             options.chart.write_text(chart.draw(panels(results)))

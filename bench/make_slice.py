@@ -4,7 +4,8 @@
     bench/make_slice.py int4 FOLDER
 
 The formats are Moonshot's: `int4` has INT4 routed experts and BF16 otherwise, like K2.5; `fp8` is
-block FP8, like K2; `bf16` is unquantised. The model is for timing only, and has no tokenizer.
+block FP8, like K2; `bf16` is unquantised. The model is for timing only, and has no tokenizer. By
+default it takes 4.4, 5.3 or 10.5 GB.
 """
 
 from __future__ import annotations
@@ -165,8 +166,8 @@ def main() -> None:
     )
     parser.add_argument("format", choices=["int4", "fp8", "bf16"])
     parser.add_argument("folder", type=Path, help="a new folder")
-    parser.add_argument("--layers", type=int, default=4, help="of which the first is dense")
-    parser.add_argument("--experts", type=int, default=32, help="in each of the others")
+    parser.add_argument("--layers", type=int, default=4, help="of which the first is dense (4)")
+    parser.add_argument("--experts", type=int, default=32, help="in each of the others (32)")
     options = parser.parse_args()
     if options.layers < 1 or options.experts < CONFIG["num_experts_per_tok"]:
         parser.error("a slice needs at least 1 layer and 8 experts")

@@ -47,4 +47,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set_source_files_properties(avx512/bf16.cc PROPERTIES COMPILE_OPTIONS -mavx512bf16)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   kimi_instruction_set(neon VECTOR_BYTES 16 FLAGS -march=armv8.2-a+dotprod)
+  # GCC's first scheduling pass hoists a tile's loads and then spills them.
+  target_compile_options(kimi_kernels_neon PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()

@@ -1,6 +1,7 @@
 #include "backend/cpu/absorbed_attention.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "backend/cpu/linear.h"
 #include "base/errors.h"
@@ -10,8 +11,10 @@ namespace {
 
 // Bounds both the rows and the spans of a pass, and so its memory: 36 MB for K2.
 constexpr Index kPassRows = 128;
-// Starting and merging a span costs about as much as a dozen positions.
-constexpr Index kShortestSpan = 256;
+// Starting and merging a span costs about as much as a dozen positions. So spans are this long,
+// unless that makes too few to share out.
+constexpr Index kSpanPositions = 256;
+constexpr Index kFewestSpans = 16;
 
 }  // namespace
 
@@ -52,9 +55,13 @@ void AbsorbedAttention::Attend(const MlaAttendArgs& args, Index begin, Index end
 
 void AbsorbedAttention::CutSpans(const Pass& pass) {
   spans_.clear();
+  const std::int32_t* positions = pass.args.batch.positions + pass.first;
+  const Index total = std::accumulate(positions, positions + pass.rows, pass.rows);
   for (Index row = 0; row < pass.rows; ++row) {
-    const Index length = pass.args.batch.positions[pass.first + row] + Index{1};
-    const Index spans = std::min(kPassRows / pass.rows, CeilDiv(length, kShortestSpan));
+    const Index length = positions[row] + Index{1};
+    const Index wanted = std::max(CeilDiv(length, kSpanPositions), kFewestSpans / pass.rows);
+    // Rows share the spare slots by their lengths.
+    const Index spans = std::min(wanted, 1 + (kPassRows - pass.rows) * length / total);
     const Index step = RoundUp(CeilDiv(length, spans), kPageTokens);
     for (Index begin = 0; begin < length; begin += step) {
       spans_.push_back({row, begin, std::min(begin + step, length)});
@@ -132,7 +139,7 @@ void AbsorbedAttention::ApplyHead(const HeadMatrices& matrices, Index head, cons
   }
   const bool last = matrices.first_row + (head + 1) * matrices.head_stride >= matrices.stored.rows;
   MultiplyRows(kernels, weights, 0, weights.rows, staged, {.out = out, .out_stride = out_stride},
-               last ? weights.data : weights.Row(matrices.head_stride), scratch);
+               last ? nullptr : weights.Row(matrices.head_stride), scratch);
 }
 
 }  // namespace kimi::cpu

@@ -52,14 +52,14 @@ void FeedForward::Routed(const GroupedExpertsArgs& args) {
   const Index step = std::min(RowStep(shape, args.rows), kWidestPanel);
   team_.ForEachRange(shape.rows, step, [&](Index begin, Index end, const Scratch& scratch) {
     for (const Group& group : groups_) {
-      const Group& next = &group == &groups_.back() ? group : (&group)[1];
+      const bool last = &group == &groups_.back();
       MultiplyRows(team_.kernels(), group.weights->down, begin, end, Hidden(group),
                    {.out = args.out,
                     .out_stride = shape.rows,
                     .accumulate = true,
                     .indices = sorted_.rows() + group.first,
                     .factors = sorted_.shares() + group.first},
-                   next.weights->down.Row(begin), scratch);
+                   last ? nullptr : (&group)[1].weights->down.Row(begin), scratch);
     }
   });
 }
@@ -89,16 +89,18 @@ void FeedForward::Activate(const float* x, Index rows, const std::int32_t* sourc
             const Index done = std::max<Index>(point - group->work_begin, 0);
             return std::min(CeilDiv(done, group->count + kUnpackWork) * step, shape.rows);
           };
-          ActivateRange(group - groups_.begin(), sources, row_at(begin), row_at(end), scratch);
+          const bool more = group + 1 != groups_.end() && group[1].work_begin < end;
+          ActivateRange(*group, sources, row_at(begin), row_at(end),
+                        more ? group[1].weights->gate.data : nullptr, scratch);
         }
       });
   RoundHidden();
 }
 
-void FeedForward::ActivateRange(Index index, const std::int32_t* sources, Index begin, Index end,
+void FeedForward::ActivateRange(const Group& group, const std::int32_t* sources, Index begin,
+                                Index end, const std::uint8_t* upcoming,
                                 const Scratch& scratch) const {
   const Kernels& kernels = team_.kernels();
-  const Group& group = groups_[index];
   const auto& [gate, up, down] = *group.weights;
   const auto inputs_for = [&](const Matrix& weights) {
     Inputs inputs = staging_.In(team_.FormFor(weights, group.count));
@@ -107,12 +109,11 @@ void FeedForward::ActivateRange(Index index, const std::int32_t* sources, Index 
   };
   const Inputs gate_inputs = inputs_for(gate);
   const Inputs up_inputs = inputs_for(up);
-  const Matrix& next_gate = groups_[(index + 1) % std::ssize(groups_)].weights->gate;
   const Index stride = HiddenBytes(gate.rows) / BytesOf<float>(1);
 
   for (Index first = begin; first < end; first += kTileCols) {
     const Index count = std::min(kTileCols, end - first);
-    const std::uint8_t* next = first + count < gate.rows ? gate.Row(first + count) : next_gate.data;
+    const std::uint8_t* next = first + count < end ? gate.Row(first + count) : upcoming;
     kernels.multiply(
         {gate, first, count, gate_inputs, up.Row(first), scratch.tile, scratch.kernel});
     kernels.multiply({up, first, count, up_inputs, next, scratch.second_tile, scratch.kernel});

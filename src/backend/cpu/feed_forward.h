@@ -36,8 +36,8 @@ class FeedForward {
 
   // Fills `hidden_`. Its row i comes from row sources[i] of x, or with no sources, from row i.
   void Activate(const float* x, Index rows, const std::int32_t* sources);
-  void ActivateRange(Index index, const std::int32_t* sources, Index begin, Index end,
-                     const Scratch& scratch) const;
+  void ActivateRange(const Group& group, const std::int32_t* sources, Index begin, Index end,
+                     const std::uint8_t* upcoming, const Scratch& scratch) const;
   void RoundHidden();
   Inputs Hidden(const Group& group) const;
 

@@ -27,9 +27,10 @@ struct Product {
   Index first_row;
   Index rows;  // At most kTileCols.
   const Inputs& inputs;
-  const std::uint8_t* upcoming;  // The weights that this thread reads next. Only prefetched.
-  float* tile;                   // [inputs.count, kTileCols]
-  void* scratch;                 // kProductScratchBytes, aligned to 64.
+  const std::uint8_t*
+      upcoming;   // The weights that this thread reads next, or null. Only prefetched.
+  float* tile;    // [inputs.count, kTileCols]
+  void* scratch;  // kProductScratchBytes, aligned to 64.
 };
 
 // Writes the first `cols` columns of a tile to rows of `out`.
@@ -70,8 +71,7 @@ struct AttentionSpan {
   Index row;    // Of the batch.
   Index begin;  // A multiple of kPageTokens, below `end`.
   Index end;
-  Inputs
-      queries;  // Floats: the part that meets the latent or the expanded key, then the rotary one.
+  Inputs queries;  // Floats. The rotary part of each comes last.
   PartialAttention out;
   void* scratch;  // AbsorbedScratchBytes() or ExpandedScratchBytes(), aligned to 64.
 };

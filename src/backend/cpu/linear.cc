@@ -6,14 +6,16 @@
 namespace kimi::cpu {
 
 Index RowStep(const Matrix& weights, Index inputs) {
-  if (inputs > 4) return kWidestPanel;
+  if (inputs > 3) return kWidestPanel;
   // Streaming this much takes long enough that even hundreds of threads seldom claim tasks at once.
   constexpr std::uint64_t kTaskBytes = 128 << 10;
   return std::clamp<Index>(std::bit_floor(kTaskBytes / weights.row_bytes), 8, kTileCols);
 }
 
 Index InputSlices(const Team& team, const Matrix& weights, Index inputs) {
-  const Index wanted = CeilDiv(4 * team.threads(), CeilDiv(weights.rows, kWidestPanel));
+  constexpr Index kMostInputs = 512;  // Each tile of weights reads them all, from a near cache.
+  const Index wanted = std::max(CeilDiv(4 * team.threads(), CeilDiv(weights.rows, kWidestPanel)),
+                                CeilDiv(inputs, kMostInputs));
   return std::max<Index>(std::min(wanted, inputs / (2 * kManyInputs)), 1);
 }
 
@@ -48,7 +50,7 @@ void Multiply(Team& team, const Matrix& weights, const Inputs& inputs, float* ou
                    {.out = out + slice.first * weights.rows,
                     .out_stride = weights.rows,
                     .accumulate = accumulate},
-                   weights.Row(last - 1), scratch);
+                   nullptr, scratch);
     }
   });
 }

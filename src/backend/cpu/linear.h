@@ -8,8 +8,8 @@ namespace kimi::cpu {
 // The fewest rows of weights that are worth a task.
 Index RowStep(const Matrix& weights, Index inputs);
 
-// Into how many parts to cut the inputs, where the rows of weights alone are too few for the
-// threads. Each part has at least kManyInputs, so cutting changes no result.
+// Into how many parts to cut the inputs, where they are very many or the rows of weights are too
+// few for the threads. Each part has at least kManyInputs, so cutting changes no result.
 Index InputSlices(const Team& team, const Matrix& weights, Index inputs);
 
 // Part `slice` of `slices`.

@@ -138,6 +138,12 @@ KIMI_INLINE Ints DotStep(Ints sum, Bytes weights, Bytes activations) {
   return As<Ints>(As<Halves>(sum) + As<Halves>(_mm256_maddubs_epi16(w, a)));
 }
 
+template <int kBits, int kWord>
+KIMI_INLINE Ints DotWord(Ints sum, Bytes weights, const std::int8_t* codes) {
+  return DotStep<kBits>(sum, weights,
+                        As<Bytes>(Splat(Load<std::int32_t>(codes + Index{4} * kWord))));
+}
+
 template <int kBits>
 KIMI_INLINE Ints DotTotal(Ints sum) {
   return kBits == 8 ? sum : AddHalves(As<__m256i>(sum));

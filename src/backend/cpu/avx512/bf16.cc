@@ -1,9 +1,8 @@
 // BF16 weights times BF16 inputs, on processors with AVX-512 BF16. All else is the plain AVX-512
 // kernels.
-// Layout:   a word is a pair of columns, so the tiles of dot_product.h read the weights where they
-// lie. Numerics: inputs are rounded to the nearest BF16; products are summed in float32. The
-// instruction
-//           takes subnormal values as zero.
+// Layout:   a word is a pair of columns, so the tiles of dot_product.h take the weights as stored.
+// Numerics: inputs are rounded to the nearest BF16; products are summed in float32. The
+//           instruction takes subnormal values as zero.
 // Limits:   rows of a multiple of 32 columns. A few inputs stay in float32, as memory is the limit.
 #include "backend/cpu/kernels/dot_product.h"
 #include "backend/cpu/kernels/entry_points.h"

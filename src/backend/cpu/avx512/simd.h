@@ -134,6 +134,12 @@ KIMI_INLINE Ints DotStep(Ints sum, Bytes weights, Bytes activations) {
       _mm512_dpbusd_epi32(As<__m512i>(sum), As<__m512i>(weights), As<__m512i>(activations)));
 }
 
+template <int kBits, int kWord>
+KIMI_INLINE Ints DotWord(Ints sum, Bytes weights, const std::int8_t* codes) {
+  return DotStep<kBits>(sum, weights,
+                        As<Bytes>(Splat(Load<std::int32_t>(codes + Index{4} * kWord))));
+}
+
 template <int kBits>
 KIMI_INLINE Ints DotTotal(Ints sum) {
   return sum;

@@ -38,8 +38,8 @@ KIMI_INLINE Ints LoadBytesAsInts(const void* address) {
 
 // To the nearest, ties to even, for magnitudes below 2^22.
 KIMI_INLINE Ints8 RoundToInts(Floats8 values) {
-  asm(""
-      : "+m"(values));  // Fused with a product before it, the sum would round near-ties otherwise.
+  // Fused with a product before it, the sum would round near-ties otherwise.
+  asm("" : "+m"(values));
   return As<Ints8>(values + 0x1.8p23F) - As<std::int32_t>(0x1.8p23F);
 }
 

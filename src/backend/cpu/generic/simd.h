@@ -67,6 +67,13 @@ KIMI_INLINE Ints DotStep(Ints sum, Bytes weights, Bytes activations) {
          (As<Ints>(odd) >> 16);
 }
 
+// The same, with one word of a group's activation codes in every lane.
+template <int kBits, int kWord>
+KIMI_INLINE Ints DotWord(Ints sum, Bytes weights, const std::int8_t* codes) {
+  return DotStep<kBits>(sum, weights,
+                        As<Bytes>(Splat(Load<std::int32_t>(codes + Index{4} * kWord))));
+}
+
 // Keeps a vector in a register, and the compiler from reordering a chain of sums into a tree.
 template <typename V>
 KIMI_INLINE void Pin(V& /*v*/) {}

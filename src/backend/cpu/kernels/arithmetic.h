@@ -3,8 +3,7 @@
 //   kPerWord             the values in a word
 //   Sums, Add(s, a, b)   a vector of sums, and one step of each lane
 //   Pack(x, count, out)  writes floats as words, with zeros up to a whole unit, and returns the
-//   scale
-//                        that they are to be multiplied by. `out` may be `x`.
+//                        scale that they are to be multiplied by. `out` may be `x`.
 #pragma once
 
 #include "backend/cpu/forms.h"

@@ -1,8 +1,7 @@
 // Expanded latent attention: one head's keys and values are made from the cache a page at a time,
 // used by all rows while they are in the processor's cache, and never stored.
 // Numerics: key_up and value_up are decoded and multiplied in the attention's own arithmetic,
-// whatever
-//           their encoding and whichever way round they are stored.
+//           whatever their encoding and whichever way round they are stored.
 #include "backend/cpu/kernels/flash.h"
 
 namespace kimi::cpu::KIMI_ISA {

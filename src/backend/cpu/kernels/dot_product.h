@@ -1,9 +1,8 @@
 // Float weights times more than a few inputs, as tiles of dot products.
 // Layout:   columns lie across the lanes of both operands, so nothing is transposed, and a handful
-// of
-//           inputs is multiplied as efficiently as hundreds.
-// Work:     weights are decoded once, a block of columns at a time. The tiles prefetch the next
-// rows. Numerics: a block's sum is that of the arithmetic; blocks are added in float32.
+//           of inputs fills the lanes as well as hundreds.
+// Work:     weights are decoded once, a block of columns at a time. Tiles prefetch the next rows.
+// Numerics: a block's sum is that of the arithmetic; blocks are added in float32.
 #pragma once
 
 #include "backend/cpu/kernels/arithmetic.h"
@@ -38,6 +37,7 @@ __attribute__((noinline)) void MultiplyDotTile(const DotOperand* rows, const Dot
   Index ahead = prefetch.address;
   for (Index word = 0; word < words; word += kLanes, ahead += prefetch.step) {
     Prefetch<64, Cache::kSecondLevel>(ahead);
+    if (kLanes > 8 && prefetch.step > 64) Prefetch<192, Cache::kSecondLevel>(ahead + 64);
     Words x[kInputs];
     Unroll<kInputs>([&](auto i) KIMI_INLINE_LAMBDA {
       x[i] = load(inputs[i], word);

@@ -42,8 +42,9 @@ void WriteTile(const TileOutput& output) {
   const TileOutput o = output;
   const auto row = [&](Index i) { return o.out + (o.indices ? o.indices[i] : i) * o.out_stride; };
   for (Index i = -kRowsAhead; i < o.rows; ++i) {
-    if (i + kRowsAhead < o.rows)
-      Prefetch<BytesOf<float>(kTileCols)>(AddressOf(row(i + kRowsAhead)));
+    for (Index col = 0; i + kRowsAhead < o.rows && col < o.cols; col += 16) {
+      Prefetch<64>(AddressOf(row(i + kRowsAhead) + col));
+    }
     if (i < 0) continue;
     const float* from = o.tile + i * kTileCols;
     if (o.accumulate) {

@@ -1,12 +1,10 @@
 // Attention of many queries over the same keys and values, a page of positions at a time. Both
-// forms of latent attention are this, with other queries and keys. Layout:   queries lie across the
-// lanes of panels, so the softmax has no horizontal step and a result
-//           does not depend on the other lanes. Keys and values are rows, whose words are
-//           broadcast.
+// forms of latent attention are this, with other queries and keys.
+// Layout:   queries lie across the lanes of panels, so the softmax has no horizontal step and a
+//           result does not depend on the other lanes. Words of keys and values are broadcast.
 // Work:     a page is packed once, and each panel then takes it through two matrix products.
 // Numerics: a float32 softmax with a running maximum. In int16, the rotary part of a query or key
-// has
-//           a scale of its own, because it can be far larger than the rest.
+//           has a scale of its own, because it can be far larger than the rest.
 // Reference: ReferenceBackend::MlaAttend.
 #pragma once
 

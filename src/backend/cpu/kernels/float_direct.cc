@@ -20,8 +20,8 @@ KIMI_INLINE void AddRowDots(const Matrix& weights, Index row, Index lead, const 
 
   Floats sums[kInputs] = {};
   const auto add_span = [&](const Decoder& decoder) KIMI_INLINE_LAMBDA {
-    FloatPair parts[kInputs] =
-        {};  // Short chains of their own, which overlap with the next span's.
+    // Short chains of their own, which overlap with the next span's.
+    FloatPair parts[kInputs] = {};
     ForEachPair(decoder, [&](Index col, FloatPair values) KIMI_INLINE_LAMBDA {
       Unroll<kInputs>([&](auto i) KIMI_INLINE_LAMBDA {
         parts[i].first += values.first * Load<Floats>(x[i] + col);

@@ -66,12 +66,11 @@ class Int8Tile {
     ForEachSum([&](auto i, auto v) KIMI_INLINE_LAMBDA {
       dots[i][v] = DotStart<kFormat.zero / Codes::kZero>(x[i]->starts[group]);
     });
-    Unroll<kSteps>([&](Index step) KIMI_INLINE_LAMBDA {
-      const Index word = group * kSteps + step;
+    Unroll<kSteps>([&](auto step) KIMI_INLINE_LAMBDA {
       ForEachSum([&](auto i, auto v) KIMI_INLINE_LAMBDA {
-        const Ints four = Splat(Load<std::int32_t>(x[i]->codes + 4 * word));
-        dots[i][v] =
-            DotStep<kFormat.bits>(dots[i][v], As<Bytes>(weights[word][v]), As<Bytes>(four));
+        dots[i][v] = DotWord<kFormat.bits, decltype(step)::value>(
+            dots[i][v], As<Bytes>(weights[group * kSteps + step][v]),
+            x[i]->codes + group * kFormat.group);
         Pin(dots[i][v]);
       });
     });

@@ -38,6 +38,7 @@ KIMI_INLINE const float* KeepAll() {
 
 template <typename Arithmetic, int kRows>
 __attribute__((noinline)) void MultiplyPanelTile(const PanelProduct& product, Index first) {
+  using Word = std::conditional_t<kIsScaled<Arithmetic>, std::int32_t, float>;
   const std::uint32_t* a[kRows];
   Unroll<kRows>([&](auto i) KIMI_INLINE_LAMBDA {
     a[i] = static_cast<const std::uint32_t*>(product.a) + (first + i) * product.a_stride;
@@ -48,7 +49,7 @@ __attribute__((noinline)) void MultiplyPanelTile(const PanelProduct& product, In
   for (Index k = 0; k < end; k += product.a_step, b += product.b_stride) {
     const Words columns[2] = {Load<Words>(b), Load<Words>(b + kLanes)};
     Unroll<kRows>([&](auto i) KIMI_INLINE_LAMBDA {
-      const auto word = As<Words>(Splat(Load<std::int32_t>(a[i] + k)));
+      const auto word = As<Words>(Splat(Load<Word>(a[i] + k)));
       sums[i][0] = Arithmetic::Add(sums[i][0], columns[0], word);
       sums[i][1] = Arithmetic::Add(sums[i][1], columns[1], word);
     });

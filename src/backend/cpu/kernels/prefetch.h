@@ -23,14 +23,15 @@ KIMI_INLINE void Prefetch(Index address) {
   });
 }
 
-// A product's rows and then its upcoming ones, as one stream.
+// A product's rows and then its upcoming ones, as one stream. With none, its own come again:
+// the rows after them are another thread's.
 class RowStream {
  public:
   KIMI_INLINE explicit RowStream(const Product& product)
       : row_bytes_(product.weights.row_bytes),
         rows_(product.rows),
         first_(AddressOf(product.weights.Row(product.first_row))),
-        upcoming_(AddressOf(product.upcoming)),
+        upcoming_(product.upcoming == nullptr ? first_ : AddressOf(product.upcoming)),
         lead_(CeilDiv(kPrefetchBytes, row_bytes_)) {}
 
   KIMI_INLINE Index Start(Index row) const {

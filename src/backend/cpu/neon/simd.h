@@ -7,7 +7,7 @@
 
 namespace kimi::cpu::neon {
 
-inline constexpr int kIntTileRows = 6;
+inline constexpr int kIntTileRows = 5;
 inline constexpr int kPanelTileRows = 8;
 inline constexpr int kFloatDotInputs = 5;
 inline constexpr int kPairDotInputs = 1;
@@ -42,6 +42,13 @@ KIMI_INLINE Halves LoadBytesAsHalves(const void* address) {
 template <int kBits>
 KIMI_INLINE Ints DotStep(Ints sum, Bytes weights, Bytes activations) {
   return vdotq_s32(sum, As<int8x16_t>(weights), As<int8x16_t>(activations));
+}
+
+template <int kBits, int kWord>
+KIMI_INLINE Ints DotWord(Ints sum, Bytes weights, const std::int8_t* codes) {
+  constexpr int kLane = kWord % 4;
+  const auto chunk = Load<int8x16_t>(codes + Index{16} * (kWord / 4));
+  return vdotq_laneq_s32(sum, As<int8x16_t>(weights), chunk, kLane);
 }
 
 template <typename V>

@@ -98,8 +98,7 @@ int MaxTileRows(Encoding encoding) {
 }
 
 Tiling ChooseTiling(const Product& product, int multiprocessors) {
-  Tiling tiling =
-      product.tile_rows <= 8 ? ArrangeNarrow(product) : ArrangeWide(product);
+  Tiling tiling = product.tile_rows <= 8 ? ArrangeNarrow(product) : ArrangeWide(product);
   const Index passes = Index{tiling.passes} * product.tiles() * product.heads;
   const Index per_block = std::min(CeilDiv(passes, kBlocksPerMultiprocessor * multiprocessors),
                                    CeilDiv(kStepsPerBlock, tiling.steps));

@@ -37,7 +37,7 @@ constexpr int SliceCols(Encoding encoding, Width width) {
   return cols;
 }
 
-// Wide blocks of eight warps were slower on an H100, even where registers and shared memory allow them.
+// On an H100, wide blocks of eight warps are slower even where they fit.
 constexpr int MaxWarps(Width width) { return width == Width::kNarrow ? 8 : 4; }
 
 // How many of the largest blocks the registers of a multiprocessor must hold.

@@ -155,7 +155,8 @@ KIMI_INLINE void Pin(V& v) {
 }
 
 KIMI_INLINE Ints DotPairs(Ints sum, Words a, Words b) {
-  sum += As<Ints>(_mm256_madd_epi16(As<__m256i>(a), As<__m256i>(b)));
+  // The codes of a row that is not finite are arbitrary, so the sum may wrap.
+  sum = As<Ints>(As<Words>(sum) + As<Words>(_mm256_madd_epi16(As<__m256i>(a), As<__m256i>(b))));
   Pin(sum);
   return sum;
 }

@@ -63,15 +63,19 @@ ColdWeights::ColdWeights(Encoding encoding, Index rows, Index cols)
       memory_(AllocateHost(copies_ * bytes(), "weights").value()) {
   auto* out = memory_.as<std::uint8_t>();
   for (Index copy = 0; copy < copies_; ++copy) {
-    out = std::ranges::copy(original_.view().Payload(), out).out;
-    out = std::ranges::copy(original_.view().ScaleBytes(), out).out;
+    for (const auto part : original_.view().Storage()) out = std::ranges::copy(part, out).out;
   }
 }
 
 Matrix ColdWeights::Next() {
   Matrix copy = original_.view();
-  copy.data = memory_.as<std::uint8_t>() + next_++ % copies_ * bytes();
-  if (copy.scales.data != nullptr) copy.scales.data = copy.data + copy.Payload().size();
+  const std::uint8_t* at = memory_.as<std::uint8_t>() + next_++ % copies_ * bytes();
+  const std::array starts = {&copy.data, &copy.scales.data, &copy.curves.a, &copy.curves.b};
+  for (std::size_t i = 0; const auto part : original_.view().Storage()) {
+    if (!part.empty()) *starts[i] = at;
+    at += part.size();
+    ++i;
+  }
   return copy;
 }
 

@@ -119,7 +119,7 @@ class SafetensorsSource final : public WeightSource {
                           table().TakeMatrix(name, {CeilDiv(matrix.rows, tile.rows),
                                                     CeilDiv(matrix.cols, tile.cols)}));
     matrix.scales = {.data = scales.data,
-                     .encoding = scales.encoding,
+                     .type = static_cast<ScaleType>(scales.encoding),
                      .row_bytes = scales.row_bytes,
                      .tile_rows = tile.rows,
                      .tile_cols = tile.cols};

@@ -19,4 +19,15 @@ void Int4(const std::uint8_t* block, float* out) {
   for (int i = 0; i < 2; ++i) out[i] = static_cast<float>(Field<4>(*block, i) - 8);
 }
 
+void Fp4(const std::uint8_t* block, float* out) {
+  for (int i = 0; i < 2; ++i) out[i] = E2m1ToFloat(Field<4>(*block, i));
+}
+
+void W4A8(const std::uint8_t* block, float* out) {
+  const auto word = LoadUnaligned<std::uint32_t>(block);
+  for (int i = 0; i < 8; ++i) {
+    out[i] = static_cast<float>((Field<4>(word, i / 2 + i % 2 * 4) ^ 8) - 8);
+  }
+}
+
 }  // namespace kimi::decoders

@@ -1,5 +1,6 @@
-// GGUF's blocks of 256 values. Each group of 16 or 32 has a small integer scale, and in some types
-// an integer minimum to subtract; both are in units of an F16 that the whole block shares.
+// GGUF's blocks of 256 values. Except in the ternary types, each group of 16 or 32 has a small
+// integer scale, and in some an integer minimum to subtract; both are in units of an F16 that the
+// whole block shares.
 #include "encoding/decoders.h"
 
 namespace kimi::decoders {
@@ -59,6 +60,31 @@ struct Q6KBlock {
   std::uint16_t scale_unit;
 };
 
+struct Iq4XsBlock {
+  std::uint16_t scale_unit;
+  std::uint16_t scale_high_pairs;
+  std::uint8_t scale_nibbles[4];
+  std::uint8_t nibbles[128];
+};
+
+// Each byte is a fraction of 256, whose leading digits in base 3 are the codes.
+struct Tq1Block {
+  std::uint8_t wide[32];
+  std::uint8_t narrow[16];
+  std::uint8_t rest[4];
+  std::uint16_t scale;
+};
+
+struct Tq2Block {
+  std::uint8_t pairs[64];
+  std::uint16_t scale;
+};
+
+int TernaryDigit(std::uint8_t fraction, int position) {
+  for (; position > 0; --position) fraction *= 3;
+  return fraction * 3 >> 8;
+}
+
 // The bits of value `i`, where each run of `kRun` bytes holds `kRun` consecutive values in its
 // lowest fields, the next `kRun` in the fields above them, and so on until the bytes are full.
 template <int kBits, int kRun = 32>
@@ -108,6 +134,33 @@ void Q6K(const std::uint8_t* block, float* out) {
     const float scale = F16ToFloat(b.scale_unit) * static_cast<float>(b.scales[group]);
     const int code = Striped<4, 64>(b.nibbles, i) + 16 * Striped<2>(b.high_pairs, i) - 32;
     out[i] = scale * static_cast<float>(code);
+  }
+}
+
+void Iq4Xs(const std::uint8_t* block, float* out) {
+  const auto b = LoadUnaligned<Iq4XsBlock>(block);
+  for (int i = 0; i < 256; ++i) {
+    const int scale =
+        Striped<4, 1>(b.scale_nibbles, i / 32) + 16 * Field<2>(b.scale_high_pairs, i / 32) - 32;
+    const float level = codebooks::kIq4Levels[Striped<4, 16>(b.nibbles, i)];
+    out[i] = F16ToFloat(b.scale_unit) * static_cast<float>(scale) * level;
+  }
+}
+
+void Tq1_0(const std::uint8_t* block, float* out) {
+  const auto b = LoadUnaligned<Tq1Block>(block);
+  for (int i = 0; i < 256; ++i) {
+    const int code = i < 160   ? TernaryDigit(b.wide[i % 32], i / 32)
+                     : i < 240 ? TernaryDigit(b.narrow[i % 16], (i - 160) / 16)
+                               : TernaryDigit(b.rest[i % 4], (i - 240) / 4);
+    out[i] = F16ToFloat(b.scale) * static_cast<float>(code - 1);
+  }
+}
+
+void Tq2_0(const std::uint8_t* block, float* out) {
+  const auto b = LoadUnaligned<Tq2Block>(block);
+  for (int i = 0; i < 256; ++i) {
+    out[i] = F16ToFloat(b.scale) * static_cast<float>(Striped<2>(b.pairs, i) - 1);
   }
 }
 

@@ -83,13 +83,11 @@ Status LoadWeights(Backend& backend, ModelWeights& weights, void* memory, bool r
   auto* next = static_cast<std::byte*>(memory);
   for (const MatrixSlot& slot : InDiskOrder(weights)) {
     const Matrix stored = *slot.view;
-    KIMI_RETURN_IF_ERROR(reader.Read(stored.Payload()));
-    KIMI_RETURN_IF_ERROR(reader.Read(stored.ScaleBytes()));
+    for (const auto part : stored.Storage()) KIMI_RETURN_IF_ERROR(reader.Read(part));
     slot.Replace(backend.Place(stored, next));
     if (const Index bytes = backend.PlacedBytes(stored); bytes > 0) {
       next += bytes;
-      DropPages(stored.Payload());
-      DropPages(stored.ScaleBytes());
+      for (const auto part : stored.Storage()) DropPages(part);
     }
   }
   std::move(settle).Cancel();

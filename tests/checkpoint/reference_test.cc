@@ -25,11 +25,11 @@ TEST_F(Reference, BlocksDecodeAsInGgmlBitForBit) {
   Result<TensorTable> table =
       ReadAllParts(*OpenFirstPart(root / "golden/gguf/all-types/blocks.gguf"));
   ASSERT_TRUE(IsOk(table));
-  for (const std::string name : {"Q4_0", "Q5_0", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"}) {
+  for (const std::string name : {"Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "IQ4_NL", "MXFP4", "NVFP4", "Q1_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_XS", "TQ1_0", "TQ2_0", "IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"}) {
     const Tensor* expected = table->Find(name + ".f32");
     ASSERT_NE(expected, nullptr) << name;
     const Matrix matrix = *table->TakeMatrix(name, expected->shape);
-    EXPECT_EQ(InfoOf(matrix.encoding).name, name);
+    EXPECT_TRUE(InfoOf(matrix.encoding).name.starts_with(name)) << name;
     const std::string decoded = BytesOf(Values(matrix));
     EXPECT_EQ(std::memcmp(decoded.data(), expected->data, decoded.size()), 0) << name;
   }

@@ -130,7 +130,7 @@ TEST(Decode, Int4GroupsMayEndInsideAByte) {
   const Bytes scales = {0, kHalf, 0, kTwo};
   Matrix matrix = MakeMatrix(Encoding::kInt4, 1, 6, nibbles.data());
   matrix.scales = {
-      .data = scales.data(), .encoding = Encoding::kF16, .row_bytes = 4, .tile_cols = 3};
+      .data = scales.data(), .type = ScaleType::kF16, .row_bytes = 4, .tile_cols = 3};
   EXPECT_THAT(DecodeRow(matrix), ElementsAre(0.5, 0.5, 0.5, 2, 2, 2));
 }
 

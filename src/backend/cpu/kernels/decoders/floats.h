@@ -44,7 +44,7 @@ struct Bf16Decoder : FloatDecoder<Encoding::kBf16, 2> {
 struct Fp8Decoder : FloatDecoder<Encoding::kFp8, 1> {
   static bool Accepts(const Matrix& matrix) {
     return matrix.encoding == Encoding::kFp8 && matrix.scales.tile_cols == kSpanCols &&
-           matrix.scales.encoding == Encoding::kF32;
+           matrix.scales.type == ScaleType::kF32;
   }
 
   KIMI_INLINE FloatPair Values(Index col) const {

@@ -39,7 +39,7 @@ struct Int4Decoder : UnitDecoder<Encoding::kInt4, 4, 8, 16> {
   static bool Accepts(const Matrix& matrix) {
     const ScaleGrid& scales = matrix.scales;
     return matrix.encoding == Encoding::kInt4 && matrix.cols % 32 == 0 && scales.tile_rows == 1 &&
-           scales.tile_cols == 32 && scales.encoding == Encoding::kBf16;
+           scales.tile_cols == 32 && scales.type == ScaleType::kBf16;
   }
 
   template <int kChunk>

@@ -8,6 +8,10 @@ target_link_libraries(kimi_test_support PUBLIC GTest::gtest GTest::gmock)
 add_library(kimi_test_checkpoints STATIC gguf_writer.cc safetensors_writer.cc tiny_model.cc)
 target_link_libraries(kimi_test_checkpoints PUBLIC kimi_test_support PRIVATE kimi_base)
 
+add_library(kimi_test_reference_matrices STATIC reference_matrices.cc)
+target_link_libraries(kimi_test_reference_matrices
+  PUBLIC kimi_test_support kimi_encoding PRIVATE kimi_checkpoint)
+
 add_library(kimi_test_weights STATIC random_matrix.cc)
 target_include_directories(kimi_test_weights PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(kimi_test_weights PUBLIC kimi_encoding)

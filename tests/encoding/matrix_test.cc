@@ -77,6 +77,28 @@ TEST(Decode, Q8_0) {
   EXPECT_EQ(values[31], 63.5);
 }
 
+TEST(Decode, Q2_0) {
+  const auto values = DecodeBlock(Encoding::kQ2_0, {{1, kTwo}, {2 + 15, 0xE4}});
+  EXPECT_EQ(values[0], -2);
+  EXPECT_THAT(std::vector(values.begin() + 60, values.end()), ElementsAre(-2, 0, 2, 4));
+}
+
+TEST(Decode, Mxfp4BlocksPairColumnsSixteenApart) {
+  const auto values = DecodeBlock(Encoding::kMxfp4Blocks, {{0, 128}, {1 + 3, 0xF1}});
+  EXPECT_EQ(values[3], 1);
+  EXPECT_EQ(values[19], -12);
+}
+
+TEST(Decode, Nvfp4BlocksTakeTheFactor) {
+  Bytes block(36);
+  block[2] = 0x5A;
+  block[4 + 17] = 0xF1;
+  Matrix matrix = MakeMatrix(Encoding::kNvfp4Blocks, 1, 64, block.data());
+  matrix.factor = 0.25;
+  EXPECT_EQ(DecodeRow(matrix)[33], 2.5);
+  EXPECT_EQ(DecodeRow(matrix)[41], -30);
+}
+
 // Each example of a 256-value block sets the bits of value 200 and its group.
 TEST(Decode, Q2K) {
   const auto values =
@@ -129,8 +151,7 @@ TEST(Decode, Int4GroupsMayEndInsideAByte) {
   const Bytes nibbles = {0x99, 0x99, 0x99};
   const Bytes scales = {0, kHalf, 0, kTwo};
   Matrix matrix = MakeMatrix(Encoding::kInt4, 1, 6, nibbles.data());
-  matrix.scales = {
-      .data = scales.data(), .type = ScaleType::kF16, .row_bytes = 4, .tile_cols = 3};
+  matrix.scales = {.data = scales.data(), .type = ScaleType::kF16, .row_bytes = 4, .tile_cols = 3};
   EXPECT_THAT(DecodeRow(matrix), ElementsAre(0.5, 0.5, 0.5, 2, 2, 2));
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "checkpoint/config.h"
+#include "checkpoint/exclusions.h"
 #include "checkpoint/gguf_keys.h"
 #include "checkpoint/gguf_split.h"
 #include "checkpoint/gguf_weights.h"
@@ -39,10 +40,15 @@ Result<Checkpoint> OpenSafetensors(const std::filesystem::path& folder) {
   KIMI_ASSIGN_OR_RETURN(const Value json, ReadJsonFile(folder / kConfigFile));
   const Settings config(folder / kConfigFile, json);
   KIMI_ASSIGN_OR_RETURN(Description description, DescribeConfig(folder, config));
-  KIMI_ASSIGN_OR_RETURN(QuantizationConfig quantization, ReadQuantizationConfig(folder, config));
+  KIMI_ASSIGN_OR_RETURN(const QuantizationConfig quantization,
+                        ReadQuantizationConfig(folder, config));
   KIMI_ASSIGN_OR_RETURN(TensorTable table, ReadSafetensorsFolder(folder));
-  return Assemble("safetensors", std::move(description),
-                  *MakeSafetensorsSource(table, std::move(quantization)), table);
+  KIMI_ASSIGN_OR_RETURN(const std::unique_ptr<WeightSource> source,
+                        MakeSafetensorsSource(table, quantization, description.spec));
+  if (std::optional<std::string> note = ReviewExclusions(quantization, table)) {
+    description.notes.push_back(std::move(*note));
+  }
+  return Assemble("safetensors", std::move(description), *source, table);
 }
 
 Result<Checkpoint> OpenGguf(const std::filesystem::path& path) {

@@ -25,7 +25,7 @@ struct Checkpoint {
   std::vector<std::string> notes;  // Sentences for the user about what had to be assumed.
 };
 
-// `path` is a folder, or any one of a checkpoint's files. Reads headers only.
+// `path` is a folder, or any one of a checkpoint's files. Reads headers and scalars only.
 Result<Checkpoint> OpenCheckpoint(const std::filesystem::path& path);
 
 }  // namespace kimi

@@ -5,8 +5,8 @@
 namespace kimi {
 namespace {
 
-constexpr std::string_view kKeyUp = "attn_k_b.weight";
-constexpr std::string_view kValueUp = "attn_v_b.weight";
+constexpr std::string_view kKeyUp = "attn_k_b";
+constexpr std::string_view kValueUp = "attn_v_b";
 
 WeightNames GgufNames() {
   return {.embedding = "token_embd",
@@ -29,13 +29,30 @@ WeightNames GgufNames() {
           .router_bias = "exp_probs_b.bias"};
 }
 
+// Matrices of one shape, one after another in a tensor.
+struct Stack {
+  Matrix all;
+  std::vector<float> factors;  // One for each.
+
+  // The view of `count` rows from `first`, within matrix `index`.
+  Matrix Rows(Index index, Index first, Index count) const {
+    Matrix view = all.Rows(index * (all.rows / std::ssize(factors)) + first, count);
+    view.factor = factors[index];
+    return view;
+  }
+};
+
 class GgufSource final : public WeightSource {
  public:
   explicit GgufSource(TensorTable& table) : WeightSource(table, GgufNames()) {}
 
  private:
+  bool HasModule(const std::string& module) const override {
+    return table().Find(module + ".weight") != nullptr;
+  }
+
   Result<Matrix> Linear(const std::string& module, Index rows, Index cols) override {
-    return table().TakeMatrix(module + ".weight", {rows, cols});
+    return TakeWhole(module, {rows, cols});
   }
 
   Result<std::vector<FfnWeights>> Experts(const std::string& layer,
@@ -44,21 +61,21 @@ class GgufSource final : public WeightSource {
     const Index width = spec.moe.expert_width;
     const Index hidden = spec.hidden_size;
     // Fused, each expert has its gate rows and then its up rows.
-    const bool fused = Has(layer + "ffn_gate_up_exps.weight");
+    const bool fused = HasModule(layer + "ffn_gate_up_exps");
     const Index stride = fused ? 2 * width : width;
     const auto stack = [&](std::string_view name) {
-      return table().TakeMatrix(Join(layer, fused ? "ffn_gate_up_exps.weight" : name),
-                                {count, stride, hidden});
+      return TakeStack(Join(layer, fused ? "ffn_gate_up_exps" : name), {count, stride, hidden},
+                       count);
     };
-    KIMI_ASSIGN_OR_RETURN(const Matrix gates, stack("ffn_gate_exps.weight"));
-    KIMI_ASSIGN_OR_RETURN(const Matrix ups, stack("ffn_up_exps.weight"));
-    KIMI_ASSIGN_OR_RETURN(const Matrix downs, table().TakeMatrix(layer + "ffn_down_exps.weight",
-                                                                 {count, hidden, width}));
+    KIMI_ASSIGN_OR_RETURN(const Stack gates, stack("ffn_gate_exps"));
+    KIMI_ASSIGN_OR_RETURN(const Stack ups, stack("ffn_up_exps"));
+    KIMI_ASSIGN_OR_RETURN(const Stack downs,
+                          TakeStack(layer + "ffn_down_exps", {count, hidden, width}, count));
     std::vector<FfnWeights> experts(count);
     for (Index e = 0; e < count; ++e) {
-      experts[e] = {.gate = gates.Rows(e * stride, width),
-                    .up = ups.Rows((e + 1) * stride - width, width),
-                    .down = downs.Rows(e * hidden, hidden)};
+      experts[e] = {.gate = gates.Rows(e, 0, width),
+                    .up = ups.Rows(e, stride - width, width),
+                    .down = downs.Rows(e, 0, hidden)};
     }
     return experts;
   }
@@ -67,7 +84,7 @@ class GgufSource final : public WeightSource {
   Status BindLatentUp(const std::string& layer, const MlaSpec& spec, MlaWeights& weights) override {
     const std::string keys = Join(layer, kKeyUp);
     const std::string values = Join(layer, kValueUp);
-    if (Has(Join(layer, names().latent_up) + ".weight") && !(Has(keys) && Has(values))) {
+    if (HasModule(Join(layer, names().latent_up)) && !(HasModule(keys) && HasModule(values))) {
       return WeightSource::BindLatentUp(layer, spec, weights);
     }
     KIMI_ASSIGN_OR_RETURN(weights.key_up, Heads(keys, spec.heads, spec.latent_dim, spec.nope_dim));
@@ -77,20 +94,41 @@ class GgufSource final : public WeightSource {
     return {};
   }
 
+  // Calibration for activations in 4 bits, and the form of the joint matrix that is not used.
   bool IsSurplus(std::string_view name) const override {
-    return name.ends_with("attn_kv_b.weight") || name.ends_with(kKeyUp) || name.ends_with(kValueUp);
+    if (name.ends_with(".input_scale")) return true;
+    if (!name.ends_with(".weight") && !name.ends_with(".scale")) return false;
+    const std::string_view module = name.substr(0, name.rfind('.'));
+    if (!HasModule(std::string(module))) return false;
+    return module.ends_with(names().latent_up) || module.ends_with(kKeyUp) ||
+           module.ends_with(kValueUp);
   }
 
-  Result<HeadMatrices> Heads(const std::string& name, Index heads, Index rows, Index cols) {
+  Result<HeadMatrices> Heads(const std::string& module, Index heads, Index rows, Index cols) {
     // ik_llama.cpp's converter leaves out the dimension of the heads.
-    const bool flat = Has(name) && table().Find(name)->shape.size() == 2;
-    KIMI_ASSIGN_OR_RETURN(
-        const Matrix stored,
-        table().TakeMatrix(name, flat ? Shape{heads * rows, cols} : Shape{heads, rows, cols}));
+    const bool flat = HasModule(module) && table().Find(module + ".weight")->shape.size() == 2;
+    KIMI_ASSIGN_OR_RETURN(const Matrix stored, TakeWhole(module, flat ? Shape{heads * rows, cols}
+                                                                      : Shape{heads, rows, cols}));
     return HeadMatrices{.stored = stored, .head_stride = rows, .head_rows = rows};
   }
 
-  bool Has(const std::string& name) const { return table().Find(name) != nullptr; }
+  // NVFP4 may have a tensor of second-level scales, with one for each of its `count` matrices.
+  Result<Stack> TakeStack(const std::string& module, const Shape& shape, Index count) {
+    KIMI_ASSIGN_OR_RETURN(const Matrix all, table().TakeMatrix(module + ".weight", shape));
+    const std::string scale = module + ".scale";
+    if (table().Find(scale) == nullptr) return Stack{all, std::vector<float>(count, 1)};
+    if (all.encoding != Encoding::kNvfp4Blocks) {
+      return Unsupported("{} scales weights of type {}, but libkimi applies it only to NVFP4",
+                         table().Where(scale), table().Find(module + ".weight")->type->name);
+    }
+    KIMI_ASSIGN_OR_RETURN(std::vector<float> factors, table().TakeFactors(scale, count));
+    return Stack{all, std::move(factors)};
+  }
+
+  Result<Matrix> TakeWhole(const std::string& module, const Shape& shape) {
+    KIMI_ASSIGN_OR_RETURN(const Stack stack, TakeStack(module, shape, 1));
+    return stack.Rows(0, 0, stack.all.rows);
+  }
 };
 
 }  // namespace

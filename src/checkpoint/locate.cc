@@ -85,13 +85,25 @@ Status NoModelIn(const fs::path& folder, const std::vector<fs::path>& names) {
       folder.string());
 }
 
+// `folder` itself, unless it is a repository in a cache.
+fs::path CurrentSnapshot(const fs::path& folder) {
+  const Result<MappedFile> reference = MappedFile::Open(folder / "refs/main");
+  if (!reference.ok()) return folder;
+  const std::string_view text = reference->text();
+  const std::string_view commit = text.substr(0, text.find_first_not_of("0123456789abcdef"));
+  const fs::path snapshot = folder / "snapshots" / commit;
+  std::error_code error;
+  return !commit.empty() && fs::is_directory(snapshot, error) ? snapshot : folder;
+}
+
 }  // namespace
 
 Result<Location> Locate(const fs::path& path) {
   KIMI_ASSIGN_OR_RETURN(const fs::path folder, FolderAt(path));
   if (IsPiece(path)) return MustBeJoined(path);
   if (IsGguf(path)) return Location{Container::kGguf, path};
-  const bool is_file = folder != path;
+  std::error_code ignored;
+  const bool is_file = !fs::is_directory(path, ignored);
   if (is_file && path.extension() != ".safetensors" && path.extension() != ".json") {
     return Unsupported("{}: this is neither a safetensors nor a GGUF file; name one, or its folder",
                        path.string());
@@ -125,7 +137,7 @@ Result<fs::path> FolderAt(const fs::path& path) {
     return NotFound("{}: this link leads nowhere; download the file again", path.string());
   }
   if (error) return IoError("{}: {}", path.string(), error.message());
-  if (fs::is_directory(status)) return path;
+  if (fs::is_directory(status)) return CurrentSnapshot(path);
   return path.has_parent_path() ? path.parent_path() : fs::path(".");
 }
 

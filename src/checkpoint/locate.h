@@ -24,7 +24,8 @@ struct Location {
 // Fails with kNotFound if `path` holds no model, and with kInvalidArgument if it holds several.
 Result<Location> Locate(const std::filesystem::path& path);
 
-// `path` if it is a folder, and otherwise the folder that holds it. Fails if it does not exist.
+// `path` if it is a folder, and otherwise the folder that holds it. For a repository in a Hugging
+// Face cache, the snapshot that its refs/main names. Fails if `path` does not exist.
 Result<std::filesystem::path> FolderAt(const std::filesystem::path& path);
 
 // The names in a folder, sorted, without hidden ones.

@@ -1,91 +1,113 @@
 #include "checkpoint/quantization_config.h"
 
 #include <string_view>
+#include <utility>
 
 #include "base/errors.h"
 #include "checkpoint/json.h"
 #include "checkpoint/locate.h"
-#include "checkpoint/model_spec.h"
+#include "checkpoint/quant_methods.h"
 
 namespace kimi {
 namespace {
 
-constexpr std::string_view kSupported =
-    "libkimi reads only F32, F16, BF16, block FP8 and symmetric INT4 safetensors";
+namespace fs = std::filesystem;
 
-QuantizationConfig ReadBlockFp8(const Settings& section) {
-  section.Allow("fmt", {"e4m3"});
-  if (!section.Has("weight_block_size")) section.Refuse("weight_block_size", kSupported);
-  const std::vector<Index> size = section.Integers("weight_block_size");
-  const auto valid = [](Index side) { return side >= 1 && side <= kMaxDimension; };
-  if (size.size() != 2 || !valid(size[0]) || !valid(size[1])) {
-    section.Reject("weight_block_size", "two positive integers");
-    return {};
-  }
-  return {.fp8_tile = {{size[0], size[1]}}};
+constexpr std::string_view kKey = "quantization_config";
+constexpr std::string_view kSideFile = "hf_quant_config.json";
+constexpr std::string_view kModelSlimFile = "quant_model_description.json";
+
+// A conversion may leave its source's declaration in the other place. Cubic's converter writes its
+// own into `text_config`, and all others write theirs at the top.
+Settings FindParent(const Settings& config) {
+  const Settings text = config.Section("text_config");
+  const bool nested = !config.Has(kKey) || text.Section(kKey).Text("quant_method", "") == "cubic";
+  return nested ? text : config;
 }
 
-Index ReadInt4GroupSize(const Settings& weights) {
-  weights.Allow("type", {"int"});
-  weights.Allow("strategy", {"group", "channel"});
-  if (weights.Integer("num_bits") != 4) weights.Refuse("num_bits", kSupported);
-  if (!weights.Flag("symmetric", true)) weights.Refuse("symmetric", kSupported);
-  if (weights.Text("strategy", "group") == "channel") return QuantizationConfig::kWholeRow;
-  const Index size = weights.Count("group_size");
-  if (size == 0) weights.Reject("group_size", "at least 1");
-  return size;
+QuantizationConfig ReadSection(const Settings& section) {
+  const std::string_view method = section.Text("quant_method", "");
+  if (method == "fp8") return ReadFp8(section);
+  if (method == "compressed-tensors") return ReadCompressedTensors(section);
+  if (method == "quark") return ReadQuark(section);
+  if (method == "cubic") return ReadCubic(section);
+  if (method.starts_with("modelopt") || (method.empty() && section.Has("quant_algo"))) {
+    return ReadModelOpt(section);
+  }
+  section.Refuse("quant_method",
+                 "libkimi supports only fp8, compressed-tensors, modelopt, quark and cubic");
+  return {};
 }
 
-QuantizationConfig ReadCompressedTensors(const Settings& section) {
-  if (section.Section("transform_config").Has("config_groups")) {
-    section.Refuse("transform_config", "libkimi applies no transforms");
-  }
-  section.Section("sparsity_config").Allow("format", {"dense"});
-
-  QuantizationConfig quantization;
-  for (const Settings& group : section.Section("config_groups").Sections()) {
-    (group.Has("format") ? group : section).Allow("format", {"pack-quantized"});
-    const Index size = ReadInt4GroupSize(group.Section("weights"));
-    if (!section.status().ok()) break;
-    quantization.int4_group_sizes.insert(size);
-  }
-  return quantization;
-}
-
-// NVIDIA's exports may declare their format in a file of its own, and nowhere else.
-Status CheckSideFile(const std::filesystem::path& path) {
-  if (!IsPresent(path)) return {};
+// Either file may be the only one to say a thing, but where both do they must agree.
+Status MergeSideFile(const fs::path& path, QuantizationConfig& config) {
   KIMI_ASSIGN_OR_RETURN(const Value json, ReadJsonFile(path));
-  const Settings section = Settings(path, json).Section("quantization");
-  if (section.Has("quant_algo")) section.Refuse("quant_algo", kSupported);
-  return section.status();
+  const Settings root(path, json);
+  const QuantizationConfig side = ReadModelOpt(root);
+  KIMI_RETURN_IF_ERROR(root.status());
+
+  const auto contradiction = [&](std::string_view key, const std::set<Scheme>& here,
+                                 const std::set<Scheme>& there) {
+    return DataLoss("{}: `{}` means {}, but {} declares {}; restore the files of one checkpoint",
+                    path.string(), Printable(key), Describe(here), kConfigFile, Describe(there));
+  };
+  if (side.schemes.empty()) return {};
+  if (config.schemes.empty()) {
+    config.method = side.method;
+    config.file = kSideFile;
+    config.schemes = side.schemes;
+  } else if (config.schemes != side.schemes) {
+    return contradiction("quant_algo", side.schemes, config.schemes);
+  }
+  for (const auto& [module, scheme] : side.assigned) {
+    const Scheme& other = config.assigned.try_emplace(module, scheme).first->second;
+    if (other != scheme) return contradiction("quantized_layers." + module, {scheme}, {other});
+  }
+  config.excluded.insert(config.excluded.end(), side.excluded.begin(), side.excluded.end());
+  return {};
+}
+
+std::string Describe(const Tile& tile) {
+  if (tile.cols == Tile::kAll) return tile.rows == Tile::kAll ? "matrix" : "row";
+  return tile.rows == 1 ? std::to_string(tile.cols) : fmt::format("{}x{}", tile.rows, tile.cols);
 }
 
 }  // namespace
 
-Result<QuantizationConfig> ReadQuantizationConfig(const std::filesystem::path& folder,
-                                                  const Settings& config) {
-  constexpr std::string_view kKey = "quantization_config";
-  const Settings parent = config.Has(kKey) ? config : config.Section("text_config");
-  if (config.Has("quantization")) {
-    config.Refuse("quantization", fmt::format("that is MLX's format, and {}", kSupported));
+std::string Describe(const std::set<Scheme>& schemes) {
+  constexpr int kMostListed = 4;
+  std::string text;
+  int listed = 0;
+  for (const auto& [encoding, tile] : schemes) {
+    if (listed++ == kMostListed) return text + " and more";
+    text += fmt::format("{}{} with a scale per {}", text.empty() ? "" : " and ",
+                        InfoOf(encoding).name, Describe(tile));
   }
+  return text.empty() ? "no quantisation" : text;
+}
 
-  QuantizationConfig quantization;
-  if (parent.Has(kKey)) {
-    const Settings section = parent.Section(kKey);
-    const std::string_view method = section.Text("quant_method", "");
-    if (method == "fp8") {
-      quantization = ReadBlockFp8(section);
-    } else if (method == "compressed-tensors") {
-      quantization = ReadCompressedTensors(section);
-    } else {
-      section.Refuse(section.Has("quant_algo") ? "quant_algo" : "quant_method", kSupported);
-    }
-  } else {
-    KIMI_RETURN_IF_ERROR(CheckSideFile(folder / "hf_quant_config.json"));
+Result<QuantizationConfig> ReadQuantizationConfig(const fs::path& folder, const Settings& config) {
+  if (config.Has("quantization")) {
+    config.Refuse("quantization", "that is MLX's format, which libkimi does not read");
   }
+  const Settings parent = FindParent(config);
+  const Settings section = parent.Section(kKey);
+  QuantizationConfig quantization = parent.Has(kKey) ? ReadSection(section) : QuantizationConfig();
+  quantization.file = kConfigFile;
   KIMI_RETURN_IF_ERROR(config.status());
+
+  if (IsPresent(folder / kSideFile)) {
+    KIMI_RETURN_IF_ERROR(MergeSideFile(folder / kSideFile, quantization));
+  }
+  if (quantization.method == QuantMethod::kModelOpt && quantization.schemes.empty() &&
+      section.Has("quant_algo")) {
+    section.Reject("quantized_layers", fmt::format("given here or in {}", kSideFile));
+    return config.status();
+  }
+  if (quantization.method == QuantMethod::kNone && IsPresent(folder / kModelSlimFile)) {
+    return Unsupported("{}: this marks Ascend ModelSlim's format, which libkimi does not read",
+                       (folder / kModelSlimFile).string());
+  }
   return quantization;
 }
 

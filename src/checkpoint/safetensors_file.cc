@@ -152,6 +152,9 @@ Result<ShardIndex> FindOnlyShard(const fs::path& folder) {
   if (IsPresent(folder / kUsualName)) return ShardIndex{{std::string(kUsualName)}};
   KIMI_ASSIGN_OR_RETURN(std::vector<fs::path> names, ListFolder(folder));
   std::erase_if(names, [](const fs::path& name) { return name.extension() != ".safetensors"; });
+  // An adapter or the like may lie beside the model.
+  const auto is_stray = [](const fs::path& name) { return !name.native().starts_with("model"); };
+  if (!std::all_of(names.begin(), names.end(), is_stray)) std::erase_if(names, is_stray);
   if (names.size() == 1 && !IsOneOfSeveral(names.front().stem().string())) {
     return ShardIndex{{names.front().string()}};
   }

@@ -2,24 +2,27 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 #include <utility>
 
 #include "base/errors.h"
+#include "checkpoint/cubic_targets.h"
+#include "checkpoint/module_names.h"
+#include "checkpoint/stored_module.h"
 
 namespace kimi {
 namespace {
 
-// Tensors that do not change the weights: a copy of the shape, a stale table of frequencies, the
-// zero points of symmetric INT4, and calibration for activations and caches in 8 bits.
+// Tensors that do not change the weights: a copy of the shape, a stale table of frequencies, and
+// calibration for activations and caches of 8 bits or fewer.
 constexpr auto kHarmlessEndings = std::to_array<std::string_view>(
-    {".weight_shape", ".rotary_emb.inv_freq", ".weight_zero_point", ".input_scale", ".q_scale",
+    {".weight_shape", ".rotary_emb.inv_freq", ".input_scale", ".input_scale_2",
+     ".input_global_scale", ".input_zero_point", ".output_scale", ".prob_output_scale", ".q_scale",
      ".k_scale", ".v_scale", ".kv_scale"});
 
 // What comes before "embed_tokens": vision models nest the text model, in one of two ways.
 std::string FindBody(const TensorTable& table) {
   for (const char* body : {"language_model.model.", "model.language_model."}) {
-    if (table.Find(Join(body, "embed_tokens.weight")) != nullptr) return body;
+    if (StoredModule::Exists(table, Join(body, "embed_tokens"))) return body;
   }
   return "model.";
 }
@@ -46,100 +49,155 @@ WeightNames NamesUnder(const std::string& body) {
           .router_bias = "mlp.gate.e_score_correction_bias"};
 }
 
-class SafetensorsSource final : public WeightSource {
+// What all formats have in common.
+class SafetensorsSource : public WeightSource {
  public:
-  SafetensorsSource(TensorTable& table, QuantizationConfig quantization)
-      : WeightSource(table, NamesUnder(FindBody(table))), quantization_(std::move(quantization)) {}
+  SafetensorsSource(TensorTable& table, const QuantizationConfig& config)
+      : WeightSource(table, NamesUnder(FindBody(table))), config_(config) {}
 
- private:
-  Result<Matrix> Linear(const std::string& module, Index rows, Index cols) override {
-    const std::string packed = module + ".weight_packed";
-    if (table().Find(packed) != nullptr) return Int4(packed, module + ".weight_scale", rows, cols);
-    const std::string weight = module + ".weight";
-    const Tensor* tensor = table().Find(weight);
-    if (tensor != nullptr && tensor->type->name == "F8_E4M3") return BlockFp8(weight, rows, cols);
-    return table().TakeMatrix(weight, {rows, cols});
-  }
+ protected:
+  using Reader =
+      absl::FunctionRef<Result<Matrix>(const std::string& module, Index rows, Index cols)>;
 
-  Result<std::vector<FfnWeights>> Experts(const std::string& layer,
-                                          const ModelSpec& spec) override {
+  static std::string ExpertsName(const std::string& layer) { return layer + "mlp.experts"; }
+
+  static Result<std::vector<FfnWeights>> ReadExperts(const std::string& layer,
+                                                     const ModelSpec& spec, Reader read) {
+    const Index width = spec.moe.expert_width;
     std::vector<FfnWeights> experts(spec.moe.experts);
     for (Index e = 0; e < spec.moe.experts; ++e) {
-      KIMI_ASSIGN_OR_RETURN(experts[e], Ffn(fmt::format("{}mlp.experts.{}.", layer, e),
-                                            {"gate_proj", "up_proj", "down_proj"},
-                                            spec.moe.expert_width, spec.hidden_size));
+      const std::string expert = fmt::format("{}.{}.", ExpertsName(layer), e);
+      KIMI_ASSIGN_OR_RETURN(experts[e].gate, read(expert + "gate_proj", width, spec.hidden_size));
+      KIMI_ASSIGN_OR_RETURN(experts[e].up, read(expert + "up_proj", width, spec.hidden_size));
+      KIMI_ASSIGN_OR_RETURN(experts[e].down, read(expert + "down_proj", spec.hidden_size, width));
     }
     return experts;
+  }
+
+  bool HasModule(const std::string& module) const override {
+    return StoredModule::Exists(table(), module);
   }
 
   // Whatever is outside the text model, such as a vision tower, is surplus too.
   bool IsSurplus(std::string_view name) const override {
     const auto begins = [&](std::string_view start) { return name.starts_with(start); };
     const auto ends = [&](std::string_view ending) { return name.ends_with(ending); };
+    // These two may write zero points that they never apply: their configs are known by now to say
+    // that the weights are symmetric.
+    const bool symmetric =
+        config_.method == QuantMethod::kCompressedTensors || config_.method == QuantMethod::kQuark;
     return std::any_of(kHarmlessEndings.begin(), kHarmlessEndings.end(), ends) ||
+           (symmetric && ends(".weight_zero_point")) ||
            !(begins(names().layers) || begins(names().embedding) || begins(names().final_norm) ||
              begins(names().head));
   }
 
-  Result<Matrix> BlockFp8(const std::string& name, Index rows, Index cols) {
-    if (!quantization_.fp8_tile) return Undeclared(name, "FP8");
-    KIMI_ASSIGN_OR_RETURN(const Tensor* weight, table().Take(name, {rows, cols}));
-    // Despite their name, the scales multiply.
-    return WithScales(MakeMatrix(Encoding::kFp8, rows, cols, weight->data), name + "_scale_inv",
-                      *quantization_.fp8_tile);
+  const QuantizationConfig& config() const { return config_; }
+
+ private:
+  const QuantizationConfig& config_;
+};
+
+// Each module's tensors say what it is, and the config must allow that.
+class SelfDescribedSource final : public SafetensorsSource {
+ public:
+  using SafetensorsSource::SafetensorsSource;
+
+ private:
+  Result<Matrix> Linear(const std::string& module, Index rows, Index cols) override {
+    const std::optional<Fusion> fusion = FusionOf(module);
+    return Read(module, fusion ? fusion->name : module, rows, cols);
   }
 
-  Result<Matrix> Int4(const std::string& name, const std::string& scales, Index rows, Index cols) {
-    if (const std::string_view type = table().Find(name)->type->name; type != "I32") {
-      return Unsupported(
-          "{} has type {}, but the only packed format that libkimi reads is INT4 in I32",
-          table().Where(name), type);
+  Result<std::vector<FfnWeights>> Experts(const std::string& layer,
+                                          const ModelSpec& spec) override {
+    const std::string experts = ExpertsName(layer);
+    return ReadExperts(layer, spec, [&](const std::string& module, Index rows, Index cols) {
+      return Read(module, experts, rows, cols);
+    });
+  }
+
+  // The config may assign a scheme to the module or to `whole`, of which it is a part.
+  Result<Matrix> Read(const std::string& module, const std::string& whole, Index rows, Index cols) {
+    const StoredModule stored(table(), module, rows, cols);
+    for (const std::string* name : {&module, &whole}) {
+      const auto found = config().assigned.find(*name);
+      if (found != config().assigned.end()) return stored.Read(config(), {found->second});
     }
-    if (quantization_.int4_group_sizes.empty()) return Undeclared(name, "INT4");
-    const Index group = Int4GroupSize(table().Find(scales), cols);
-    if (cols % 8 != 0 || cols % group != 0) {
-      return Unsupported(
-          "{} has rows of {} values, but INT4 needs whole words of 8 and groups of {}",
-          table().Where(name), cols, group);
+    return stored.Read(config(), config().schemes);
+  }
+};
+
+// The config says what each module is, and its tensors must agree.
+class CubicSource final : public SafetensorsSource {
+ public:
+  CubicSource(TensorTable& table, const QuantizationConfig& config, const MlaSpec& mla,
+              CubicTargets targets)
+      : SafetensorsSource(table, config),
+        targets_(std::move(targets)),
+        fused_attention_rows_(mla.query_rank + mla.latent_dim + mla.rope_dim) {}
+
+ private:
+  Result<Matrix> Linear(const std::string& module, Index rows, Index cols) override {
+    // vLLM never quantises a router, so a config that targets every linear need not ignore it.
+    if (module.ends_with(names().router) && table().Find(module + ".weight") != nullptr) {
+      return Read(module, nullptr, rows, cols);
     }
-    KIMI_ASSIGN_OR_RETURN(const Tensor* words, table().Take(name, {rows, cols / 8}));
-    return WithScales(MakeMatrix(Encoding::kInt4, rows, cols, words->data), scales, {1, group});
+    const ModuleClass module_class = module == names().embedding ? ModuleClass::kEmbedding
+                                     : module == names().head    ? ModuleClass::kHead
+                                                                 : ModuleClass::kLinear;
+    KIMI_ASSIGN_OR_RETURN(const CubicGroup* group, targets_.GroupOf(module, module_class));
+    return Read(module, group, rows, cols);
   }
 
-  // The declared size that the scales fit. If none does, any will do to report the mismatch.
-  Index Int4GroupSize(const Tensor* scales, Index cols) const {
-    const std::set<Index>& declared = quantization_.int4_group_sizes;
-    const Index groups = scales != nullptr && !scales->shape.empty() ? scales->shape.back() : 0;
-    if (groups > 0 && cols % groups == 0 && declared.contains(cols / groups)) return cols / groups;
-    return declared.contains(QuantizationConfig::kWholeRow) ? cols : *declared.begin();
+  Result<std::vector<FfnWeights>> Experts(const std::string& layer,
+                                          const ModelSpec& spec) override {
+    KIMI_ASSIGN_OR_RETURN(const CubicGroup* group,
+                          targets_.GroupOf(ExpertsName(layer), ModuleClass::kExperts));
+    const auto read = [&](const std::string& module, Index rows, Index cols) -> Result<Matrix> {
+      if (group == nullptr || cols % group->scheme.tile.cols == 0) {
+        return Read(module, group, rows, cols);
+      }
+      return DataLoss(
+          "{} has rows of {} values, but a routed expert needs whole groups, and the config's "
+          "group `{}` has a size of {}",
+          table().Where(module + ".weight_packed"), cols, Printable(group->name),
+          group->scheme.tile.cols);
+    };
+    return ReadExperts(layer, spec, read);
   }
 
-  Result<Matrix> WithScales(Matrix matrix, const std::string& name, QuantizationConfig::Tile tile) {
-    KIMI_ASSIGN_OR_RETURN(const Matrix scales,
-                          table().TakeMatrix(name, {CeilDiv(matrix.rows, tile.rows),
-                                                    CeilDiv(matrix.cols, tile.cols)}));
-    matrix.scales = {.data = scales.data,
-                     .type = static_cast<ScaleType>(scales.encoding),
-                     .row_bytes = scales.row_bytes,
-                     .tile_rows = tile.rows,
-                     .tile_cols = tile.cols};
-    return matrix;
+  // The matrix may be stored by itself, or fused with its neighbour.
+  Result<Matrix> Read(const std::string& module, const CubicGroup* group, Index rows, Index cols) {
+    const std::optional<Fusion> fusion = HasModule(module) ? std::nullopt : FusionOf(module);
+    if (!fusion || !HasModule(fusion->name)) {
+      return StoredModule(table(), module, rows, cols).ReadCubic(group);
+    }
+    const Index all_rows =
+        fusion->name.ends_with("gate_up_proj") ? 2 * rows : fused_attention_rows_;
+    KIMI_ASSIGN_OR_RETURN(
+        const Matrix both,
+        StoredModule(table(), fusion->name, all_rows, cols).ReadCubic(group, fusion->part, 2));
+    return both.Rows(fusion->part * (all_rows - rows), rows);
   }
 
-  Status Undeclared(const std::string& name, std::string_view format) const {
-    return DataLoss(
-        "{} is {}, which config.json does not declare; restore its `quantization_config`",
-        table().Where(name), format);
-  }
-
-  QuantizationConfig quantization_;
+  CubicTargets targets_;
+  Index fused_attention_rows_;
 };
 
 }  // namespace
 
-std::unique_ptr<WeightSource> MakeSafetensorsSource(TensorTable& table,
-                                                    QuantizationConfig quantization) {
-  return std::make_unique<SafetensorsSource>(table, std::move(quantization));
+Result<std::unique_ptr<WeightSource>> MakeSafetensorsSource(TensorTable& table,
+                                                            const QuantizationConfig& config,
+                                                            const ModelSpec& spec) {
+  using Source = std::unique_ptr<WeightSource>;
+  KIMI_RETURN_IF_ERROR(table.Rename(kShortPrefix, kLongPrefix));
+  if (config.method != QuantMethod::kCubic) {
+    return Source(std::make_unique<SelfDescribedSource>(table, config));
+  }
+  KIMI_ASSIGN_OR_RETURN(CubicTargets targets,
+                        CubicTargets::Compile(config, (table.location() / config.file).string()));
+  return Source(std::make_unique<CubicSource>(table, config, spec.mla, std::move(targets)));
 }
 
 }  // namespace kimi

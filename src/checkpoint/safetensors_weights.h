@@ -9,7 +9,9 @@
 
 namespace kimi {
 
-std::unique_ptr<WeightSource> MakeSafetensorsSource(TensorTable& table,
-                                                    QuantizationConfig quantization);
+// `config` must outlive the source. Tensors with NVIDIA's short names are given the usual ones.
+Result<std::unique_ptr<WeightSource>> MakeSafetensorsSource(TensorTable& table,
+                                                            const QuantizationConfig& config,
+                                                            const ModelSpec& spec);
 
 }  // namespace kimi

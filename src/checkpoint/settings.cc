@@ -80,13 +80,35 @@ std::vector<Index> Settings::Integers(std::string_view key) const {
   return integers;
 }
 
+std::vector<std::string> Settings::Texts(std::string_view key) const {
+  std::vector<std::string> texts;
+  for (const Value& element : List(key)) {
+    const auto* text = element.As<std::string>();
+    if (text == nullptr) Reject(key, "a list of strings");
+    texts.push_back(text != nullptr ? *text : "");
+  }
+  return texts;
+}
+
 Settings Settings::Section(std::string_view key) const { return Child(key, Find(key)); }
 
-std::vector<Settings> Settings::Sections() const {
+std::vector<Settings> Settings::Elements(std::string_view key) const {
+  const Value* value = Find(key);
+  if (value == nullptr) return {};
+  if (value->As<Value::List>() == nullptr) return {Section(key)};
   std::vector<Settings> sections;
+  for (const Value& element : List(key)) {
+    if (element.As<Value::Object>() == nullptr) Reject(key, "a list of objects");
+    sections.push_back(Child(fmt::format("{}[{}]", key, sections.size()), &element));
+  }
+  return sections;
+}
+
+std::vector<std::pair<std::string_view, Settings>> Settings::Members() const {
+  std::vector<std::pair<std::string_view, Settings>> sections;
   if (const auto* members = object_ != nullptr ? object_->As<Value::Object>() : nullptr) {
     for (const Value::Member& member : *members) {
-      sections.push_back(Child(member.key, &member.value));
+      sections.emplace_back(member.key, Child(member.key, &member.value));
     }
   }
   return sections;

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/numeric.h"
@@ -43,10 +44,15 @@ class Settings {
   // A list of integers, or a lone one. Empty if absent.
   std::vector<Index> Integers(std::string_view key) const;
 
+  // A list of strings. Empty if absent.
+  std::vector<std::string> Texts(std::string_view key) const;
+
   // The object under `key`; an empty one if absent.
   Settings Section(std::string_view key) const;
-  // Each member of this object, as a section.
-  std::vector<Settings> Sections() const;
+  // A list of objects, or a lone one. Empty if absent.
+  std::vector<Settings> Elements(std::string_view key) const;
+  // Each member of this object, as its key and a section.
+  std::vector<std::pair<std::string_view, Settings>> Members() const;
   // The keys that begin with `prefix`, by the rest of their names.
   Settings WithPrefix(std::string_view prefix) const;
 

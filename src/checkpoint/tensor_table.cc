@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <numeric>
 #include <tuple>
@@ -87,6 +88,28 @@ Status TensorTable::AddFile(MappedFile file, Index data_start, Index alignment,
   return {};
 }
 
+Status TensorTable::Rename(std::string_view from, std::string_view to) {
+  std::vector<std::string> names;
+  for (const auto& [name, tensor] : tensors_) {
+    if (name.starts_with(from)) names.push_back(name);
+  }
+  for (const std::string& name : names) {
+    std::string new_name = std::string(to).append(name, from.size());
+    if (tensors_.contains(new_name)) {
+      return DataLoss("{} is also there as `{}`; check that all files are of one model",
+                      Where(name), Printable(new_name));
+    }
+    Tensor tensor = std::move(tensors_.extract(name).mapped());
+    tensor.renamed = true;
+    tensors_.emplace(std::move(new_name), std::move(tensor));
+  }
+  if (!names.empty()) {
+    old_prefix_ = from;
+    new_prefix_ = to;
+  }
+  return {};
+}
+
 const Tensor* TensorTable::Find(const std::string& name) const {
   const auto found = tensors_.find(name);
   return found != tensors_.end() ? &found->second : nullptr;
@@ -94,17 +117,9 @@ const Tensor* TensorTable::Find(const std::string& name) const {
 
 Result<const Tensor*> TensorTable::Take(const std::string& name, const Shape& shape) {
   const auto found = tensors_.find(name);
-  if (found == tensors_.end()) {
-    return NotFound("{} is missing; check that the download is complete and all of one model",
-                    Where(name));
-  }
+  if (found == tensors_.end()) return Missing(name);
   Tensor& tensor = found->second;
-  if (!SameShape(tensor.shape, shape)) {
-    return DataLoss(
-        "{} has shape {}, but the model's settings call for {}; check that all files are of one "
-        "model",
-        Where(name), Printable(Describe(tensor.shape)), Describe(shape));
-  }
+  if (!SameShape(tensor.shape, shape)) return Misshapen(name, shape);
   tensor.used = true;
   return &tensor;
 }
@@ -122,10 +137,41 @@ Result<Matrix> TensorTable::TakeMatrix(const std::string& name, const Shape& sha
   return MakeMatrix(*tensor->type->encoding, rows, shape.back(), tensor->data);
 }
 
+Result<std::vector<float>> TensorTable::TakeFactors(const std::string& name, Index count) {
+  if (const Tensor* found = Find(name);
+      found != nullptr && !(found->type->encoding && IsFloat(*found->type->encoding))) {
+    return DataLoss("{} has type {}, but this scale must be F32, F16 or BF16", Where(name),
+                    found->type->name);
+  }
+  KIMI_ASSIGN_OR_RETURN(const Matrix vector, TakeMatrix(name, {count}));
+  std::vector<float> values(count);
+  Decode(vector, 0, 0, values);
+  for (const float value : values) {
+    if (std::isfinite(value)) continue;
+    return DataLoss("{} holds {}, but a scale must be finite; download the file again", Where(name),
+                    value);
+  }
+  return values;
+}
+
 std::string TensorTable::Where(const std::string& name) const {
   const Tensor* tensor = Find(name);
   const std::filesystem::path& path = tensor != nullptr ? files_[tensor->file].path() : location_;
-  return fmt::format("{}: tensor `{}`", path.string(), Printable(name));
+  const bool renamed = tensor != nullptr ? tensor->renamed : name.starts_with(new_prefix_);
+  return fmt::format("{}: tensor `{}`", path.string(),
+                     Printable(renamed ? old_prefix_ + name.substr(new_prefix_.size()) : name));
+}
+
+Status TensorTable::Missing(const std::string& name) const {
+  return NotFound("{} is missing; check that the download is complete and all of one model",
+                  Where(name));
+}
+
+Status TensorTable::Misshapen(const std::string& name, const Shape& expected) const {
+  return DataLoss(
+      "{} has shape {}, but the model's settings call for {}; check that all files are of one "
+      "model",
+      Where(name), Printable(Describe(Find(name)->shape)), Describe(expected));
 }
 
 Status RequireFiles(const std::filesystem::path& folder, std::span<const std::string> names) {

@@ -40,6 +40,7 @@ struct Tensor {
   const std::uint8_t* data = nullptr;
   std::uint32_t file = 0;  // Counted in the order that files were added.
   bool used = false;       // Whether Take() has given it out.
+  bool renamed = false;    // Whether its file knows it by the prefix that Rename() replaced.
 };
 
 // What a file's header claims about one tensor.
@@ -67,6 +68,10 @@ class TensorTable {
   Status AddFile(MappedFile file, Index data_start, Index alignment,
                  std::vector<TensorEntry> entries);
 
+  // Gives the prefix `to` to every name that begins with `from`. Messages keep the files' spelling.
+  // Call it at most once, after all files are added.
+  Status Rename(std::string_view from, std::string_view to);
+
   const Tensor* Find(const std::string& name) const;
 
   // The tensor, now marked as used. Fails unless it exists and has this shape.
@@ -76,8 +81,15 @@ class TensorTable {
   // encoding.
   Result<Matrix> TakeMatrix(const std::string& name, const Shape& shape);
 
+  // The values of a vector of `count` floats, which may be a scalar. Fails unless all are finite.
+  Result<std::vector<float>> TakeFactors(const std::string& name, Index count);
+
   // "file: tensor `name`", to begin a message with.
   std::string Where(const std::string& name) const;
+
+  // The errors of Take(). For the second, the tensor must exist.
+  Status Missing(const std::string& name) const;
+  Status Misshapen(const std::string& name, const Shape& expected) const;
 
   const std::filesystem::path& location() const { return location_; }
   const absl::flat_hash_map<std::string, Tensor>& tensors() const { return tensors_; }
@@ -91,6 +103,8 @@ class TensorTable {
   std::vector<MappedFile> files_;
   absl::flat_hash_map<std::string, Tensor> tensors_;
   Index bytes_ = 0;
+  std::string old_prefix_;  // Both are empty unless Rename() changed a name.
+  std::string new_prefix_;
 };
 
 // Fails with kNotFound, listing every one of `names` that `folder` lacks.

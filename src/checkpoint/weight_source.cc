@@ -14,7 +14,7 @@ Result<ModelWeights> WeightSource::Bind(const ModelSpec& spec, bool head_may_be_
     KIMI_ASSIGN_OR_RETURN(w.layers.emplace_back(), Layer(index, spec));
   }
   KIMI_ASSIGN_OR_RETURN(w.final_norm, Norm(names_.final_norm, spec.hidden_size));
-  if (head_may_be_tied && table_.Find(names_.head + ".weight") == nullptr) {
+  if (head_may_be_tied && !HasModule(names_.head)) {
     w.head = w.embedding;
   } else {
     KIMI_ASSIGN_OR_RETURN(w.head, Linear(names_.head, spec.vocab_size, spec.hidden_size));
@@ -49,7 +49,7 @@ Result<Matrix> WeightSource::Vector(const std::string& tensor, Index size) {
   KIMI_ASSIGN_OR_RETURN(const Matrix vector, table_.TakeMatrix(tensor, {size}));
   if (IsFloat(vector.encoding)) return vector;
   return Unsupported("{} has type {}, but norms and biases must be F32, F16 or BF16",
-                     table_.Where(tensor), InfoOf(vector.encoding).name);
+                     table_.Where(tensor), table_.Find(tensor)->type->name);
 }
 
 Result<Matrix> WeightSource::Norm(const std::string& module, Index size) {
@@ -114,8 +114,8 @@ Status WeightSource::CheckLeftovers(Index layers, std::vector<std::string>& note
   }
   if (unexplained != nullptr) {
     return Unsupported(
-        "{} has no place in the model that the settings describe; libkimi supports no biases or "
-        "other additions to the K2 architecture",
+        "{} has no place in the model that the settings describe; libkimi applies no biases, "
+        "permutations or scales beyond those of the module's format",
         table_.Where(*unexplained));
   }
   if (has_further_layers) {

@@ -54,6 +54,7 @@ class WeightSource {
                             std::vector<std::string>& notes);
 
  protected:
+  virtual bool HasModule(const std::string& module) const = 0;
   // In all of these, `layer` is what the names of one layer begin with.
   virtual Result<Matrix> Linear(const std::string& module, Index rows, Index cols) = 0;
   virtual Result<std::vector<FfnWeights>> Experts(const std::string& layer,

@@ -29,6 +29,7 @@ TEST_F(Config, AcceptsTheSpellingsOfTransformers5) {
   const auto checkpoint = OpenWith({{"rope_theta", "null"},
                                     {"rope_scaling", "null"},
                                     {"rope_interleave", "true"},
+                                    {"dtype", R"("bfloat16")"},
                                     {"rope_parameters", R"({"rope_type": "yarn", "rope_theta": 5e4,
     "factor": 4.0, "original_max_position_embeddings": 64.0, "beta_fast": 8, "beta_slow": 2,
     "mscale": 1, "mscale_all_dim": 1})"}});
@@ -41,8 +42,12 @@ TEST_F(Config, AcceptsTheSpellingsOfTransformers5) {
 }
 
 TEST_F(Config, AcceptsAByteOrderMarkAndCrlf) {
-  model.Write(dir.path());
-  WriteFile(dir / "config.json", "\xEF\xBB\xBF{\r\n" + JsonObject(model.config).substr(1) + "\r\n");
+  model.Write(dir.path(), 2);
+  WriteFile(dir / "generation_config.json", "{}");
+  for (const char* name :
+       {"config.json", "generation_config.json", "model.safetensors.index.json"}) {
+    WriteFile(dir / name, "\xEF\xBB\xBF{\r\n" + ReadFile(dir / name).substr(1) + "\r\n");
+  }
   EXPECT_TRUE(IsOk(OpenCheckpoint(dir.path())));
 }
 

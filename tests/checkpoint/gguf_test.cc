@@ -115,15 +115,45 @@ TEST_F(Gguf, RefusesOtherTypesByName) {
     head.type = type;
     return Fails(Open(), kUnsupported, "model.gguf", "output.weight", words);
   };
-  EXPECT_TRUE(refuses(20, "IQ4_NL"));
   EXPECT_TRUE(refuses(144, "IQ4_KS, which only ik_llama.cpp"));
   EXPECT_TRUE(refuses(212, "row-interleaved"));
   EXPECT_TRUE(refuses(66, "IQ1_XXXS"));
   EXPECT_TRUE(refuses(4, "retired"));
+  head.type = 20;
+  EXPECT_EQ(Open()->weights.head.encoding, Encoding::kIq4Nl);
   head.type = 2;
   EXPECT_EQ(Open()->weights.head.encoding, Encoding::kQ4_0);
   model.tensors["output_norm.weight"] = {2, {64}, std::string(36, '\0')};
   EXPECT_TRUE(Fails(Open(), kUnsupported, "output_norm.weight", "Q4_0"));
+}
+
+TEST_F(Gguf, Nvfp4MayHaveAScaleForEachMatrix) {
+  const auto quantize = [&](const std::string& module) {
+    GgufTensor& tensor = model.tensors.at(module + ".weight");
+    tensor.type = 40;
+    tensor.data.resize(tensor.data.size() / 2 / 64 * 36);
+  };
+  const auto floats = [](const std::vector<float>& values) {
+    return GgufTensor{GgufTensor::kF32, {std::ssize(values)}, BytesOf(values)};
+  };
+  for (const char* module : {"output", "blk.0.ffn_gate", "blk.1.ffn_up_exps"}) quantize(module);
+  model.tensors["output.scale"] = floats({0.5});
+  model.tensors["output.input_scale"] = floats({9});
+  model.tensors["blk.1.ffn_up_exps.scale"] = floats({1, 2, 3, 4, 5, 6});
+  {
+    const Checkpoint checkpoint = *Open();
+    EXPECT_EQ(checkpoint.weights.head.factor, 0.5);
+    EXPECT_EQ(checkpoint.weights.layers[0].dense.gate.factor, 1);
+    EXPECT_EQ(checkpoint.weights.layers[1].experts[4].up.factor, 5);
+    EXPECT_EQ(checkpoint.weights.layers[1].experts[4].gate.factor, 1);
+  }
+
+  model.tensors["output.scale"] = floats({std::numeric_limits<float>::infinity()});
+  EXPECT_TRUE(Fails(Open(), kDataLoss, "output.scale", "finite"));
+  model.tensors["blk.1.ffn_up_exps.scale"] = floats({1});
+  EXPECT_TRUE(Fails(Open(), kDataLoss, "ffn_up_exps.scale", "[1]", "[6]"));
+  model.tensors["blk.0.attn_k_b.scale"] = floats({2});
+  EXPECT_TRUE(Fails(Open(), kUnsupported, "attn_k_b.scale", "BF16"));
 }
 
 TEST_F(Gguf, NamesImpossibleKeysAndShapes) {

@@ -20,14 +20,31 @@ TEST_F(Locate, AcceptsTheFolderOrAnyOfItsFiles) {
 
 TEST_F(Locate, AcceptsALoneShardOfAnyName) {
   model.Write(dir.path());
-  fs::rename(dir / "model.safetensors", dir / "model-00001-of-00001.safetensors");
+  fs::rename(dir / "model.safetensors", dir / "k2.safetensors");
   EXPECT_TRUE(IsOk(OpenCheckpoint(dir.path())));
+}
+
+TEST_F(Locate, PassesOverStrayFiles) {
+  model.Write(dir / "lone");
+  fs::rename(dir / "lone/model.safetensors", dir / "lone/model-00001-of-00001.safetensors");
+  model.Write(dir / "indexed", 2);
+  for (const fs::path& folder : {dir / "lone", dir / "indexed"}) {
+    for (const char* name : {"adapter_model.safetensors", "._model.safetensors", ".DS_Store",
+                             "model-1.safetensors.incomplete", "config.json.bak", "README.md"}) {
+      WriteFile(folder / name, "stray");
+    }
+    fs::create_directory(folder / "figures");
+    EXPECT_TRUE(IsOk(OpenCheckpoint(folder)));
+  }
 }
 
 TEST_F(Locate, FollowsTheLinksOfAHuggingFaceCache) {
   const fs::path blobs = dir / "models--moonshotai--Kimi-K2/blobs";
   const fs::path snapshot = dir / "models--moonshotai--Kimi-K2/snapshots/0123";
+  model.tensors["lm_head.weight"] = {"F8_E4M3", {96, 64}, std::string(std::size_t{96} * 64, '\0')};
+  model.tensors["lm_head.weight_scale"] = {"F32", {}, "1234"};
   model.Write(snapshot, 2);
+  WriteFile(snapshot / "hf_quant_config.json", R"({"quantization": {"quant_algo": "FP8"}})");
   fs::create_directory(blobs);
   int etag = 0;
   for (const fs::path& file : std::vector<fs::path>(fs::directory_iterator(snapshot), {})) {
@@ -36,6 +53,15 @@ TEST_F(Locate, FollowsTheLinksOfAHuggingFaceCache) {
     fs::create_symlink("../../blobs/" + blob, file);
   }
   EXPECT_EQ(OpenCheckpoint(snapshot / "model-1.safetensors")->name, "Kimi-K2");
+
+  const fs::path repository = blobs.parent_path();
+  fs::create_directory(repository / "snapshots/0000");
+  fs::create_directory(repository / "refs");
+  WriteFile(repository / "refs/main", "0123\n");
+  EXPECT_EQ(OpenCheckpoint(repository / "")->name, "Kimi-K2");
+
+  fs::remove(fs::canonical(snapshot / "hf_quant_config.json"));
+  EXPECT_TRUE(Fails(OpenCheckpoint(snapshot), kNotFound, "hf_quant_config.json"));
   fs::remove_all(blobs);
   EXPECT_TRUE(Fails(OpenCheckpoint(snapshot / "config.json"), kNotFound, "leads nowhere"));
 }

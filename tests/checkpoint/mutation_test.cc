@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <random>
 
-#include "checkpoint/fixtures.h"
+#include "checkpoint/quantized.h"
 #include "checkpoint/vocabulary.h"
 
 namespace kimi::test {
@@ -78,6 +78,22 @@ TEST(Mutation, Safetensors) {
     ExpectTruncationsFail(dir / name);
     ExpectMutationsAreSurvived(dir / name);
   }
+}
+
+TEST(Mutation, Cubic) {
+  const TempDir dir;
+  SafetensorsModel model = TinyK2(kSmall);
+  model.config["quantization_config"] = R"({"quant_method": "cubic", "ignore": ["re:.*attn"],
+      "format": "cubic-pack-quantized", "config_groups": {"g": {"targets": ["re:.*(?:head)"],
+      "weights": {"num_bits": 3, "group_size": [2, 5]}}}})";
+  model.tensors.erase("lm_head.weight");
+  model.tensors.insert({{"lm_head.weight_packed", Filled("U8", 8, 3, 0xFF)},
+                        {"lm_head.weight_scale", Scales({4, 2})},
+                        {"lm_head.weight_a", Filled("F16", 4, 2, 0)},
+                        {"lm_head.weight_b", Filled("F16", 4, 2, 0)}});
+  model.Write(dir.path());
+  ASSERT_TRUE(IsOk(OpenCheckpoint(dir.path())));
+  ExpectMutationsAreSurvived(dir / "config.json");
 }
 
 TEST(Mutation, Gguf) {

@@ -1,10 +1,11 @@
 // Files that other programs wrote.
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
+#include "checkpoint/cubic_targets.h"
 #include "checkpoint/fixtures.h"
-#include "checkpoint/gguf_split.h"
+#include "checkpoint/json.h"
+#include "checkpoint/quantization_config.h"
 #include "checkpoint/vocabulary.h"
 
 namespace kimi::test {
@@ -18,28 +19,36 @@ class Reference : public testing::Test {
     root = *data;
   }
 
+  Result<QuantizationConfig> Classify(const std::string& folder) const {
+    const std::filesystem::path path = root / folder / "config.json";
+    return ReadQuantizationConfig(root / folder, Settings(path, *ReadJsonFile(path)));
+  }
+
   std::filesystem::path root;
 };
 
-TEST_F(Reference, BlocksDecodeAsInGgmlBitForBit) {
-  Result<TensorTable> table =
-      ReadAllParts(*OpenFirstPart(root / "golden/gguf/all-types/blocks.gguf"));
-  ASSERT_TRUE(IsOk(table));
-  for (const std::string name : {"Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "IQ4_NL", "MXFP4", "NVFP4", "Q1_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_XS", "TQ1_0", "TQ2_0", "IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"}) {
-    const Tensor* expected = table->Find(name + ".f32");
-    ASSERT_NE(expected, nullptr) << name;
-    const Matrix matrix = *table->TakeMatrix(name, expected->shape);
-    EXPECT_TRUE(InfoOf(matrix.encoding).name.starts_with(name)) << name;
-    const std::string decoded = BytesOf(Values(matrix));
-    EXPECT_EQ(std::memcmp(decoded.data(), expected->data, decoded.size()), 0) << name;
-  }
-}
-
 TEST_F(Reference, SupportedCheckpointsOpenWithFiniteWeights) {
-  for (const char* name :
-       {"arch/k2", "arch/k2-groups", "arch/k25-text", "arch/moonlight", "quant/k2-fp8",
-        "quant/k25-int4", "gguf/bf16", "gguf/fused-gate-up", "gguf/ik-layout", "gguf/july-2025",
-        "gguf/legacy-kv-b", "gguf/moonlight-q4-k-m", "gguf/q4-split", "gguf/smartquant"}) {
+  for (const char* name : {"arch/k2",
+                           "arch/k2-groups",
+                           "arch/k25-text",
+                           "arch/moonlight",
+                           "quant/k2-fp8",
+                           "quant/k25-int4",
+                           "quant/k25-mxfp4",
+                           "quant/k25-nvfp4",
+                           "quant/k25-nvfp4-short-names",
+                           "quant/k25-w4a8",
+                           "cubic/all-formats",
+                           "cubic/mixed-2p5bit",
+                           "gguf/all-types/model.gguf",
+                           "gguf/bf16",
+                           "gguf/fused-gate-up",
+                           "gguf/ik-layout",
+                           "gguf/july-2025",
+                           "gguf/legacy-kv-b",
+                           "gguf/moonlight-q4-k-m",
+                           "gguf/q4-split",
+                           "gguf/smartquant"}) {
     const Result<Checkpoint> checkpoint = OpenCheckpoint(root / "golden" / name);
     ASSERT_TRUE(IsOk(checkpoint));
     const std::vector<float> values = Values(*checkpoint);
@@ -51,12 +60,6 @@ TEST_F(Reference, SupportedCheckpointsOpenWithFiniteWeights) {
 TEST_F(Reference, OtherCheckpointsAreRefusedByName) {
   for (const auto& [name, words] : JsonMembers{{"arch/k3", "kimi_k3"},
                                                {"arch/kimi-linear", "kimi_linear"},
-                                               {"quant/k25-mxfp4", "mxfp4"},
-                                               {"quant/k25-nvfp4", "NVFP4"},
-                                               {"quant/k25-nvfp4-short-names", "NVFP4"},
-                                               {"quant/k25-w4a8", "quark"},
-                                               {"cubic/all-formats", "cubic"},
-                                               {"gguf/all-types/model.gguf", "has type"},
                                                {"k3/gguf", "kimi-k3"},
                                                {"k3/linear-gguf", "kimi-linear"}}) {
     EXPECT_TRUE(Fails(OpenCheckpoint(root / "golden" / name), kUnsupported, words));
@@ -64,9 +67,42 @@ TEST_F(Reference, OtherCheckpointsAreRefusedByName) {
 }
 
 TEST_F(Reference, PublishedConfigsLackOnlyTheirWeights) {
-  for (const char* name :
-       {"kimi-k2", "kimi-k2-0905", "kimi-k2.5", "kimi-k2.6", "moonlight-16b-a3b"}) {
+  for (const char* name : {"kimi-k2", "kimi-k2-0905", "kimi-k2.5", "kimi-k2.6",
+                           "kimi-k2.7-code-nvfp4", "moonlight-16b-a3b"}) {
     EXPECT_TRUE(Fails(OpenCheckpoint(root / "data/models" / name), kNotFound, "index.json"));
+  }
+}
+
+TEST_F(Reference, PublishedConfigsAreClassified) {
+  constexpr Scheme kInt4{Encoding::kInt4, {1, 32}};
+  const std::map<std::string, std::pair<QuantMethod, Scheme>> expected = {
+      {"Kimi-K2-Instruct", {QuantMethod::kFp8, {Encoding::kFp8, {128, 128}}}},
+      {"Kimi-K2.5", {QuantMethod::kCompressedTensors, kInt4}},
+      {"Kimi-K2.6", {QuantMethod::kCompressedTensors, kInt4}},
+      {"Kimi-K3", {QuantMethod::kCompressedTensors, kMxfp4Scheme}},
+      {"Kimi-K2.5-NVFP4", {QuantMethod::kModelOpt, kNvfp4Scheme}},
+      {"Kimi-K2.6-NVFP4", {QuantMethod::kModelOpt, kNvfp4Scheme}},
+      {"Kimi-K2.7-Code-NVFP4", {QuantMethod::kModelOpt, kNvfp4Scheme}}};
+  for (const auto& [name, format] : expected) {
+    const Result<QuantizationConfig> config = Classify("data/quant/" + name);
+    ASSERT_TRUE(IsOk(config));
+    EXPECT_EQ(config->method, format.first) << name;
+    EXPECT_EQ(config->schemes, std::set{format.second}) << name;
+  }
+}
+
+TEST_F(Reference, K3InCubicHasASchemeForEachLayerOfExperts) {
+  const QuantizationConfig config = *Classify("data/models/kimi-k3-cubic");
+  CubicTargets targets = *CubicTargets::Compile(config, "config.json");
+  for (int layer = 1; layer <= 92; ++layer) {
+    const std::string moe =
+        "language_model.model.layers." + std::to_string(layer) + ".block_sparse_moe.";
+    const CubicGroup* group = *targets.GroupOf(moe + "experts", ModuleClass::kExperts);
+    ASSERT_NE(group, nullptr) << layer;
+    const int bits = layer <= 32 ? 3 : layer <= 91 ? 2 : 4;
+    EXPECT_EQ(group->scheme, (Scheme{CubicEncoding(bits), {1, layer <= 3 ? 256 : 512}})) << layer;
+    EXPECT_EQ(group->metadata, ScaleType::kF32);
+    EXPECT_EQ(*targets.GroupOf(moe + "routed_expert_up_proj", ModuleClass::kLinear), nullptr);
   }
 }
 

@@ -23,8 +23,10 @@ Json ToJson(const tools::CheckpointReport& report) {
   for (const tools::WeightGroup& group : report.weights) {
     weights.push_back(Json::Object({{"part", group.part},
                                     {"encoding", group.encoding},
+                                    {"scales", group.scales},
                                     {"parameters", group.parameters},
-                                    {"bytes", group.bytes}}));
+                                    {"bytes", group.bytes},
+                                    {"bits_per_weight", group.bits_per_weight()}}));
   }
   return Json::Object({
       {"name", report.name},
@@ -89,13 +91,20 @@ void PrintSummary(const tools::CheckpointReport& report) {
 
 void PrintWeights(const std::vector<tools::WeightGroup>& groups) {
   const auto row = [](const auto&... cells) {
-    Print(fmt::format("{:<18}{:<10}{:>12}{:>12}{:>13}\n", cells...));
+    Print(fmt::format("{:<16}{:<10}{:<18}{:>10}{:>12}{:>13}\n", cells...));
   };
-  row("part", "encoding", "parameters", "size", "bits/weight");
-  for (const auto& [part, encoding, parameters, bytes] : groups) {
-    const double bits = 8 * static_cast<double>(bytes) / static_cast<double>(parameters);
-    row(part, encoding, FormatCount(parameters), FormatBytes(bytes), fmt::format("{:.2f}", bits));
+  const auto print = [&](const tools::WeightGroup& group) {
+    row(group.part, group.encoding, group.scales, FormatCount(group.parameters),
+        FormatBytes(group.bytes), fmt::format("{:.2f}", group.bits_per_weight()));
+  };
+  row("part", "encoding", "scales", "parameters", "size", "bits/weight");
+  tools::WeightGroup total{.part = "total"};
+  for (const tools::WeightGroup& group : groups) {
+    print(group);
+    total.parameters += group.parameters;
+    total.bytes += group.bytes;
   }
+  print(total);
 }
 
 class InspectCommand : public Command {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string_view>
+#include <tuple>
 #include <utility>
 
 #include "base/errors.h"
@@ -33,20 +34,43 @@ std::string_view NameOf(Part part) {
   return {};
 }
 
+// As its container calls it: GGUF's two FP4 types need no mark to tell them from safetensors'.
+std::string_view NameOf(Encoding encoding) {
+  if (encoding == Encoding::kMxfp4Blocks) return InfoOf(Encoding::kMxfp4).name;
+  return InfoOf(encoding == Encoding::kNvfp4Blocks ? Encoding::kNvfp4 : encoding).name;
+}
+
+std::string DescribeScales(const Matrix& matrix) {
+  const ScaleGrid& grid = matrix.scales;
+  if (grid.data == nullptr) return {};
+  const std::string_view type = kimi::NameOf(grid.type);
+  // Where the size of a group is fixed or declared, it may equal a narrow matrix's width by chance.
+  const bool may_span = matrix.encoding == Encoding::kFp8 || matrix.encoding == Encoding::kInt4 ||
+                        matrix.encoding == Encoding::kW4A8;
+  if (may_span && grid.tile_cols == matrix.cols) {
+    if (grid.tile_rows == 1) return fmt::format("{} per row", type);
+    if (grid.tile_rows == matrix.rows) return fmt::format("{} per matrix", type);
+  }
+  if (grid.tile_rows == 1) return fmt::format("{} per {}", type, grid.tile_cols);
+  return fmt::format("{} per {}x{}", type, grid.tile_rows, grid.tile_cols);
+}
+
 void CountWeights(const Checkpoint& checkpoint, CheckpointReport& report) {
-  std::map<std::pair<Part, Encoding>, WeightGroup> groups;
+  std::map<std::tuple<Part, Encoding, std::string>, WeightGroup> groups;
   ForEachMatrix(checkpoint.weights, [&](Part part, const Matrix& matrix) {
-    WeightGroup& group = groups[{part, matrix.encoding}];
+    WeightGroup& group = groups[{part, matrix.encoding, DescribeScales(matrix)}];
     group.parameters += matrix.rows * matrix.cols;
     group.bytes += matrix.StoredBytes();
   });
 
   std::uint64_t routed = 0;
   for (auto& [key, group] : groups) {
-    group.part = NameOf(key.first);
-    group.encoding = InfoOf(key.second).name;
+    const auto& [part, encoding, scales] = key;
+    group.part = NameOf(part);
+    group.encoding = NameOf(encoding);
+    group.scales = scales;
     report.parameters += group.parameters;
-    if (key.first == Part::kRoutedExperts) routed += group.parameters;
+    if (part == Part::kRoutedExperts) routed += group.parameters;
     report.weights.push_back(std::move(group));
   }
 

@@ -155,3 +155,12 @@ class InspectTest(ToolTest):
         self.assertEqual((report["tensors"], report["bytes"]), (tensors, size))
         self.assertIs(report["has_tokenizer"], True)
         self.assertRegex(self.output("inspect", DEMO), rf"(?s){tensors} tensors.*experts +INT4")
+
+    def test_shows_the_format_of_each_part(self) -> None:
+        report = json.loads(self.output("inspect", DEMO, "--json"))
+        (experts,) = (group for group in report["weights"] if group["part"] == "routed experts")
+        self.assertEqual(
+            (experts["encoding"], experts["scales"], experts["bits_per_weight"]),
+            ("INT4", "BF16 per 32", 4.5),
+        )
+        self.assertRegex(self.output("inspect", DEMO), r"experts +INT4 +BF16 per 32 .* 4\.50\n")

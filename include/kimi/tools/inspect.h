@@ -12,12 +12,19 @@
 
 namespace kimi::tools {
 
-/// The weights of one part of the model that share one encoding.
+/// The weights of one part of the model that share one format.
 struct WeightGroup {
   std::string part;      ///< Such as "attention" or "routed experts".
-  std::string encoding;  ///< Such as "BF16", "INT4" or "Q6_K".
+  std::string encoding;  ///< Such as "BF16", "NVFP4", "CUBIC3" or "Q6_K".
   std::uint64_t parameters = 0;
-  std::uint64_t bytes = 0;  ///< Scales included.
+  std::uint64_t bytes = 0;  ///< With scales and curves, but for the few that serve a whole matrix.
+  /// Scales that are stored apart, such as "E4M3 per 16", "F32 per 128x128" or "F32 per row". Empty
+  /// for floats and for GGUF's types, whose blocks hold their own.
+  std::string scales;
+
+  double bits_per_weight() const {
+    return parameters == 0 ? 0 : 8 * static_cast<double>(bytes) / static_cast<double>(parameters);
+  }
 };
 
 struct YarnSettings {

@@ -84,7 +84,7 @@ TEST(Mutation, Cubic) {
   const TempDir dir;
   SafetensorsModel model = TinyK2(kSmall);
   model.config["quantization_config"] = R"({"quant_method": "cubic", "ignore": ["re:.*attn"],
-      "format": "cubic-pack-quantized", "config_groups": {"g": {"targets": ["re:.*(?:head)"],
+      "format": "cubic-pack-quantized", "config_groups": {"g": {"targets": ["re:.*(?:lm)_head"],
       "weights": {"num_bits": 3, "group_size": [2, 5]}}}})";
   model.tensors.erase("lm_head.weight");
   model.tensors.insert({{"lm_head.weight_packed", Filled("U8", 8, 3, 0xFF)},

@@ -275,6 +275,12 @@ QuantizationConfig ReadModelOpt(const Settings& section) {
 QuantizationConfig ReadQuark(const Settings& section) {
   const Settings exported = section.Section("export");
   exported.Allow("weight_format", {"real_quantized"});
+  // Smoothing and the other rotations are folded into the weights. These act on activations.
+  for (const Settings& algorithm : section.Elements("algo_config")) {
+    for (const char* key : {"online_r1_rotation", "r3", "r4"}) {
+      if (algorithm.Flag(key, false)) algorithm.Refuse(key, "libkimi rotates no activations");
+    }
+  }
 
   QuantizationConfig config{.method = QuantMethod::kQuark};
   AddQuarkScheme(section.Section("global_quant_config"), exported, config);

@@ -17,12 +17,19 @@ constexpr std::string_view kKey = "quantization_config";
 constexpr std::string_view kSideFile = "hf_quant_config.json";
 constexpr std::string_view kModelSlimFile = "quant_model_description.json";
 
+// Those who dequantise a checkpoint may leave the key behind, with nothing in it.
+bool Declares(const Settings& parent) {
+  const Value* value = parent.Find(kKey);
+  const auto* members = value != nullptr ? value->As<Value::Object>() : nullptr;
+  return members != nullptr ? !members->empty() : value != nullptr;
+}
+
 // A conversion may leave its source's declaration in the other place. Cubic's converter writes its
 // own into `text_config`, and all others write theirs at the top.
 Settings FindParent(const Settings& config) {
-  const Settings text = config.Section("text_config");
-  const bool nested = !config.Has(kKey) || text.Section(kKey).Text("quant_method", "") == "cubic";
-  return nested ? text : config;
+  Settings text = config.Section("text_config");
+  if (text.Section(kKey).Text("quant_method", "") == "cubic") return text;
+  return Declares(config) ? config : text;
 }
 
 QuantizationConfig ReadSection(const Settings& section) {
@@ -92,7 +99,7 @@ Result<QuantizationConfig> ReadQuantizationConfig(const fs::path& folder, const 
   }
   const Settings parent = FindParent(config);
   const Settings section = parent.Section(kKey);
-  QuantizationConfig quantization = parent.Has(kKey) ? ReadSection(section) : QuantizationConfig();
+  QuantizationConfig quantization = Declares(parent) ? ReadSection(section) : QuantizationConfig();
   quantization.file = kConfigFile;
   KIMI_RETURN_IF_ERROR(config.status());
 

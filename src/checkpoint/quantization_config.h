@@ -25,7 +25,7 @@ struct Tile {
   Index rows = 1;
   Index cols = kAll;
 
-  auto operator<=>(const Tile&) const = default;
+  auto operator<=>(const Tile&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // One way to store a matrix.
@@ -33,7 +33,7 @@ struct Scheme {
   Encoding encoding;
   Tile tile;
 
-  auto operator<=>(const Scheme&) const = default;
+  auto operator<=>(const Scheme&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 inline constexpr Scheme kMxfp4Scheme{Encoding::kMxfp4, {1, 32}};

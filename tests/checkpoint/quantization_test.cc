@@ -246,6 +246,7 @@ TEST_F(Quantization, W4A8MustAgreeWithItsConfig) {
 TEST_F(Quantization, TheConfigAtTheTopComesFirst) {
   UseInt4(2, {{"group_size", "32"}});
   model.config["text_config"] = JsonObject(model.config);
+  EXPECT_TRUE(IsOk(OpenDeclaring("{}")));
   UseW4A8();
   EXPECT_EQ(ValueAt(0, 1), -0.5);
 }
@@ -277,6 +278,8 @@ TEST_F(Quantization, RefusesOtherFormatsByTheirConfigs) {
            {"uint4", Quark(R"({"dtype": "uint4", "qscheme": "per_group", "group_size": 128})")},
            {"weight[1].qscheme",
             Quark(R"([{"dtype": "fp8_e4m3"}, {"dtype": "int4", "qscheme": "per_group"}])")},
+           {"online_r1_rotation",
+            Quark(kQuarkMxfp4, {{"algo_config", R"([{"online_r1_rotation": true}])"}})},
            {"fake_quantized",
             Quark(kQuarkMxfp4, {{"export", R"({"weight_format": "fake_quantized"})"}})},
            {"transform_config", R"({"quant_method": "compressed-tensors",

@@ -22,8 +22,10 @@ kimi_library(cuda
     kernels/plain_product.cu
     kernels/routing.cu
     kernels/rows.cu
-    kernels/tensor_product.cu
+    kernels/tensor_product.cc
     kernels/tensor_product_blocks.cu
+    kernels/tensor_product_codebooks.cu
+    kernels/tensor_product_cubic.cu
     kernels/tensor_product_floats.cu
     kernels/tensor_product_k_quants.cu
     kernels/tensor_product_scaled.cu

@@ -1,45 +1,50 @@
 #include "cuda/placement.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstring>
+#include <span>
 
 #include "backend/backend.h"
 #include "cuda/kernels/layout.h"
+#include "encoding/cubic.h"
 
 namespace kimi::cuda {
 namespace {
 
 constexpr Index kStageBytes = Index{8} << 20;
 
-// The rows of a matrix's separate scales, as a matrix.
-Matrix ScaleMatrix(const Matrix& matrix) {
+Index ScaleRows(const Matrix& matrix) {
   const ScaleGrid& grid = matrix.scales;
-  if (grid.data == nullptr) return {};
-  return {.encoding = grid.encoding,
-          .rows = CeilDiv(grid.first_row + matrix.rows, grid.tile_rows),
-          .cols = CeilDiv(matrix.cols, grid.tile_cols),
-          .data = grid.data,
-          .row_bytes = grid.row_bytes};
+  return grid.data == nullptr ? 0 : CeilDiv(grid.first_row + matrix.rows, grid.tile_rows);
 }
+
+Index ScaleCols(const Matrix& matrix) { return CeilDiv(matrix.cols, matrix.scales.tile_cols); }
 
 // The placed view, but for its addresses.
 Matrix PlacedShape(const Matrix& stored) {
+  const Layout layout = LayoutOf(stored.encoding);
   Matrix placed = stored;
-  placed.row_bytes = LayoutOf(stored.encoding).RowBytes(stored.cols);
+  placed.row_bytes = layout.RowBytes(stored.cols);
   if (stored.scales.data == nullptr) return placed;
   ScaleGrid& grid = placed.scales;
-  if (stored.encoding == Encoding::kFp8) grid.encoding = Encoding::kF32;
-  grid.row_bytes = RoundUp(LayoutOf(grid.encoding).BytesFor(ScaleMatrix(stored).cols), 16);
+  if (!layout.scaling.widened()) {
+    grid.row_bytes = RoundUp(ScaleCols(stored) * ScaleBytesOf(grid.type), 16);
+    return placed;
+  }
+  placed.factor = 1;
+  placed.curves = {};
+  grid.type = ScaleType::kF32;
+  grid.row_bytes = ScaleCols(stored) * layout.scaling.bytes();
 
   // A tile that spans the matrix may as well be a power of two, which kernels can shift by.
   const auto widen = [](Index& tile, Index extent) {
     if (tile >= extent)
       tile = static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(extent)));
   };
-  if (stored.encoding == Encoding::kFp8) {
-    widen(grid.tile_rows, grid.first_row + stored.rows);
-    widen(grid.tile_cols, stored.cols);
-  }
+  widen(grid.tile_rows, grid.first_row + stored.rows);
+  widen(grid.tile_cols, stored.cols);
   return placed;
 }
 
@@ -47,32 +52,62 @@ Index PayloadBytes(const Matrix& placed) {
   return RoundUp(placed.rows * placed.row_bytes, kPlacementAlignment);
 }
 
-// Bytes `at` to `at + count` of a row whose blocks and end are padded with zeros.
-void PadRow(const Matrix& stored, Index row, Index at, Index count, std::uint8_t* to) {
-  const EncodingInfo& info = InfoOf(stored.encoding);
-  const Index padded = LayoutOf(stored.encoding).block_bytes;
-  const Index blocks =
-      std::clamp<Index>((stored.cols / info.block_cols) - at / padded, 0, count / padded);
-  const std::uint8_t* from = stored.Row(row) + at / padded * info.block_bytes;
-  if (padded == info.block_bytes) {
-    std::copy_n(from, blocks * padded, to);
-  } else {
-    for (Index block = 0; block < blocks; ++block) {
-      std::uint8_t* end =
-          std::copy_n(from + block * info.block_bytes, info.block_bytes, to + block * padded);
-      std::fill_n(end, padded - info.block_bytes, 0);
-    }
-  }
-  std::fill(to + blocks * padded, to + count, 0);
+// Bytes `at` to `at + count` of a row that goes on with zeros.
+void PadEnd(std::span<const std::uint8_t> row, Index at, Index count, std::uint8_t* to) {
+  const auto rest = row.subspan(std::min(at, std::ssize(row)));
+  std::fill(std::copy_n(rest.data(), std::min(std::ssize(rest), count), to), to + count, 0);
 }
 
-// Likewise for a row of floats that is widened to float32.
-void WidenRow(const Matrix& stored, Index row, Index at, Index count, std::uint8_t* to) {
-  auto* floats = reinterpret_cast<float*>(to);
-  const Index first = std::min(at / 4, stored.cols);
-  const Index values = std::min(stored.cols - first, count / 4);
-  Decode(stored, row, first, {floats, floats + values});
-  std::fill(floats + values, floats + count / 4, 0);
+// Likewise for a row of weights, whose blocks may be padded too.
+void PadRow(const Matrix& stored, Index row, Index at, Index count, std::uint8_t* to) {
+  const EncodingInfo& info = InfoOf(stored.encoding);
+  const Layout layout = LayoutOf(stored.encoding);
+  const Index padded = layout.block_bytes;
+  if (padded == info.block_bytes) {
+    const Index bytes = CeilDiv(stored.cols * info.block_bytes, info.block_cols);
+    return PadEnd(std::span(stored.Row(row), bytes), at, count, to);
+  }
+  const Index first = at / padded;
+  const Index blocks = std::min(stored.cols / info.block_cols - first, count / padded);
+  std::fill_n(to, count, 0);
+  for (Index block = 0; block < blocks; ++block) {
+    std::copy_n(stored.Row(row) + (first + block) * info.block_bytes, info.block_bytes,
+                to + block * padded + layout.front_padding);
+  }
+}
+
+// The bits of a value that binary16 holds exactly.
+std::uint16_t ExactHalf(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  const float magnitude = std::abs(value);
+  std::uint32_t rest = std::isnan(value) ? 0x7E00 : 0x7C00;
+  if (magnitude < 0x1p-14F) {
+    rest = static_cast<std::uint32_t>(magnitude * 0x1p24F);
+  } else if (std::isfinite(value)) {
+    rest = ((bits & 0x7FFFFFFF) >> 13) - (112 << 10);
+  }
+  return static_cast<std::uint16_t>((bits >> 16 & 0x8000) | rest);
+}
+
+// Bytes `at` to `at + count` of a row of placed scales.
+void PlaceScales(const Matrix& stored, Index tile_row, Index at, Index count, std::uint8_t* to) {
+  const ScaleGrid& grid = stored.scales;
+  const Scaling scaling = LayoutOf(stored.encoding).scaling;
+  const std::uint8_t* from = grid.data + tile_row * grid.row_bytes;
+  const Index each = ScaleBytesOf(grid.type);
+  if (!scaling.widened()) return PadEnd(std::span(from, ScaleCols(stored) * each), at, count, to);
+
+  const Index row = std::max<Index>(tile_row * grid.tile_rows - grid.first_row, 0);
+  for (Index tile = at / scaling.bytes(); tile < (at + count) / scaling.bytes(); ++tile) {
+    const float scale = ReadScale(grid.type, from + tile * each) * stored.factor;
+    std::memcpy(to, &scale, sizeof(scale));
+    if (scaling.curved) {
+      const CubicTile cubic = CubicTileAt(stored, row, tile * grid.tile_cols);
+      const std::array curve = {ExactHalf(cubic.a), ExactHalf(cubic.b)};
+      std::memcpy(to + sizeof(scale), curve.data(), sizeof(curve));
+    }
+    to += scaling.bytes();
+  }
 }
 
 }  // namespace
@@ -88,7 +123,7 @@ Status Placer::Reserve() {
 Index Placer::PlacedBytes(const Matrix& stored) {
   const Matrix placed = PlacedShape(stored);
   return PayloadBytes(placed) +
-         RoundUp(ScaleMatrix(stored).rows * placed.scales.row_bytes, kPlacementAlignment);
+         RoundUp(ScaleRows(stored) * placed.scales.row_bytes, kPlacementAlignment);
 }
 
 Matrix Placer::Place(const Matrix& stored, void* memory) {
@@ -101,11 +136,9 @@ Matrix Placer::Place(const Matrix& stored, void* memory) {
            [&](auto... where) { PadRow(stored, where...); });
   if (stored.scales.data == nullptr) return placed;
 
-  const Matrix scales = ScaleMatrix(stored);
-  const auto fill = scales.encoding == placed.scales.encoding ? PadRow : WidenRow;
   placed.scales.data = payload + PayloadBytes(placed);
-  CopyRows(payload + PayloadBytes(placed), scales.rows, placed.scales.row_bytes, 16,
-           [&](auto... where) { fill(scales, where...); });
+  CopyRows(payload + PayloadBytes(placed), ScaleRows(stored), placed.scales.row_bytes, 16,
+           [&](auto... where) { PlaceScales(stored, where...); });
   return placed;
 }
 

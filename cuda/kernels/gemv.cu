@@ -101,8 +101,9 @@ class GemvBlock {
 #pragma unroll
     for (int i = 0; i < kBandRows; ++i) {
       const int output = FirstOutput() + band * BandOutputs() + (product_.gated ? i / 2 : i);
-      const Bytes data = product_.gated && i % 2 != 0 ? product_.up.data : product_.weights.data;
-      const Bytes from = data + Index{min(output, product_.outputs - 1)} * row_bytes + at;
+      const std::uint8_t* data =
+          product_.gated && i % 2 != 0 ? product_.up.data : product_.weights.data;
+      const std::uint8_t* from = data + Index{min(output, product_.outputs - 1)} * row_bytes + at;
 #pragma unroll
       for (int j = 0; j < kPieces; ++j) {
         weights_[i][j] = LoadOnce(from + 16 * kWarp * j, 16 * kWarp * j < left);

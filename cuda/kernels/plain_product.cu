@@ -3,7 +3,7 @@
 // Numerics: weights decoded exactly, float32 sums in a fixed order.
 // It serves `exact`, and is what the tensor-core kernel must equal when told to round as that does.
 #include "cuda/kernels/product.cuh"
-#include "cuda/kernels/quads.cuh"
+#include "cuda/kernels/weights.cuh"
 
 namespace kimi::cuda {
 namespace {

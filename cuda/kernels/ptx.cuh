@@ -129,4 +129,12 @@ __device__ inline std::uint32_t MaskAndSet(std::uint32_t word, std::uint32_t mas
   return result;
 }
 
+// Likewise (word & mask) ^ bits.
+__device__ inline std::uint32_t MaskAndFlip(std::uint32_t word, std::uint32_t mask,
+                                            std::uint32_t bits) {
+  std::uint32_t result;
+  asm("lop3.b32 %0, %1, %2, %3, 0x6A;" : "=r"(result) : "r"(word), "r"(mask), "r"(bits));
+  return result;
+}
+
 }  // namespace kimi::cuda

@@ -1,8 +1,7 @@
-// Rows of activations and weights, four values at a time, at any width and alignment.
+// Rows of activations, four values at a time, at any width and alignment.
 #pragma once
 
 #include "cuda/kernels/common.cuh"
-#include "cuda/kernels/decoders.cuh"
 
 namespace kimi::cuda {
 
@@ -55,52 +54,6 @@ __device__ inline void StoreQuad(const Activations& row, int col, int cols, floa
   } else {
     static_cast<uint2*>(row.data)[col / 4] = PackBf16(v);
   }
-}
-
-// A lane's share of a group of weights: two runs of four, exact and scaled, and where they start.
-// Values past the end of the row are unspecified, but finite if the row's own are.
-struct WeightQuads {
-  float4 values[2];
-  int cols[2];
-};
-
-__device__ inline float4 ScalesOf(const Matrix& matrix, int row, int col) {
-  const ScaleGrid& grid = matrix.scales;
-  const auto tile_cols = static_cast<unsigned>(grid.tile_cols);
-  const unsigned tile_row =
-      static_cast<unsigned>(grid.first_row + row) / static_cast<unsigned>(grid.tile_rows);
-  const auto one = [&](int i) {
-    const unsigned last = static_cast<unsigned>(matrix.cols) - 1;
-    return LoadFloat(grid.data + tile_row * grid.row_bytes, grid.encoding,
-                     min(static_cast<unsigned>(col + i), last) / tile_cols);
-  };
-  const float first = one(0);
-  if (tile_cols % 4 == 0) return {first, first, first, first};
-  return {first, one(1), one(2), one(3)};
-}
-
-template <Encoding kOf>
-__device__ inline WeightQuads LoadWeights(const Matrix& matrix, int row, int group, int c) {
-  constexpr Layout kLayout = LayoutOf(kOf);
-  Octet v;
-  Decoder<kOf>::Values(matrix.Row(row), group, c, v);
-  const int first = kGroupCols * group + kLayout.run * c;
-  WeightQuads quads{{{v[0], v[1], v[2], v[3]}, {v[4], v[5], v[6], v[7]}},
-                    {first, first + (kLayout.run == 8 ? 4 : 16)}};
-  if (kLayout.scale_cols != 0 && matrix.scales.data != nullptr) {
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      quads.values[i] = quads.values[i] * ScalesOf(matrix, row, quads.cols[i]);
-    }
-  }
-  return quads;
-}
-
-__device__ inline WeightQuads LoadWeights(const Matrix& matrix, int row, int group, int c) {
-  WeightQuads quads{};
-  WithEncoding(matrix.encoding,
-               [&](auto encoding) { quads = LoadWeights<encoding.value>(matrix, row, group, c); });
-  return quads;
 }
 
 }  // namespace kimi::cuda

@@ -4,6 +4,7 @@
 
 #include "cuda/kernels/norm.cuh"
 #include "cuda/kernels/rows.h"
+#include "cuda/kernels/weights.cuh"
 
 namespace kimi::cuda {
 namespace {

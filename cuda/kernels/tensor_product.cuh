@@ -4,7 +4,8 @@
 //           both factors of its outputs.
 // Work:     see tiling.h. Weights go to shared memory as they are stored, by cp.async, and are
 //           decoded in registers. Dense ones start on their way before the previous kernel ends.
-// Numerics: weights and x rounded to bf16, float32 sums in a fixed order.
+// Numerics: weights and x rounded to bf16, float32 sums in a fixed order. NVFP4 and W4A8 are not
+//           rounded: the factor that a whole row has in common multiplies its sum.
 // Limits:   any shape; scales as SuitsTensorCores() says. Reference: the plain product, rounding.
 #pragma once
 
@@ -60,7 +61,7 @@ class ProductBlock {
 #pragma unroll 1
     for (int row = 0; row < count_; ++row) {
       const float* x = static_cast<const float*>(product_.x.data) + rows_[row].x;
-      auto* to = reinterpret_cast<uint2*>(shared_ + tiling_.x_offset + row * tiling_.x_pitch);
+      std::uint8_t* to = shared_ + tiling_.x_offset + row * tiling_.x_pitch;
       const Activations out{norm.out + Index{row} * cols};
       // A norm in place may be written only when every block has read its input. The last to have
       // done so goes over it again.
@@ -68,7 +69,7 @@ class ProductBlock {
       bool writes = norm.present() && !in_place && blockIdx.x == gridDim.x - 1;
       do {
         ForEachNormed(norm, x, cols, padded, [&](int col, float4 v) {
-          to[col / 4] = PackBf16(v);
+          *reinterpret_cast<uint2*>(to + XPlace(col)) = PackBf16(v);
           if (writes) StoreQuad(out, col, cols, v);
         });
         writes = in_place && !writes && IsLastToArrive(params_.arrivals + row, gridDim.x);
@@ -84,10 +85,21 @@ class ProductBlock {
     const int col = at.step * step_cols + offset;
     const int valid = 2 * max(0, min(8, product_.cols() - col));
     const auto* x = static_cast<const std::uint16_t*>(product_.x.data) + (valid > 0 ? col : 0);
-    const std::uint32_t to = SharedAddress(Stage(at)) + tiling_.x_offset + 2 * offset;
+    const std::uint32_t to = SharedAddress(Stage(at)) + tiling_.x_offset + XPlace(offset);
 #pragma unroll(kNarrow ? 1 : 4)
     for (int row = threadIdx.x >> shift; row < count_; row += blockDim.x >> shift) {
       CopyAsync<16>(to + row * tiling_.x_pitch, x + rows_[row].x, valid);
+    }
+  }
+
+  // Starts loading what the sums of a pass will be multiplied by.
+  __device__ void LoadSumScales(int pass, const ExpertTile& tile, int head) {
+#pragma unroll
+    for (int i = 0; i < 2 * kWeightTiles; ++i) {
+      const int output = LaneOutput(pass) + (kNarrow ? 8 : 1) * (product_.gated ? i / 2 : i);
+      sum_scales_[i] = Decoder<kOf>::SumScale(
+          MatrixOf(product_, tile, product_.gated && i % 2 != 0),
+          product_.first_row + head * product_.head_stride + min(output, product_.outputs - 1));
     }
   }
 
@@ -113,7 +125,7 @@ class ProductBlock {
       for (int i = 0; i < 4; ++i) sums_[0][0][i] += second_sums_[i], second_sums_[i] = 0;
       if (col_warps() > 1) GatherSums();
     }
-    const int first = FirstOutput(pass) + threadIdx.x % kWarp / 4 * (kNarrow ? 1 : LaneOutputs());
+    const int first = LaneOutput(pass);
 #pragma unroll
     for (int n = 0; n < kRowTiles; ++n) {
       if (n > 0 && 8 * n >= count_) break;
@@ -123,6 +135,7 @@ class ProductBlock {
 #pragma unroll
         for (int i = 0; i < 2 * kWeightTiles; ++i) {
           results[i] = sums_[n][i / 2][2 * (i % 2) + odd];
+          if constexpr (ScalesSums<kOf>) results[i] *= sum_scales_[i];
           sums_[n][i / 2][2 * (i % 2) + odd] = 0;
         }
         const int row = 8 * n + threadIdx.x % 4 * 2 + odd;
@@ -142,62 +155,101 @@ class ProductBlock {
   static constexpr int kSlice = SliceCols(kOf, kWidth);
   static constexpr int kWeightTiles = WeightTiles(kWidth);
   static constexpr int kRowTiles = RowTiles(kWidth);
+  static constexpr bool kWholeGroups = LayoutOf(kOf).sharing == Sharing::kGroups;
+
+  // A turn of the loop over a slice decodes this many parts of a group in each lane. Where that is
+  // all four, offsets need not be constants, and a wide kernel's three loops can stay short.
+  static constexpr int kLaneParts = kWholeGroups ? 4 : 1;
+  static constexpr int kTurns = kSlice / kGroupCols / kLaneParts;
+  static constexpr int kUnrolled = kWholeGroups && !kNarrow ? 1 : kTurns;
+
+  // Parts that share a table of levels are decoded together. Others would only crowd the registers.
+  static constexpr int kDecodedParts = PicksLevels<kOf> ? kLaneParts : 1;
 
   __device__ int col_warps() const { return kNarrow ? tiling_.col_warps : 1; }
   __device__ int LaneOutputs() const { return product_.gated ? kWeightTiles : 2 * kWeightTiles; }
   __device__ int FirstOutput(int pass) const {
     return (pass * tiling_.row_warps + row_warp_) * 8 * LaneOutputs();
   }
+  __device__ int LaneOutput(int pass) const {
+    return FirstOutput(pass) + threadIdx.x % kWarp / 4 * (kNarrow ? 1 : LaneOutputs());
+  }
 
-  // With no branch among them, the products of different tiles of x overlap. Rows past the last
-  // repeat it.
+  // Where a column lies in a row of x. Lanes that take whole groups read 64 bytes apart, and would
+  // meet in the banks, were not the pieces of 16 bytes swapped in pairs in every other 128.
+  __device__ static int XPlace(int col) { return 2 * col ^ (kWholeGroups ? col / 4 & 16 : 0); }
+
+  // For this many tiles of x.
   template <int kTiles>
   __device__ __forceinline__ void MultiplyTiles(const Cursor& at, int slice) {
     const int g = threadIdx.x % kWarp / 4;
     const int c = threadIdx.x % 4;
-    const Bytes row = Stage(at) + (row_warp_ * 16 * kWeightTiles + g) * tiling_.weight_pitch;
-    const Bytes payload =
-        row + Stager::Lead(at.step, col_warps()) + col_warp_ * Stager::kSliceBytes;
-    const Bytes scales = row + tiling_.scales_offset + col_warp_ * Stager::kScaleBytes;
+    const int row = row_warp_ * 16 * kWeightTiles + g;
+    const Bytes payload = Stage(at) + row * tiling_.weight_pitch +
+                          Stager::Lead(at.step, col_warps()) + col_warp_ * Stager::kSliceBytes;
+    const Bytes scales = Stage(at) + tiling_.scales_offset + row * tiling_.scale_pitch +
+                         col_warp_ * Stager::kScaleBytes;
     const Bytes x =
         (resident() ? shared_ + 2 * kSlice * slice : Stage(at) + 2 * kSlice * col_warp_) +
         tiling_.x_offset;
 
+#pragma unroll kUnrolled
+    for (int turn = 0; turn < kTurns; ++turn) {
+      const int group = kWholeGroups ? 4 * turn + c : turn;
 #pragma unroll
-    for (int group = 0; group < kSlice / kGroupCols; ++group) {
-      uint4 w[kWeightTiles][2];
+      for (int i = 0; i < kLaneParts; i += kDecodedParts) {
+        const int part = kWholeGroups ? i : c;
+        uint4 w[kDecodedParts][kWeightTiles][2];
 #pragma unroll
-      for (int half = 0; half < 2 * kWeightTiles; ++half) {
-        const int down = 8 * half * tiling_.weight_pitch;
-        w[half / 2][half % 2] = Fragment<kOf>(payload + down, scales + down, group, c);
-      }
-      uint4 b[kTiles];
+        for (int half = 0; half < 2 * kWeightTiles; ++half) {
 #pragma unroll
-      for (int n = 0; n < kTiles; ++n) {
-        b[n] = XFragment(x + min(8 * n + g, count_ - 1) * tiling_.x_pitch, group, c);
-      }
-#pragma unroll
-      for (int pair = 0; pair < kTiles; pair += 2) {
-        const auto each = [&](const auto& multiply) {
-#pragma unroll
-          for (int i = 0; i < std::min(kTiles, 2) * kWeightTiles; ++i) {
-            const int n = pair + i / kWeightTiles;
-            multiply(sums_[n][i % kWeightTiles], w[i % kWeightTiles], b[n]);
+          for (int k = 0; k < kDecodedParts; ++k) {
+            w[k][half / 2][half % 2] =
+                Fragment<kOf>(payload + 8 * half * tiling_.weight_pitch,
+                              scales + 8 * half * tiling_.scale_pitch, group, part + k);
           }
-        };
-        each([&](float(&sums)[4], const uint4(&a)[2], uint4 v) {
-          Mma(sums, {a[0].x, a[1].x, a[0].y, a[1].y}, v.x, v.y);
-        });
-        each([&](float(&sums)[4], const uint4(&a)[2], uint4 v) {
-          Mma(kNarrow ? second_sums_ : sums, {a[0].z, a[1].z, a[0].w, a[1].w}, v.z, v.w);
-        });
+        }
+#pragma unroll
+        for (int k = 0; k < kDecodedParts; ++k) MultiplyPart<kTiles>(w[k], x, group, part + k);
       }
     }
   }
 
-  // The values of x that go with a lane's weights.
+  // Adds the products of one part of a group. With no branch among them, those of different tiles
+  // of x overlap. Rows past the last repeat it.
+  template <int kTiles>
+  __device__ __forceinline__ void MultiplyPart(const uint4 (&w)[kWeightTiles][2], Bytes x,
+                                               int group, int part) {
+    const int g = threadIdx.x % kWarp / 4;
+    uint4 b[kTiles];
+#pragma unroll
+    for (int n = 0; n < kTiles; ++n) {
+      b[n] = XFragment(x + min(8 * n + g, count_ - 1) * tiling_.x_pitch, group, part);
+    }
+#pragma unroll
+    for (int pair = 0; pair < kTiles; pair += 2) {
+      const auto each = [&](const auto& multiply) {
+#pragma unroll
+        for (int i = 0; i < std::min(kTiles, 2) * kWeightTiles; ++i) {
+          const int n = pair + i / kWeightTiles;
+          multiply(sums_[n][i % kWeightTiles], w[i % kWeightTiles], b[n]);
+        }
+      };
+      each([&](float(&sums)[4], const uint4(&a)[2], uint4 v) {
+        Mma(sums, {a[0].x, a[1].x, a[0].y, a[1].y}, v.x, v.y);
+      });
+      each([&](float(&sums)[4], const uint4(&a)[2], uint4 v) {
+        Mma(kNarrow ? second_sums_ : sums, {a[0].z, a[1].z, a[0].w, a[1].w}, v.z, v.w);
+      });
+    }
+  }
+
+  // The values of x that go with part c of a group.
   __device__ static uint4 XFragment(Bytes x, int group, int c) {
-    if constexpr (LayoutOf(kOf).run == 8) {
+    if constexpr (kWholeGroups) {
+      const int swapped = threadIdx.x / 2 % 2;  // As XPlace() has it for this lane's groups.
+      return decode::FourWords(x + 16 * (4 * group + c / 2 * 2 + (c % 2 ^ swapped)));
+    } else if constexpr (LayoutOf(kOf).run == 8) {
       return reinterpret_cast<const uint4*>(x)[4 * group + c];
     } else {
       const uint2 low = reinterpret_cast<const uint2*>(x)[8 * group + c];
@@ -258,6 +310,7 @@ class ProductBlock {
   float sums_[kRowTiles][kWeightTiles][4] = {};
   // A narrow warp has one tile, whose products would otherwise wait for each other.
   float second_sums_[4] = {};
+  float sum_scales_[2 * kWeightTiles] = {};
 };
 
 template <Encoding kOf, Width kWidth>
@@ -315,6 +368,9 @@ __global__ void __launch_bounds__(32 * MaxWarps(kWidth), LeastBlocks(kOf, kWidth
       if (!block.resident()) block.StageX(ahead);
     }
     CommitCopies();
+    if constexpr (ScalesSums<kOf>) {
+      if (at.step == 0) block.LoadSumScales(at.pass, tile, head);
+    }
     block.Multiply(at);
     if (at.step == tiling.steps - 1) block.Finish(at.pass);
   }

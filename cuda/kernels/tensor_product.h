@@ -14,7 +14,7 @@ struct TensorProductParams {
 
 using TensorProductKernel = void (*)(TensorProductParams);
 
-// Instantiated for a few encodings in each of the files tensor_product_*.cu.
+// Instantiated for one family of decoders in each of the files tensor_product_*.cu.
 template <Encoding kOf>
 TensorProductKernel TensorProductFor(Width width);
 

@@ -1,4 +1,5 @@
 // The tensor-core product for unquantised weights.
+#include "cuda/kernels/decoders/floats.cuh"
 #include "cuda/kernels/tensor_product.cuh"
 
 namespace kimi::cuda {

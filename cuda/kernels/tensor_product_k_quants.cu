@@ -1,4 +1,5 @@
-// The tensor-core product for GGUF's blocks of 256.
+// The tensor-core product for GGUF's K types.
+#include "cuda/kernels/decoders/k_quants.cuh"
 #include "cuda/kernels/tensor_product.cuh"
 
 namespace kimi::cuda {

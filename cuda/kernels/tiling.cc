@@ -40,18 +40,20 @@ Tiling Arrange(const Product& product, Width width, int row_warps, int col_warps
   tiling.passes = static_cast<int>(CeilDiv(product.outputs, row_warps * warp_outputs));
 
   const Index step_bytes = layout.BytesFor(step_cols);
-  tiling.scales_offset = static_cast<int>(RoundUp(MostLead(step_bytes, width) + step_bytes, 16));
-  tiling.weight_pitch = ConflictFreePitch(
-      tiling.scales_offset + col_warps * SliceScaleBytes(encoding, width), layout.lane_bytes);
+  tiling.weight_pitch =
+      ConflictFreePitch(MostLead(step_bytes, width) + step_bytes, layout.lane_bytes);
+  const int scale_bytes = col_warps * SliceScaleBytes(encoding, width);
+  tiling.scale_pitch = scale_bytes == 0 ? 0 : ConflictFreePitch(RoundUp(scale_bytes, 16), 4);
   const int warp_rows = 16 * WeightTiles(width);
   tiling.copy_lanes = width == Width::kNarrow
                           ? std::clamp(8, 2 * col_warps, tiling.threads() / warp_rows)
                           : kWideCopyLanes;
 
-  const int weight_bytes = row_warps * warp_rows * tiling.weight_pitch;
+  tiling.scales_offset = row_warps * warp_rows * tiling.weight_pitch;
+  const int weight_bytes = tiling.scales_offset + row_warps * warp_rows * tiling.scale_pitch;
   tiling.x_pitch = ConflictFreePitch(
       2 * (resident ? RoundUp(product.cols(), SliceCols(encoding, width)) : step_cols),
-      2 * layout.run);
+      layout.sharing == Sharing::kGroups ? 8 : 2 * layout.run);
   const int x_bytes = x_rows * tiling.x_pitch;
   const int sums_bytes = col_warps > 1 ? tiling.threads() * 16 : 0;
   tiling.stage_bytes = weight_bytes + (resident ? 0 : x_bytes);
@@ -65,14 +67,18 @@ Tiling Arrange(const Product& product, Width width, int row_warps, int col_warps
 }
 
 // Warps split the columns, which makes many small blocks of a small matrix and long runs of a row.
-// They split them less where x would crowd the weights out of the ring.
+// They split them less where x would crowd the weights out of the ring, or where a step of one row
+// of x has more pieces of 16 bytes than the block has threads to stage them.
 Tiling ArrangeNarrow(const Product& product) {
-  const auto slices = static_cast<unsigned>(
-      CeilDiv(product.cols(), SliceCols(product.weights.encoding, Width::kNarrow)));
+  const int slice_cols = SliceCols(product.weights.encoding, Width::kNarrow);
+  const auto slices = static_cast<unsigned>(CeilDiv(product.cols(), slice_cols));
   for (int warps = MaxWarps(Width::kNarrow);; warps /= 2) {
     for (int col_warps = std::min<int>(warps, std::bit_floor(slices)); col_warps > 0;
          col_warps /= 2) {
       const Tiling tiling = Arrange(product, Width::kNarrow, warps / col_warps, col_warps);
+      if (product.x.element != Element::kF32 && col_warps * slice_cols > 8 * tiling.threads()) {
+        continue;
+      }
       if (tiling.stages >= std::min(BestStages(product.weights.encoding, Width::kNarrow), 3))
         return tiling;
     }

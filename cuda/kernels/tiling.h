@@ -29,11 +29,12 @@ constexpr int MostLead(Index step_bytes, Width width) {
 }
 
 // The columns that a warp multiplies between two barriers: whole blocks, in about 128 bytes, or
-// half as many where shared memory is needed for x.
+// half as many where shared memory is needed for x. With few bits a weight, x sets the limit.
 constexpr int SliceCols(Encoding encoding, Width width) {
   const Layout layout = LayoutOf(encoding);
+  const int bytes = width == Width::kNarrow ? 128 : 64;
   int cols = std::max(layout.block_cols, 2 * kGroupCols);
-  while (layout.BytesFor(cols) < (width == Width::kNarrow ? 128 : 64)) cols *= 2;
+  while (layout.BytesFor(cols) < bytes && cols < 4 * bytes) cols *= 2;
   return cols;
 }
 
@@ -47,17 +48,16 @@ constexpr int LeastBlocks(Encoding encoding, Width width) {
 
 // The bytes of separate scales that go with a slice.
 constexpr int SliceScaleBytes(Encoding encoding, Width width) {
-  const Layout layout = LayoutOf(encoding);
-  if (layout.scale_cols == 0) return 0;
-  return static_cast<int>(CeilDiv(SliceCols(encoding, width), layout.scale_cols)) *
-         layout.scale_bytes;
+  const Scaling scaling = LayoutOf(encoding).scaling;
+  if (scaling.cols == 0) return 0;
+  return static_cast<int>(CeilDiv(SliceCols(encoding, width), scaling.cols)) * scaling.bytes();
 }
 
 // A block's warps are `row_warps` deep in the outputs and `col_warps` wide in the columns. It makes
 // passes over the columns, each for other outputs, a step of one slice for each warp at a time. The
 // steps are staged in a ring in shared memory:
 //
-//   stage = weight rows, each [payload | scales], then rows of x unless those are resident
+//   stage = rows of weights, rows of their scales, then rows of x unless those are resident
 //
 // After the ring come x if it is resident, and then the sums that warps exchange.
 struct Tiling {
@@ -71,7 +71,8 @@ struct Tiling {
 
   int stages;
   int weight_pitch;
-  int scales_offset;  // In a row of weights.
+  int scale_pitch;
+  int scales_offset;  // In a stage.
   int x_pitch;
   int x_offset;  // In a stage, or if resident, in all.
   int stage_bytes;

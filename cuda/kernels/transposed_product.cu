@@ -1,17 +1,17 @@
 // The product with each head's transpose: out[col] = sum_r W[r, col] * x[r]. Attention absorbs
 // key_up with it, where a checkpoint stores that matrix the other way round.
 // Work:     a block takes 32 columns of one head for up to 8 rows of x. It holds 128 rows of
-//           weights in registers, which it has loaded before the previous kernel ends.
+//           weights in registers, which it has loaded before the previous kernel ends. That is for
+//           key_up's usual encodings; all others share a kernel that holds 32.
 // Numerics: float32 sums in a fixed order. The matrices are too small to gain from tensor cores.
 #include "cuda/kernels/product.cuh"
-#include "cuda/kernels/quads.cuh"
+#include "cuda/kernels/weights.cuh"
 
 namespace kimi::cuda {
 namespace {
 
 constexpr int kWarps = 4;
 constexpr int kThreads = kWarps * kWarp;
-constexpr int kHeld = 4;  // Rows of weights in a lane.
 constexpr int kSpan = 8 * kWarps;
 constexpr int kRows = 8;
 
@@ -20,9 +20,11 @@ struct Params {
   bool round;
 };
 
-template <Encoding kOf>
-__global__ void __launch_bounds__(kThreads, kOf == Encoding::kBf16 ? 8 : 4)
+// For one encoding, or if none is given, for any.
+template <Encoding... kOf>
+__global__ void __launch_bounds__(kThreads, ((kOf == Encoding::kBf16) || ...) ? 8 : 4)
     TransposedProduct(const __grid_constant__ Params params) {
+  constexpr int kHeld = sizeof...(kOf) > 0 ? 4 : 1;  // Rows of weights in a lane.
   __shared__ float sums[kRows][kWarps][kWarp];
   const Product& product = params.product;
   const int groups = (product.cols() + kGroupCols - 1) / kGroupCols;
@@ -41,7 +43,14 @@ __global__ void __launch_bounds__(kThreads, kOf == Encoding::kBf16 ? 8 : 4)
     for (int i = 0; i < kHeld; ++i) {
       const int input = min(first + i * kSpan + static_cast<int>(threadIdx.x) / 4, inputs - 1);
       const int row = product.first_row + head * product.head_stride + input;
-      weights[i] = LoadWeights<kOf>(product.weights, row, group, lane % 4);
+      if constexpr (sizeof...(kOf) > 0) {
+        weights[i] = LoadWeights<kOf...>(product.weights, row, group, lane % 4);
+      } else {
+        // Were these seen not to change, every decoder's offsets would be kept in registers.
+        int2 part = {group, lane % 4};
+        asm volatile("" : "+r"(part.x), "+r"(part.y));
+        weights[i] = LoadWeights(product.weights, row, part.x, part.y);
+      }
     }
     if (params.round) {
 #pragma unroll
@@ -86,9 +95,12 @@ __global__ void __launch_bounds__(kThreads, kOf == Encoding::kBf16 ? 8 : 4)
 void LaunchTransposedProduct(Stream& stream, const Product& product, bool round) {
   const dim3 blocks(CeilDiv(product.rows, kRows) * CeilDiv(product.cols(), kGroupCols),
                     product.heads);
-  WithEncoding(product.weights.encoding, [&](auto encoding) {
-    stream.Launch(TransposedProduct<encoding.value>, {blocks, kThreads}, Params{product, round});
-  });
+  const Encoding encoding = product.weights.encoding;
+  stream.Launch(encoding == Encoding::kBf16   ? TransposedProduct<Encoding::kBf16>
+                : encoding == Encoding::kFp8  ? TransposedProduct<Encoding::kFp8>
+                : encoding == Encoding::kQ8_0 ? TransposedProduct<Encoding::kQ8_0>
+                                              : TransposedProduct<>,
+                {blocks, kThreads}, Params{product, round});
 }
 
 }  // namespace kimi::cuda

@@ -6,7 +6,7 @@
 // place in every warp's rows, so it keeps one matrix and one offset for the whole kernel.
 #pragma once
 
-#include "cuda/kernels/decoders.cuh"
+#include "cuda/kernels/decoders/decoder.cuh"
 #include "cuda/kernels/product.cuh"
 #include "cuda/kernels/tiling.h"
 
@@ -36,7 +36,7 @@ class WeightStager {
     lane_ = threadIdx.x & (CopyLanes() - 1);
     warp_ = row / kWarpRows;
     warp_stride_ = (blockDim.x >> shift) / kWarpRows;
-    to_ = row * tiling.weight_pitch;
+    row_ = row;
     const int k = product.gated ? eight / 2 : eight;
     output_ = kNarrow ? 8 * k + row % 8 : row % 8 * (WarpOutputs() / 8) + k;
 
@@ -64,27 +64,28 @@ class WeightStager {
       const int warp = pass * tiling_.row_warps + warp_ + turn * warp_stride_;
       return min(warp * WarpOutputs() + output_, product_.outputs - 1);
     };
-    const auto place_of = [&](int turn) {
-      return SharedAddress(stage) + to_ + turn * warp_stride_ * kWarpRows * tiling_.weight_pitch;
+    const auto place_of = [&](int turn, int pitch) {
+      return SharedAddress(stage) + (row_ + turn * warp_stride_ * kWarpRows) * pitch;
     };
-    const auto copy_scales = [&](int turn, int slice) {
+    const auto copy_scales = [&](int turn, int piece) {
       if constexpr (kScaleBytes > 0) {
-        CopyAsync<kScaleBytes>(place_of(turn) + tiling_.scales_offset + slice * kScaleBytes,
-                               ScalesOf(output_of(turn), first_slice + slice));
+        CopyAsync<kScalePieceBytes>(
+            place_of(turn, tiling_.scale_pitch) + tiling_.scales_offset + piece * kScalePieceBytes,
+            ScalesOf(output_of(turn), first_slice * kScalePieces + piece));
       }
     };
     const auto copy_rows = [&](bool whole) {
 #pragma unroll(kNarrow ? 1 : kWideCopyLanes)
       for (int turn = 0; turn < Turns(); ++turn) {
         const Bytes row = data_ + Index{output_of(turn)} * row_bytes_;
-        const std::uint32_t to = place_of(turn) + 16 * lane_;
+        const std::uint32_t to = place_of(turn, tiling_.weight_pitch) + 16 * lane_;
 #pragma unroll
         for (int i = 0; i < kMostPieces; ++i) {
           const int at = begin + i * stride;
           const bool inside = whole || at < row_bytes_;
           if (at < end) CopyAsync<16>(to + i * stride, inside ? row + at : row, inside ? 16 : 0);
         }
-        if (kNarrow && lane_ < slices) copy_scales(turn, lane_);
+        if (kNarrow && lane_ < slices * kScalePieces) copy_scales(turn, lane_);
       }
     };
     end <= row_bytes_ ? copy_rows(true) : copy_rows(false);
@@ -99,6 +100,12 @@ class WeightStager {
   static constexpr int kMostPieces =
       CeilDiv(MostLead(kSliceBytes, kWidth) + kSliceBytes, 16 * (kNarrow ? 2 : kWideCopyLanes));
 
+  // A slice's scales are copied at once, or if they are of tiles, by a thread each.
+  static constexpr int kScalePieceBytes =
+      LayoutOf(kOf).scaling.kind == Scaling::kStrips ? kScaleBytes : LayoutOf(kOf).scaling.bytes();
+  static constexpr int kScalePieces = kScaleBytes / kScalePieceBytes;
+  static_assert(kScalePieces <= (kNarrow ? 2 : 1));
+
   __device__ int CopyLanes() const { return kNarrow ? tiling_.copy_lanes : kWideCopyLanes; }
 
   // The rows that a thread copies from.
@@ -108,13 +115,16 @@ class WeightStager {
 
   __device__ int WarpOutputs() const { return product_.gated ? kWarpRows / 2 : kWarpRows; }
 
-  __device__ Bytes ScalesOf(int output, int slice) const {
+  // A piece past the end of the row repeats the last tile.
+  __device__ Bytes ScalesOf(int output, int piece) const {
     const int row = first_scaled_row_ + output;
-    if constexpr (LayoutOf(kOf).scale_cols == kGroupCols) {
-      return scales_ + Index{row} * scale_row_bytes_ + slice * kScaleBytes;
+    if constexpr (LayoutOf(kOf).scaling.kind == Scaling::kStrips) {
+      return scales_ + Index{row} * scale_row_bytes_ + piece * kScalePieceBytes;
     } else {
+      int col = piece * (kSlice / kScalePieces);
+      if constexpr (kScalePieces > 1) col = min(col, product_.cols() - 1);
       return scales_ + Index{row >> tile_row_shift_} * scale_row_bytes_ +
-             (slice * kSlice >> tile_col_shift_) * kScaleBytes;
+             (col >> tile_col_shift_) * kScalePieceBytes;
     }
   }
 
@@ -123,7 +133,7 @@ class WeightStager {
   int lane_;         // Among the threads that copy a row.
   int warp_;         // The first warp whose rows this thread copies,
   int warp_stride_;  // and the distance to the next.
-  int to_;           // Where its first row lies in a stage.
+  int row_;          // Its first row in a stage.
   int output_;       // Which of a warp's outputs that row is for.
   Bytes data_;
   int row_bytes_;

@@ -33,7 +33,8 @@ add_executable(kimi-gpu-check
   row_checks.cc
   step_checks.cc
   timings.cc
-  traffic_checks.cc)
+  traffic_checks.cc
+  value_checks.cc)
 target_link_libraries(kimi-gpu-check PRIVATE kimi_gpu_workloads kimi_backend_reference)
 
 if(KIMI_BUILD_TESTS)

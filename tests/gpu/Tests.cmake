@@ -1,5 +1,7 @@
 # The checks in the emulator: all of them on sm_80, and at small sizes on sm_90.
 add_dependencies(kimi-gpu-check kimi-emulate)
+target_sources(kimi-gpu-check PRIVATE reference_checks.cc)
+target_link_libraries(kimi-gpu-check PRIVATE kimi_test_reference_matrices)
 
 function(kimi_gpu_check_shards arch shards)
   foreach(shard RANGE 1 ${shards})

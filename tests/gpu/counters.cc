@@ -37,7 +37,8 @@ Index BytesLoadedFrom(const Counted& counted, std::span<const void* const> addre
   return static_cast<Index>(sectors * ptx::kSectorBytes);
 }
 
-void ExpectCleanMainLoops(const Counted& counted) {
+void ExpectCleanMainLoops(const Counted& counted,
+                          const std::function<bool(std::string_view)>& judged) {
   for (const emulator::LaunchRecord& launch : counted.launches) {
     const Trace trace(launch.kernel);
     const std::vector<ptx::SiteCounters>& sites = launch.counters.sites;
@@ -50,7 +51,7 @@ void ExpectCleanMainLoops(const Counted& counted) {
     };
     std::map<std::string, Totals> accesses;
     for (const ptx::SiteCounters& site : sites) {
-      if (4 * site.executions < busiest) continue;
+      if (4 * site.executions < busiest || (judged && !judged(site.instruction))) continue;
       Totals& totals =
           accesses[Text(site.instruction, " at ", site.location.file, ":", site.location.line)];
       totals.sectors += site.loads.sectors;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "emulator/control.h"
@@ -27,6 +28,8 @@ Index BytesLoadedFrom(const Counted& counted, std::span<const void* const> addre
 
 // Expects each kernel's main loop to load whole sectors and to have no bank conflicts. The main
 // loop is the instructions that run at least a quarter as often as the kernel's busiest.
-void ExpectCleanMainLoops(const Counted& counted);
+// Only those count whose name, such as "ld.shared.u32", `judged` accepts.
+void ExpectCleanMainLoops(const Counted& counted,
+                          const std::function<bool(std::string_view)>& judged = {});
 
 }  // namespace kimi::gpu_check

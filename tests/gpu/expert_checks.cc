@@ -88,7 +88,8 @@ KIMI_CHECK_PRECISIONS(Ragged, "experts/ragged", Runs::kAlways) {
 // As GGUF files have it.
 KIMI_CHECK_PRECISIONS(MixedMatrices, "experts/mixed_matrices", Runs::kAlways) {
   const Shape shape{3, 2, 256, 32};
-  for (const FfnFormats& formats : {FfnFormats(kQ4K, kQ4K, kQ5_0), FfnFormats(kQ2K, kQ3K, kQ8_0)}) {
+  for (const FfnFormats& formats : {FfnFormats(kQ4K, kQ4K, kQ5_0), FfnFormats(kQ2K, kQ3K, kQ8_0),
+                                    FfnFormats(kIq1S, kIq2Xs, kIq4Nl)}) {
     const Trace trace(formats.Name());
     CheckShape(precision, {formats}, shape, Thresholds(shape));
   }
@@ -96,10 +97,11 @@ KIMI_CHECK_PRECISIONS(MixedMatrices, "experts/mixed_matrices", Runs::kAlways) {
 
 KIMI_CHECK_PRECISIONS(MixedExperts, "experts/mixed_experts", Runs::kAlways) {
   const Shape shape{7, 3, 160, 64};
-  const Format wide_groups(kInt4, ScaleLayout{kF16, 1, 128});
+  const Format wide_groups(kInt4, ScaleLayout{ScaleType::kF16, 1, 128});
   CheckShape(precision, {kInt4, kBf16, wide_groups, {kFp8, kQ8_0, kQ4_0}}, shape,
              Thresholds(shape));
   CheckShape(precision, {kInt4, wide_groups}, shape, Thresholds(shape));
+  CheckShape(precision, {kNvfp4, kCubic2, {kW4A8, kW4A8, kMxfp4}}, shape, Thresholds(shape));
 }
 
 // Binding one layer must leave another as it was.
@@ -122,15 +124,15 @@ KIMI_CHECK_PRECISIONS(TwoLayers, "experts/two_layers", Runs::kAlways) {
 // The emulator takes each of the long sums in turn, with few outputs.
 void TrueWidths(Precision precision, const Format& format) {
   const bool fast = precision == Precision::kFast;
-  const bool published = format.encoding == kInt4 || format.encoding == kFp8;
+  const bool moonshots = !format.scales && (format.encoding == kInt4 || format.encoding == kFp8);
   if (CurrentSizes() != Sizes::kFull) {
-    const Shape long_gate{2, 1, 7168, fast && published ? 256 : 16};
+    const Shape long_gate{2, 1, 7168, fast && moonshots ? 256 : 16};
     const Shape long_down{2, 1, 16, 2048};
     for (const Shape& shape : {long_gate, long_down}) {
       std::vector<Batch> batches = {{1}, {2, Spread::kSame}, {shape.few_rows() + 1, Spread::kSame}};
       if (!fast) batches.resize(1);
       // Where a block of the encoding would make the short side long, that matrix is in bf16.
-      const bool fits = format.Fit(std::min(shape.hidden, shape.width)) <= 32 || published;
+      const bool fits = format.Fit(std::min(shape.hidden, shape.width)) <= 32 || moonshots;
       const Format short_side = fits ? format : kBf16;
       const FfnFormats formats = shape.hidden > shape.width
                                      ? FfnFormats(format, format, short_side)
@@ -143,15 +145,14 @@ void TrueWidths(Precision precision, const Format& format) {
   CheckShape(precision, {format}, whole,
              fast ? std::vector<Batch>{{1}, {whole.few_rows()}, {75, Spread::kSkewed}}
                   : std::vector<Batch>{{2}});
-  if (!fast || !published) return;
+  if (!fast || !moonshots) return;
   const Shape tp8{384, 8, 7168, 256, 5};
   std::vector<Batch> batches = Thresholds(tp8);
   batches.push_back({600, Spread::kSkewed});
   CheckShape(precision, {format}, tp8, batches);
 }
 const bool kTrueWidthsAdded =
-    RegisterFormats("experts/k2", {test::kEncodings.begin(), test::kEncodings.end()},
-                    Runs::kUnlessSmall, TrueWidths);
+    RegisterFormats("experts/k2", TypicalFormats(), Runs::kUnlessSmall, TrueWidths);
 
 // Whole experts of K2.5. The emulator takes one of them for each row, and the same for all rows.
 void WholeExperts(Index experts, Index chosen) {

@@ -26,7 +26,7 @@ void CheckShape(Precision precision, const FfnFormats& formats, Index least_hidd
 void Formats(Precision precision, const Format& format) {
   CheckShape(precision, format, 160, 48, DenseRowCounts(precision));
 }
-const bool kFormatsAdded = RegisterFormats("ffn", AllFormats(), Runs::kAlways, Formats);
+const bool kFormatsAdded = RegisterFormats("ffn", TypicalFormats(), Runs::kAlways, Formats);
 
 KIMI_CHECK_PRECISIONS(Ragged, "ffn/ragged", Runs::kAlways) {
   for (const Encoding encoding : {kF32, kBf16, kFp8, kInt4}) {
@@ -36,7 +36,7 @@ KIMI_CHECK_PRECISIONS(Ragged, "ffn/ragged", Runs::kAlways) {
 }
 
 KIMI_CHECK_PRECISIONS(Mixed, "ffn/mixed", Runs::kAlways) {
-  const Format wide_groups(kInt4, ScaleLayout{kF16, 1, 128});
+  const Format wide_groups(kInt4, ScaleLayout{ScaleType::kF16, 1, 128});
   for (const FfnFormats& formats :
        {FfnFormats(kQ4K, kQ4K, kQ5_0), FfnFormats(kQ2K, kQ3K, kQ8_0),
         FfnFormats(kBf16, kFp8, kInt4), FfnFormats(kInt4, wide_groups, kBf16)}) {

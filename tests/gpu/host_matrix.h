@@ -1,6 +1,7 @@
 // Random weights on the host, in every format that a checkpoint can have.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -13,13 +14,7 @@ namespace kimi::gpu_check {
 
 using test::Random;
 using test::RandomFloats;
-
-struct ScaleLayout {
-  Encoding encoding;
-  Index tile_rows;  // Here and below, 0 is all of them.
-  Index tile_cols;
-  Index first_row = 0;
-};
+using test::ScaleLayout;
 
 struct Format {
   Format(Encoding values, std::optional<ScaleLayout> layout = {})
@@ -31,12 +26,23 @@ struct Format {
   Index Fit(Index cols) const { return RoundUp(cols, InfoOf(encoding).block_cols); }
 
   Encoding encoding;
-  std::optional<ScaleLayout> scales;  // If not those of Moonshot's checkpoints.
+  std::optional<ScaleLayout> scales;  // If not the usual ones. A side of 0 spans the matrix.
 };
 
-// Every encoding, and then INT4 and FP8 with unusual scales.
+// The encodings that have a tensor-core kernel, with their usual scales.
+std::vector<Format> PublishedFormats();
+
+// Every encoding, and then other layouts of separate scales.
 std::vector<Format> AllFormats();
 
+// One for each way in which kernels treat weights, for checks whose subject is not the decoder.
+std::vector<Format> TypicalFormats();
+
+// What a product must read of a matrix.
+Index NeededBytes(const Matrix& stored);
+
+// Tensor cores scale the sums of NVFP4 and W4A8, where other kernels scale each weight and round
+// it. So that one oracle serves both, these get factors so short that every weight is a bf16.
 class HostMatrix {
  public:
   HostMatrix(Random& random, const Format& format, Index rows, Index cols);
@@ -50,11 +56,11 @@ class HostMatrix {
   const Matrix& view() const { return view_; }
 
  private:
-  void DrawScales(Random& random, const ScaleLayout& layout);
+  void ShortenFactors(Random& random);
 
   test::RandomMatrix drawn_;
-  std::vector<std::uint8_t> payload_;  // These two replace those of `drawn_` unless empty.
-  std::vector<std::uint8_t> scales_;
+  std::array<std::vector<std::uint8_t>, 4>
+      storage_;  // Each replaces that of `drawn_` unless empty.
   Matrix view_;
 };
 

@@ -51,7 +51,7 @@ void TrueWidths(Precision precision, const Format& format) {
         {{12288, 1536}, {7168, 8192}, {7168, 18432}, {18432, 7168}, {7168, 576}, {7168, 256}});
   }
   const bool full = CurrentSizes() == Sizes::kFull;
-  std::vector<Index> row_counts = {1, kFewRows, kFewRows + 1, kExpandRows + 1};
+  std::vector<Index> row_counts = {1, kFusedRows + 1, kFewRows, kFewRows + 1, kExpandRows + 1};
   if (!full) row_counts.pop_back();
   if (precision == Precision::kExact) row_counts = {full ? kFewRows + 1 : 1};
   for (const Shape shape : shapes) {
@@ -59,8 +59,7 @@ void TrueWidths(Precision precision, const Format& format) {
   }
 }
 const bool kTrueWidthsAdded =
-    RegisterFormats("linear/k2", {test::kEncodings.begin(), test::kEncodings.end()},
-                    Runs::kUnlessSmall, TrueWidths);
+    RegisterFormats("linear/k2", PublishedFormats(), Runs::kUnlessSmall, TrueWidths);
 
 // With inputs that bf16 holds exactly, `fast` rounds nothing, and the plain kernel is its oracle.
 KIMI_CHECK(AgainstPlain, "linear/against_plain", Runs::kAlways) {
@@ -99,9 +98,10 @@ KIMI_CHECK_PRECISIONS(RowViews, "linear/row_views", Runs::kAlways) {
   constexpr Index kCount = 45;
   Random random;
   Rig rig(precision, SpecFor(256, kFirst + kCount), kExpandRows);
-  for (const Encoding encoding : {kBf16, kFp8, kInt4, kQ6K}) {
-    const Trace trace(InfoOf(encoding).name);
-    const HostMatrix weight(random, encoding, kFirst + kCount, 256);
+  for (const Format& format : std::vector<Format>{
+           kBf16, kFp8, kInt4, kW4A8, kQ6K, {kCubic3, ScaleLayout{ScaleType::kF32, 8, 256}}}) {
+    const Trace trace(format.Name());
+    const HostMatrix weight(random, format, kFirst + kCount, 256);
     const Matrix view = weight.view().Rows(kFirst, kCount);
     for (const Matrix& placed : {rig.Place(view), rig.Place(weight.view()).Rows(kFirst, kCount)}) {
       for (const Index rows : DenseRowCounts(precision)) {
@@ -113,7 +113,7 @@ KIMI_CHECK_PRECISIONS(RowViews, "linear/row_views", Runs::kAlways) {
 
 KIMI_CHECK_PRECISIONS(AfterNorm, "linear/after_norm", Runs::kAlways) {
   for (const Norm norm : {Norm::kApart, Norm::kInPlace}) {
-    for (const Encoding encoding : {kBf16, kInt4, kQ4K}) {
+    for (const Encoding encoding : {kBf16, kInt4, kMxfp4, kQ4K}) {
       const Trace trace(InfoOf(encoding).name);
       CheckShape(precision, encoding, {70, 50}, DenseRowCounts(precision), false, norm);
     }

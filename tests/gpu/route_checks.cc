@@ -144,7 +144,7 @@ KIMI_CHECK_PRECISIONS(Shapes, "route/shapes", Runs::kAlways) {
 }
 
 KIMI_CHECK_PRECISIONS(Encodings, "route/encodings", Runs::kAlways) {
-  for (const Encoding encoding : test::kEncodings) {
+  for (const Encoding encoding : {kF32, kF16, kBf16, kFp8, kNvfp4, kCubic3, kQ8_0, kIq2Xxs}) {
     Router router(precision, Spec(19, 4), 256, kFewRows + 1, encoding,
                   IsFloat(encoding) ? encoding : kF32);
     for (const Index rows : {Index{2}, kFewRows + 1}) router.CheckRandom(rows);

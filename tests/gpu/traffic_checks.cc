@@ -14,18 +14,25 @@ using enum Encoding;
 void ExpectStreamed(const Counted& counted, const std::vector<Matrix>& stored,
                     const std::vector<Matrix>& placed) {
   Index needed = 0;
-  for (const Matrix& matrix : stored) needed += matrix.StoredBytes();
+  for (const Matrix& matrix : stored) needed += NeededBytes(matrix);
   std::vector<const void*> addresses(placed.size());
   std::ranges::transform(placed, addresses.begin(), &Matrix::data);
   const Index loaded = BytesLoadedFrom(counted, addresses);
   Expect(loaded >= needed && 10 * loaded <= 11 * needed,
          Text("loaded ", loaded, " bytes for ", needed, " of weights"));
-  ExpectCleanMainLoops(counted);
+  // Look-ups in a codebook scatter, and L1 serves them. A step's tiles of Cubic are a few bytes of
+  // each row, which the total above limits.
+  const Encoding encoding = stored.front().encoding;
+  ExpectCleanMainLoops(counted, [&](std::string_view instruction) {
+    return !(encoding >= kIq1S && instruction.starts_with("ld.global.nc")) &&
+           !(CubicBits(encoding) > 0 && instruction.starts_with("cp.async.ca"));
+  });
 }
 
 void Gemv(Encoding encoding) {
   constexpr Index kOutputs = 128;
   std::vector<Index> widths = {7168, 2048};
+  if (encoding == kIq1S) widths[0] = 8192;  // The other ends in the middle of a sector.
   if (encoding == kBf16) widths.insert(widths.end(), {1536, 8192, 18432});
   for (const Index width : widths) {
     const Trace trace("width ", width);
@@ -36,6 +43,22 @@ void Gemv(Encoding encoding) {
                           rig.Output<float>(kOutputs)};
     ExpectStreamed(Count(rig, [&] { rig->Linear(args); }), {weight.view()}, {args.weight});
   }
+}
+
+// The wide kernel is bound by arithmetic, so what counts is how it reads its operands.
+void WideOperands(Encoding encoding) {
+  constexpr Index kOutputs = 128;
+  constexpr Index kWidth = 2048;
+  constexpr Index kRows = 32;
+  Random random;
+  Rig rig(Precision::kFast, SpecFor(kWidth, kOutputs), kRows);
+  const HostMatrix weight(random, encoding, kOutputs, kWidth);
+  const LinearArgs args{rig.Place(weight.view()), rig.Upload(RandomFloats(random, kRows * kWidth)),
+                        kRows, rig.Output<float>(kRows * kOutputs)};
+  Counted counted = Count(rig, [&] { rig->Linear(args); });
+  std::erase_if(counted.launches, [](const auto& launch) { return launch.counters.mmas == 0; });
+  ExpectCleanMainLoops(
+      counted, [](std::string_view instruction) { return instruction.starts_with("ld.shared"); });
 }
 
 void Experts(Encoding encoding, Index hidden, Index width) {
@@ -56,11 +79,16 @@ void Experts(Encoding encoding, Index hidden, Index width) {
 }
 
 const bool kTrafficAdded = [] {
-  for (const Encoding encoding : test::kEncodings) {
-    const std::string name = Format(encoding).Name();
+  for (const Format& format : PublishedFormats()) {
+    const Encoding encoding = format.encoding;
+    const std::string name = format.Name();
+    if (encoding != kBf16) {
+      Register("traffic/wide/" + name, Runs::kInEmulator, [=] { WideOperands(encoding); });
+    }
     Register("traffic/gemv/" + name, Runs::kInEmulator, [=] { Gemv(encoding); });
     Register("traffic/experts/" + name, Runs::kInEmulator, [=] {
-      if (encoding == kInt4 || encoding == kFp8) Experts(encoding, 7168, 256);
+      if (encoding != kInt4 && encoding != kFp8) return Experts(encoding, 2048, 2048);
+      Experts(encoding, 7168, 256);
       Experts(encoding, 7168, 2048);
     });
   }

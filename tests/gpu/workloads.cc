@@ -47,9 +47,10 @@ Cost CostOf(Index bytes, Index multiply_adds) {
 
 // Of `copies` matrices that between them take `rows` rows. The padding of placed ones is left out.
 Cost WeightCost(Encoding encoding, Index outputs, Index inputs, Index rows, Index copies = 1) {
-  Index bytes = outputs * MakeMatrix(encoding, outputs, inputs, nullptr).row_bytes;
-  if (encoding == kInt4) bytes += outputs * CeilDiv(inputs, 32) * 2;
-  if (encoding == kFp8) bytes += CeilDiv(outputs, 128) * CeilDiv(inputs, 128) * 4;
+  constexpr Index kSample = 128;  // One tile of FP8.
+  Random random;
+  const Index bytes =
+      NeededBytes(HostMatrix(random, encoding, kSample, inputs).view()) * outputs / kSample;
   return CostOf(copies * bytes, rows * outputs * inputs);
 }
 
@@ -352,7 +353,8 @@ std::vector<Workload> AllWorkloads() {
   for (const Encoding encoding : {kInt4, kFp8}) {
     for (const Index rows : {1, 16, 64, 8192}) all.push_back(Moe(encoding, 8, rows));
   }
-  for (const Encoding encoding : {kInt4, kQ4_0, kQ5_0, kQ8_0, kQ2K, kQ3K, kQ4K, kQ5K, kQ6K}) {
+  for (const Encoding encoding : test::kEncodings) {
+    if (!test::IsPublished(encoding) || IsFloat(encoding) || encoding == kFp8) continue;
     for (const Index rows : {1, 2048}) all.push_back(Moe(encoding, 1, rows));
   }
   all.insert(all.end(),

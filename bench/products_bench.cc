@@ -52,6 +52,7 @@ void Experts(benchmark::State& state, Encoding encoding) {
 void Register(const std::string& name, void (*function)(benchmark::State&, Encoding),
               const std::vector<std::int64_t>& rows) {
   for (const Encoding encoding : test::kEncodings) {
+    if (!test::IsPublished(encoding)) continue;
     const std::string full_name = name + "/" + std::string(InfoOf(encoding).name);
     benchmark::RegisterBenchmark(full_name.c_str(), function, encoding)
         ->ArgName("rows")

@@ -1,5 +1,6 @@
 // GGUF's IQ types below four bits. In a block of 256, each run of 8 or 4 values is an entry of a
-// codebook. Groups of 16 or 32 have an odd integer scale, in units of a fraction of the block's F16.
+// codebook. Groups of 16 or 32 have an odd integer scale, in units of a fraction of the block's
+// F16.
 #include <bit>
 
 #include "encoding/decoders.h"

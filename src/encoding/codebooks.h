@@ -1,9 +1,9 @@
 // The tables that codes stand for.
 //
-// The codebooks cannot be derived: they are part of the GGUF format. Their values were read from the
-// `gguf` Python package 0.19.0 (ggml-org/llama.cpp, MIT licence), and are packed here in 16 bits an
-// entry: eight fields of two bits or four of four, the lowest first. A field is an index into the
-// type's levels.
+// The codebooks cannot be derived: they are part of the GGUF format. Their values were read from
+// the `gguf` Python package 0.19.0 (ggml-org/llama.cpp, MIT licence), and are packed here in 16
+// bits an entry: eight fields of two bits or four of four, the lowest first. A field is an index
+// into the type's levels.
 #pragma once
 
 #include <array>
@@ -14,8 +14,8 @@ namespace kimi::codebooks {
 // Twice the E2M1 values.
 inline constexpr std::array<std::int8_t, 16> kDoubledFp4 = {0, 1,  2,  3,  4,  6,  8,  12,
                                                             0, -1, -2, -3, -4, -6, -8, -12};
-inline constexpr std::array<std::int8_t, 16> kIq4Levels = {-127, -104, -83, -65, -49, -35, -22, -10,
-                                                           1,    13,   25,  38,  53,  69,  89,  113};
+inline constexpr std::array<std::int8_t, 16> kIq4Levels = {
+    -127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
 inline constexpr std::array<std::int8_t, 3> kIq1Levels = {-1, 0, 1};
 inline constexpr std::array<std::int8_t, 3> kIq2Levels = {8, 25, 43};
 inline constexpr std::array<std::int8_t, 8> kIq3XxsLevels = {4, 12, 20, 28, 36, 44, 52, 62};

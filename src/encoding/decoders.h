@@ -1,5 +1,5 @@
-// The scalar decoder of each encoding but Cubic. Each reads one block, at any alignment, and writes its
-// values before any separate scale. Other folders reach them through Decode().
+// The scalar decoder of each encoding but Cubic. Each reads one block, at any alignment, and writes
+// its values before any separate scale. Other folders reach them through Decode().
 #pragma once
 
 #include <cstdint>

@@ -17,11 +17,11 @@ enum class Encoding : std::uint8_t {
   kBf16,
 
   // These have separate scales. Of two nibbles, the low one comes first.
-  kFp8,    // E4M3 values.
-  kInt4,   // Nibbles offset by 8.
-  kMxfp4,  // E2M1 nibbles, with an E8M0 scale for every 32.
-  kNvfp4,  // E2M1 nibbles, with an E4M3 scale for every 16.
-  kW4A8,   // Signed nibbles, the even columns of each eight first, with an F32 scale for each row.
+  kFp8,     // E4M3 values.
+  kInt4,    // Nibbles offset by 8.
+  kMxfp4,   // E2M1 nibbles, with an E8M0 scale for every 32.
+  kNvfp4,   // E2M1 nibbles, with an E4M3 scale for every 16.
+  kW4A8,    // Signed nibbles, the even columns of each eight first, with an F32 scale for each row.
   kCubic1,  // By their bits; see cubic.h.
   kCubic2,
   kCubic3,

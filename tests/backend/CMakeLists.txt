@@ -1,7 +1,8 @@
 kimi_test(backend
-  SOURCES attention_test.cc backend_suite.cc best_token_test.cc experts_test.cc linear_test.cc
-          rounding.cc staging_test.cc
-  LIBRARIES kimi_backend_cpu kimi_backend_reference kimi_test_weights)
+  SOURCES attention_test.cc backend_suite.cc best_token_test.cc decoding_test.cc experts_test.cc
+          linear_test.cc rounding.cc staging_test.cc
+  LIBRARIES kimi_backend_cpu kimi_backend_reference kimi_test_weights
+            kimi_test_reference_matrices)
 
 # The AVX-512 kernels once more, for processors without it. Under a sanitizer they take too long.
 if(TARGET kimi_kernels_avx512 AND NOT KIMI_SANITIZE)

@@ -5,6 +5,7 @@
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/kernels.h"
 #include "backend/rounding.h"
+#include "encoding/cubic.h"
 
 namespace kimi::cpu::avx512_stand_in {
 extern const Kernels kKernels;
@@ -57,6 +58,19 @@ Rounding RoundingIn(const BackendCase& test, const Matrix& weights, Index inputs
                                             : Rounding::kNone;
 }
 
+std::vector<float> ScaledCarriers(const Matrix& weights) {
+  std::vector<float> values;
+  std::vector<std::int8_t> carriers(weights.cols);
+  for (Index row = 0; row < weights.rows; ++row) {
+    DecodeCarriers(weights, row, 0, carriers);
+    for (Index col = 0; col < weights.cols; ++col) {
+      values.push_back(CubicTileAt(weights, row, col).scale / 127 *
+                       static_cast<float>(carriers[col]));
+    }
+  }
+  return values;
+}
+
 }  // namespace
 
 INSTANTIATE_TEST_SUITE_P(Cpu, BackendTest, testing::ValuesIn(AllCases()), CaseName);
@@ -86,14 +100,17 @@ std::vector<float> BackendTest::Product(const Matrix& weights, const std::vector
   if (inputs == 0) inputs = rows;
   Matrix used = weights;
   std::vector<float> values;
-  if (RoundingIn(GetParam(), weights, inputs) == Rounding::kInt16) {
+  const Rounding rounding = RoundingIn(GetParam(), weights, inputs);
+  if (rounding == Rounding::kInt16) {
     values.resize(weights.rows * weights.cols);
     for (Index row = 0; row < weights.rows; ++row) {
       Decode(weights, row, 0, std::span(values).subspan(row * weights.cols, weights.cols));
     }
     values = Rounded(std::move(values), weights, inputs);
-    used = MakeMatrix(Encoding::kF32, weights.rows, weights.cols, values.data());
+  } else if (rounding != Rounding::kNone && CubicBits(weights.encoding) > 0) {
+    values = ScaledCarriers(weights);
   }
+  if (!values.empty()) used = MakeMatrix(Encoding::kF32, weights.rows, weights.cols, values.data());
   std::vector<float> out(rows * weights.rows);
   reference_.Linear({used, Rounded(x, weights, inputs).data(), rows, out.data()});
   return out;

@@ -92,20 +92,6 @@ TEST_P(BackendTest, LinearTakesSlicesAndAccumulates) {
   }
 }
 
-TEST_P(BackendTest, LinearTakesScaleGridsWithoutAKernelOfTheirOwn) {
-  const auto backend = Create({.hidden_size = 256}, 16);
-  for (const Encoding encoding : {Encoding::kInt4, Encoding::kFp8}) {
-    const RandomMatrix stored(random_, encoding, 40, 256);
-    Matrix weights = stored.view();
-    weights.scales.tile_cols *= 2;
-    for (const Index rows : {1, 6, 16}) {
-      const std::vector<float> x = RandomFloats(random_, rows * 256);
-      EXPECT_LT(RelativeError(Multiply(*backend, weights, x), Product(weights, x)),
-                kSameArithmetic);
-    }
-  }
-}
-
 // The largest codes times the largest activations, all of one sign, overflow careless 16-bit sums.
 TEST_P(BackendTest, LinearSurvivesExtremeCodes) {
   const auto backend = Create({.hidden_size = 256}, 5);

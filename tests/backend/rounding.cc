@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "support/random_matrix.h"
+
 namespace kimi::test {
 namespace {
 
@@ -27,15 +29,34 @@ void RoundBlocks(std::span<float> row, std::size_t size, void (*round)(std::span
   }
 }
 
+Rounding Int8RoundingOf(const Matrix& weights) {
+  using enum Encoding;
+  const ScaleGrid& grid = weights.scales;
+  const auto among = [&](std::initializer_list<Encoding> list) {
+    return std::ranges::find(list, weights.encoding) != list.end();
+  };
+  if (CubicBits(weights.encoding) > 0) {
+    if (IsPublished(weights.encoding) && grid.type == ScaleType::kF32 && grid.tile_rows == 1 &&
+        (grid.tile_cols == 256 || grid.tile_cols == 512) && weights.cols % 256 == 0) {
+      return Rounding::kInt8By256;
+    }
+    return grid.tile_cols % 32 == 0 ? Rounding::kInt8By32 : Rounding::kNone;
+  }
+  if (among({kNvfp4, kQ2K, kQ3K, kQ4K, kQ5K, kQ6K, kIq1S, kIq1M, kIq2Xs, kIq2S})) {
+    return Rounding::kInt8By256;
+  }
+  const bool floats = among({kF32, kF16, kBf16, kFp8}) || !IsPublished(weights.encoding) ||
+                      (weights.encoding == kInt4 && grid.tile_cols != 32);
+  return floats ? Rounding::kNone : Rounding::kInt8By32;
+}
+
 }  // namespace
 
 Rounding RoundingOf(InstructionSet set, const Matrix& weights, Index inputs) {
   using enum InstructionSet;
-  const Index block = InfoOf(weights.encoding).block_cols;
-  if (block == 256) return Rounding::kInt8By256;
   if (weights.cols % 32 != 0) return Rounding::kNone;
-  if (block == 32 || (weights.encoding == Encoding::kInt4 && weights.scales.tile_cols == 32)) {
-    return Rounding::kInt8By32;
+  if (const Rounding rounding = Int8RoundingOf(weights); rounding != Rounding::kNone) {
+    return rounding;
   }
   if (set == kAvx512Bf16 && weights.encoding == Encoding::kBf16 && inputs > 4)
     return Rounding::kBf16;

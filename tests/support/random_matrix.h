@@ -20,8 +20,8 @@ inline constexpr auto kEncodings = [] {
 // Whether some published Kimi checkpoint has weights in it. These have tuned kernels.
 constexpr bool IsPublished(Encoding encoding) {
   using enum Encoding;
-  for (const Encoding other : {kCubic1, kCubic5, kCubic6, kCubic7, kCubic8, kNvfp4Blocks, kQ1_0,
-                               kQ2_0, kTq1_0, kTq2_0}) {
+  for (const Encoding other :
+       {kCubic1, kCubic5, kCubic6, kCubic7, kCubic8, kNvfp4Blocks, kQ1_0, kQ2_0, kTq1_0, kTq2_0}) {
     if (encoding == other) return false;
   }
   return true;

@@ -12,7 +12,7 @@ enum class Form : std::uint8_t {
   kBf16,
   kInt16,        // Blocks of kInt16Cols codes, each followed by a cache line with its scale.
   kInt8Units,    // A sequence of UnitCodes, for weights with a float scale for every unit.
-  kInt8Stripes,  // A sequence of StripeCodes, for weights with integer scales within a stripe.
+  kInt8Stripes,  // A sequence of StripeCodes, for all other integer weights.
 };
 inline constexpr int kForms = 5;
 
@@ -37,6 +37,7 @@ struct alignas(64) StripeCodes {
   std::int8_t codes[kStripeCols];
   std::int32_t starts[16];
   std::int16_t sums[8 + 16];  // Of every 32 codes, then of every 16.
+  std::int32_t total;         // Of all.
   float scale;
 
   template <int kGroup>

@@ -32,7 +32,7 @@ KIMI_INLINE FloatPair F16ToPair(Halves bits) {
   // From memory, the conversion needs no shuffle.
   __m128i halves[2];
   Store(halves, bits);
-  asm("" : "+m"(halves));
+  KeepInMemory(halves);
   return {_mm256_cvtph_ps(halves[0]), _mm256_cvtph_ps(halves[1])};
 }
 
@@ -45,7 +45,20 @@ KIMI_INLINE Halves RoundToHalves(Floats front, Floats back) {
   return As<Halves>(_mm256_permute4x64_epi64(packed, 0xD8));
 }
 
+KIMI_INLINE Bytes RepeatAsBytes(Ints8 values) {
+  return As<Bytes>(_mm256_broadcastsi128_si256(PackTwice(values)));
+}
+
 // ---- Unpacking codes
+
+template <int kChunk, typename Address>
+KIMI_INLINE Bytes LoadWindows(Address address) {
+  return As<Bytes>(_mm256_broadcastsi128_si256(Load<__m128i>(address(kChunk / 2))));
+}
+
+KIMI_INLINE Bytes ShuffleChunks(Bytes v, Bytes indices) {
+  return As<Bytes>(_mm256_shuffle_epi8(As<__m256i>(v), As<__m256i>(indices)));
+}
 
 template <int kChunk, typename Address>
 KIMI_INLINE Bytes LoadUnits(Address address) {
@@ -59,7 +72,7 @@ KIMI_INLINE Bytes LoadRepeated(const std::uint8_t* address) {
 
 template <int kChunk, typename Address>
 KIMI_INLINE Bytes LoadSplitNibbles(Address address) {
-  const auto twice = As<Words>(_mm256_broadcastsi128_si256(Load<__m128i>(address(kChunk / 2))));
+  const auto twice = As<Words>(LoadWindows<kChunk>(address));
   return As<Bytes>(twice >> Words{0, 0, 0, 0, 4, 4, 4, 4}) & 15;
 }
 
@@ -79,15 +92,34 @@ KIMI_INLINE Bytes LoadBitMasks(Address address) {
   return As<Bytes>(_mm256_cmpeq_epi8(bytes & bit, bit));
 }
 
+template <int kChunk>
+KIMI_INLINE Bytes SelectByBits(const std::uint8_t* bits, Bytes if_set, Bytes if_clear) {
+  const Bytes masks =
+      LoadBitMasks<kChunk>([=](Index unit) KIMI_INLINE_LAMBDA { return bits + 4 * unit; });
+  return As<Bytes>(
+      _mm256_blendv_epi8(As<__m256i>(if_clear), As<__m256i>(if_set), As<__m256i>(masks)));
+}
+
+template <std::size_t kSize>
+KIMI_INLINE void LookUpHalves(const void* table, Halves numbers, std::uint8_t* out) {
+  LookUpEachHalf(table, numbers, out);
+}
+
+template <int kBits>
+KIMI_INLINE Halves ShiftOddHalves(Halves v) {
+  return As<Halves>(_mm256_blend_epi16(As<__m256i>(v), As<__m256i>(v >> kBits), 0xAA));
+}
+
 template <int kBits, int kStep>
 KIMI_INLINE Bytes ShiftUnits(Bytes v) {
   if constexpr (kBits >= 0) return As<Bytes>(As<Words>(v) >> kBits);
   return As<Bytes>(As<Words>(v) << (-kBits & 31));
 }
 
-template <int kChunk>
-KIMI_INLINE Floats SpreadUnits(const float* factors) {
-  return Splat(factors[kChunk / 2]);
+template <int kGroup, int kChunk>
+KIMI_INLINE Floats SpreadGroups(const float* factors) {
+  if constexpr (kGroup == 32) return Splat(factors[kChunk / 2]);
+  return _mm256_blend_ps(Splat(factors[kChunk]), Splat(factors[kChunk + 1]), 0xF0);
 }
 
 // ---- Transposition
@@ -110,16 +142,18 @@ KIMI_INLINE void TransposeChunks(Words (&v)[4]) {
 
 // ---- Integer dot products
 //
-// Below 8 bits, a running sum is two 16-bit halves, so that a step is two instructions. The halves
-// may wrap on the way, but end in range: each is a sum of kGroup / 2 products of (weight - kZero)
-// and at most 127, which the decoders' static assertion bounds.
+// With narrow codes, a running sum is two 16-bit halves, so that a step is two instructions. The
+// halves may wrap on the way, but end in range.
 
 KIMI_INLINE std::int32_t PackStart(std::int32_t front, std::int32_t back) {
   return As<std::int32_t>((As<std::uint32_t>(front) & 0xFFFF) | As<std::uint32_t>(back) << 16);
 }
 
-template <int kTimes>
+template <Range kRange, int kTimes>
 KIMI_INLINE Ints DotStart(std::int32_t start) {
+  if constexpr (kRange != Range::kNarrow && kTimes != 0) {
+    return As<Ints>(_mm256_madd_epi16(_mm256_set1_epi32(start), _mm256_set1_epi16(kTimes)));
+  }
   return As<Ints>(As<Halves>(Splat(start)) * std::uint16_t{kTimes});
 }
 
@@ -127,26 +161,27 @@ KIMI_INLINE Ints AddHalves(__m256i halves) {
   return As<Ints>(_mm256_madd_epi16(halves, _mm256_set1_epi16(1)));
 }
 
-template <int kBits>
+template <Range kRange>
 KIMI_INLINE Ints DotStep(Ints sum, Bytes weights, Bytes activations) {
   const auto w = As<__m256i>(weights);
   const auto a = As<__m256i>(activations);
   // Unsigned 8-bit weights would saturate the pairwise sum, so their sign moves to the activation.
-  if constexpr (kBits == 8) {
+  if constexpr (kRange == Range::kEightBits) {
     return sum + AddHalves(_mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(a, w)));
   }
+  if constexpr (kRange == Range::kSevenBits) return sum + AddHalves(_mm256_maddubs_epi16(w, a));
   return As<Ints>(As<Halves>(sum) + As<Halves>(_mm256_maddubs_epi16(w, a)));
 }
 
-template <int kBits, int kWord>
+template <Range kRange, int kWord>
 KIMI_INLINE Ints DotWord(Ints sum, Bytes weights, const std::int8_t* codes) {
-  return DotStep<kBits>(sum, weights,
-                        As<Bytes>(Splat(Load<std::int32_t>(codes + Index{4} * kWord))));
+  return DotStep<kRange>(sum, weights,
+                         As<Bytes>(Splat(Load<std::int32_t>(codes + Index{4} * kWord))));
 }
 
-template <int kBits>
+template <Range kRange>
 KIMI_INLINE Ints DotTotal(Ints sum) {
-  return kBits == 8 ? sum : AddHalves(As<__m256i>(sum));
+  return kRange == Range::kNarrow ? AddHalves(As<__m256i>(sum)) : sum;
 }
 
 template <typename V>

@@ -46,7 +46,25 @@ KIMI_INLINE Halves RoundToHalves(Floats front, Floats back) {
   return As<Halves>(_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), packed));
 }
 
+KIMI_INLINE Bytes RepeatAsBytes(Ints8 values) {
+  return As<Bytes>(_mm512_broadcast_i32x4(PackTwice(values)));
+}
+
 // ---- Unpacking codes
+//
+// The comparisons of addresses are settled at compile time, except in short stripes.
+
+template <int kChunk, typename Address>
+KIMI_INLINE Bytes LoadWindows(Address address) {
+  const auto* second = address(kChunk / 2 + 1);
+  const __m512i first = _mm512_broadcast_i32x4(Load<__m128i>(address(kChunk / 2)));
+  if (second == address(kChunk / 2)) return As<Bytes>(first);
+  return As<Bytes>(_mm512_mask_broadcast_i32x4(first, 0xFF00, Load<__m128i>(second)));
+}
+
+KIMI_INLINE Bytes ShuffleChunks(Bytes v, Bytes indices) {
+  return As<Bytes>(_mm512_shuffle_epi8(As<__m512i>(v), As<__m512i>(indices)));
+}
 
 template <int kChunk, typename Address>
 KIMI_INLINE Bytes LoadUnits(Address address) {
@@ -61,16 +79,16 @@ KIMI_INLINE Bytes LoadRepeated(const std::uint8_t* address) {
 
 template <int kChunk, typename Address>
 KIMI_INLINE Bytes LoadSplitNibbles(Address address) {
-  const __m512i first = _mm512_broadcast_i32x4(Load<__m128i>(address(kChunk / 2)));
-  const __m512i both =
-      _mm512_mask_broadcast_i32x4(first, 0xFF00, Load<__m128i>(address(kChunk / 2 + 1)));
+  const Bytes both = LoadWindows<kChunk>(address);
   return As<Bytes>(As<Words>(both) >> Words{0, 0, 0, 0, 4, 4, 4, 4, 0, 0, 0, 0, 4, 4, 4, 4}) & 15;
 }
 
 template <int kChunk, typename Address>
 KIMI_INLINE Bytes LoadOrderedNibbles(Address address) {
-  const __m256i both =
-      _mm256_set_m128i(Load<__m128i>(address(kChunk / 2 + 1)), Load<__m128i>(address(kChunk / 2)));
+  const std::uint8_t* first = address(kChunk / 2);
+  const __m256i both = address(kChunk / 2 + 1) == first + 16
+                           ? Load<__m256i>(first)
+                           : _mm256_broadcastsi128_si256(Load<__m128i>(first));
   const auto pairs = As<Halves>(_mm512_cvtepu8_epi16(both));
   return As<Bytes>(pairs | pairs << 4) & 15;
 }
@@ -80,6 +98,36 @@ KIMI_INLINE Bytes LoadBitMasks(Address address) {
   const std::uint64_t first = Load<std::uint32_t>(address(kChunk / 2));
   const std::uint64_t second = Load<std::uint32_t>(address(kChunk / 2 + 1));
   return As<Bytes>(_mm512_movm_epi8(first | second << 32));
+}
+
+template <int kChunk>
+KIMI_INLINE Bytes SelectByBits(const std::uint8_t* bits, Bytes if_set, Bytes if_clear) {
+  return As<Bytes>(_mm512_mask_blend_epi8(Load<std::uint64_t>(bits + Index{2} * kChunk),
+                                          As<__m512i>(if_clear), As<__m512i>(if_set)));
+}
+
+// One permutation serves 64 entries.
+template <std::size_t kSize>
+KIMI_INLINE __m512i PermuteHalves(const std::uint16_t* table, __m512i numbers) {
+  if constexpr (kSize == 64) {
+    return _mm512_permutex2var_epi16(Load<__m512i>(table), numbers, Load<__m512i>(table + 32));
+  } else {
+    return _mm512_mask_blend_epi16(
+        _mm512_test_epi16_mask(numbers, As<__m512i>(std::uint16_t{kSize / 2} - Halves{})),
+        PermuteHalves<kSize / 2>(table, numbers),
+        PermuteHalves<kSize / 2>(table + kSize / 2, numbers));
+  }
+}
+
+template <std::size_t kSize>
+KIMI_INLINE void LookUpHalves(const void* table, Halves numbers, std::uint8_t* out) {
+  if constexpr (kSize > 1024) return LookUpEachHalf(table, numbers, out);
+  Store(out, PermuteHalves<kSize>(static_cast<const std::uint16_t*>(table), As<__m512i>(numbers)));
+}
+
+template <int kBits>
+KIMI_INLINE Halves ShiftOddHalves(Halves v) {
+  return v >> As<Halves>((kBits << 16) - Words{});
 }
 
 template <int kBits, int kStep>
@@ -92,11 +140,12 @@ KIMI_INLINE Bytes ShiftUnits(Bytes v) {
   return As<Bytes>(_mm512_rorv_epi32(As<__m512i>(v), As<__m512i>(kCounts)));
 }
 
-template <int kChunk>
-KIMI_INLINE Floats SpreadUnits(const float* factors) {
-  constexpr Ints kUnitOfLane = {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
-  const __m512 eight = _mm512_castps256_ps512(Load<__m256>(factors));
-  return _mm512_permutexvar_ps(As<__m512i>(kUnitOfLane + kChunk / 2), eight);
+template <int kGroup, int kChunk>
+KIMI_INLINE Floats SpreadGroups(const float* factors) {
+  constexpr Ints kChunkOfLane = {0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3};
+  constexpr Ints kGroups = (kChunkOfLane + kChunk) >> (kGroup / 32) & 7;
+  const __m512 eight = _mm512_castps256_ps512(Load<__m256>(factors + kChunk * 16 / kGroup / 8 * 8));
+  return _mm512_permutexvar_ps(As<__m512i>(kGroups), eight);
 }
 
 // ---- Transposition
@@ -121,35 +170,37 @@ KIMI_INLINE void TransposeChunks(Words (&v)[4]) {
 
 // ---- Integer dot products
 
-KIMI_INLINE std::int32_t PackStart(std::int32_t front, std::int32_t back) { return front + back; }
-
-template <int kTimes>
-KIMI_INLINE Ints DotStart(std::int32_t start) {
-  return Splat(start) * kTimes;
-}
-
-template <int kBits>
-KIMI_INLINE Ints DotStep(Ints sum, Bytes weights, Bytes activations) {
-  return As<Ints>(
-      _mm512_dpbusd_epi32(As<__m512i>(sum), As<__m512i>(weights), As<__m512i>(activations)));
-}
-
-template <int kBits, int kWord>
-KIMI_INLINE Ints DotWord(Ints sum, Bytes weights, const std::int8_t* codes) {
-  return DotStep<kBits>(sum, weights,
-                        As<Bytes>(Splat(Load<std::int32_t>(codes + Index{4} * kWord))));
-}
-
-template <int kBits>
-KIMI_INLINE Ints DotTotal(Ints sum) {
-  return sum;
-}
-
 template <typename V>
 KIMI_INLINE void Pin([[maybe_unused]] V& v) {
 #ifdef __AVX512F__  // Tests also compile this file on stand-ins for the instructions.
   asm("" : "+v"(v));
 #endif
+}
+
+KIMI_INLINE std::int32_t PackStart(std::int32_t front, std::int32_t back) { return front + back; }
+
+template <Range kRange, int kTimes>
+KIMI_INLINE Ints DotStart(std::int32_t start) {
+  Ints starts = Splat(start);
+  if constexpr (kTimes > 1) Pin(starts);  // Else the product is scalar, and its broadcast slow.
+  return starts * kTimes;
+}
+
+template <Range kRange>
+KIMI_INLINE Ints DotStep(Ints sum, Bytes weights, Bytes activations) {
+  return As<Ints>(
+      _mm512_dpbusd_epi32(As<__m512i>(sum), As<__m512i>(weights), As<__m512i>(activations)));
+}
+
+template <Range kRange, int kWord>
+KIMI_INLINE Ints DotWord(Ints sum, Bytes weights, const std::int8_t* codes) {
+  return DotStep<kRange>(sum, weights,
+                         As<Bytes>(Splat(Load<std::int32_t>(codes + Index{4} * kWord))));
+}
+
+template <Range kRange>
+KIMI_INLINE Ints DotTotal(Ints sum) {
+  return sum;
 }
 
 KIMI_INLINE Ints DotPairs(Ints sum, Words a, Words b) {

@@ -36,11 +36,15 @@ KIMI_INLINE Ints LoadBytesAsInts(const void* address) {
   return __builtin_convertvector(Load<Packed>(address), Ints);
 }
 
+// A product that is not fused with the sum that follows.
+KIMI_INLINE Floats8 Rounded(Floats8 product) {
+  KeepInMemory(product);
+  return product;
+}
+
 // To the nearest, ties to even, for magnitudes below 2^22.
 KIMI_INLINE Ints8 RoundToInts(Floats8 values) {
-  // Fused with a product before it, the sum would round near-ties otherwise.
-  asm("" : "+m"(values));
-  return As<Ints8>(values + 0x1.8p23F) - As<std::int32_t>(0x1.8p23F);
+  return As<Ints8>(Rounded(values) + 0x1.8p23F) - As<std::int32_t>(0x1.8p23F);
 }
 
 // Likewise, for values that fit in signed halves.
@@ -55,7 +59,20 @@ KIMI_INLINE void StoreAsBytes(std::int8_t* out, const Ints8 (&values)[4]) {
   for (int i = 0; i < 4; ++i) Store(out + 8 * i, __builtin_convertvector(values[i], Packed));
 }
 
+// Eight values that fit in signed bytes, twice in each chunk.
+KIMI_INLINE Bytes RepeatAsBytes(Ints8 values) {
+  using Packed = std::uint8_t __attribute__((vector_size(8)));
+  const auto bytes = As<std::uint64_t>(__builtin_convertvector(values, Packed));
+  return As<Bytes>(JoinBytes(bytes, bytes));
+}
+
 // ---- Unpacking codes
+
+// Both chunks of each unit are the 16 bytes at address(unit).
+template <int kChunk, typename Address>
+KIMI_INLINE Bytes LoadWindows(Address address) {
+  return Load<Bytes>(address(kChunk / 2));
+}
 
 // Each unit is the 32 bytes at address(unit).
 template <int kChunk, typename Address>
@@ -93,6 +110,26 @@ KIMI_INLINE Bytes LoadBitMasks(Address address) {
   return As<Bytes>((As<Bytes>(Words{low, low, high, high}) & kBit) != 0);
 }
 
+// Chooses each byte by its bit among the 256 of a stripe.
+template <int kChunk>
+KIMI_INLINE Bytes SelectByBits(const std::uint8_t* bits, Bytes if_set, Bytes if_clear) {
+  const Bytes masks =
+      LoadBitMasks<kChunk>([=](Index unit) KIMI_INLINE_LAMBDA { return bits + 4 * unit; });
+  return (masks & if_set) | (~masks & if_clear);
+}
+
+// Stores table[number] for each number, in a table of kSize halves.
+template <std::size_t kSize>
+KIMI_INLINE void LookUpHalves(const void* table, Halves numbers, std::uint8_t* out) {
+  LookUpEachHalf(table, numbers, out);
+}
+
+// To the right.
+template <int kBits>
+KIMI_INLINE Halves ShiftOddHalves(Halves v) {
+  return __builtin_shufflevector(v, v >> kBits, 0, 9, 2, 11, 4, 13, 6, 15);
+}
+
 // Shifts the vector's first unit right by kBits and a second one by kBits + kStep; left, if that is
 // negative. The bits that enter a byte are unspecified.
 template <int kBits, int kStep>
@@ -101,10 +138,10 @@ KIMI_INLINE Bytes ShiftUnits(Bytes v) {
   return As<Bytes>(As<Words>(v) << (-kBits & 31));
 }
 
-// For each 32-bit lane, the factor of the unit that the lane's codes are in.
-template <int kChunk>
-KIMI_INLINE Floats SpreadUnits(const float* factors) {
-  return Splat(factors[kChunk / 2]);
+// For each 32-bit lane, the factor of the group of 16 or 32 that the lane's codes are in.
+template <int kGroup, int kChunk>
+KIMI_INLINE Floats SpreadGroups(const float* factors) {
+  return Splat(factors[kChunk * 16 / kGroup]);
 }
 
 // ---- Transposition
@@ -132,13 +169,13 @@ KIMI_INLINE void TransposeChunks(Words (&v)[4]) {
 KIMI_INLINE std::int32_t PackStart(std::int32_t front, std::int32_t back) { return front + back; }
 
 // The running sum that is kTimes a start.
-template <int kTimes>
+template <Range kRange, int kTimes>
 KIMI_INLINE Ints DotStart(std::int32_t start) {
   return Splat(start) * kTimes;
 }
 
 // A running sum as plain integers.
-template <int kBits>
+template <Range kRange>
 KIMI_INLINE Ints DotTotal(Ints sum) {
   return sum;
 }

@@ -51,11 +51,20 @@ KIMI_INLINE FloatPair F16ToPair(Halves bits) {
   return {Floats{v[0], v[1], v[2], v[3]}, Floats{v[4], v[5], v[6], v[7]}};
 }
 
+// ---- Unpacking codes
+
+// Each index, which is below 16, picks a byte from the same chunk of `v`.
+__attribute__((noinline)) inline Bytes ShuffleChunks(Bytes v, Bytes indices) {
+  Bytes out;
+  for (int i = 0; i < 16; ++i) out[i] = v[indices[i]];
+  return out;
+}
+
 // ---- Integer dot products
 
-// Each lane sums products of four weight codes of kBits bits and four signed activation codes. A
+// Each lane sums products of four weight codes and four signed activation codes. A
 // running sum has a form of the instruction set's choosing, and covers at most one group.
-template <int kBits>
+template <Range kRange>
 KIMI_INLINE Ints DotStep(Ints sum, Bytes weights, Bytes activations) {
   using Shorts = std::int16_t __attribute__((vector_size(16)));
   const auto w = As<Halves>(weights);
@@ -68,10 +77,10 @@ KIMI_INLINE Ints DotStep(Ints sum, Bytes weights, Bytes activations) {
 }
 
 // The same, with one word of a group's activation codes in every lane.
-template <int kBits, int kWord>
+template <Range kRange, int kWord>
 KIMI_INLINE Ints DotWord(Ints sum, Bytes weights, const std::int8_t* codes) {
-  return DotStep<kBits>(sum, weights,
-                        As<Bytes>(Splat(Load<std::int32_t>(codes + Index{4} * kWord))));
+  return DotStep<kRange>(sum, weights,
+                         As<Bytes>(Splat(Load<std::int32_t>(codes + Index{4} * kWord))));
 }
 
 // Keeps a vector in a register, and the compiler from reordering a chain of sums into a tree.
@@ -97,8 +106,8 @@ KIMI_INLINE Ints DotShorts(Shorts16 a, Shorts16 b) {
 // integers.
 template <int kGroup, int kChunk>
 KIMI_INLINE Ints DotScaled(Ints sum, Bytes weights, Bytes activations, Shorts16 scales) {
-  return sum +
-         DotStep<7>(Ints{}, weights, activations) * std::int32_t{scales[kChunk * 16 / kGroup]};
+  return sum + DotStep<Range::kSevenBits>(Ints{}, weights, activations) *
+                   std::int32_t{scales[kChunk * 16 / kGroup]};
 }
 
 // Sums of running dot products, each times an integer scale that ToWeights() has made a word of.

@@ -10,13 +10,18 @@ struct GroupFactors {
   float scales[16];
   float mins[16];
 
-  KIMI_INLINE explicit GroupFactors(Floats8 unit_scales) { Store(scales, unit_scales); }
-
-  KIMI_INLINE explicit GroupFactors(const StripeFactors& factors) {
-    Unroll<2>([&](auto half) KIMI_INLINE_LAMBDA {
-      Store(scales + 8 * half, ToFloats8(WidenShorts<half>(factors.scales)) * factors.scale[0]);
-      Store(mins + 8 * half, ToFloats8(WidenShorts<half>(factors.mins)) * factors.min[0]);
-    });
+  template <typename Decoder>
+  KIMI_INLINE explicit GroupFactors(const Decoder& decoder) {
+    const auto factors = decoder.Scales();
+    if constexpr (Decoder::kFormat.integer_scales) {
+      Unroll<2>([&](auto half) KIMI_INLINE_LAMBDA {
+        Store(scales + 8 * half, ToFloats8(WidenShorts<half>(factors.scales)) * factors.scale[0]);
+        Store(mins + 8 * half, ToFloats8(WidenShorts<half>(factors.mins)) * factors.min[0]);
+      });
+    } else {
+      StoreScales(scales, factors);
+      if constexpr (Decoder::kFormat.has_min) Store(mins, decoder.Mins());
+    }
   }
 };
 
@@ -24,13 +29,13 @@ template <typename Decoder>
 KIMI_INLINE void DecodeStripe(const Decoder& decoder, float* out) {
   constexpr CodeFormat kFormat = Decoder::kFormat;
   // Signed codes are made unsigned, like all others.
-  constexpr std::uint8_t kFlip = kFormat.bits == 8 && kSignedByteCodes ? 128 : 0;
+  constexpr std::uint8_t kFlip = kFormat.range == Range::kEightBits && kSignedByteCodes ? 128 : 0;
   Prefetch<Decoder::kStripeBytes>(AddressOf(decoder.data) + kPrefetchBytes);
 
   alignas(64) std::uint8_t codes[kStripeCols];
   ForEachVector(decoder, [&](Index chunk, Bytes vector)
                              KIMI_INLINE_LAMBDA { Store(codes + 16 * chunk, vector ^ kFlip); });
-  const GroupFactors factors(decoder.Scales());
+  const GroupFactors factors(decoder);
   for (Index group = 0; group < decoder.units * kUnitCols / kFormat.group; ++group) {
     Unroll<kFormat.group / kLanes>([&](Index i) KIMI_INLINE_LAMBDA {
       const Index col = group * kFormat.group + i * kLanes;
@@ -62,11 +67,13 @@ void DecodeFloats(const Matrix& matrix, Index row, Index first_col, Index count,
                                     KIMI_INLINE_LAMBDA { DecodeSpan(decoder, first_col, out); });
   });
   IntegerDecoders::Visit(matrix, [&]<typename Decoder>(std::type_identity<Decoder>) {
-    ForEachStripe<Decoder>(
-        matrix, row, first_col, count, [=](const Decoder& decoder) KIMI_INLINE_LAMBDA {
-          DecodeStripe(decoder, out + (decoder.stripe * kStripeCols - first_col));
-        });
-    done = end;
+    if constexpr (Decoder::kIsExact) {
+      ForEachStripe<Decoder>(
+          matrix, row, first_col, count, [=](const Decoder& decoder) KIMI_INLINE_LAMBDA {
+            DecodeStripe(decoder, out + (decoder.stripe * kStripeCols - first_col));
+          });
+      done = end;
+    }
   });
   if (done < end) Decode(matrix, row, done, {out + (done - first_col), out + count});
 }

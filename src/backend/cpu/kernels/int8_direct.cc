@@ -9,27 +9,40 @@
 namespace kimi::cpu::KIMI_ISA {
 namespace {
 
-// One row's products with each input, for weights with a float scale for every unit.
+// One row's products with each input, for weights with a float scale for every 16 or 32 columns.
 template <typename Decoder, int kInputs>
-class UnitDots {
+class GroupDots {
  public:
-  KIMI_INLINE void Add(const Decoder& decoder, const UnitCodes* const (&inputs)[kInputs]) {
-    const Floats8 factors = decoder.Scales();
-    alignas(32) float scales[kInputs][kStripeUnits];
-    Unroll<kInputs>([&](auto i) KIMI_INLINE_LAMBDA {
-      const UnitCodes& x = inputs[i][decoder.stripe];
-      Store(scales[i], factors * Load<Floats8>(x.scales));
-      if constexpr (kFormat.zero != 0) zeros_[i] += factors * Load<Floats8>(x.sums);
+  using Codes = CodesFor<Decoder::kFormat.form>;
+
+  KIMI_INLINE void Add(const Decoder& decoder, const Codes* const (&inputs)[kInputs]) {
+    const auto factors = decoder.Scales();
+    alignas(32) float scales[kInputs][kStripeCols / kFormat.group];
+    Unroll<kInputs>([&](int i) KIMI_INLINE_LAMBDA {
+      const Codes& x = inputs[i][decoder.stripe];
+      if constexpr (kFormat.group == kUnitCols) {
+        Store(scales[i], factors * Load<Floats8>(x.scales));
+        if constexpr (kFormat.zero != 0) excess_[i] += factors * Load<Floats8>(x.sums);
+        if constexpr (kFormat.has_min) excess_[i] += decoder.Mins() * Load<Floats8>(x.sums);
+      } else {
+        const auto sums = Load<Shorts16>(x.template Sums<kFormat.group>());
+        const Floats8 front = factors.parts[0] * x.scale;
+        const Floats8 back = factors.parts[1] * x.scale;
+        Store(scales[i], front);
+        Store(scales[i] + 8, back);
+        excess_[i] +=
+            front * ToFloats8(WidenShorts<0>(sums)) + back * ToFloats8(WidenShorts<1>(sums));
+      }
     });
-    // From memory a broadcast is only a load; from a register it would compete with the products.
-    asm("" : "+m"(scales));
+    KeepInMemory(scales);
 
     ForEachVector(decoder, [&](auto chunk, Bytes weights) KIMI_INLINE_LAMBDA {
       constexpr int kChunk = decltype(chunk)::value;
-      Unroll<kInputs>([&](auto i) KIMI_INLINE_LAMBDA {
+      Unroll<kInputs>([&](int i) KIMI_INLINE_LAMBDA {
         const auto codes = Load<Bytes>(inputs[i][decoder.stripe].codes + Index{16} * kChunk);
-        const Ints dots = DotTotal<kFormat.bits>(DotStep<kFormat.bits>(Ints{}, weights, codes));
-        sums_[i][kChunk / kChunks % kChains] += ToFloats(dots) * SpreadUnits<kChunk>(scales[i]);
+        const Ints dots = DotTotal<kFormat.range>(DotStep<kFormat.range>(Ints{}, weights, codes));
+        sums_[i][kChunk / kChunks % kChains] +=
+            ToFloats(dots) * SpreadGroups<kFormat.group, kChunk>(scales[i]);
       });
     });
   }
@@ -37,40 +50,70 @@ class UnitDots {
   KIMI_INLINE float Total(int i) const {
     Floats sum = sums_[i][0];
     if constexpr (kChains == 2) sum += sums_[i][1];
-    if constexpr (kFormat.zero == 0) return Sum(sum);
-    return Sum(sum) - Sum(zeros_[i]) * float{kFormat.zero};
+    if constexpr (kFormat.zero == 0 && !kFormat.has_min) return Sum(sum);
+    return Sum(sum) - Sum(excess_[i]) * float{kFormat.has_min ? 1 : kFormat.zero};
   }
 
  private:
   static constexpr CodeFormat kFormat = Decoder::kFormat;
   static constexpr int kChains = kInputs == 1 ? 2 : 1;  // Hides the latency of the additions.
+  static_assert(kFormat.zero == 0 || !kFormat.has_min);
 
   Floats sums_[kInputs][kChains] = {};
-  Floats8 zeros_[kInputs] = {};
+  Floats8 excess_[kInputs] = {};  // What the mins or a zero of 1 would take off.
 };
 
-// The same for weights with integer scales, where a whole stripe is summed in integers.
+// The same for weights with one scale, so that a whole stripe is summed in integers.
 template <typename Decoder, int kInputs>
 class StripeDots {
  public:
   KIMI_INLINE void Add(const Decoder& decoder, const StripeCodes* const (&inputs)[kInputs]) {
-    const StripeFactors factors = decoder.Scales();
+    constexpr Range kRange = Max(Decoder::kFormat.range, Range::kSevenBits);
+    Ints dots[kInputs];
+    Unroll<kInputs>([&](int i) KIMI_INLINE_LAMBDA {
+      dots[i] = Ints{-Decoder::kFormat.zero * inputs[i][decoder.stripe].total};
+    });
+    ForEachVector(decoder, [&](Index chunk, Bytes weights) KIMI_INLINE_LAMBDA {
+      Unroll<kInputs>([&](int i) KIMI_INLINE_LAMBDA {
+        const auto codes = Load<Bytes>(inputs[i][decoder.stripe].codes + 16 * chunk);
+        dots[i] = DotStep<kRange>(dots[i], weights, codes);
+        Pin(dots[i]);
+      });
+    });
+    const float scale = decoder.Scales();
+    Unroll<kInputs>([&](int i) KIMI_INLINE_LAMBDA {
+      sums_[i] += ToFloats(dots[i]) * (scale * inputs[i][decoder.stripe].scale);
+    });
+  }
+
+  KIMI_INLINE float Total(int i) const { return Sum(sums_[i]); }
+
+ private:
+  Floats sums_[kInputs] = {};
+};
+
+// Likewise for weights with integer scales.
+template <typename Decoder, int kInputs>
+class TwoLevelDots {
+ public:
+  KIMI_INLINE void Add(const Decoder& decoder, const StripeCodes* const (&inputs)[kInputs]) {
+    const TwoLevelScales factors = decoder.Scales();
     const auto group_sums = [&](int i) KIMI_INLINE_LAMBDA {
       return Load<Shorts16>(inputs[i][decoder.stripe].template Sums<kFormat.group>());
     };
     Ints dots[kInputs] = {};
-    Unroll<kFormat.zero == 0 ? 0 : kInputs>([&](auto i) KIMI_INLINE_LAMBDA {
+    Unroll<kFormat.zero == 0 ? 0 : kInputs>([&](int i) KIMI_INLINE_LAMBDA {
       dots[i] = DotShorts(factors.scales * std::int16_t{-kFormat.zero}, group_sums(i));
     });
     ForEachVector(decoder, [&](auto chunk, Bytes weights) KIMI_INLINE_LAMBDA {
       constexpr int kChunk = decltype(chunk)::value;
-      Unroll<kInputs>([&](auto i) KIMI_INLINE_LAMBDA {
+      Unroll<kInputs>([&](int i) KIMI_INLINE_LAMBDA {
         const auto codes = Load<Bytes>(inputs[i][decoder.stripe].codes + Index{16} * kChunk);
         dots[i] = DotScaled<kFormat.group, kChunk>(dots[i], weights, codes, factors.scales);
         Pin(dots[i]);
       });
     });
-    Unroll<kInputs>([&](auto i) KIMI_INLINE_LAMBDA {
+    Unroll<kInputs>([&](int i) KIMI_INLINE_LAMBDA {
       Floats sum = ToFloats(dots[i]) * factors.scale;
       if constexpr (kFormat.has_min) {
         sum -= ToFloats(DotShorts(factors.mins, group_sums(i))) * factors.min;
@@ -89,9 +132,11 @@ class StripeDots {
 template <typename Decoder, int kInputs>
 __attribute__((noinline)) void MultiplyRows(const Product& product) {
   using Codes = CodesFor<Decoder::kFormat.form>;
-  using Dots = std::conditional_t<std::is_same_v<Codes, UnitCodes>, UnitDots<Decoder, kInputs>,
-                                  StripeDots<Decoder, kInputs>>;
-  const Matrix& weights = product.weights;
+  using Dots = std::conditional_t<
+      Decoder::kFormat.integer_scales, TwoLevelDots<Decoder, kInputs>,
+      std::conditional_t<Decoder::kFormat.group == kStripeCols, StripeDots<Decoder, kInputs>,
+                         GroupDots<Decoder, kInputs>>>;
+  const Matrix weights = product.weights;  // Stores cannot change a copy.
   const Codes* inputs[kInputs];
   for (int i = 0; i < kInputs; ++i) inputs[i] = product.inputs.Row<Codes>(i);
 
@@ -104,7 +149,7 @@ __attribute__((noinline)) void MultiplyRows(const Product& product) {
                              Prefetch<Decoder::kStripeBytes>(AddressOf(decoder.data) + lead);
                              dots.Add(decoder, inputs);
                            });
-    Unroll<kInputs>([&](auto i)
+    Unroll<kInputs>([&](int i)
                         KIMI_INLINE_LAMBDA { product.tile[i * kTileCols + row] = dots.Total(i); });
   }
 }

@@ -24,8 +24,9 @@ KIMI_INLINE void UnpackStripe(const Decoder& decoder, std::uint32_t* out) {
   ForEachVector(
       decoder, [&](Index chunk, Bytes codes) KIMI_INLINE_LAMBDA { Store(out + 4 * chunk, codes); });
   const auto factors = decoder.Scales();
-  if constexpr (Decoder::kFormat.form == Form::kInt8Units) {
-    Store(out + Layout::kFactors, factors);
+  if constexpr (!Decoder::kFormat.integer_scales) {
+    StoreScales(out + Layout::kFactors, factors);
+    if constexpr (Decoder::kFormat.has_min) Store(out + Layout::kMins, decoder.Mins());
   } else {
     Unroll<Layout::kGroups / 8>([&](auto half) KIMI_INLINE_LAMBDA {
       Store(out + Layout::kFactors + 8 * half, ToWeights(WidenShorts<half>(factors.scales)));

@@ -1,7 +1,8 @@
 // The micro-kernel of integer weights: a panel of them times a few int8 inputs.
 // Layout:   rows of weights lie across the lanes, four codes to a lane, so a product needs no
 //           horizontal sum. The kernel knows a CodeFormat, but no encoding.
-// Numerics: a group's integer product is exact. Float scales are applied once a unit, or, where the
+// Numerics: a group's integer product is exact. Float scales are applied once a group, or, where
+// the
 //           weights have integer scales, once a stripe.
 #pragma once
 
@@ -14,13 +15,12 @@ template <CodeFormat kFormat>
 struct StripeLayout {
   static constexpr Index kGroups = kStripeCols / kFormat.group;
   static constexpr Index kFactors = kStripeCols / 4;  // One for each group.
-  // The rest only with integer scales.
-  static constexpr Index kScale = kFactors + kGroups;
+  // These two only with integer scales, whose mins are two to a word.
+  static constexpr Index kScale = kFactors + RoundUp(kGroups, 4);
   static constexpr Index kMin = kScale + 1;
-  static constexpr Index kMins = kScale + 4;  // Two to a word.
-  static constexpr Index kWords = kFormat.form == Form::kInt8Units ? kScale
-                                  : kFormat.has_min                ? kMins + kGroups / 2
-                                                                   : kMins;
+  static constexpr Index kMins = kScale + (kFormat.integer_scales ? 4 : 0);
+  static constexpr Index kWords =
+      kMins + (kFormat.has_min ? kGroups / (kFormat.integer_scales ? 2 : 1) : 0);
 };
 
 // The same words of kPanelCols rows. The last index is the vector.
@@ -37,10 +37,16 @@ class Int8Tile {
                                                  const Codes* const (&inputs)[kInputs],
                                                  float* tile) {
     const Codes* x[kInputs];
-    Unroll<kInputs>([&](auto i) KIMI_INLINE_LAMBDA { x[i] = inputs[i]; });
+    Unroll<kInputs>([&](int i) KIMI_INLINE_LAMBDA { x[i] = inputs[i]; });
     for (Index stripe = 0; stripe < stripes; ++stripe) {
-      Add(panel[stripe], x, tile);
-      Unroll<kInputs>([&](auto i) KIMI_INLINE_LAMBDA { ++x[i]; });
+      if constexpr (kFormat.integer_scales) {
+        AddTwoLevels(panel[stripe], x, tile);
+      } else if constexpr (kFormat.group == kStripeCols) {
+        AddStripe(panel[stripe], x, tile);
+      } else {
+        AddGroups(panel[stripe], x, tile);
+      }
+      Unroll<kInputs>([&](int i) KIMI_INLINE_LAMBDA { ++x[i]; });
     }
   }
 
@@ -50,50 +56,75 @@ class Int8Tile {
   // Calls body(input, vector) for each sum of the tile.
   template <typename Body>
   KIMI_INLINE static void ForEachSum(const Body& body) {
-    Unroll<kInputs>([&](auto i) KIMI_INLINE_LAMBDA {
-      Unroll<2>([&](auto v) KIMI_INLINE_LAMBDA { body(i, v); });
-    });
+#pragma GCC unroll 16
+    for (int sum = 0; sum < 2 * kInputs; ++sum) body(sum / 2, sum % 2);
   }
 
   KIMI_INLINE static float* At(float* tile, int input, int vector) {
     return tile + input * kTileCols + vector * kLanes;
   }
 
-  KIMI_INLINE static void MultiplyGroup(const PanelStripe<kFormat>& weights,
-                                        const Codes* const (&x)[kInputs], Index group,
-                                        Ints (&dots)[kInputs][2]) {
-    constexpr int kSteps = kFormat.group / 4;
-    ForEachSum([&](auto i, auto v) KIMI_INLINE_LAMBDA {
-      dots[i][v] = DotStart<kFormat.zero / Codes::kZero>(x[i]->starts[group]);
+  // For group `part`, or unit `part` of a longer one, whose zero is then left in.
+  KIMI_INLINE static void MultiplyPart(const PanelStripe<kFormat>& weights,
+                                       const Codes* const (&x)[kInputs], Index part,
+                                       Ints (&dots)[kInputs][2]) {
+    constexpr int kCols = Min<int>(kFormat.group, kUnitCols);
+    constexpr int kStarts = kFormat.group == kCols ? kFormat.zero / Codes::kZero : 0;
+    Unroll<kInputs>([&](int i) KIMI_INLINE_LAMBDA {
+      dots[i][0] = dots[i][1] = DotStart<kFormat.range, kStarts>(x[i]->starts[part]);
     });
-    Unroll<kSteps>([&](auto step) KIMI_INLINE_LAMBDA {
-      ForEachSum([&](auto i, auto v) KIMI_INLINE_LAMBDA {
-        dots[i][v] = DotWord<kFormat.bits, decltype(step)::value>(
-            dots[i][v], As<Bytes>(weights[group * kSteps + step][v]),
-            x[i]->codes + group * kFormat.group);
+    Unroll<kCols / 4>([&](auto step) KIMI_INLINE_LAMBDA {
+      ForEachSum([&](int i, int v) KIMI_INLINE_LAMBDA {
+        dots[i][v] = DotWord<kFormat.range, decltype(step)::value>(
+            dots[i][v], As<Bytes>(weights[part * (kCols / 4) + step][v]),
+            x[i]->codes + part * kCols);
         Pin(dots[i][v]);
       });
     });
   }
 
-  KIMI_INLINE static void Add(const PanelStripe<kFormat>& weights,
-                              const UnitCodes* const (&x)[kInputs], float* tile) {
-    Floats sums[kInputs][2];
-    ForEachSum([&](auto i, auto v)
-                   KIMI_INLINE_LAMBDA { sums[i][v] = Load<Floats>(At(tile, i, v)); });
+  KIMI_INLINE static void AddGroups(const PanelStripe<kFormat>& weights,
+                                    const Codes* const (&x)[kInputs], float* tile) {
+    constexpr bool kUnits = kFormat.group == kUnitCols;
+    Floats sums[kInputs][2] = {};
     for (Index group = 0; group < Layout::kGroups; ++group) {
       Ints dots[kInputs][2];
-      MultiplyGroup(weights, x, group, dots);
-      ForEachSum([&](auto i, auto v) KIMI_INLINE_LAMBDA {
-        const Floats scale = As<Floats>(weights[Layout::kFactors + group][v]) * x[i]->scales[group];
-        sums[i][v] += ToFloats(DotTotal<kFormat.bits>(dots[i][v])) * scale;
+      MultiplyPart(weights, x, group, dots);
+      ForEachSum([&](int i, int v) KIMI_INLINE_LAMBDA {
+        auto scale = As<Floats>(weights[Layout::kFactors + group][v]);
+        if constexpr (kUnits) scale *= x[i]->scales[group];
+        sums[i][v] += ToFloats(DotTotal<kFormat.range>(dots[i][v])) * scale;
+        if constexpr (kFormat.has_min) {
+          sums[i][v] -= As<Floats>(weights[Layout::kMins + group][v]) * x[i]->sums[group];
+        }
       });
     }
-    ForEachSum([&](auto i, auto v) KIMI_INLINE_LAMBDA { Store(At(tile, i, v), sums[i][v]); });
+    ForEachSum([&](int i, int v) KIMI_INLINE_LAMBDA {
+      if constexpr (!kUnits) sums[i][v] *= x[i]->scale;
+      Store(At(tile, i, v), Load<Floats>(At(tile, i, v)) + sums[i][v]);
+    });
   }
 
-  KIMI_INLINE static void Add(const PanelStripe<kFormat>& weights,
-                              const StripeCodes* const (&x)[kInputs], float* tile) {
+  KIMI_INLINE static void AddStripe(const PanelStripe<kFormat>& weights,
+                                    const Codes* const (&x)[kInputs], float* tile) {
+    Ints sums[kInputs][2];
+    ForEachSum([&](int i, int v)
+                   KIMI_INLINE_LAMBDA { sums[i][v] = Splat(-kFormat.zero * x[i]->total); });
+    for (Index unit = 0; unit < kStripeUnits; ++unit) {
+      Ints dots[kInputs][2];
+      MultiplyPart(weights, x, unit, dots);
+      ForEachSum([&](int i, int v)
+                     KIMI_INLINE_LAMBDA { sums[i][v] += DotTotal<kFormat.range>(dots[i][v]); });
+    }
+    ForEachSum([&](int i, int v) KIMI_INLINE_LAMBDA {
+      const Floats scale = As<Floats>(weights[Layout::kFactors][v]) * x[i]->scale;
+      Store(At(tile, i, v), Load<Floats>(At(tile, i, v)) + ToFloats(sums[i][v]) * scale);
+    });
+  }
+
+  KIMI_INLINE static void AddTwoLevels(const PanelStripe<kFormat>& weights,
+                                       const Codes* const (&x)[kInputs], float* tile) {
+    static_assert(kFormat.range == Range::kNarrow && (kFormat.zero == 0 || kFormat.group == 16));
     const auto add = [&](int i, int v, Floats values, Index word) KIMI_INLINE_LAMBDA {
       const Floats scale = As<Floats>(weights[word][v]) * x[i]->scale;
       Store(At(tile, i, v), Load<Floats>(At(tile, i, v)) + values * scale);
@@ -101,24 +132,24 @@ class Int8Tile {
     WeightedSums sums[kInputs][2] = {};
     for (Index group = 0; group < Layout::kGroups; ++group) {
       Ints dots[kInputs][2];
-      MultiplyGroup(weights, x, group, dots);
-      ForEachSum([&](auto i, auto v) KIMI_INLINE_LAMBDA {
+      MultiplyPart(weights, x, group, dots);
+      ForEachSum([&](int i, int v) KIMI_INLINE_LAMBDA {
         sums[i][v] = AddWeighted(sums[i][v], dots[i][v], weights[Layout::kFactors + group][v]);
       });
     }
-    ForEachSum([&](auto i, auto v)
+    ForEachSum([&](int i, int v)
                    KIMI_INLINE_LAMBDA { add(i, v, ToFloats(sums[i][v]), Layout::kScale); });
 
     if constexpr (kFormat.has_min) {
       Ints mins[kInputs][2] = {};
       Unroll<Layout::kGroups / 2>([&](Index pair) KIMI_INLINE_LAMBDA {
-        ForEachSum([&](auto i, auto v) KIMI_INLINE_LAMBDA {
+        ForEachSum([&](int i, int v) KIMI_INLINE_LAMBDA {
           const Ints two =
               Splat(Load<std::int32_t>(x[i]->template Sums<kFormat.group>() + 2 * pair));
           mins[i][v] = DotPairs(mins[i][v], weights[Layout::kMins + pair][v], As<Words>(two));
         });
       });
-      ForEachSum([&](auto i, auto v)
+      ForEachSum([&](int i, int v)
                      KIMI_INLINE_LAMBDA { add(i, v, -ToFloats(mins[i][v]), Layout::kMin); });
     }
   }

@@ -56,11 +56,13 @@ KIMI_INLINE void Round(const float* x, UnitCodes& out) {
 KIMI_INLINE void Round(const float* x, StripeCodes& out) {
   const float largest = LargestMagnitude<kStripeCols>(x);
   out.scale = largest / 127;
+  out.total = 0;
   for (Index unit = 0; unit < 8; ++unit, x += kUnitCols) {
     Ints8 codes[4];
     RoundUnit(x, largest, codes, out.codes + unit * kUnitCols);
     const CodeSums halves[2] = {CodeSums(codes[0] + codes[1]), CodeSums(codes[2] + codes[3])};
     out.sums[unit] = static_cast<std::int16_t>(halves[0].Total() + halves[1].Total());
+    out.total += out.sums[unit];
     Unroll<2>([&](Index half) KIMI_INLINE_LAMBDA {
       out.sums[8 + 2 * unit + half] = static_cast<std::int16_t>(halves[half].Total());
       out.starts[2 * unit + half] = halves[half].Start(StripeCodes::kZero);

@@ -31,6 +31,7 @@ using Bytes = std::uint8_t __attribute__((vector_size(kVectorBytes)));
 using Floats8 = float __attribute__((vector_size(32)));
 using Ints8 = std::int32_t __attribute__((vector_size(32)));
 using Halves8 = std::uint16_t __attribute__((vector_size(16)));
+using Halves16 = std::uint16_t __attribute__((vector_size(32)));
 using Shorts16 = std::int16_t __attribute__((vector_size(32)));
 using Bytes16 = std::int8_t __attribute__((vector_size(16)));
 using Floats4 = float __attribute__((vector_size(16)));
@@ -38,6 +39,13 @@ using Floats4 = float __attribute__((vector_size(16)));
 struct FloatPair {
   Floats first;
   Floats second;
+};
+
+// How large weight codes are, for instruction sets that sum small ones faster.
+enum class Range : std::uint8_t {
+  kNarrow,  // The sum of half a group's products fits in 16 bits, and so does that of any two.
+  kSevenBits,
+  kEightBits,
 };
 
 template <typename To, typename From>
@@ -57,6 +65,12 @@ KIMI_INLINE void Store(void* address, V value) {
   std::memcpy(address, &value, sizeof(V));
 }
 
+// From memory a broadcast is only a load; from a register it would compete with the products.
+template <typename T>
+KIMI_INLINE void KeepInMemory(T& value) {
+  asm("" : "+m"(value));
+}
+
 // Subtracting zero changes no value, not even -0, so it compiles to a broadcast alone.
 KIMI_INLINE Floats Splat(float value) { return value - Floats{}; }
 KIMI_INLINE Ints Splat(std::int32_t value) { return value - Ints{}; }
@@ -70,14 +84,31 @@ KIMI_INLINE Bytes16 JoinBytes(std::uint64_t front, std::uint64_t back) {
   return As<Bytes16>(Pair{front, back});
 }
 
+// The last eight are zero.
+KIMI_INLINE Shorts16 ExtendHalves(Halves8 v) {
+  return As<Shorts16>(
+      __builtin_shufflevector(v, Halves8{}, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15));
+}
+
+// Turns E4M3 bytes, extended with their signs, into binary16 values that are kE4m3InF16 times
+// smaller.
+inline constexpr float kE4m3InF16 = 256;
+template <typename V>
+KIMI_INLINE V E4m3AsF16(V bytes) {
+  // Bit 14 gets a copy of the sign. It is cleared, except in a NaN, where the carry out of seven
+  // ones sets it.
+  const V shifted = bytes << 7;
+  return shifted ^ ((shifted + 0x80) & 0x4000);
+}
+
 // Of scalars or vectors. If either is NaN, gives `b`.
 template <typename T>
-KIMI_INLINE T Max(T a, T b) {
+KIMI_INLINE constexpr T Max(T a, T b) {
   return a > b ? a : b;
 }
 
 template <typename T>
-KIMI_INLINE T Min(T a, T b) {
+KIMI_INLINE constexpr T Min(T a, T b) {
   return a < b ? a : b;
 }
 
@@ -131,6 +162,18 @@ KIMI_INLINE Halves8 GatherHalves(const Address& address) {
   Halves8 bits{};
   Unroll<8>([&](auto i) KIMI_INLINE_LAMBDA { bits[i()] = Load<std::uint16_t>(address(i)); });
   return bits;
+}
+
+// Stores table[number] for each of a vector of numbers, one load at a time.
+KIMI_INLINE void LookUpEachHalf(const void* table, Halves vector, std::uint8_t* out) {
+  std::uint16_t numbers[2 * kLanes];
+  Store(numbers, vector);
+  KeepInMemory(numbers);
+  Unroll<kChunks>([&](Index chunk) KIMI_INLINE_LAMBDA {
+    Store(out + 16 * chunk, GatherHalves([&](Index i) KIMI_INLINE_LAMBDA {
+            return static_cast<const std::uint16_t*>(table) + numbers[8 * chunk + i];
+          }));
+  });
 }
 
 // Calls `body` with `count`, which is from 1 to kMost, as a compile-time constant.

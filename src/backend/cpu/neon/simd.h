@@ -36,15 +36,19 @@ KIMI_INLINE Halves LoadBytesAsHalves(const void* address) {
   return As<Halves>(vmovl_s8(Load<int8x8_t>(address)));
 }
 
+// ---- Unpacking codes
+
+KIMI_INLINE Bytes ShuffleChunks(Bytes v, Bytes indices) { return vqtbl1q_u8(v, indices); }
+
 // ---- Integer dot products
 
 // Codes of less than 8 bits are the same signed as unsigned.
-template <int kBits>
+template <Range kRange>
 KIMI_INLINE Ints DotStep(Ints sum, Bytes weights, Bytes activations) {
   return vdotq_s32(sum, As<int8x16_t>(weights), As<int8x16_t>(activations));
 }
 
-template <int kBits, int kWord>
+template <Range kRange, int kWord>
 KIMI_INLINE Ints DotWord(Ints sum, Bytes weights, const std::int8_t* codes) {
   constexpr int kLane = kWord % 4;
   const auto chunk = Load<int8x16_t>(codes + Index{16} * (kWord / 4));
@@ -80,7 +84,7 @@ KIMI_INLINE Ints DotScaled(Ints sum, Bytes weights, Bytes activations, Shorts16 
   constexpr int kIndex = kChunk * 16 / kGroup;
   const int16x8_t eight = As<int16x8x2_t>(scales).val[kIndex / 8];
   const Ints four = kIndex % 8 < 4 ? vmovl_s16(vget_low_s16(eight)) : vmovl_high_s16(eight);
-  const Ints dots = DotStep<7>(Ints{}, weights, activations);
+  const Ints dots = DotStep<Range::kSevenBits>(Ints{}, weights, activations);
   constexpr int kLane = kIndex % 4;
   return vmlaq_laneq_s32(sum, dots, four, kLane);
 }

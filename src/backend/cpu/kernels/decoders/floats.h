@@ -18,7 +18,8 @@ struct FloatDecoder {
   static bool Accepts(const Matrix& matrix) { return matrix.encoding == kEncoding; }
   KIMI_INLINE static float Scale() { return 1; }
 
-  const std::uint8_t* data;        // The span's first value.
+  const std::uint8_t* data;  // The span's first value.
+  const ScaleGrid& grid;
   const std::uint8_t* row_scales;  // The row's scales, if the encoding has them.
   Index span;
   Index cols;  // A multiple of kPanelCols.
@@ -40,21 +41,25 @@ struct Bf16Decoder : FloatDecoder<Encoding::kBf16, 2> {
   }
 };
 
-// FP8 as Moonshot publishes it: an F32 scale for every 128 columns.
+// FP8 as it is published: an F32 or BF16 scale for every 128 columns, or one for whole rows.
 struct Fp8Decoder : FloatDecoder<Encoding::kFp8, 1> {
   static bool Accepts(const Matrix& matrix) {
-    return matrix.encoding == Encoding::kFp8 && matrix.scales.tile_cols == kSpanCols &&
-           matrix.scales.type == ScaleType::kF32;
+    const ScaleGrid& grid = matrix.scales;
+    return matrix.encoding == Encoding::kFp8 &&
+           (grid.tile_cols == kSpanCols || grid.tile_cols >= matrix.cols) &&
+           (grid.type == ScaleType::kF32 || grid.type == ScaleType::kBf16);
   }
 
   KIMI_INLINE FloatPair Values(Index col) const {
-    // Shifted into a binary16, a value is 2^8 too small and has a copy of its sign in bit 14. That
-    // bit is cleared, except in a NaN, where the carry out of seven ones sets it.
-    const Halves shifted = LoadBytesAsHalves(data + col) << 7;
-    return F16ToPair(shifted ^ ((shifted + 0x80) & 0x4000));
+    return F16ToPair(E4m3AsF16(LoadBytesAsHalves(data + col)));
   }
 
-  KIMI_INLINE float Scale() const { return Load<float>(row_scales + 4 * span) * 256; }
+  KIMI_INLINE float Scale() const {
+    const Index tile = grid.tile_cols == kSpanCols ? span : 0;
+    return kE4m3InF16 * (grid.type == ScaleType::kF32
+                             ? Load<float>(row_scales + 4 * tile)
+                             : Bf16ToFloat(Load<std::uint16_t>(row_scales + 2 * tile)));
+  }
 };
 
 // Calls body(decoder) for each span of columns [first_col, first_col + count) of a row, as far as
@@ -64,11 +69,12 @@ template <typename Decoder, typename Body>
 KIMI_INLINE Index ForEachSpan(const Matrix& matrix, Index row, Index first_col, Index count,
                               Index lead, const Body& body) {
   const std::uint8_t* data = matrix.Row(row);
-  const std::uint8_t* scales = matrix.scales.Row(row);
+  const ScaleGrid grid = matrix.scales;  // Stores cannot change a copy.
+  const std::uint8_t* scales = grid.Row(row);
   const auto visit = [&](Index span, Index cols) KIMI_INLINE_LAMBDA {
     const std::uint8_t* start = data + span * kSpanCols * Decoder::kBytes;
     Prefetch<kSpanCols * Decoder::kBytes>(AddressOf(start) + lead);
-    body(Decoder{{start, scales, span, cols}});
+    body(Decoder{{start, grid, scales, span, cols}});
   };
   const Index end = first_col + count / kPanelCols * kPanelCols;
   for (Index span = first_col / kSpanCols; span < end / kSpanCols; ++span) visit(span, kSpanCols);

@@ -1,10 +1,12 @@
 // What an integer encoding provides to the shared kernels.
 //
-// A decoder reads one stripe: 256 weights of a row, or fewer whole blocks at the row's end. It
-// derives from UnitDecoder or StripeDecoder, and has:
+// A decoder reads one stripe: 256 weights of a row, or fewer whole units at the row's end. It
+// derives from one of the four bases below, and has:
 //
 //   template <int kChunk> Bytes Codes() const;   a vector of codes, from column 16 * kChunk
-//   Scales() const;                              a Floats8 or a StripeFactors, as its base says
+//   Scales() const;                              as its base says
+//
+// What it prepares once a stripe goes into members with initialisers.
 #pragma once
 
 #include "backend/cpu/kernels/prefetch.h"
@@ -15,95 +17,133 @@ namespace kimi::cpu::KIMI_ISA {
 
 inline constexpr int kStripeUnits = kStripeCols / kUnitCols;
 
+// The zero of codes that fill a byte.
+inline constexpr std::uint8_t kByteZero = kSignedByteCodes ? 0 : 128;
+
+// Codes are at most `reach` from `zero`.
+struct CodeSpan {
+  int zero;
+  int reach;
+};
+inline constexpr CodeSpan kWholeByte = {kByteZero, 128};
+
 // All that a product needs to know of an encoding once its weights are unpacked.
 struct CodeFormat {
   Form form;  // Of the activations.
-  int bits;
-  int group;  // The columns that share a scale: 16 or 32.
+  Range range;
+  int group;  // The columns that share a scale.
   int zero;
+  bool integer_scales;
   bool has_min;
 };
+
+constexpr CodeFormat FormatOf(CodeSpan span, int group, bool integer_scales, bool has_min) {
+  // A running sum covers at most a unit. It starts with the zero taken off, unless groups are
+  // longer.
+  const int reach = group > kUnitCols ? span.zero + span.reach : span.reach;
+  const int products = Min<int>(group, kUnitCols) / 2;
+  const Range range = span.zero + span.reach > 127       ? Range::kEightBits
+                      : reach * products * 127 < 1 << 15 ? Range::kNarrow
+                                                         : Range::kSevenBits;
+  const Form form = group == kUnitCols && !integer_scales ? Form::kInt8Units : Form::kInt8Stripes;
+  return {form, range, group, span.zero, integer_scales, has_min};
+}
 
 template <Form kForm>
 using CodesFor = std::conditional_t<kForm == Form::kInt8Units, UnitCodes, StripeCodes>;
 
+// kBytes are those of a whole stripe.
 template <Encoding kEncoding, CodeFormat kCodes, Index kBytes>
 struct IntegerDecoder {
   static constexpr CodeFormat kFormat = kCodes;
   static constexpr Index kStripeBytes = kBytes;
-  static_assert(kFormat.zero % CodesFor<kFormat.form>::kZero == 0);
+  // A decoder may override these.
+  static constexpr bool kMayBeShort = false;
+  static constexpr bool kIsExact = true;  // Whether it gives the weights themselves.
+  static_assert(kFormat.group > kUnitCols || kFormat.zero % CodesFor<kFormat.form>::kZero == 0);
 
-  // Half a group's products must fit in 16 bits; see avx2/simd.h.
-  static_assert(kFormat.bits == 8 ||
-                (kFormat.zero > 0 ? kFormat.zero : 1 << kFormat.bits) * kFormat.group / 2 * 127 <
-                    1 << 15);
+  static bool Accepts(const Matrix& stored) { return stored.encoding == kEncoding; }
 
-  static bool Accepts(const Matrix& matrix) { return matrix.encoding == kEncoding; }
+  // For units of equal size. Past the end of a short stripe this is the last one again, so that
+  // nothing outside the row is read.
+  KIMI_INLINE const std::uint8_t* Unit(int unit) const {
+    return data + Min(unit, units - 1) * (kBytes / kStripeUnits);
+  }
+  // Unit() as a function, `offset` bytes further.
+  KIMI_INLINE auto Units(Index offset = 0) const {
+    return [this, offset](int unit) KIMI_INLINE_LAMBDA { return Unit(unit) + offset; };
+  }
 
-  const std::uint8_t* data;        // The stripe's first block.
-  const std::uint8_t* row_scales;  // The row's separate scales, if the encoding has them.
+  // The stripe's separate scales, of which a whole one has a V. Zeros fill up a short one.
+  template <typename V>
+  KIMI_INLINE V SeparateScales() const {
+    const std::uint8_t* at =
+        matrix.scales.data + row * matrix.scales.row_bytes + stripe * sizeof(V);
+    Prefetch<sizeof(V)>(AddressOf(at) + kPrefetchBytes / kBytes * Index{sizeof(V)});
+    V scales{};
+    std::memcpy(&scales, at, units * (sizeof(V) / kStripeUnits));
+    return scales;
+  }
+
+  const std::uint8_t* data;  // The stripe's first byte.
+  const Matrix& matrix;
+  Index row;
   Index stripe;
   int units;
 };
 
-// For blocks of 32, where a weight is Scales()[unit] * (code - kZero).
-template <Encoding kEncoding, int kBits, int kZero, Index kBlockBytes>
-struct UnitDecoder
-    : IntegerDecoder<kEncoding, CodeFormat{Form::kInt8Units, kBits, 32, kZero, false},
-                     kStripeUnits * kBlockBytes> {
-  // Past the end of a short stripe this is the last block again, so that nothing outside the row is
-  // read.
-  KIMI_INLINE const std::uint8_t* Block(int unit) const {
-    return this->data + Min(unit, this->units - 1) * kBlockBytes;
-  }
+// A weight is Scales()[unit] * (code - zero), less Mins()[unit] if it has that. Both are Floats8.
+template <Encoding kEncoding, CodeSpan kSpan, Index kBytes, bool kHasMin = false>
+using UnitDecoder = IntegerDecoder<kEncoding, FormatOf(kSpan, 32, false, kHasMin), kBytes>;
 
-  // The binary16 values at the start of each block.
-  KIMI_INLINE Floats8 BlockScales() const {
-    return WidenF16(GatherHalves([&](int unit) KIMI_INLINE_LAMBDA { return Block(unit); }));
-  }
+// The same with a scale for every 16 columns, in a HalfUnitScales.
+template <Encoding kEncoding, CodeSpan kSpan, Index kBytes>
+using HalfUnitDecoder = IntegerDecoder<kEncoding, FormatOf(kSpan, 16, false, false), kBytes>;
+
+struct HalfUnitScales {
+  Floats8 parts[2];
 };
+
+// The same with one float for the stripe.
+template <Encoding kEncoding, CodeSpan kSpan, Index kBytes>
+using StripeDecoder = IntegerDecoder<kEncoding, FormatOf(kSpan, 256, false, false), kBytes>;
+
+// Stores the scales of any of these three as plain floats.
+template <typename Scales>
+KIMI_INLINE void StoreScales(void* out, const Scales& scales) {
+  if constexpr (std::is_same_v<Scales, HalfUnitScales>) {
+    Store(out, scales.parts[0]);
+    Store(static_cast<float*>(out) + 8, scales.parts[1]);
+  } else {
+    Store(out, scales);
+  }
+}
+
+// A weight is scale * scales[group] * (code - zero) - min * mins[group], from a TwoLevelScales.
+template <Encoding kEncoding, CodeSpan kSpan, int kGroup, bool kHasMin, Index kBytes>
+using TwoLevelDecoder = IntegerDecoder<kEncoding, FormatOf(kSpan, kGroup, true, kHasMin), kBytes>;
 
 // The floats are the same in every lane. With groups of 32, the last eight scales and mins are
 // zero.
-struct StripeFactors {
+struct TwoLevelScales {
   Floats scale;
   Shorts16 scales;
   Floats min = Floats{};
   Shorts16 mins = Shorts16{};
 };
 
-// For blocks of 256, where a weight is scale * scales[group] * (code - kZero) - min * mins[group].
-template <Encoding kEncoding, int kBits, int kGroup, int kZero, bool kHasMin, Index kBlockBytes>
-struct StripeDecoder
-    : IntegerDecoder<kEncoding, CodeFormat{Form::kInt8Stripes, kBits, kGroup, kZero, kHasMin},
-                     kBlockBytes> {
-  static_assert(kBits < 8 && (kZero == 0 || kGroup == 16));
-
-  KIMI_INLINE Floats Half(Index offset) const {
-    return SplatF16(Load<std::uint16_t>(this->data + offset));
-  }
-};
-
-// Takes kBits bits from each byte and leaves them at bit kTo. They are at bit kFrom in the vector's
-// first unit, and kStep higher in a second one.
-template <int kBits, int kFrom, int kStep, int kTo = 0>
-KIMI_INLINE Bytes Field(Bytes v) {
-  return ShiftUnits<kFrom - kTo, kStep>(v) & static_cast<std::uint8_t>(((1 << kBits) - 1) << kTo);
-}
-
 // Calls body(decoder) for each stripe of columns [first_col, first_col + count) of a row.
 template <typename Decoder, typename Body>
 KIMI_INLINE void ForEachStripe(const Matrix& matrix, Index row, Index first_col, Index count,
                                const Body& body) {
   const std::uint8_t* data = matrix.Row(row);
-  const std::uint8_t* scales = matrix.scales.data + row * matrix.scales.row_bytes;
   const auto visit = [&](Index stripe, int units) KIMI_INLINE_LAMBDA {
-    body(Decoder{{data + stripe * Decoder::kStripeBytes, scales, stripe, units}});
+    body(Decoder{{data + stripe * Decoder::kStripeBytes, matrix, row, stripe, units}});
   };
   const Index whole = (first_col + count) / kStripeCols;
   for (Index stripe = first_col / kStripeCols; stripe < whole; ++stripe)
     visit(stripe, kStripeUnits);
-  if constexpr (Decoder::kFormat.form == Form::kInt8Units) {
+  if constexpr (Decoder::kMayBeShort) {
     if (count % kStripeCols > 0) visit(whole, static_cast<int>(count % kStripeCols / kUnitCols));
   }
 }

@@ -1,7 +1,10 @@
-// Decoders for GGUF's K types, whose block is one stripe. src/encoding/ has their layouts.
+// Decoders for GGUF's K types and IQ4_XS, whose block is one stripe. src/encoding/ has their
+// layouts.
 #pragma once
 
+#include "backend/cpu/kernels/decoders/fields.h"
 #include "backend/cpu/kernels/decoders/integer_decoder.h"
+#include "encoding/codebooks.h"
 
 namespace kimi::cpu::KIMI_ISA {
 
@@ -31,26 +34,26 @@ KIMI_INLINE std::uint64_t SixBitBytes(const std::uint8_t* block, Index which) {
   return (first & 0x3F3F3F3F) | second << 32;
 }
 
-struct Q2KDecoder : StripeDecoder<Encoding::kQ2K, 2, 16, 0, true, 84> {
+struct Q2KDecoder : TwoLevelDecoder<Encoding::kQ2K, CodeSpan{0, 3}, 16, true, 84> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
     return TwoBitPlane<kChunk>(data + 16);
   }
 
-  KIMI_INLINE StripeFactors Scales() const {
+  KIMI_INLINE TwoLevelScales Scales() const {
     const Shorts16 both = WidenBytes(Load<Bytes16>(data));
-    return {Half(80), both & 15, Half(82), both >> 4 & 15};
+    return {HalfAt(data + 80), both & 15, HalfAt(data + 82), both >> 4 & 15};
   }
 };
 
-struct Q3KDecoder : StripeDecoder<Encoding::kQ3K, 3, 16, 0, true, 110> {
+struct Q3KDecoder : TwoLevelDecoder<Encoding::kQ3K, CodeSpan{0, 7}, 16, true, 110> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
     return TwoBitPlane<kChunk>(data + 32) | OneBitPlane<kChunk, 2>(data);
   }
 
   // The codes' zero of 4 is given as a min.
-  KIMI_INLINE StripeFactors Scales() const {
+  KIMI_INLINE TwoLevelScales Scales() const {
     const auto nibbles = Load<std::uint64_t>(data + 96);
     const std::uint64_t tops = Load<std::uint32_t>(data + 104);
     const auto unpack = [&](int half) KIMI_INLINE_LAMBDA {
@@ -60,48 +63,63 @@ struct Q3KDecoder : StripeDecoder<Encoding::kQ3K, 3, 16, 0, true, 110> {
       return low | high << 4;
     };
     const Shorts16 scales = WidenBytes(JoinBytes(unpack(0), unpack(1))) - 32;
-    return {Half(108), scales, Half(108) * 4, scales};
+    return {HalfAt(data + 108), scales, HalfAt(data + 108) * 4, scales};
   }
 };
 
-struct Q4KDecoder : StripeDecoder<Encoding::kQ4K, 4, 32, 0, true, 144> {
+struct Q4KDecoder : TwoLevelDecoder<Encoding::kQ4K, CodeSpan{0, 15}, 32, true, 144> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
     return FourBitPlane<kChunk>(data + 16);
   }
 
-  KIMI_INLINE StripeFactors Scales() const {
-    return {Half(0), WidenBytes(JoinBytes(SixBitBytes(data, 0), 0)), Half(2),
+  KIMI_INLINE TwoLevelScales Scales() const {
+    return {HalfAt(data), WidenBytes(JoinBytes(SixBitBytes(data, 0), 0)), HalfAt(data + 2),
             WidenBytes(JoinBytes(SixBitBytes(data, 1), 0))};
   }
 };
 
 // A group of 32 counts as two of 16, to keep its sums small.
-struct Q5KDecoder : StripeDecoder<Encoding::kQ5K, 5, 16, 0, true, 176> {
+struct Q5KDecoder : TwoLevelDecoder<Encoding::kQ5K, CodeSpan{0, 31}, 16, true, 176> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
     return FourBitPlane<kChunk>(data + 48) | OneBitPlane<kChunk, 4>(data + 16);
   }
 
-  KIMI_INLINE StripeFactors Scales() const {
+  KIMI_INLINE TwoLevelScales Scales() const {
     const auto twice = [&](Index which) KIMI_INLINE_LAMBDA {
       const Bytes16 v = JoinBytes(SixBitBytes(data, which), 0);
       return WidenBytes(
           __builtin_shufflevector(v, v, 0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7));
     };
-    return {Half(0), twice(0), Half(2), twice(1)};
+    return {HalfAt(data), twice(0), HalfAt(data + 2), twice(1)};
   }
 };
 
-struct Q6KDecoder : StripeDecoder<Encoding::kQ6K, 6, 16, 32, false, 210> {
+struct Q6KDecoder : TwoLevelDecoder<Encoding::kQ6K, CodeSpan{32, 32}, 16, false, 210> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
     const auto nibbles = Load<Bytes>(data + Index{kChunk} / 8 * 64 + Index{kChunk} % 4 * 16);
     return Field<4, kChunk / 4 % 2 * 4, 0>(nibbles) | TwoBitPlane<kChunk, 4>(data + 128);
   }
 
-  KIMI_INLINE StripeFactors Scales() const {
-    return {Half(208), WidenBytes(Load<Bytes16>(data + 192))};
+  KIMI_INLINE TwoLevelScales Scales() const {
+    return {HalfAt(data + 208), WidenBytes(Load<Bytes16>(data + 192))};
+  }
+};
+
+struct Iq4XsDecoder : UnitDecoder<Encoding::kIq4Xs, kWholeByte, 136> {
+  template <int kChunk>
+  KIMI_INLINE Bytes Codes() const {
+    const auto nibbles = [this](Index unit) KIMI_INLINE_LAMBDA { return data + 8 + 16 * unit; };
+    return ShuffleChunks(LevelTable<codebooks::kIq4Levels, kByteZero>(),
+                         LoadSplitNibbles<kChunk>(nibbles));
+  }
+
+  KIMI_INLINE Floats8 Scales() const {
+    const Ints8 scales = EightFields<4>(Load<std::uint32_t>(data + 4)) |
+                         EightFields<2>(Load<std::uint32_t>(data + 2)) << 4;
+    return ToFloats8(scales - 32) * WidenF16(Load<std::uint16_t>(data) - Halves8{});
   }
 };
 

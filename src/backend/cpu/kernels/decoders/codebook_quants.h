@@ -1,0 +1,218 @@
+// Decoders for GGUF's IQ types below four bits, whose block is one stripe. src/encoding/ has their
+// layouts.
+//
+// A codebook's entry is 16 bits of small fields. So a stripe's entries, side by side, are a plain
+// stream of fields, which a second look-up turns into levels.
+#pragma once
+
+#include "backend/cpu/kernels/decoders/fields.h"
+#include "backend/cpu/kernels/decoders/integer_decoder.h"
+#include "encoding/codebooks.h"
+
+namespace kimi::cpu::KIMI_ISA {
+
+inline constexpr int kHalvesPerVector = 2 * kLanes;
+
+// kCount entries of a codebook. numbers(first) gives a vector of their numbers.
+template <int kCount>
+struct Entries {
+  template <std::size_t kSize, typename Numbers>
+  KIMI_INLINE Entries(const std::array<std::uint16_t, kSize>& codebook, const Numbers& numbers) {
+    Unroll<kCount / kHalvesPerVector>([&](auto i) KIMI_INLINE_LAMBDA {
+      constexpr int kFirst = decltype(i)::value * kHalvesPerVector;
+      LookUpHalves<kSize>(&codebook, numbers(std::integral_constant<int, kFirst>{}),
+                          fields + Index{2} * kFirst);
+    });
+    KeepInMemory(fields);
+  }
+
+  template <int kChunk, auto kLevels, int kZero>
+  KIMI_INLINE Bytes Levels() const {
+    return LookUpFields<kCount / 16, kChunk>(LevelTable<kLevels, kZero>(), fields);
+  }
+
+  alignas(64) std::uint8_t fields[2 * kCount];
+};
+
+// A bit for each weight. bytes(first) gives a vector with those of eight in each half's low byte.
+struct Signs {
+  template <typename EachEight>
+  KIMI_INLINE explicit Signs(const EachEight& bytes) {
+    Unroll<32 / kHalvesPerVector>([&](auto i) KIMI_INLINE_LAMBDA {
+      constexpr int kFirst = decltype(i)::value * kHalvesPerVector;
+      using Narrow = std::uint8_t __attribute__((vector_size(kHalvesPerVector)));
+      Store(bits + kFirst,
+            __builtin_convertvector(bytes(std::integral_constant<int, kFirst>{}), Narrow));
+    });
+    KeepInMemory(bits);
+  }
+
+  alignas(32) std::uint8_t bits[32];
+};
+
+// Adds the eighth sign, which makes the number of negative weights even.
+KIMI_INLINE Halves WithParity(Halves seven) {
+  constexpr auto kParity =
+      Tabulate<std::uint8_t>([](int i) { return (0x6996 >> i % 16 & 1) << 7; });
+  return seven |
+         As<Halves>(ShuffleChunks(As<Bytes>(kParity), As<Bytes>((seven ^ seven >> 4) & 15)));
+}
+
+template <int kChunk, int kZero>
+KIMI_INLINE Bytes Signed(Bytes codes, const std::uint8_t* signs) {
+  return SelectByBits<kChunk>(signs, std::uint8_t{2 * kZero} - codes, codes);
+}
+
+// The scales of these types are odd multiples of a fraction of the binary16 at `block`.
+KIMI_INLINE Floats8 OddScales(Ints8 stored, const std::uint8_t* block, float fraction) {
+  return ToFloats8(2 * stored + 1) * (WidenF16(Load<std::uint16_t>(block) - Halves8{}) * fraction);
+}
+
+KIMI_INLINE HalfUnitScales Iq2Scales(const std::uint8_t* block, Index offset) {
+  return {OddScales(EightFields<4>(Load<std::uint32_t>(block + offset)), block, 0.125F),
+          OddScales(EightFields<4>(Load<std::uint32_t>(block + offset + 4)), block, 0.125F)};
+}
+
+KIMI_INLINE Halves LoadUnsignedBytes(const std::uint8_t* address) {
+  return LoadBytesAsHalves(address) & 255;
+}
+
+// Codes are the levels plus 1. That and a group's shift of 1/8 are taken off as its min.
+struct Iq1SDecoder : TwoLevelDecoder<Encoding::kIq1S, CodeSpan{0, 2}, 32, true, 50> {
+  template <int kChunk>
+  KIMI_INLINE Bytes Codes() const {
+    return entries.Levels<kChunk, codebooks::kIq1Levels, 1>();
+  }
+
+  KIMI_INLINE TwoLevelScales Scales() const {
+    const auto groups = Load<Halves8>(data + 34);
+    const Halves8 scales = (groups >> 11 & 14) | 1;
+    return {HalfAt(data), ExtendHalves(scales), HalfAt(data) * 0.125F,
+            ExtendHalves(scales * (7 + (groups >> 14 & 2)))};
+  }
+
+  Entries<32> entries{codebooks::kIq1, [this](auto first) KIMI_INLINE_LAMBDA {
+                        return LoadUnsignedBytes(data + 2 + first) |
+                               FieldsAsHalves<FieldLayout{3, 4, 16}, first>(LoadWindow(data + 34))
+                                   << 8;
+                      }};
+};
+
+// Codes are in eighths, plus 9.
+struct Iq1MDecoder : TwoLevelDecoder<Encoding::kIq1M, CodeSpan{0, 18}, 16, true, 56> {
+  template <int kChunk>
+  KIMI_INLINE Bytes Codes() const {
+    const Bytes lower = entries.Levels<kChunk, std::array{-8, 0, 8}, 8>();
+    return SelectByBits<kChunk>(upward.bits, lower + 2, lower);
+  }
+
+  KIMI_INLINE TwoLevelScales Scales() const {
+    const auto all = Load<std::uint64_t>(data + 48);
+    const Floats unit = SplatF16((all >> 12 & 0x000F000F000F000F) * 0x0001001001001000 >> 48) / 8;
+    using Longs4 = std::uint64_t __attribute__((vector_size(32)));
+    const auto v = As<Halves16>(all - Longs4{});
+    constexpr Halves16 kToTop = {8192, 1024, 128, 16, 8192, 1024, 128, 16,
+                                 8192, 1024, 128, 16, 8192, 1024, 128, 16};
+    const Halves16 tops =
+        __builtin_shufflevector(v, v, 0, 0, 0, 0, 1, 1, 1, 1, 10, 10, 10, 10, 11, 11, 11, 11) *
+        kToTop;
+    const auto scales = As<Shorts16>(tops >> 12 | 1);
+    return {unit, scales, unit * 9, scales};
+  }
+
+  template <int kFirst>
+  KIMI_INLINE Halves Nibbles() const {
+    return FieldsAsHalves<FieldLayout{4}, kFirst>(LoadWindow(data + 32));
+  }
+
+  Entries<32> entries{codebooks::kIq1, [this](auto first) KIMI_INLINE_LAMBDA {
+                        return LoadUnsignedBytes(data + first) | (Nibbles<first>() & 7) << 8;
+                      }};
+  Signs upward{[this](auto first) KIMI_INLINE_LAMBDA { return (Nibbles<first>() >> 3) - 1; }};
+};
+
+struct Iq2XxsDecoder : UnitDecoder<Encoding::kIq2Xxs, CodeSpan{64, 43}, 66> {
+  template <int kChunk>
+  KIMI_INLINE Bytes Codes() const {
+    return Signed<kChunk, 64>(entries.Levels<kChunk, codebooks::kIq2Levels, 64>(), signs.bits);
+  }
+
+  KIMI_INLINE Floats8 Scales() const {
+    const Ints8 words = __builtin_shufflevector(Load<Ints8>(data + 2), Load<Ints8>(data + 34), 1, 3,
+                                                5, 7, 9, 11, 13, 15);
+    return OddScales(words >> 28 & 15, data, 0.125F);
+  }
+
+  Entries<32> entries{
+      codebooks::kIq2Xxs, [this](auto first) KIMI_INLINE_LAMBDA {
+        return FieldsAsHalves<FieldLayout{8, 4, 64}, first>(Load<Bytes>(data + 2 + 2 * first));
+      }};
+  Signs signs{[this](auto first) KIMI_INLINE_LAMBDA {
+    return WithParity(
+        FieldsAsHalves<FieldLayout{7, 4, 64, 32}, first>(Load<Bytes>(data + 2 + 2 * first)));
+  }};
+};
+
+struct Iq2XsDecoder : HalfUnitDecoder<Encoding::kIq2Xs, CodeSpan{64, 43}, 74> {
+  template <int kChunk>
+  KIMI_INLINE Bytes Codes() const {
+    return Signed<kChunk, 64>(entries.Levels<kChunk, codebooks::kIq2Levels, 64>(), signs.bits);
+  }
+  KIMI_INLINE HalfUnitScales Scales() const { return Iq2Scales(data, 66); }
+
+  Entries<32> entries{codebooks::kIq2Xs, [this](Index first) KIMI_INLINE_LAMBDA {
+                        return Load<Halves>(data + 2 + 2 * first) & 511;
+                      }};
+  Signs signs{[this](Index first) KIMI_INLINE_LAMBDA {
+    return WithParity(Load<Halves>(data + 2 + 2 * first) >> 9);
+  }};
+};
+
+struct Iq2SDecoder : HalfUnitDecoder<Encoding::kIq2S, CodeSpan{64, 43}, 82> {
+  template <int kChunk>
+  KIMI_INLINE Bytes Codes() const {
+    return Signed<kChunk, 64>(entries.Levels<kChunk, codebooks::kIq2Levels, 64>(), data + 34);
+  }
+  KIMI_INLINE HalfUnitScales Scales() const { return Iq2Scales(data, 74); }
+
+  Entries<32> entries{codebooks::kIq2S, [this](auto first) KIMI_INLINE_LAMBDA {
+                        return LoadUnsignedBytes(data + 2 + first) |
+                               FieldsAsHalves<FieldLayout{2}, first>(LoadWindow(data + 66)) << 8;
+                      }};
+};
+
+struct Iq3XxsDecoder : UnitDecoder<Encoding::kIq3Xxs, CodeSpan{64, 62}, 98> {
+  template <int kChunk>
+  KIMI_INLINE Bytes Codes() const {
+    return Signed<kChunk, 64>(entries.Levels<kChunk, codebooks::kIq3XxsLevels, 64>(), signs.bits);
+  }
+  KIMI_INLINE Floats8 Scales() const {
+    return OddScales(Load<Ints8>(data + 66) >> 28 & 15, data, 0.25F);
+  }
+
+  Entries<64> entries{codebooks::kIq3Xxs, [this](Index first) KIMI_INLINE_LAMBDA {
+                        return LoadUnsignedBytes(data + 2 + first);
+                      }};
+  Signs signs{[this](auto first) KIMI_INLINE_LAMBDA {
+    const Bytes words = LoadWindows<first / 8>(
+        [this](Index half) KIMI_INLINE_LAMBDA { return data + 66 + 16 * half; });
+    return WithParity(FieldsAsHalves<FieldLayout{7, 4, 32}, first>(words));
+  }};
+};
+
+struct Iq3SDecoder : UnitDecoder<Encoding::kIq3S, CodeSpan{16, 15}, 110> {
+  template <int kChunk>
+  KIMI_INLINE Bytes Codes() const {
+    return Signed<kChunk, 16>(entries.Levels<kChunk, codebooks::kIq3SLevels, 16>(), data + 74);
+  }
+  KIMI_INLINE Floats8 Scales() const {
+    return OddScales(EightFields<4>(Load<std::uint32_t>(data + 106)), data, 1);
+  }
+
+  Entries<64> entries{codebooks::kIq3S, [this](auto first) KIMI_INLINE_LAMBDA {
+                        return LoadUnsignedBytes(data + 2 + first) |
+                               FieldsAsHalves<FieldLayout{1}, first>(LoadWindow(data + 66)) << 8;
+                      }};
+};
+
+}  // namespace kimi::cpu::KIMI_ISA

@@ -45,10 +45,6 @@ KIMI_INLINE Halves RoundToHalves(Floats front, Floats back) {
   return As<Halves>(_mm256_permute4x64_epi64(packed, 0xD8));
 }
 
-KIMI_INLINE Bytes RepeatAsBytes(Ints8 values) {
-  return As<Bytes>(_mm256_broadcastsi128_si256(PackTwice(values)));
-}
-
 // ---- Unpacking codes
 
 template <int kChunk, typename Address>
@@ -79,7 +75,7 @@ KIMI_INLINE Bytes LoadSplitNibbles(Address address) {
 template <int kChunk, typename Address>
 KIMI_INLINE Bytes LoadOrderedNibbles(Address address) {
   const auto pairs = As<Halves>(_mm256_cvtepu8_epi16(Load<__m128i>(address(kChunk / 2))));
-  return As<Bytes>(pairs | pairs << 4) & 15;
+  return As<Bytes>((pairs | pairs << 4) & 0x0F0F);
 }
 
 template <int kChunk, typename Address>

@@ -46,10 +46,6 @@ KIMI_INLINE Halves RoundToHalves(Floats front, Floats back) {
   return As<Halves>(_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), packed));
 }
 
-KIMI_INLINE Bytes RepeatAsBytes(Ints8 values) {
-  return As<Bytes>(_mm512_broadcast_i32x4(PackTwice(values)));
-}
-
 // ---- Unpacking codes
 //
 // The comparisons of addresses are settled at compile time, except in short stripes.
@@ -90,7 +86,7 @@ KIMI_INLINE Bytes LoadOrderedNibbles(Address address) {
                            ? Load<__m256i>(first)
                            : _mm256_broadcastsi128_si256(Load<__m128i>(first));
   const auto pairs = As<Halves>(_mm512_cvtepu8_epi16(both));
-  return As<Bytes>(pairs | pairs << 4) & 15;
+  return As<Bytes>((pairs | pairs << 4) & 0x0F0F);
 }
 
 template <int kChunk, typename Address>

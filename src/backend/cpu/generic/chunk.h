@@ -59,11 +59,12 @@ KIMI_INLINE void StoreAsBytes(std::int8_t* out, const Ints8 (&values)[4]) {
   for (int i = 0; i < 4; ++i) Store(out + 8 * i, __builtin_convertvector(values[i], Packed));
 }
 
-// Eight values that fit in signed bytes, twice in each chunk.
-KIMI_INLINE Bytes RepeatAsBytes(Ints8 values) {
-  using Packed = std::uint8_t __attribute__((vector_size(8)));
-  const auto bytes = As<std::uint64_t>(__builtin_convertvector(values, Packed));
-  return As<Bytes>(JoinBytes(bytes, bytes));
+// The eight, twice.
+KIMI_INLINE Bytes16 SaturateToBytes(Ints8 values) {
+  using Packed = std::int8_t __attribute__((vector_size(8)));
+  const Ints8 clamped = Max(Min(values, 127 - Ints8{}), -128 - Ints8{});
+  const auto bytes = As<std::uint64_t>(__builtin_convertvector(clamped, Packed));
+  return JoinBytes(bytes, bytes);
 }
 
 // ---- Unpacking codes

@@ -169,10 +169,9 @@ KIMI_INLINE void LookUpEachHalf(const void* table, Halves vector, std::uint8_t* 
   std::uint16_t numbers[2 * kLanes];
   Store(numbers, vector);
   KeepInMemory(numbers);
-  Unroll<kChunks>([&](Index chunk) KIMI_INLINE_LAMBDA {
-    Store(out + 16 * chunk, GatherHalves([&](Index i) KIMI_INLINE_LAMBDA {
-            return static_cast<const std::uint16_t*>(table) + numbers[8 * chunk + i];
-          }));
+  Unroll<2 * kLanes>([&](Index i) KIMI_INLINE_LAMBDA {
+    // Volatile, since gathering them in a vector would cost more than all else.
+    reinterpret_cast<volatile std::uint16_t*>(out)[i] = static_cast<const std::uint16_t*>(table)[numbers[i]];
   });
 }
 

@@ -32,12 +32,11 @@ KIMI_INLINE Floats8 Rounded(Floats8 product) {
 
 KIMI_INLINE Ints8 RoundToInts(Floats8 values) { return As<Ints8>(_mm256_cvtps_epi32(values)); }
 
-// The same twice, in one chunk.
-KIMI_INLINE __m128i PackTwice(Ints8 values) {
+KIMI_INLINE Bytes16 SaturateToBytes(Ints8 values) {
   const auto both = As<__m256i>(values);
   const __m128i halves =
       _mm_packs_epi32(_mm256_castsi256_si128(both), _mm256_extracti128_si256(both, 1));
-  return _mm_packs_epi16(halves, halves);
+  return As<Bytes16>(_mm_packs_epi16(halves, halves));
 }
 
 KIMI_INLINE void StoreAsBytes(std::int8_t* out, const Ints8 (&values)[4]) {

@@ -13,17 +13,28 @@ namespace kimi::cpu::KIMI_ISA {
 
 inline constexpr int kHalvesPerVector = 2 * kLanes;
 
-// kCount entries of a codebook. numbers(first) gives a vector of their numbers.
+// What these decoders prepare: a stripe's kCount entries, and in some a bit for each weight.
 template <int kCount>
 struct Entries {
+  // numbers(first) gives a vector of the entries' numbers.
   template <std::size_t kSize, typename Numbers>
-  KIMI_INLINE Entries(const std::array<std::uint16_t, kSize>& codebook, const Numbers& numbers) {
+  KIMI_INLINE void LookUp(const std::array<std::uint16_t, kSize>& codebook, const Numbers& numbers) {
     Unroll<kCount / kHalvesPerVector>([&](auto i) KIMI_INLINE_LAMBDA {
       constexpr int kFirst = decltype(i)::value * kHalvesPerVector;
       LookUpHalves<kSize>(&codebook, numbers(std::integral_constant<int, kFirst>{}),
                           fields + Index{2} * kFirst);
     });
-    KeepInMemory(fields);
+  }
+
+  // bytes(first) gives a vector with the bits of eight weights in each half's low byte.
+  template <typename EachEight>
+  KIMI_INLINE void SetSigns(const EachEight& bytes) {
+    Unroll<32 / kHalvesPerVector>([&](auto i) KIMI_INLINE_LAMBDA {
+      constexpr int kFirst = decltype(i)::value * kHalvesPerVector;
+      using Narrow = std::uint8_t __attribute__((vector_size(kHalvesPerVector)));
+      Store(signs + kFirst,
+            __builtin_convertvector(bytes(std::integral_constant<int, kFirst>{}), Narrow));
+    });
   }
 
   template <int kChunk, auto kLevels, int kZero>
@@ -32,22 +43,7 @@ struct Entries {
   }
 
   alignas(64) std::uint8_t fields[2 * kCount];
-};
-
-// A bit for each weight. bytes(first) gives a vector with those of eight in each half's low byte.
-struct Signs {
-  template <typename EachEight>
-  KIMI_INLINE explicit Signs(const EachEight& bytes) {
-    Unroll<32 / kHalvesPerVector>([&](auto i) KIMI_INLINE_LAMBDA {
-      constexpr int kFirst = decltype(i)::value * kHalvesPerVector;
-      using Narrow = std::uint8_t __attribute__((vector_size(kHalvesPerVector)));
-      Store(bits + kFirst,
-            __builtin_convertvector(bytes(std::integral_constant<int, kFirst>{}), Narrow));
-    });
-    KeepInMemory(bits);
-  }
-
-  alignas(32) std::uint8_t bits[32];
+  std::uint8_t signs[32];
 };
 
 // Adds the eighth sign, which makes the number of negative weights even.
@@ -81,7 +77,7 @@ KIMI_INLINE Halves LoadUnsignedBytes(const std::uint8_t* address) {
 struct Iq1SDecoder : TwoLevelDecoder<Encoding::kIq1S, CodeSpan{0, 2}, 32, true, 50> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
-    return entries.Levels<kChunk, codebooks::kIq1Levels, 1>();
+    return prepared->Levels<kChunk, codebooks::kIq1Levels, 1>();
   }
 
   KIMI_INLINE TwoLevelScales Scales() const {
@@ -91,19 +87,23 @@ struct Iq1SDecoder : TwoLevelDecoder<Encoding::kIq1S, CodeSpan{0, 2}, 32, true, 
             ExtendHalves(scales * (7 + (groups >> 14 & 2)))};
   }
 
-  Entries<32> entries{codebooks::kIq1, [this](auto first) KIMI_INLINE_LAMBDA {
+  KIMI_INLINE void Prepare(Entries<32>& out) const {
+  out.LookUp(codebooks::kIq1, [this](auto first) KIMI_INLINE_LAMBDA {
                         return LoadUnsignedBytes(data + 2 + first) |
                                FieldsAsHalves<FieldLayout{3, 4, 16}, first>(LoadWindow(data + 34))
                                    << 8;
-                      }};
+                      });
+  }
+
+  const Entries<32>* prepared;
 };
 
 // Codes are in eighths, plus 9.
 struct Iq1MDecoder : TwoLevelDecoder<Encoding::kIq1M, CodeSpan{0, 18}, 16, true, 56> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
-    const Bytes lower = entries.Levels<kChunk, std::array{-8, 0, 8}, 8>();
-    return SelectByBits<kChunk>(upward.bits, lower + 2, lower);
+    const Bytes lower = prepared->Levels<kChunk, std::array{-8, 0, 8}, 8>();
+    return SelectByBits<kChunk>(prepared->signs, lower + 2, lower);
   }
 
   KIMI_INLINE TwoLevelScales Scales() const {
@@ -125,16 +125,20 @@ struct Iq1MDecoder : TwoLevelDecoder<Encoding::kIq1M, CodeSpan{0, 18}, 16, true,
     return FieldsAsHalves<FieldLayout{4}, kFirst>(LoadWindow(data + 32));
   }
 
-  Entries<32> entries{codebooks::kIq1, [this](auto first) KIMI_INLINE_LAMBDA {
+  KIMI_INLINE void Prepare(Entries<32>& out) const {
+  out.LookUp(codebooks::kIq1, [this](auto first) KIMI_INLINE_LAMBDA {
                         return LoadUnsignedBytes(data + first) | (Nibbles<first>() & 7) << 8;
-                      }};
-  Signs upward{[this](auto first) KIMI_INLINE_LAMBDA { return (Nibbles<first>() >> 3) - 1; }};
+                      });
+  out.SetSigns([this](auto first) KIMI_INLINE_LAMBDA { return (Nibbles<first>() >> 3) - 1; });
+  }
+
+  const Entries<32>* prepared;
 };
 
 struct Iq2XxsDecoder : UnitDecoder<Encoding::kIq2Xxs, CodeSpan{64, 43}, 66> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
-    return Signed<kChunk, 64>(entries.Levels<kChunk, codebooks::kIq2Levels, 64>(), signs.bits);
+    return Signed<kChunk, 64>(prepared->Levels<kChunk, codebooks::kIq2Levels, 64>(), prepared->signs);
   }
 
   KIMI_INLINE Floats8 Scales() const {
@@ -143,76 +147,96 @@ struct Iq2XxsDecoder : UnitDecoder<Encoding::kIq2Xxs, CodeSpan{64, 43}, 66> {
     return OddScales(words >> 28 & 15, data, 0.125F);
   }
 
-  Entries<32> entries{
+  KIMI_INLINE void Prepare(Entries<32>& out) const {
+  out.LookUp(
       codebooks::kIq2Xxs, [this](auto first) KIMI_INLINE_LAMBDA {
         return FieldsAsHalves<FieldLayout{8, 4, 64}, first>(Load<Bytes>(data + 2 + 2 * first));
-      }};
-  Signs signs{[this](auto first) KIMI_INLINE_LAMBDA {
+      });
+  out.SetSigns([this](auto first) KIMI_INLINE_LAMBDA {
     return WithParity(
         FieldsAsHalves<FieldLayout{7, 4, 64, 32}, first>(Load<Bytes>(data + 2 + 2 * first)));
-  }};
+  });
+  }
+
+  const Entries<32>* prepared;
 };
 
 struct Iq2XsDecoder : HalfUnitDecoder<Encoding::kIq2Xs, CodeSpan{64, 43}, 74> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
-    return Signed<kChunk, 64>(entries.Levels<kChunk, codebooks::kIq2Levels, 64>(), signs.bits);
+    return Signed<kChunk, 64>(prepared->Levels<kChunk, codebooks::kIq2Levels, 64>(), prepared->signs);
   }
   KIMI_INLINE HalfUnitScales Scales() const { return Iq2Scales(data, 66); }
 
-  Entries<32> entries{codebooks::kIq2Xs, [this](Index first) KIMI_INLINE_LAMBDA {
+  KIMI_INLINE void Prepare(Entries<32>& out) const {
+  out.LookUp(codebooks::kIq2Xs, [this](Index first) KIMI_INLINE_LAMBDA {
                         return Load<Halves>(data + 2 + 2 * first) & 511;
-                      }};
-  Signs signs{[this](Index first) KIMI_INLINE_LAMBDA {
+                      });
+  out.SetSigns([this](Index first) KIMI_INLINE_LAMBDA {
     return WithParity(Load<Halves>(data + 2 + 2 * first) >> 9);
-  }};
+  });
+  }
+
+  const Entries<32>* prepared;
 };
 
 struct Iq2SDecoder : HalfUnitDecoder<Encoding::kIq2S, CodeSpan{64, 43}, 82> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
-    return Signed<kChunk, 64>(entries.Levels<kChunk, codebooks::kIq2Levels, 64>(), data + 34);
+    return Signed<kChunk, 64>(prepared->Levels<kChunk, codebooks::kIq2Levels, 64>(), data + 34);
   }
   KIMI_INLINE HalfUnitScales Scales() const { return Iq2Scales(data, 74); }
 
-  Entries<32> entries{codebooks::kIq2S, [this](auto first) KIMI_INLINE_LAMBDA {
+  KIMI_INLINE void Prepare(Entries<32>& out) const {
+  out.LookUp(codebooks::kIq2S, [this](auto first) KIMI_INLINE_LAMBDA {
                         return LoadUnsignedBytes(data + 2 + first) |
                                FieldsAsHalves<FieldLayout{2}, first>(LoadWindow(data + 66)) << 8;
-                      }};
+                      });
+  }
+
+  const Entries<32>* prepared;
 };
 
 struct Iq3XxsDecoder : UnitDecoder<Encoding::kIq3Xxs, CodeSpan{64, 62}, 98> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
-    return Signed<kChunk, 64>(entries.Levels<kChunk, codebooks::kIq3XxsLevels, 64>(), signs.bits);
+    return Signed<kChunk, 64>(prepared->Levels<kChunk, codebooks::kIq3XxsLevels, 64>(), prepared->signs);
   }
   KIMI_INLINE Floats8 Scales() const {
     return OddScales(Load<Ints8>(data + 66) >> 28 & 15, data, 0.25F);
   }
 
-  Entries<64> entries{codebooks::kIq3Xxs, [this](Index first) KIMI_INLINE_LAMBDA {
+  KIMI_INLINE void Prepare(Entries<64>& out) const {
+  out.LookUp(codebooks::kIq3Xxs, [this](Index first) KIMI_INLINE_LAMBDA {
                         return LoadUnsignedBytes(data + 2 + first);
-                      }};
-  Signs signs{[this](auto first) KIMI_INLINE_LAMBDA {
+                      });
+  out.SetSigns([this](auto first) KIMI_INLINE_LAMBDA {
     const Bytes words = LoadWindows<first / 8>(
         [this](Index half) KIMI_INLINE_LAMBDA { return data + 66 + 16 * half; });
     return WithParity(FieldsAsHalves<FieldLayout{7, 4, 32}, first>(words));
-  }};
+  });
+  }
+
+  const Entries<64>* prepared;
 };
 
 struct Iq3SDecoder : UnitDecoder<Encoding::kIq3S, CodeSpan{16, 15}, 110> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
-    return Signed<kChunk, 16>(entries.Levels<kChunk, codebooks::kIq3SLevels, 16>(), data + 74);
+    return Signed<kChunk, 16>(prepared->Levels<kChunk, codebooks::kIq3SLevels, 16>(), data + 74);
   }
   KIMI_INLINE Floats8 Scales() const {
     return OddScales(EightFields<4>(Load<std::uint32_t>(data + 106)), data, 1);
   }
 
-  Entries<64> entries{codebooks::kIq3S, [this](auto first) KIMI_INLINE_LAMBDA {
+  KIMI_INLINE void Prepare(Entries<64>& out) const {
+  out.LookUp(codebooks::kIq3S, [this](auto first) KIMI_INLINE_LAMBDA {
                         return LoadUnsignedBytes(data + 2 + first) |
                                FieldsAsHalves<FieldLayout{1}, first>(LoadWindow(data + 66)) << 8;
-                      }};
+                      });
+  }
+
+  const Entries<64>* prepared;
 };
 
 }  // namespace kimi::cpu::KIMI_ISA

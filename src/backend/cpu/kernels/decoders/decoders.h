@@ -24,7 +24,7 @@ struct DecoderList {
 
 using FloatDecoders = DecoderList<Bf16Decoder, Fp8Decoder, F32Decoder, F16Decoder>;
 using IntegerDecoders =
-    DecoderList<Int4Decoder, W4A8Decoder, Mxfp4Decoder, Nvfp4Decoder, CubicDecoder<2>,
+    DecoderList<Int4Decoder, W4A8Decoder, Mxfp4Decoder, Nvfp4Decoder, Cubic2Decoder,
                 CubicDecoder<3>, CubicDecoder<4>, AnyCubicDecoder, Q4_0Decoder, Q4_1Decoder,
                 Q5_0Decoder, Q5_1Decoder, Q8_0Decoder, Iq4NlDecoder, Mxfp4BlockDecoder, Q2KDecoder,
                 Q3KDecoder, Q4KDecoder, Q5KDecoder, Q6KDecoder, Iq4XsDecoder, Iq1SDecoder,

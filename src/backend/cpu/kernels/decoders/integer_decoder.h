@@ -6,7 +6,10 @@
 //   template <int kChunk> Bytes Codes() const;   a vector of codes, from column 16 * kChunk
 //   Scales() const;                              as its base says
 //
-// What it prepares once a stripe goes into members with initialisers.
+// If its codes need work with a long latency first, it also has:
+//
+//   void Prepare(T& out) const;   is called for many stripes before any of them is decoded
+//   const T* prepared;            then points to that
 #pragma once
 
 #include "backend/cpu/kernels/prefetch.h"
@@ -132,19 +135,46 @@ struct TwoLevelScales {
   Shorts16 mins = Shorts16{};
 };
 
+inline constexpr Index kMostStripes = 32;
+
+// Calls body(i, decoder(i)) for i from 0 to `count`, which is at most kMostStripes.
+template <typename Decoder, typename Make, typename Body>
+KIMI_INLINE void ForEachDecoder(Index count, const Make& decoder, const Body& body) {
+  if constexpr (requires { &Decoder::Prepare; }) {
+    std::remove_cvref_t<decltype(*decoder(0).prepared)> prepared[kMostStripes];
+    for (Index i = 0; i < count; ++i) decoder(i).Prepare(prepared[i]);
+    for (Index i = 0; i < count; ++i) {
+      Decoder ready = decoder(i);
+      ready.prepared = &prepared[i];
+      body(i, ready);
+    }
+  } else {
+    for (Index i = 0; i < count; ++i) body(i, decoder(i));
+  }
+}
+
+template <typename Decoder>
+KIMI_INLINE Decoder DecoderAt(const Matrix& matrix, Index row, Index stripe, Index units) {
+  return {{matrix.Row(row) + stripe * Decoder::kStripeBytes, matrix, row, stripe,
+           static_cast<int>(units)}};
+}
+
 // Calls body(decoder) for each stripe of columns [first_col, first_col + count) of a row.
 template <typename Decoder, typename Body>
 KIMI_INLINE void ForEachStripe(const Matrix& matrix, Index row, Index first_col, Index count,
                                const Body& body) {
-  const std::uint8_t* data = matrix.Row(row);
-  const auto visit = [&](Index stripe, int units) KIMI_INLINE_LAMBDA {
-    body(Decoder{{data + stripe * Decoder::kStripeBytes, matrix, row, stripe, units}});
+  const auto visit = [&](Index first, Index stripes, Index units) KIMI_INLINE_LAMBDA {
+    ForEachDecoder<Decoder>(
+        stripes,
+        [&](Index i) KIMI_INLINE_LAMBDA { return DecoderAt<Decoder>(matrix, row, first + i, units); },
+        [&](Index /*i*/, const Decoder& decoder) KIMI_INLINE_LAMBDA { body(decoder); });
   };
   const Index whole = (first_col + count) / kStripeCols;
-  for (Index stripe = first_col / kStripeCols; stripe < whole; ++stripe)
-    visit(stripe, kStripeUnits);
+  for (Index first = first_col / kStripeCols; first < whole; first += kMostStripes) {
+    visit(first, Min(kMostStripes, whole - first), kStripeUnits);
+  }
   if constexpr (Decoder::kMayBeShort) {
-    if (count % kStripeCols > 0) visit(whole, static_cast<int>(count % kStripeCols / kUnitCols));
+    if (count % kStripeCols > 0) visit(whole, 1, count % kStripeCols / kUnitCols);
   }
 }
 

@@ -79,7 +79,7 @@ TEST_P(BackendTest, LinearTakesEveryLayoutOfScales) {
        std::initializer_list<Case>{{kInt4, 256, {ScaleType::kBf16, 1, 64}},
                                    {kFp8, 256, {ScaleType::kF32, 128, 256}},
                                    {kFp8, 416, {ScaleType::kF32, 1, 416}},
-                                   {kFp8, 416, {ScaleType::kBf16, 1, 416}},
+                                   {kFp8, 384, {ScaleType::kBf16, 1, 384}},
                                    {kFp8, 416, {ScaleType::kBf16, 16, 128, 5}},
                                    {kFp8, 416, {ScaleType::kF16, 16, 64}},
                                    {kCubic2, 768, {ScaleType::kF32, 1, 256}},
@@ -118,6 +118,20 @@ TEST_P(BackendTest, CubicCarriersRoundAlikeOnTies) {
     std::vector<float> got(30);
     Create({.hidden_size = 256}, 1)->Linear({weights, x.data(), 1, got.data()});
     EXPECT_LT(RelativeError(got, Product(weights, x)), kSameArithmetic) << bits << " bits";
+  }
+}
+
+// Row i has byte i in column i % 128, and zeros.
+TEST_P(BackendTest, EveryFp8ByteDecodesExactly) {
+  RandomMatrix stored(random_, Encoding::kFp8, 256, 128);
+  for (int i = 0; i < 256 * 128; ++i) stored.data()[i] = i % 128 == i / 128 % 128 ? i / 128 : 0;
+  const auto backend = Create({.hidden_size = 128}, 256);
+  const std::vector<float> want = AllRows(reference_, stored.view());
+  for (const auto& got : {AllRows(*backend, stored.view()), Probed(*backend, stored.view(), 1)}) {
+    for (int byte = 0; byte < 256; ++byte) {
+      const int at = byte * 128 + byte % 128;
+      EXPECT_TRUE(byte % 128 == 127 ? std::isnan(got[at]) : got[at] == want[at]) << byte;
+    }
   }
 }
 

@@ -165,19 +165,6 @@ TEST_P(BackendTest, EmbedMatchesTheReference) {
   }
 }
 
-TEST_P(BackendTest, EveryFp8ByteDecodesExactly) {
-  RandomMatrix table(random_, Encoding::kFp8, 1, 256);
-  for (int byte = 0; byte < 256; ++byte) table.data()[byte] = static_cast<std::uint8_t>(byte);
-  const TokenId token = 0;
-  std::vector<float> got(256);
-  std::vector<float> want(256);
-  Create({}, 1)->Embed({table.view(), &token, 1, got.data()});
-  reference_.Embed({table.view(), &token, 1, want.data()});
-  for (int byte = 0; byte < 256; ++byte) {
-    EXPECT_TRUE(byte % 128 == 127 ? std::isnan(got[byte]) : got[byte] == want[byte]) << byte;
-  }
-}
-
 TEST_P(BackendTest, RowsPastFourGibibytesAreReached) {
   const RandomMatrix last(random_, Encoding::kQ8_0, 1, 4096);
   const Index rows = (Index{5} << 30) / last.view().row_bytes;

@@ -58,8 +58,11 @@ Rounding RoundingOf(InstructionSet set, const Matrix& weights, Index inputs) {
   if (const Rounding rounding = Int8RoundingOf(weights); rounding != Rounding::kNone) {
     return rounding;
   }
-  if (set == kAvx512Bf16 && weights.encoding == Encoding::kBf16 && inputs > 4)
-    return Rounding::kBf16;
+  const ScaleGrid& grid = weights.scales;
+  const bool widens = weights.encoding == Encoding::kFp8 && inputs <= 4 &&
+                      weights.cols % 128 == 0 && grid.type != ScaleType::kF16 &&
+                      (grid.tile_cols == 128 || grid.tile_cols >= weights.cols);
+  if (set == kAvx512Bf16 && (weights.encoding == Encoding::kBf16 || widens)) return Rounding::kBf16;
   const bool pairs = set != kGeneric && set != kNeon;
   return pairs && inputs >= 16 && weights.encoding != Encoding::kF32 ? Rounding::kInt16
                                                                      : Rounding::kNone;

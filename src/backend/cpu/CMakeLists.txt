@@ -1,6 +1,7 @@
 kimi_library(backend_cpu
-  SOURCES absorbed_attention.cc attention.cc cpu_backend.cc expanded_attention.cc expert_groups.cc
-          feed_forward.cc kernels.cc linear.cc partials.cc router.cc staging.cc team.cc
+  SOURCES absorbed_attention.cc attention.cc codebook_rows.cc cpu_backend.cc expanded_attention.cc
+          expert_groups.cc feed_forward.cc kernels.cc linear.cc partials.cc router.cc staging.cc
+          team.cc
   LIBRARIES kimi_backend kimi_base)
 
 # Compiles the shared kernels as the objects kimi_kernels_NAME, in the namespace kimi::cpu::ISA and on
@@ -44,7 +45,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   # GCC 12 warns about the undefined operands inside its own AVX-512 intrinsics.
   target_compile_options(kimi_kernels_avx512 PRIVATE
     "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
-  set_source_files_properties(avx512/bf16.cc PROPERTIES COMPILE_OPTIONS -mavx512bf16)
+  set_source_files_properties(avx512/bf16.cc PROPERTIES COMPILE_OPTIONS "-mavx512bf16;-mavx512vbmi")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   kimi_instruction_set(neon VECTOR_BYTES 16 FLAGS -march=armv8.2-a+dotprod)
   # GCC's first scheduling pass hoists a tile's loads and then spills them.

@@ -51,7 +51,8 @@ const Kernels* Find(InstructionSet set) {
       __builtin_cpu_supports("avx512vnni");
   if (set == kAvx2 && has_avx2) return &avx2::kKernels;
   if (set == kAvx512 && has_avx512) return &avx512::kKernels;
-  if (set == kAvx512Bf16 && has_avx512 && __builtin_cpu_supports("avx512bf16")) {
+  if (set == kAvx512Bf16 && has_avx512 && __builtin_cpu_supports("avx512bf16") &&
+      __builtin_cpu_supports("avx512vbmi")) {
     return &avx512::kBf16Kernels;
   }
 #elif defined(__aarch64__)

@@ -78,8 +78,8 @@ STAND_IN __m512i Blend(__m512i old, U64 mask, __m512i v) {
 }
 
 STAND_IN __m512i PermuteTwo(__m512i low, __m512i indices, __m512i high) {
-  return Make<U16>([&](U64 i) {
-    return At<U16>((At<U16>(indices, i) & 32) == 0 ? low : high, At<U16>(indices, i) % 32);
+  return Make<U8>([&](U64 i) {
+    return At<U8>((At<U8>(indices, i) & 64) == 0 ? low : high, At<U8>(indices, i) % 64);
   });
 }
 
@@ -87,12 +87,6 @@ STAND_IN __m512i Shuffle(__m512i v, __m512i indices) {
   return Make<U8>([&](U64 i) {
     return At<I8>(indices, i) < 0 ? 0 : At<U8>(v, i / 16 * 16 + At<U8>(indices, i) % 16);
   });
-}
-
-STAND_IN U32 TestHalves(__m512i a, __m512i b) {
-  U32 mask = 0;
-  for (U64 i = 0; i < 32; ++i) mask |= U32{(At<U16>(a, i) & At<U16>(b, i)) != 0} << i;
-  return mask;
 }
 
 STAND_IN __m512i ByteMasks(U64 bits) {
@@ -151,7 +145,6 @@ STAND_IN __m512 AddBf16Dots(__m512 sums, __m512bh a, __m512bh b) {
 #undef _mm512_extracti64x4_epi64
 #undef _mm512_inserti64x4
 #undef _mm512_mask_blend_epi8
-#undef _mm512_mask_blend_epi16
 #undef _mm512_setr_epi64
 #define _mm512_broadcast_i32x4 stand_in::Repeat<__m512i>
 #define _mm512_broadcast_i64x4 stand_in::Repeat<__m512i>
@@ -172,20 +165,20 @@ STAND_IN __m512 AddBf16Dots(__m512 sums, __m512bh a, __m512bh b) {
 #define _mm512_inserti64x4(old, v, half) stand_in::Blend(old, 0xFF << 8 * (half), stand_in::Repeat<__m512i>(v))
 #define _mm512_maddubs_epi16 stand_in::BytePairs
 #define _mm512_mask_blend_epi8(mask, old, v) stand_in::Blend<std::uint8_t>(old, mask, v)
-#define _mm512_mask_blend_epi16(mask, old, v) stand_in::Blend<std::uint16_t>(old, mask, v)
 #define _mm512_mask_broadcast_i32x4(old, mask, v) stand_in::Blend(old, mask, stand_in::Repeat<__m512i>(v))
 #define _mm512_movm_epi8 stand_in::ByteMasks
 #define _mm512_packs_epi32 stand_in::Pack
-#define _mm512_permutex2var_epi16 stand_in::PermuteTwo
+#define _mm512_permutex2var_epi8 stand_in::PermuteTwo
 #define _mm512_permutexvar_epi16 stand_in::Permute<std::uint16_t>
 #define _mm512_permutexvar_epi64 stand_in::Permute<std::uint64_t>
 #define _mm512_permutexvar_ps stand_in::Permute<std::uint32_t>
 #define _mm512_rorv_epi32 stand_in::RotateRight
 #define _mm512_setr_epi64(...) (__m512i{__VA_ARGS__})
 #define _mm512_shuffle_epi8 stand_in::Shuffle
-#define _mm512_test_epi16_mask stand_in::TestHalves
+#define _mm512_unpackhi_epi8(...) stand_in::Unpack<std::uint8_t>(__VA_ARGS__, 1)
 #define _mm512_unpackhi_epi32(...) stand_in::Unpack<std::uint32_t>(__VA_ARGS__, 1)
 #define _mm512_unpackhi_epi64(...) stand_in::Unpack<std::uint64_t>(__VA_ARGS__, 1)
+#define _mm512_unpacklo_epi8(...) stand_in::Unpack<std::uint8_t>(__VA_ARGS__, 0)
 #define _mm512_unpacklo_epi32(...) stand_in::Unpack<std::uint32_t>(__VA_ARGS__, 0)
 #define _mm512_unpacklo_epi64(...) stand_in::Unpack<std::uint64_t>(__VA_ARGS__, 0)
 #define _mm512_zextsi256_si512(v) stand_in::Extend<__m512i>(v, 0)

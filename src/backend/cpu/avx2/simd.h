@@ -96,9 +96,9 @@ KIMI_INLINE Bytes SelectByBits(const std::uint8_t* bits, Bytes if_set, Bytes if_
       _mm256_blendv_epi8(As<__m256i>(if_clear), As<__m256i>(if_set), As<__m256i>(masks)));
 }
 
-template <std::size_t kSize>
-KIMI_INLINE void LookUpHalves(const void* table, Halves numbers, std::uint8_t* out) {
-  LookUpEachHalf(table, numbers, out);
+template <int kBytes, int kChunk, typename Address>
+KIMI_INLINE Bytes GatherRuns(Address address) {
+  return As<Bytes>(GatherUnit<kBytes, kChunk / 2>(address));
 }
 
 template <int kBits>

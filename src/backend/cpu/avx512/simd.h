@@ -102,23 +102,10 @@ KIMI_INLINE Bytes SelectByBits(const std::uint8_t* bits, Bytes if_set, Bytes if_
                                           As<__m512i>(if_clear), As<__m512i>(if_set)));
 }
 
-// One permutation serves 64 entries.
-template <std::size_t kSize>
-KIMI_INLINE __m512i PermuteHalves(const std::uint16_t* table, __m512i numbers) {
-  if constexpr (kSize == 64) {
-    return _mm512_permutex2var_epi16(Load<__m512i>(table), numbers, Load<__m512i>(table + 32));
-  } else {
-    return _mm512_mask_blend_epi16(
-        _mm512_test_epi16_mask(numbers, As<__m512i>(std::uint16_t{kSize / 2} - Halves{})),
-        PermuteHalves<kSize / 2>(table, numbers),
-        PermuteHalves<kSize / 2>(table + kSize / 2, numbers));
-  }
-}
-
-template <std::size_t kSize>
-KIMI_INLINE void LookUpHalves(const void* table, Halves numbers, std::uint8_t* out) {
-  if constexpr (kSize > 1024) return LookUpEachHalf(table, numbers, out);
-  Store(out, PermuteHalves<kSize>(static_cast<const std::uint16_t*>(table), As<__m512i>(numbers)));
+template <int kBytes, int kChunk, typename Address>
+KIMI_INLINE Bytes GatherRuns(Address address) {
+  const __m512i first = _mm512_castsi256_si512(GatherUnit<kBytes, kChunk / 2>(address));
+  return As<Bytes>(_mm512_inserti64x4(first, GatherUnit<kBytes, kChunk / 2 + 1>(address), 1));
 }
 
 template <int kBits>

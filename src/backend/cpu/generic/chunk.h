@@ -119,10 +119,15 @@ KIMI_INLINE Bytes SelectByBits(const std::uint8_t* bits, Bytes if_set, Bytes if_
   return (masks & if_set) | (~masks & if_clear);
 }
 
-// Stores table[number] for each number, in a table of kSize halves.
-template <std::size_t kSize>
-KIMI_INLINE void LookUpHalves(const void* table, Halves numbers, std::uint8_t* out) {
-  LookUpEachHalf(table, numbers, out);
+// The stripe is made of runs of kBytes, which is 4 or 8. Run i is at address(i).
+template <int kBytes, int kChunk, typename Address>
+KIMI_INLINE Bytes GatherRuns(Address address) {
+  constexpr int kFirst = 16 * kChunk / kBytes;
+  const auto word = [&](int i)
+                        KIMI_INLINE_LAMBDA { return Load<std::uint32_t>(address(kFirst + i)); };
+  if constexpr (kBytes == 4) return As<Bytes>(Words{word(0), word(1), word(2), word(3)});
+  return As<Bytes>(
+      JoinBytes(Load<std::uint64_t>(address(kFirst)), Load<std::uint64_t>(address(kFirst + 1))));
 }
 
 // To the right.

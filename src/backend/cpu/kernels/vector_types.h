@@ -164,17 +164,6 @@ KIMI_INLINE Halves8 GatherHalves(const Address& address) {
   return bits;
 }
 
-// Stores table[number] for each of a vector of numbers, one load at a time.
-KIMI_INLINE void LookUpEachHalf(const void* table, Halves vector, std::uint8_t* out) {
-  std::uint16_t numbers[2 * kLanes];
-  Store(numbers, vector);
-  KeepInMemory(numbers);
-  Unroll<2 * kLanes>([&](Index i) KIMI_INLINE_LAMBDA {
-    // Volatile, since gathering them in a vector would cost more than all else.
-    reinterpret_cast<volatile std::uint16_t*>(out)[i] = static_cast<const std::uint16_t*>(table)[numbers[i]];
-  });
-}
-
 // Calls `body` with `count`, which is from 1 to kMost, as a compile-time constant.
 template <int kMost, typename Body>
 KIMI_INLINE void WithConstant(Index count, const Body& body) {

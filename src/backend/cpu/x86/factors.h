@@ -47,4 +47,21 @@ KIMI_INLINE void StoreAsBytes(std::int8_t* out, const Ints8 (&values)[4]) {
   Store(out, _mm256_permutevar8x32_epi32(_mm256_packs_epi16(front, back), order));
 }
 
+// GatherRuns() for one unit, or kCount runs of it. A broadcast is only a load, and any vector port
+// can blend, so this beats both inserting and the gather instructions.
+template <int kBytes, int kUnit, int kFirst = 0, int kCount = 32 / kBytes, typename Address>
+KIMI_INLINE __m256i GatherUnit(const Address& address) {
+  if constexpr (kCount == 1) {
+    const void* run = address(kUnit * 32 / kBytes + kFirst);
+    return kBytes == 4 ? As<__m256i>(_mm256_broadcast_ss(static_cast<const float*>(run)))
+                       : As<__m256i>(_mm256_broadcast_sd(static_cast<const double*>(run)));
+  } else {
+    constexpr int kSecond = kFirst + kCount / 2;
+    constexpr int kMask = 0xFF << kSecond * kBytes / 4 & 0xFF;
+    const __m256i front = GatherUnit<kBytes, kUnit, kFirst, kCount / 2>(address);
+    const __m256i back = GatherUnit<kBytes, kUnit, kSecond, kCount / 2>(address);
+    return _mm256_blend_epi32(front, back, kMask);
+  }
+}
+
 }  // namespace kimi::cpu::KIMI_ISA

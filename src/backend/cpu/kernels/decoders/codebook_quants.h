@@ -1,50 +1,46 @@
 // Decoders for GGUF's IQ types below four bits, whose block is one stripe. src/encoding/ has their
 // layouts.
 //
-// A codebook's entry is 16 bits of small fields. So a stripe's entries, side by side, are a plain
-// stream of fields, which a second look-up turns into levels.
+// Vector code prepares the numbers of the codebook's entries and the signs; each entry is then one
+// load.
 #pragma once
 
+#include "backend/cpu/codebook_rows.h"
 #include "backend/cpu/kernels/decoders/fields.h"
 #include "backend/cpu/kernels/decoders/integer_decoder.h"
-#include "encoding/codebooks.h"
 
 namespace kimi::cpu::KIMI_ISA {
 
-inline constexpr int kHalvesPerVector = 2 * kLanes;
+// Fills `out` from vectors of halves. halves(first) gives those from `first`, a compile-time
+// constant.
+template <typename T, std::size_t kCount, typename EachVector>
+KIMI_INLINE void Fill(T (&out)[kCount], const EachVector& halves) {
+  using Narrow = std::uint8_t __attribute__((vector_size(2 * kLanes)));
+  Unroll<kCount / (2 * kLanes)>([&](auto i) KIMI_INLINE_LAMBDA {
+    constexpr int kFirst = decltype(i)::value * 2 * kLanes;
+    const Halves v = halves(std::integral_constant<int, kFirst>{});
+    sizeof(T) == 2 ? Store(out + kFirst, v)
+                   : Store(out + kFirst, __builtin_convertvector(v, Narrow));
+  });
+}
 
-// What these decoders prepare: a stripe's kCount entries, and in some a bit for each weight.
-template <int kCount>
+// What these decoders prepare. Some leave a part as it is stored.
+template <int kCount = 32>
 struct Entries {
-  // numbers(first) gives a vector of the entries' numbers.
-  template <std::size_t kSize, typename Numbers>
-  KIMI_INLINE void LookUp(const std::array<std::uint16_t, kSize>& codebook, const Numbers& numbers) {
-    Unroll<kCount / kHalvesPerVector>([&](auto i) KIMI_INLINE_LAMBDA {
-      constexpr int kFirst = decltype(i)::value * kHalvesPerVector;
-      LookUpHalves<kSize>(&codebook, numbers(std::integral_constant<int, kFirst>{}),
-                          fields + Index{2} * kFirst);
-    });
-  }
-
-  // bytes(first) gives a vector with the bits of eight weights in each half's low byte.
-  template <typename EachEight>
-  KIMI_INLINE void SetSigns(const EachEight& bytes) {
-    Unroll<32 / kHalvesPerVector>([&](auto i) KIMI_INLINE_LAMBDA {
-      constexpr int kFirst = decltype(i)::value * kHalvesPerVector;
-      using Narrow = std::uint8_t __attribute__((vector_size(kHalvesPerVector)));
-      Store(signs + kFirst,
-            __builtin_convertvector(bytes(std::integral_constant<int, kFirst>{}), Narrow));
-    });
-  }
-
-  template <int kChunk, auto kLevels, int kZero>
-  KIMI_INLINE Bytes Levels() const {
-    return LookUpFields<kCount / 16, kChunk>(LevelTable<kLevels, kZero>(), fields);
-  }
-
-  alignas(64) std::uint8_t fields[2 * kCount];
-  std::uint8_t signs[32];
+  alignas(64) std::uint16_t numbers[kCount];
+  std::uint8_t signs[32];  // A bit for each weight.
 };
+
+template <int kChunk, typename Codebook, typename Number>
+KIMI_INLINE Bytes LookUp(const Codebook& codebook, const Number& number) {
+  return GatherRuns<sizeof(codebook.rows[0]), kChunk>(
+      [&](Index i) KIMI_INLINE_LAMBDA { return codebook.rows[number(i)]; });
+}
+
+template <int kChunk, typename Codebook, int kCount>
+KIMI_INLINE Bytes LookUp(const Codebook& codebook, const Entries<kCount>* entries) {
+  return LookUp<kChunk>(codebook, [&](Index i) KIMI_INLINE_LAMBDA { return entries->numbers[i]; });
+}
 
 // Adds the eighth sign, which makes the number of negative weights even.
 KIMI_INLINE Halves WithParity(Halves seven) {
@@ -77,7 +73,7 @@ KIMI_INLINE Halves LoadUnsignedBytes(const std::uint8_t* address) {
 struct Iq1SDecoder : TwoLevelDecoder<Encoding::kIq1S, CodeSpan{0, 2}, 32, true, 50> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
-    return prepared->Levels<kChunk, codebooks::kIq1Levels, 1>();
+    return LookUp<kChunk>(kIq1Rows, prepared);
   }
 
   KIMI_INLINE TwoLevelScales Scales() const {
@@ -87,22 +83,21 @@ struct Iq1SDecoder : TwoLevelDecoder<Encoding::kIq1S, CodeSpan{0, 2}, 32, true, 
             ExtendHalves(scales * (7 + (groups >> 14 & 2)))};
   }
 
-  KIMI_INLINE void Prepare(Entries<32>& out) const {
-  out.LookUp(codebooks::kIq1, [this](auto first) KIMI_INLINE_LAMBDA {
-                        return LoadUnsignedBytes(data + 2 + first) |
-                               FieldsAsHalves<FieldLayout{3, 4, 16}, first>(LoadWindow(data + 34))
-                                   << 8;
-                      });
+  KIMI_INLINE void Prepare(Entries<>& out) const {
+    Fill(out.numbers, [this](auto first) KIMI_INLINE_LAMBDA {
+      return LoadUnsignedBytes(data + 2 + first) |
+             FieldsAsHalves<FieldLayout{3, 4, 16}, first>(LoadWindow(data + 34)) << 8;
+    });
   }
 
-  const Entries<32>* prepared;
+  const Entries<>* prepared;
 };
 
 // Codes are in eighths, plus 9.
 struct Iq1MDecoder : TwoLevelDecoder<Encoding::kIq1M, CodeSpan{0, 18}, 16, true, 56> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
-    const Bytes lower = prepared->Levels<kChunk, std::array{-8, 0, 8}, 8>();
+    const Bytes lower = As<Bytes>(As<Words>(LookUp<kChunk>(kIq1Rows, prepared)) << 3);
     return SelectByBits<kChunk>(prepared->signs, lower + 2, lower);
   }
 
@@ -125,20 +120,23 @@ struct Iq1MDecoder : TwoLevelDecoder<Encoding::kIq1M, CodeSpan{0, 18}, 16, true,
     return FieldsAsHalves<FieldLayout{4}, kFirst>(LoadWindow(data + 32));
   }
 
-  KIMI_INLINE void Prepare(Entries<32>& out) const {
-  out.LookUp(codebooks::kIq1, [this](auto first) KIMI_INLINE_LAMBDA {
-                        return LoadUnsignedBytes(data + first) | (Nibbles<first>() & 7) << 8;
-                      });
-  out.SetSigns([this](auto first) KIMI_INLINE_LAMBDA { return (Nibbles<first>() >> 3) - 1; });
+  KIMI_INLINE void Prepare(Entries<>& out) const {
+    Fill(out.numbers, [this](auto first) KIMI_INLINE_LAMBDA {
+      return LoadUnsignedBytes(data + first) | (Nibbles<first>() & 7) << 8;
+    });
+    Fill(out.signs, [this](auto first) KIMI_INLINE_LAMBDA { return (Nibbles<first>() >> 3) - 1; });
   }
 
-  const Entries<32>* prepared;
+  const Entries<>* prepared;
 };
 
 struct Iq2XxsDecoder : UnitDecoder<Encoding::kIq2Xxs, CodeSpan{64, 43}, 66> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
-    return Signed<kChunk, 64>(prepared->Levels<kChunk, codebooks::kIq2Levels, 64>(), prepared->signs);
+    return Signed<kChunk, 64>(
+        LookUp<kChunk>(kIq2XxsRows,
+                       [this](Index i) KIMI_INLINE_LAMBDA { return data[2 + i / 4 * 8 + i % 4]; }),
+        prepared->signs);
   }
 
   KIMI_INLINE Floats8 Scales() const {
@@ -147,93 +145,87 @@ struct Iq2XxsDecoder : UnitDecoder<Encoding::kIq2Xxs, CodeSpan{64, 43}, 66> {
     return OddScales(words >> 28 & 15, data, 0.125F);
   }
 
-  KIMI_INLINE void Prepare(Entries<32>& out) const {
-  out.LookUp(
-      codebooks::kIq2Xxs, [this](auto first) KIMI_INLINE_LAMBDA {
-        return FieldsAsHalves<FieldLayout{8, 4, 64}, first>(Load<Bytes>(data + 2 + 2 * first));
-      });
-  out.SetSigns([this](auto first) KIMI_INLINE_LAMBDA {
-    return WithParity(
-        FieldsAsHalves<FieldLayout{7, 4, 64, 32}, first>(Load<Bytes>(data + 2 + 2 * first)));
-  });
+  KIMI_INLINE void Prepare(Entries<>& out) const {
+    Fill(out.signs, [this](auto first) KIMI_INLINE_LAMBDA {
+      return WithParity(
+          FieldsAsHalves<FieldLayout{7, 4, 64, 32}, first>(Load<Bytes>(data + 2 + 2 * first)));
+    });
   }
 
-  const Entries<32>* prepared;
+  const Entries<>* prepared;
 };
 
 struct Iq2XsDecoder : HalfUnitDecoder<Encoding::kIq2Xs, CodeSpan{64, 43}, 74> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
-    return Signed<kChunk, 64>(prepared->Levels<kChunk, codebooks::kIq2Levels, 64>(), prepared->signs);
+    return Signed<kChunk, 64>(LookUp<kChunk>(kIq2XsRows, prepared), prepared->signs);
   }
   KIMI_INLINE HalfUnitScales Scales() const { return Iq2Scales(data, 66); }
 
-  KIMI_INLINE void Prepare(Entries<32>& out) const {
-  out.LookUp(codebooks::kIq2Xs, [this](Index first) KIMI_INLINE_LAMBDA {
-                        return Load<Halves>(data + 2 + 2 * first) & 511;
-                      });
-  out.SetSigns([this](Index first) KIMI_INLINE_LAMBDA {
-    return WithParity(Load<Halves>(data + 2 + 2 * first) >> 9);
-  });
+  KIMI_INLINE void Prepare(Entries<>& out) const {
+    Fill(out.numbers, [this](Index first)
+                          KIMI_INLINE_LAMBDA { return Load<Halves>(data + 2 + 2 * first) & 511; });
+    Fill(out.signs, [this](Index first) KIMI_INLINE_LAMBDA {
+      return WithParity(Load<Halves>(data + 2 + 2 * first) >> 9);
+    });
   }
 
-  const Entries<32>* prepared;
+  const Entries<>* prepared;
 };
 
 struct Iq2SDecoder : HalfUnitDecoder<Encoding::kIq2S, CodeSpan{64, 43}, 82> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
-    return Signed<kChunk, 64>(prepared->Levels<kChunk, codebooks::kIq2Levels, 64>(), data + 34);
+    return Signed<kChunk, 64>(LookUp<kChunk>(kIq2SRows, prepared), data + 34);
   }
   KIMI_INLINE HalfUnitScales Scales() const { return Iq2Scales(data, 74); }
 
-  KIMI_INLINE void Prepare(Entries<32>& out) const {
-  out.LookUp(codebooks::kIq2S, [this](auto first) KIMI_INLINE_LAMBDA {
-                        return LoadUnsignedBytes(data + 2 + first) |
-                               FieldsAsHalves<FieldLayout{2}, first>(LoadWindow(data + 66)) << 8;
-                      });
+  KIMI_INLINE void Prepare(Entries<>& out) const {
+    Fill(out.numbers, [this](auto first) KIMI_INLINE_LAMBDA {
+      return LoadUnsignedBytes(data + 2 + first) |
+             FieldsAsHalves<FieldLayout{2}, first>(LoadWindow(data + 66)) << 8;
+    });
   }
 
-  const Entries<32>* prepared;
+  const Entries<>* prepared;
 };
 
 struct Iq3XxsDecoder : UnitDecoder<Encoding::kIq3Xxs, CodeSpan{64, 62}, 98> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
-    return Signed<kChunk, 64>(prepared->Levels<kChunk, codebooks::kIq3XxsLevels, 64>(), prepared->signs);
+    return Signed<kChunk, 64>(
+        LookUp<kChunk>(kIq3XxsRows, [this](Index i) KIMI_INLINE_LAMBDA { return data[2 + i]; }),
+        prepared->signs);
   }
   KIMI_INLINE Floats8 Scales() const {
     return OddScales(Load<Ints8>(data + 66) >> 28 & 15, data, 0.25F);
   }
 
-  KIMI_INLINE void Prepare(Entries<64>& out) const {
-  out.LookUp(codebooks::kIq3Xxs, [this](Index first) KIMI_INLINE_LAMBDA {
-                        return LoadUnsignedBytes(data + 2 + first);
-                      });
-  out.SetSigns([this](auto first) KIMI_INLINE_LAMBDA {
-    const Bytes words = LoadWindows<first / 8>(
-        [this](Index half) KIMI_INLINE_LAMBDA { return data + 66 + 16 * half; });
-    return WithParity(FieldsAsHalves<FieldLayout{7, 4, 32}, first>(words));
-  });
+  KIMI_INLINE void Prepare(Entries<>& out) const {
+    Fill(out.signs, [this](auto first) KIMI_INLINE_LAMBDA {
+      const Bytes words = LoadWindows<first / 8>(
+          [this](Index half) KIMI_INLINE_LAMBDA { return data + 66 + 16 * half; });
+      return WithParity(FieldsAsHalves<FieldLayout{7, 4, 32}, first>(words));
+    });
   }
 
-  const Entries<64>* prepared;
+  const Entries<>* prepared;
 };
 
 struct Iq3SDecoder : UnitDecoder<Encoding::kIq3S, CodeSpan{16, 15}, 110> {
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
-    return Signed<kChunk, 16>(prepared->Levels<kChunk, codebooks::kIq3SLevels, 16>(), data + 74);
+    return Signed<kChunk, 16>(LookUp<kChunk>(kIq3SRows, prepared), data + 74);
   }
   KIMI_INLINE Floats8 Scales() const {
     return OddScales(EightFields<4>(Load<std::uint32_t>(data + 106)), data, 1);
   }
 
   KIMI_INLINE void Prepare(Entries<64>& out) const {
-  out.LookUp(codebooks::kIq3S, [this](auto first) KIMI_INLINE_LAMBDA {
-                        return LoadUnsignedBytes(data + 2 + first) |
-                               FieldsAsHalves<FieldLayout{1}, first>(LoadWindow(data + 66)) << 8;
-                      });
+    Fill(out.numbers, [this](auto first) KIMI_INLINE_LAMBDA {
+      return LoadUnsignedBytes(data + 2 + first) |
+             FieldsAsHalves<FieldLayout{1}, first>(LoadWindow(data + 66)) << 8;
+    });
   }
 
   const Entries<64>* prepared;

@@ -25,18 +25,29 @@ int RawCode(const std::uint8_t* row, int bits, Index col) {
   return window >> shift & ((1 << bits) - 1);
 }
 
-// Writes value(tile, level) for each weight.
+int SignedCode(int bits, int raw) {
+  if (bits == 1) return 2 * raw - 1;
+  const int half = 1 << (bits - 1);
+  return raw == half ? 0 : (raw ^ half) - half;
+}
+
+// Writes value(tile, top, code) for each weight, with its sign. `code` is a magnitude up to `top`.
 template <typename T, typename Value>
 void DecodeWith(const Matrix& matrix, Index row, Index first_col, std::span<T> out,
                 const Value& value) {
   const int bits = CubicBits(matrix.encoding);
+  const int top = std::max((1 << (bits - 1)) - 1, 1);
   const Index width = matrix.scales.tile_cols;
   const std::uint8_t* codes = matrix.Row(row);
   const Index last = first_col + std::ssize(out);
   for (Index col = first_col; col < last;) {
     const CubicTile tile = CubicTileAt(matrix, row, col);
     const Index end = std::min((col / width + 1) * width, last);
-    const auto value_of = [&](int raw) { return value(tile, tile.Level(bits, raw)); };
+    const auto value_of = [&](int raw) {
+      const int code = SignedCode(bits, raw);
+      const T magnitude = value(tile, top, std::abs(code));
+      return static_cast<T>(code < 0 ? -magnitude : magnitude);
+    };
     if (end - col <= 1 << bits) {
       for (; col < end; ++col) out[col - first_col] = value_of(RawCode(codes, bits, col));
     } else {
@@ -48,16 +59,6 @@ void DecodeWith(const Matrix& matrix, Index row, Index first_col, std::span<T> o
 }
 
 }  // namespace
-
-float CubicTile::Level(int bits, int raw) const {
-  if (bits == 1) return raw != 0 ? 1 : -1;
-  const int half = 1 << (bits - 1);
-  const int code = raw == half ? 0 : (raw ^ half) - half;
-  if (bits == 2) return static_cast<float>(code);
-  const float t = static_cast<float>(std::abs(code)) / static_cast<float>(half - 1);
-  const float magnitude = t * (a + t * (b + t * (1 - a - b)));
-  return code < 0 ? -magnitude : magnitude;
-}
 
 CubicTile CubicTileAt(const Matrix& matrix, Index row, Index col) {
   const ScaleGrid& grid = matrix.scales;
@@ -78,13 +79,18 @@ CubicTile CubicTileAt(const Matrix& matrix, Index row, Index col) {
 }
 
 void DecodeCubic(const Matrix& matrix, Index row, Index first_col, std::span<float> out) {
-  DecodeWith(matrix, row, first_col, out,
-             [](const CubicTile& tile, float level) { return tile.scale * level; });
+  DecodeWith(matrix, row, first_col, out, [](const CubicTile& tile, int top, int code) {
+    const auto [scale, a, b] = tile;
+    const float t = static_cast<float>(code) / static_cast<float>(top);
+    return scale * (top == 1 ? t : t * (a + t * (b + t * (1 - a - b))));
+  });
 }
 
 void DecodeCarriers(const Matrix& matrix, Index row, Index first_col, std::span<std::int8_t> out) {
-  DecodeWith(matrix, row, first_col, out, [](const CubicTile& /*tile*/, float level) {
-    return static_cast<std::int8_t>(std::fmax(std::fmin(std::nearbyint(127 * level), 127), -127));
+  DecodeWith(matrix, row, first_col, out, [](const CubicTile& tile, int top, int code) {
+    if (code == 0 || code == top) return static_cast<std::int8_t>(code / top * 127);
+    const float carrier = UnroundedCarrier(top, code, tile.a, tile.b);
+    return static_cast<std::int8_t>(std::nearbyint(std::fmax(std::fmin(carrier, 127), -127)));
   });
 }
 

@@ -39,6 +39,7 @@ struct alignas(64) StripeCodes {
   std::int16_t sums[8 + 16];  // Of every 32 codes, then of every 16.
   std::int32_t total;         // Of all.
   float scale;
+  alignas(64) float value_sums[16];  // Of every 16 rounded values.
 
   template <int kGroup>
   constexpr const std::int16_t* Sums() const {
@@ -49,7 +50,6 @@ struct alignas(64) StripeCodes {
 // The distance between staged rows, of which Form::kFloat has the largest. It is an odd number of
 // cache lines, so that rows do not fall into the same cache sets.
 constexpr Index StagedRowBytes(Form form, Index cols) {
-  static_assert(sizeof(UnitCodes) == sizeof(StripeCodes));
   const Index stripes = CeilDiv(cols, kStripeCols);
   switch (form) {
     case Form::kFloat:
@@ -57,8 +57,10 @@ constexpr Index StagedRowBytes(Form form, Index cols) {
     case Form::kBf16:
     case Form::kInt16:
       return (2 * stripes * kStripeCols + CeilDiv(cols, kInt16Cols) * 64) | 64;
-    default:
+    case Form::kInt8Units:
       return BytesOf<UnitCodes>(stripes) | 64;
+    default:
+      return BytesOf<StripeCodes>(stripes) | 64;
   }
 }
 

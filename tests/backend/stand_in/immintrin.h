@@ -77,10 +77,19 @@ STAND_IN __m512i Blend(__m512i old, U64 mask, __m512i v) {
   return Make<T>([&](U64 i) { return At<T>((mask >> i & 1) != 0 ? v : old, i); });
 }
 
+template <typename T>
 STAND_IN __m512i PermuteTwo(__m512i low, __m512i indices, __m512i high) {
-  return Make<U8>([&](U64 i) {
-    return At<U8>((At<U8>(indices, i) & 64) == 0 ? low : high, At<U8>(indices, i) % 64);
+  constexpr U64 kCount = 64 / sizeof(T);
+  return Make<T>([&](U64 i) {
+    return At<T>((At<T>(indices, i) & kCount) == 0 ? low : high, At<T>(indices, i) % kCount);
   });
+}
+
+template <typename T>
+STAND_IN U64 Test(__m512i a, __m512i b) {
+  U64 mask = 0;
+  for (U64 i = 0; i < 64 / sizeof(T); ++i) mask |= U64{(At<T>(a, i) & At<T>(b, i)) != 0} << i;
+  return mask;
 }
 
 STAND_IN __m512i Shuffle(__m512i v, __m512i indices) {
@@ -145,6 +154,7 @@ STAND_IN __m512 AddBf16Dots(__m512 sums, __m512bh a, __m512bh b) {
 #undef _mm512_extracti64x4_epi64
 #undef _mm512_inserti64x4
 #undef _mm512_mask_blend_epi8
+#undef _mm512_mask_blend_epi16
 #undef _mm512_setr_epi64
 #define _mm512_broadcast_i32x4 stand_in::Repeat<__m512i>
 #define _mm512_broadcast_i64x4 stand_in::Repeat<__m512i>
@@ -165,16 +175,20 @@ STAND_IN __m512 AddBf16Dots(__m512 sums, __m512bh a, __m512bh b) {
 #define _mm512_inserti64x4(old, v, half) stand_in::Blend(old, 0xFF << 8 * (half), stand_in::Repeat<__m512i>(v))
 #define _mm512_maddubs_epi16 stand_in::BytePairs
 #define _mm512_mask_blend_epi8(mask, old, v) stand_in::Blend<std::uint8_t>(old, mask, v)
+#define _mm512_mask_blend_epi16(mask, old, v) stand_in::Blend<std::uint16_t>(old, mask, v)
 #define _mm512_mask_broadcast_i32x4(old, mask, v) stand_in::Blend(old, mask, stand_in::Repeat<__m512i>(v))
 #define _mm512_movm_epi8 stand_in::ByteMasks
 #define _mm512_packs_epi32 stand_in::Pack
-#define _mm512_permutex2var_epi8 stand_in::PermuteTwo
+#define _mm512_permutex2var_epi8 stand_in::PermuteTwo<std::uint8_t>
+#define _mm512_permutex2var_epi16 stand_in::PermuteTwo<std::uint16_t>
 #define _mm512_permutexvar_epi16 stand_in::Permute<std::uint16_t>
 #define _mm512_permutexvar_epi64 stand_in::Permute<std::uint64_t>
 #define _mm512_permutexvar_ps stand_in::Permute<std::uint32_t>
 #define _mm512_rorv_epi32 stand_in::RotateRight
 #define _mm512_setr_epi64(...) (__m512i{__VA_ARGS__})
 #define _mm512_shuffle_epi8 stand_in::Shuffle
+#define _mm512_test_epi8_mask stand_in::Test<std::uint8_t>
+#define _mm512_test_epi16_mask stand_in::Test<std::uint16_t>
 #define _mm512_unpackhi_epi8(...) stand_in::Unpack<std::uint8_t>(__VA_ARGS__, 1)
 #define _mm512_unpackhi_epi32(...) stand_in::Unpack<std::uint32_t>(__VA_ARGS__, 1)
 #define _mm512_unpackhi_epi64(...) stand_in::Unpack<std::uint64_t>(__VA_ARGS__, 1)

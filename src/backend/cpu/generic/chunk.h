@@ -36,15 +36,11 @@ KIMI_INLINE Ints LoadBytesAsInts(const void* address) {
   return __builtin_convertvector(Load<Packed>(address), Ints);
 }
 
-// A product that is not fused with the sum that follows.
-KIMI_INLINE Floats8 Rounded(Floats8 product) {
-  KeepInMemory(product);
-  return product;
-}
-
 // To the nearest, ties to even, for magnitudes below 2^22.
 KIMI_INLINE Ints8 RoundToInts(Floats8 values) {
-  return As<Ints8>(Rounded(values) + 0x1.8p23F) - As<std::int32_t>(0x1.8p23F);
+  // Fused with a product before it, the sum would round near-ties otherwise.
+  KeepInMemory(values);
+  return As<Ints8>(values + 0x1.8p23F) - As<std::int32_t>(0x1.8p23F);
 }
 
 // Likewise, for values that fit in signed halves.
@@ -57,14 +53,6 @@ KIMI_INLINE Halves RoundToHalves(Floats front, Floats back) {
 KIMI_INLINE void StoreAsBytes(std::int8_t* out, const Ints8 (&values)[4]) {
   using Packed = std::int8_t __attribute__((vector_size(8)));
   for (int i = 0; i < 4; ++i) Store(out + 8 * i, __builtin_convertvector(values[i], Packed));
-}
-
-// The eight, twice.
-KIMI_INLINE Bytes16 SaturateToBytes(Ints8 values) {
-  using Packed = std::int8_t __attribute__((vector_size(8)));
-  const Ints8 clamped = Max(Min(values, 127 - Ints8{}), -128 - Ints8{});
-  const auto bytes = As<std::uint64_t>(__builtin_convertvector(clamped, Packed));
-  return JoinBytes(bytes, bytes);
 }
 
 // ---- Unpacking codes

@@ -68,8 +68,12 @@ void DecodeFloats(const Matrix& matrix, Index row, Index first_col, Index count,
   });
   IntegerDecoders::Visit(matrix, [&]<typename Decoder>(std::type_identity<Decoder>) {
     if constexpr (Decoder::kIsExact) {
+      typename Decoder::Prepared prepared[kLanes];
       ForEachStripe<Decoder>(
-          matrix, row, first_col, count, [=](const Decoder& decoder) KIMI_INLINE_LAMBDA {
+          matrix, row, first_col, count, [&](Index /*stripe*/) { return prepared; },
+          [&](const Decoder& decoder) KIMI_INLINE_LAMBDA {
+            decoder.Prepare(prepared[0]);
+            Decoder::Complete(prepared);
             DecodeStripe(decoder, out + (decoder.stripe * kStripeCols - first_col));
           });
       done = end;

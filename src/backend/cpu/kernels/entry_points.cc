@@ -19,7 +19,9 @@ Form FastForm(const Matrix& weights, Index inputs) {
                       weights.encoding != Encoding::kF32 && weights.cols % kUnitCols == 0;
   Form form = rounds ? Form::kInt16 : Form::kFloat;
   IntegerDecoders::Visit(weights, [&]<typename Decoder>(std::type_identity<Decoder>) {
-    form = Decoder::kFormat.form;
+    // The direct kernel prepares whole rows.
+    const Index prepared = BytesOf<typename Decoder::Prepared>(weights.cols / kStripeCols);
+    if (2 * prepared <= kProductScratchBytes) form = Decoder::kFormat.form;
   });
   return form;
 }
@@ -29,8 +31,11 @@ void Multiply(const Product& product) {
   switch (const Form form = product.inputs.form) {
     case Form::kInt8Units:
     case Form::kInt8Stripes:
-      return count <= MostDirectInputs(form) ? MultiplyInt8Direct(product)
-                                             : MultiplyInt8Panels(product);
+      if (count > MostDirectInputs(form)) return MultiplyInt8Panels(product);
+      if constexpr (kVectorBytes == 64) {
+        if (MultiplySmallCodebook(product)) return;
+      }
+      return MultiplyInt8Direct(product);
     case Form::kInt16:
       return MultiplyInt16Dots(product);
     default:

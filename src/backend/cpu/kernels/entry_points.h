@@ -16,6 +16,8 @@ void MultiplyInt8Panels(const Product& product);
 void MultiplyFloatDirect(const Product& product);
 void MultiplyFloatDots(const Product& product);
 void MultiplyInt16Dots(const Product& product);
+// Only AVX-512 has this one. It returns false for weights that it does not take.
+bool MultiplySmallCodebook(const Product& product);
 
 void MultiplyTransposed(const TransposedProduct& product);
 void WriteTile(const TileOutput& output);

@@ -9,6 +9,9 @@
 namespace kimi::cpu::KIMI_ISA {
 namespace {
 
+// About how much is prepared at a time, for whole rows.
+constexpr Index kPreparedBytes = 2048;
+
 // One row's products with each input, for weights with a float scale for every 16 or 32 columns.
 template <typename Decoder, int kInputs>
 class GroupDots {
@@ -25,13 +28,10 @@ class GroupDots {
         if constexpr (kFormat.zero != 0) excess_[i] += factors * Load<Floats8>(x.sums);
         if constexpr (kFormat.has_min) excess_[i] += decoder.Mins() * Load<Floats8>(x.sums);
       } else {
-        const auto sums = Load<Shorts16>(x.template Sums<kFormat.group>());
-        const Floats8 front = factors.parts[0] * x.scale;
-        const Floats8 back = factors.parts[1] * x.scale;
-        Store(scales[i], front);
-        Store(scales[i] + 8, back);
-        excess_[i] +=
-            front * ToFloats8(WidenShorts<0>(sums)) + back * ToFloats8(WidenShorts<1>(sums));
+        Unroll<2>([&](Index part) KIMI_INLINE_LAMBDA {
+          Store(scales[i] + 8 * part, factors.parts[part] * x.scale);
+          excess_[i] += factors.parts[part] * Load<Floats8>(x.value_sums + 8 * part);
+        });
       }
     });
     KeepInMemory(scales);
@@ -140,17 +140,37 @@ __attribute__((noinline)) void MultiplyRows(const Product& product) {
   const Codes* inputs[kInputs];
   for (int i = 0; i < kInputs; ++i) inputs[i] = product.inputs.Row<Codes>(i);
 
+  using Prepared = typename Decoder::Prepared;
+  const Index stripes = CeilDiv(weights.cols, kStripeCols);
+  const Index band = CeilDiv(kPreparedBytes, BytesOf<Prepared>(stripes));
+  const auto for_each_stripe = [&](Index row, Prepared* prepared, auto body) KIMI_INLINE_LAMBDA {
+    ForEachStripe<Decoder>(
+        weights, product.first_row + row, 0, weights.cols,
+        [=](Index stripe) KIMI_INLINE_LAMBDA { return prepared + stripe; }, body);
+  };
+
   const RowStream stream(product);
-  for (Index row = 0; row < product.rows; ++row) {
-    const Index lead = stream.Lead(row);
-    Dots dots;
-    ForEachStripe<Decoder>(weights, product.first_row + row, 0, weights.cols,
-                           [&](const Decoder& decoder) KIMI_INLINE_LAMBDA {
-                             Prefetch<Decoder::kStripeBytes>(AddressOf(decoder.data) + lead);
-                             dots.Add(decoder, inputs);
-                           });
-    Unroll<kInputs>([&](int i)
-                        KIMI_INLINE_LAMBDA { product.tile[i * kTileCols + row] = dots.Total(i); });
+  for (Index first = 0; first < product.rows; first += band) {
+    const Index end = Min(first + band, product.rows);
+    auto* const start = static_cast<Prepared*>(product.scratch);
+    Prepared* next = start;
+    for (Index row = first; row < end; ++row) {
+      for_each_stripe(row, next,
+                      [&](const Decoder& decoder) KIMI_INLINE_LAMBDA { decoder.Prepare(*next++); });
+    }
+    for (Prepared* some = start; some < next; some += kLanes) Decoder::Complete(some);
+
+    for (Index row = first; row < end; ++row) {
+      const Index lead = stream.Lead(row);
+      Dots dots;
+      for_each_stripe(row, start + (row - first) * stripes,
+                      [&](const Decoder& decoder) KIMI_INLINE_LAMBDA {
+                        Prefetch<Decoder::kStripeBytes>(AddressOf(decoder.data) + lead);
+                        dots.Add(decoder, inputs);
+                      });
+      Unroll<kInputs>(
+          [&](int i) KIMI_INLINE_LAMBDA { product.tile[i * kTileCols + row] = dots.Total(i); });
+    }
   }
 }
 

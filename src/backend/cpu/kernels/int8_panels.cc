@@ -49,20 +49,21 @@ void Unpack(const Matrix& weights, Index first_row, Index rows, Index first_col,
     alignas(64) std::uint32_t unpacked[kLanes][kStride];
     const Index count = Min(kStripeCols, cols - col);
     const auto unpack = [&](Index units) KIMI_INLINE_LAMBDA {
-      ForEachDecoder<Decoder>(
-          kLanes,
-          [&](Index lane) KIMI_INLINE_LAMBDA {
-            return DecoderAt<Decoder>(matrix, first_row + Min(lane, rows - 1),
-                                      (first_col + col) / kStripeCols, units);
-          },
-          [&](Index lane, const Decoder& decoder) KIMI_INLINE_LAMBDA {
-            Prefetch<Decoder::kStripeBytes, Cache::kSecondLevel>(next);
-            next += Decoder::kStripeBytes * units / kStripeUnits;
-            UnpackStripe(decoder, unpacked[lane]);
-          });
+      typename Decoder::Prepared prepared[kLanes];
+      const auto decoder = [&](Index lane) KIMI_INLINE_LAMBDA {
+        return DecoderAt<Decoder>(matrix, first_row + Min(lane, rows - 1),
+                                  (first_col + col) / kStripeCols, units, prepared + lane);
+      };
+      for (Index lane = 0; lane < kLanes; ++lane) decoder(lane).Prepare(prepared[lane]);
+      Decoder::Complete(prepared);
+      for (Index lane = 0; lane < kLanes; ++lane) {
+        Prefetch<Decoder::kStripeBytes, Cache::kSecondLevel>(next);
+        next += Decoder::kStripeBytes * units / kStripeUnits;
+        UnpackStripe(decoder(lane), unpacked[lane]);
+      }
     };
     // The codes that a short stripe lacks meet activations of zero, so they may be anything.
-    Decoder::kMayBeShort && count < kStripeCols ? unpack(count / kUnitCols) : unpack(kStripeUnits);
+    Decoder::kMayBeShort&& count < kStripeCols ? unpack(count / kUnitCols) : unpack(kStripeUnits);
     TransposeRows(unpacked, kStride, kWords, out, kPanelCols);
   }
   ahead = next;

@@ -65,6 +65,7 @@ KIMI_INLINE void Round(const float* x, StripeCodes& out) {
     out.total += out.sums[unit];
     Unroll<2>([&](Index half) KIMI_INLINE_LAMBDA {
       out.sums[8 + 2 * unit + half] = static_cast<std::int16_t>(halves[half].Total());
+      out.value_sums[2 * unit + half] = out.scale * static_cast<float>(halves[half].Total());
       out.starts[2 * unit + half] = halves[half].Start(StripeCodes::kZero);
     });
   }

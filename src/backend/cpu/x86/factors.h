@@ -25,19 +25,7 @@ KIMI_INLINE Ints8 WidenShorts(Shorts16 shorts) {
                                                     : _mm256_extracti128_si256(both, 1)));
 }
 
-KIMI_INLINE Floats8 Rounded(Floats8 product) {
-  asm("" : "+x"(product));
-  return product;
-}
-
 KIMI_INLINE Ints8 RoundToInts(Floats8 values) { return As<Ints8>(_mm256_cvtps_epi32(values)); }
-
-KIMI_INLINE Bytes16 SaturateToBytes(Ints8 values) {
-  const auto both = As<__m256i>(values);
-  const __m128i halves =
-      _mm_packs_epi32(_mm256_castsi256_si128(both), _mm256_extracti128_si256(both, 1));
-  return As<Bytes16>(_mm_packs_epi16(halves, halves));
-}
 
 KIMI_INLINE void StoreAsBytes(std::int8_t* out, const Ints8 (&values)[4]) {
   const __m256i front = _mm256_packs_epi32(As<__m256i>(values[0]), As<__m256i>(values[1]));

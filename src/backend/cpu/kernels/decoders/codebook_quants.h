@@ -38,8 +38,8 @@ KIMI_INLINE Bytes LookUp(const Codebook& codebook, const Number& number) {
 }
 
 template <int kChunk, typename Codebook, int kCount>
-KIMI_INLINE Bytes LookUp(const Codebook& codebook, const Entries<kCount>* entries) {
-  return LookUp<kChunk>(codebook, [&](Index i) KIMI_INLINE_LAMBDA { return entries->numbers[i]; });
+KIMI_INLINE Bytes LookUp(const Codebook& codebook, const Entries<kCount>& entries) {
+  return LookUp<kChunk>(codebook, [&](Index i) KIMI_INLINE_LAMBDA { return entries.numbers[i]; });
 }
 
 // Adds the eighth sign, which makes the number of negative weights even.
@@ -71,9 +71,17 @@ KIMI_INLINE Halves LoadUnsignedBytes(const std::uint8_t* address) {
 
 // Codes are the levels plus 1. That and a group's shift of 1/8 are taken off as its min.
 struct Iq1SDecoder : TwoLevelDecoder<Encoding::kIq1S, CodeSpan{0, 2}, 32, true, 50> {
+  using Prepared = Entries<>;
+  KIMI_INLINE void Prepare(Prepared& out) const {
+    Fill(out.numbers, [this](auto first) KIMI_INLINE_LAMBDA {
+      return LoadUnsignedBytes(data + 2 + first) |
+             FieldsAsHalves<FieldLayout{3, 4, 16}, first>(LoadWindow(data + 34)) << 8;
+    });
+  }
+
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
-    return LookUp<kChunk>(kIq1Rows, prepared);
+    return LookUp<kChunk>(kIq1Rows, Ready(*this));
   }
 
   KIMI_INLINE TwoLevelScales Scales() const {
@@ -82,23 +90,22 @@ struct Iq1SDecoder : TwoLevelDecoder<Encoding::kIq1S, CodeSpan{0, 2}, 32, true, 
     return {HalfAt(data), ExtendHalves(scales), HalfAt(data) * 0.125F,
             ExtendHalves(scales * (7 + (groups >> 14 & 2)))};
   }
-
-  KIMI_INLINE void Prepare(Entries<>& out) const {
-    Fill(out.numbers, [this](auto first) KIMI_INLINE_LAMBDA {
-      return LoadUnsignedBytes(data + 2 + first) |
-             FieldsAsHalves<FieldLayout{3, 4, 16}, first>(LoadWindow(data + 34)) << 8;
-    });
-  }
-
-  const Entries<>* prepared;
 };
 
 // Codes are in eighths, plus 9.
 struct Iq1MDecoder : TwoLevelDecoder<Encoding::kIq1M, CodeSpan{0, 18}, 16, true, 56> {
+  using Prepared = Entries<>;
+  KIMI_INLINE void Prepare(Prepared& out) const {
+    Fill(out.numbers, [this](auto first) KIMI_INLINE_LAMBDA {
+      return LoadUnsignedBytes(data + first) | (Nibbles<first>() & 7) << 8;
+    });
+    Fill(out.signs, [this](auto first) KIMI_INLINE_LAMBDA { return (Nibbles<first>() >> 3) - 1; });
+  }
+
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
-    const Bytes lower = As<Bytes>(As<Words>(LookUp<kChunk>(kIq1Rows, prepared)) << 3);
-    return SelectByBits<kChunk>(prepared->signs, lower + 2, lower);
+    const Bytes lower = As<Bytes>(As<Words>(LookUp<kChunk>(kIq1Rows, Ready(*this))) << 3);
+    return SelectByBits<kChunk>(Ready(*this).signs, lower + 2, lower);
   }
 
   KIMI_INLINE TwoLevelScales Scales() const {
@@ -119,24 +126,23 @@ struct Iq1MDecoder : TwoLevelDecoder<Encoding::kIq1M, CodeSpan{0, 18}, 16, true,
   KIMI_INLINE Halves Nibbles() const {
     return FieldsAsHalves<FieldLayout{4}, kFirst>(LoadWindow(data + 32));
   }
-
-  KIMI_INLINE void Prepare(Entries<>& out) const {
-    Fill(out.numbers, [this](auto first) KIMI_INLINE_LAMBDA {
-      return LoadUnsignedBytes(data + first) | (Nibbles<first>() & 7) << 8;
-    });
-    Fill(out.signs, [this](auto first) KIMI_INLINE_LAMBDA { return (Nibbles<first>() >> 3) - 1; });
-  }
-
-  const Entries<>* prepared;
 };
 
 struct Iq2XxsDecoder : UnitDecoder<Encoding::kIq2Xxs, CodeSpan{64, 43}, 66> {
+  using Prepared = Entries<>;
+  KIMI_INLINE void Prepare(Prepared& out) const {
+    Fill(out.signs, [this](auto first) KIMI_INLINE_LAMBDA {
+      return WithParity(
+          FieldsAsHalves<FieldLayout{7, 4, 64, 32}, first>(Load<Bytes>(data + 2 + 2 * first)));
+    });
+  }
+
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
     return Signed<kChunk, 64>(
         LookUp<kChunk>(kIq2XxsRows,
                        [this](Index i) KIMI_INLINE_LAMBDA { return data[2 + i / 4 * 8 + i % 4]; }),
-        prepared->signs);
+        Ready(*this).signs);
   }
 
   KIMI_INLINE Floats8 Scales() const {
@@ -144,25 +150,11 @@ struct Iq2XxsDecoder : UnitDecoder<Encoding::kIq2Xxs, CodeSpan{64, 43}, 66> {
                                                 5, 7, 9, 11, 13, 15);
     return OddScales(words >> 28 & 15, data, 0.125F);
   }
-
-  KIMI_INLINE void Prepare(Entries<>& out) const {
-    Fill(out.signs, [this](auto first) KIMI_INLINE_LAMBDA {
-      return WithParity(
-          FieldsAsHalves<FieldLayout{7, 4, 64, 32}, first>(Load<Bytes>(data + 2 + 2 * first)));
-    });
-  }
-
-  const Entries<>* prepared;
 };
 
 struct Iq2XsDecoder : HalfUnitDecoder<Encoding::kIq2Xs, CodeSpan{64, 43}, 74> {
-  template <int kChunk>
-  KIMI_INLINE Bytes Codes() const {
-    return Signed<kChunk, 64>(LookUp<kChunk>(kIq2XsRows, prepared), prepared->signs);
-  }
-  KIMI_INLINE HalfUnitScales Scales() const { return Iq2Scales(data, 66); }
-
-  KIMI_INLINE void Prepare(Entries<>& out) const {
+  using Prepared = Entries<>;
+  KIMI_INLINE void Prepare(Prepared& out) const {
     Fill(out.numbers, [this](Index first)
                           KIMI_INLINE_LAMBDA { return Load<Halves>(data + 2 + 2 * first) & 511; });
     Fill(out.signs, [this](Index first) KIMI_INLINE_LAMBDA {
@@ -170,38 +162,32 @@ struct Iq2XsDecoder : HalfUnitDecoder<Encoding::kIq2Xs, CodeSpan{64, 43}, 74> {
     });
   }
 
-  const Entries<>* prepared;
+  template <int kChunk>
+  KIMI_INLINE Bytes Codes() const {
+    return Signed<kChunk, 64>(LookUp<kChunk>(kIq2XsRows, Ready(*this)), Ready(*this).signs);
+  }
+  KIMI_INLINE HalfUnitScales Scales() const { return Iq2Scales(data, 66); }
 };
 
 struct Iq2SDecoder : HalfUnitDecoder<Encoding::kIq2S, CodeSpan{64, 43}, 82> {
-  template <int kChunk>
-  KIMI_INLINE Bytes Codes() const {
-    return Signed<kChunk, 64>(LookUp<kChunk>(kIq2SRows, prepared), data + 34);
-  }
-  KIMI_INLINE HalfUnitScales Scales() const { return Iq2Scales(data, 74); }
-
-  KIMI_INLINE void Prepare(Entries<>& out) const {
+  using Prepared = Entries<>;
+  KIMI_INLINE void Prepare(Prepared& out) const {
     Fill(out.numbers, [this](auto first) KIMI_INLINE_LAMBDA {
       return LoadUnsignedBytes(data + 2 + first) |
              FieldsAsHalves<FieldLayout{2}, first>(LoadWindow(data + 66)) << 8;
     });
   }
 
-  const Entries<>* prepared;
+  template <int kChunk>
+  KIMI_INLINE Bytes Codes() const {
+    return Signed<kChunk, 64>(LookUp<kChunk>(kIq2SRows, Ready(*this)), data + 34);
+  }
+  KIMI_INLINE HalfUnitScales Scales() const { return Iq2Scales(data, 74); }
 };
 
 struct Iq3XxsDecoder : UnitDecoder<Encoding::kIq3Xxs, CodeSpan{64, 62}, 98> {
-  template <int kChunk>
-  KIMI_INLINE Bytes Codes() const {
-    return Signed<kChunk, 64>(
-        LookUp<kChunk>(kIq3XxsRows, [this](Index i) KIMI_INLINE_LAMBDA { return data[2 + i]; }),
-        prepared->signs);
-  }
-  KIMI_INLINE Floats8 Scales() const {
-    return OddScales(Load<Ints8>(data + 66) >> 28 & 15, data, 0.25F);
-  }
-
-  KIMI_INLINE void Prepare(Entries<>& out) const {
+  using Prepared = Entries<>;
+  KIMI_INLINE void Prepare(Prepared& out) const {
     Fill(out.signs, [this](auto first) KIMI_INLINE_LAMBDA {
       const Bytes words = LoadWindows<first / 8>(
           [this](Index half) KIMI_INLINE_LAMBDA { return data + 66 + 16 * half; });
@@ -209,26 +195,33 @@ struct Iq3XxsDecoder : UnitDecoder<Encoding::kIq3Xxs, CodeSpan{64, 62}, 98> {
     });
   }
 
-  const Entries<>* prepared;
+  template <int kChunk>
+  KIMI_INLINE Bytes Codes() const {
+    return Signed<kChunk, 64>(
+        LookUp<kChunk>(kIq3XxsRows, [this](Index i) KIMI_INLINE_LAMBDA { return data[2 + i]; }),
+        Ready(*this).signs);
+  }
+  KIMI_INLINE Floats8 Scales() const {
+    return OddScales(Load<Ints8>(data + 66) >> 28 & 15, data, 0.25F);
+  }
 };
 
 struct Iq3SDecoder : UnitDecoder<Encoding::kIq3S, CodeSpan{16, 15}, 110> {
-  template <int kChunk>
-  KIMI_INLINE Bytes Codes() const {
-    return Signed<kChunk, 16>(LookUp<kChunk>(kIq3SRows, prepared), data + 74);
-  }
-  KIMI_INLINE Floats8 Scales() const {
-    return OddScales(EightFields<4>(Load<std::uint32_t>(data + 106)), data, 1);
-  }
-
-  KIMI_INLINE void Prepare(Entries<64>& out) const {
+  using Prepared = Entries<64>;
+  KIMI_INLINE void Prepare(Prepared& out) const {
     Fill(out.numbers, [this](auto first) KIMI_INLINE_LAMBDA {
       return LoadUnsignedBytes(data + 2 + first) |
              FieldsAsHalves<FieldLayout{1}, first>(LoadWindow(data + 66)) << 8;
     });
   }
 
-  const Entries<64>* prepared;
+  template <int kChunk>
+  KIMI_INLINE Bytes Codes() const {
+    return Signed<kChunk, 16>(LookUp<kChunk>(kIq3SRows, Ready(*this)), data + 74);
+  }
+  KIMI_INLINE Floats8 Scales() const {
+    return OddScales(EightFields<4>(Load<std::uint32_t>(data + 106)), data, 1);
+  }
 };
 
 }  // namespace kimi::cpu::KIMI_ISA

@@ -20,9 +20,7 @@ struct PublishedCubic : StripeDecoder<CubicEncoding(kBits), kSpan, 32 * kBits> {
   template <typename T>
   KIMI_INLINE T Metadata(const std::uint8_t* start, Index row_bytes) const {
     const Index tile = this->stripe >> __builtin_ctzll(this->matrix.scales.tile_cols / kStripeCols);
-    const std::uint8_t* at = start + this->row * row_bytes + tile * sizeof(T);
-    Prefetch<1>(AddressOf(at) + 512);
-    return Load<T>(at);
+    return Load<T>(start + this->row * row_bytes + tile * sizeof(T));
   }
 
   KIMI_INLINE float Largest() const {
@@ -43,34 +41,54 @@ template <int kBits>
 struct CubicDecoder : PublishedCubic<kBits, kWholeByte> {
   static constexpr bool kIsExact = false;
 
-  // The carrier of each stored code.
-  KIMI_INLINE void Prepare(Bytes16& carriers) const {
+  // The carrier of each stored code. It begins as the stripe's curve.
+  using Prepared = Bytes16;
+  KIMI_INLINE void Prepare(Bytes16& table) const {
     const CurveGrid& curves = this->matrix.curves;
-    const auto read = [&](const std::uint8_t* start) KIMI_INLINE_LAMBDA {
-      return WidenF16(this->template Metadata<std::uint16_t>(start, curves.row_bytes) - Halves8{});
+    const std::uint32_t a = this->template Metadata<std::uint16_t>(curves.a, curves.row_bytes);
+    const std::uint32_t b = this->template Metadata<std::uint16_t>(curves.b, curves.row_bytes);
+    Store(&table, a | b << 16);
+  }
+
+  // Each lane turns one curve into its table.
+  KIMI_INLINE static void Complete(Bytes16* tables) {
+    Words v[4];
+    Unroll<4>([&](Index i) KIMI_INLINE_LAMBDA { v[i] = Load<Words>(tables + i * kChunks); });
+    TransposeChunks(v);
+    const auto upper_half = [](Words words) KIMI_INLINE_LAMBDA {
+      return As<Floats>(As<Words>(As<Ints>(words) >> 3) & 0x8FFFE000) * 0x1p112F;
     };
-    const Floats8 a = read(curves.a);
-    const Floats8 b = read(curves.b);
-    constexpr Floats8 kT = Floats8{0, 1, 2, 3, 4, 5, 6, 7} / float{(1 << (kBits - 1)) - 1};
-    // Some curves put a level on a tie, so each step must round as in CubicTile::Level().
-    const Floats8 levels = kT * (a + Rounded(kT * (b + Rounded(kT * (1 - a - b)))));
-    const Bytes16 up = Max(SaturateToBytes(RoundToInts(levels * 127)), -127 - Bytes16{});
-    if constexpr (kBits == 3) {
-      carriers = __builtin_shufflevector(up, -up, 0, 1, 2, 3, 0, 19, 18, 17, 0, 0, 0, 0, 0, 0, 0, 0);
-    } else {
-      carriers =
-          __builtin_shufflevector(up, -up, 0, 1, 2, 3, 4, 5, 6, 7, 0, 23, 22, 21, 20, 19, 18, 17);
-    }
-    carriers ^= As<std::int8_t>(kByteZero);
+    const Floats a = upper_half(v[0] << 16);
+    const Floats b = upper_half(v[0]);
+
+    constexpr int kTop = (1 << (kBits - 1)) - 1;
+    v[0] = v[1] = Words{};
+    v[kTop / 4] |= 127 << 24;
+    Unroll<kTop - 1>([&](int i) KIMI_INLINE_LAMBDA {
+      const int code = i + 1;
+      const Floats carrier =
+          Max(Min(UnroundedCarrier(kTop, code, a, b), Splat(127.0F)), Splat(-127.0F));
+      v[code / 4] |= (As<Words>(carrier + 0x1.8p23F) & 255) << code % 4 * 8;
+    });
+    v[2] = As<Words>(-As<Bytes>(v[0]));
+    v[3] = As<Words>(-As<Bytes>(v[1]));
+
+    // A chunk now gets the carriers of codes from 0 up, and from byte 8 their negatives.
+    TransposeChunks(v);
+    constexpr auto kOrder = Tabulate<std::uint8_t>([](int i) {
+      const int raw = i % (1 << kBits);
+      return raw <= kTop ? raw : 8 + ((1 << kBits) - raw) % (kTop + 1);
+    });
+    Unroll<4>([&](Index i) KIMI_INLINE_LAMBDA {
+      Store(tables + i * kChunks, ShuffleChunks(As<Bytes>(v[i]), As<Bytes>(kOrder)) ^ kByteZero);
+    });
   }
 
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
-    return LookUpFields<kBits, kChunk>(LoadWindow(prepared), this->data);
+    return LookUpFields<kBits, kChunk>(LoadWindow(&Ready(*this)), this->data);
   }
   KIMI_INLINE float Scales() const { return this->Largest() * (1.0F / 127); }
-
-  const Bytes16* prepared;
 };
 
 // Any other Cubic matrix whose groups are whole units, through the scalar decoder.
@@ -83,12 +101,12 @@ struct AnyCubicDecoder : UnitDecoder<Encoding::kCubic8, kWholeByte, 0> {
            stored.scales.tile_cols % kUnitCols == 0;
   }
 
-  struct Unpacked {
+  struct Prepared {
     std::int8_t codes[kStripeCols];
     float scales[kStripeUnits];
   };
 
-  __attribute__((noinline)) void Prepare(Unpacked& out) const {
+  __attribute__((noinline)) void Prepare(Prepared& out) const {
     out = {};
     const Index first = stripe * kStripeCols;
     DecodeCarriers(matrix, row, first, {out.codes, out.codes + units * kUnitCols});
@@ -99,11 +117,9 @@ struct AnyCubicDecoder : UnitDecoder<Encoding::kCubic8, kWholeByte, 0> {
 
   template <int kChunk>
   KIMI_INLINE Bytes Codes() const {
-    return Load<Bytes>(prepared->codes + Index{16} * kChunk) ^ kByteZero;
+    return Load<Bytes>(Ready(*this).codes + Index{16} * kChunk) ^ kByteZero;
   }
-  KIMI_INLINE Floats8 Scales() const { return Load<Floats8>(prepared->scales); }
-
-  const Unpacked* prepared;
+  KIMI_INLINE Floats8 Scales() const { return Load<Floats8>(Ready(*this).scales); }
 };
 
 }  // namespace kimi::cpu::KIMI_ISA

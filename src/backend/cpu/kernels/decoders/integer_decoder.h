@@ -6,10 +6,8 @@
 //   template <int kChunk> Bytes Codes() const;   a vector of codes, from column 16 * kChunk
 //   Scales() const;                              as its base says
 //
-// If its codes need work with a long latency first, it also has:
-//
-//   void Prepare(T& out) const;   is called for many stripes before any of them is decoded
-//   const T* prepared;            then points to that
+// Work with a long latency is better done for many stripes before any is decoded. For that, a
+// decoder overrides Prepared, Prepare() and perhaps Complete(), and later reads Ready(*this).
 #pragma once
 
 #include "backend/cpu/kernels/prefetch.h"
@@ -63,6 +61,11 @@ struct IntegerDecoder {
   // A decoder may override these.
   static constexpr bool kMayBeShort = false;
   static constexpr bool kIsExact = true;  // Whether it gives the weights themselves.
+  using Prepared = char;
+  KIMI_INLINE void Prepare(Prepared& /*out*/) const {}
+  // Goes on with kLanes results of Prepare() at once, of which some may be left over from before.
+  KIMI_INLINE static void Complete(void* /*prepared*/) {}
+
   static_assert(kFormat.group > kUnitCols || kFormat.zero % CodesFor<kFormat.form>::kZero == 0);
 
   static bool Accepts(const Matrix& stored) { return stored.encoding == kEncoding; }
@@ -93,7 +96,13 @@ struct IntegerDecoder {
   Index row;
   Index stripe;
   int units;
+  const void* prepared;
 };
+
+template <typename Decoder>
+KIMI_INLINE const typename Decoder::Prepared& Ready(const Decoder& decoder) {
+  return *static_cast<const typename Decoder::Prepared*>(decoder.prepared);
+}
 
 // A weight is Scales()[unit] * (code - zero), less Mins()[unit] if it has that. Both are Floats8.
 template <Encoding kEncoding, CodeSpan kSpan, Index kBytes, bool kHasMin = false>
@@ -135,46 +144,26 @@ struct TwoLevelScales {
   Shorts16 mins = Shorts16{};
 };
 
-inline constexpr Index kMostStripes = 32;
-
-// Calls body(i, decoder(i)) for i from 0 to `count`, which is at most kMostStripes.
-template <typename Decoder, typename Make, typename Body>
-KIMI_INLINE void ForEachDecoder(Index count, const Make& decoder, const Body& body) {
-  if constexpr (requires { &Decoder::Prepare; }) {
-    std::remove_cvref_t<decltype(*decoder(0).prepared)> prepared[kMostStripes];
-    for (Index i = 0; i < count; ++i) decoder(i).Prepare(prepared[i]);
-    for (Index i = 0; i < count; ++i) {
-      Decoder ready = decoder(i);
-      ready.prepared = &prepared[i];
-      body(i, ready);
-    }
-  } else {
-    for (Index i = 0; i < count; ++i) body(i, decoder(i));
-  }
-}
-
 template <typename Decoder>
-KIMI_INLINE Decoder DecoderAt(const Matrix& matrix, Index row, Index stripe, Index units) {
+KIMI_INLINE Decoder DecoderAt(const Matrix& matrix, Index row, Index stripe, Index units,
+                              const void* prepared) {
   return {{matrix.Row(row) + stripe * Decoder::kStripeBytes, matrix, row, stripe,
-           static_cast<int>(units)}};
+           static_cast<int>(units), prepared}};
 }
 
 // Calls body(decoder) for each stripe of columns [first_col, first_col + count) of a row.
-template <typename Decoder, typename Body>
+// prepared(stripe) says where its Prepared is.
+template <typename Decoder, typename Place, typename Body>
 KIMI_INLINE void ForEachStripe(const Matrix& matrix, Index row, Index first_col, Index count,
-                               const Body& body) {
-  const auto visit = [&](Index first, Index stripes, Index units) KIMI_INLINE_LAMBDA {
-    ForEachDecoder<Decoder>(
-        stripes,
-        [&](Index i) KIMI_INLINE_LAMBDA { return DecoderAt<Decoder>(matrix, row, first + i, units); },
-        [&](Index /*i*/, const Decoder& decoder) KIMI_INLINE_LAMBDA { body(decoder); });
+                               const Place& prepared, const Body& body) {
+  const auto visit = [&](Index stripe, Index units) KIMI_INLINE_LAMBDA {
+    body(DecoderAt<Decoder>(matrix, row, stripe, units, prepared(stripe)));
   };
   const Index whole = (first_col + count) / kStripeCols;
-  for (Index first = first_col / kStripeCols; first < whole; first += kMostStripes) {
-    visit(first, Min(kMostStripes, whole - first), kStripeUnits);
-  }
+  for (Index stripe = first_col / kStripeCols; stripe < whole; ++stripe)
+    visit(stripe, kStripeUnits);
   if constexpr (Decoder::kMayBeShort) {
-    if (count % kStripeCols > 0) visit(whole, 1, count % kStripeCols / kUnitCols);
+    if (count % kStripeCols > 0) visit(whole, count % kStripeCols / kUnitCols);
   }
 }
 

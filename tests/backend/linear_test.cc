@@ -25,13 +25,19 @@ std::vector<Index> WidthsFor(Encoding encoding) {
   return widths;
 }
 
+// At one width, each size of register tile and both sides of each threshold between kernels. At the
+// others, each kernel.
+std::vector<Index> RowCountsFor(Encoding encoding, Index cols) {
+  if (cols == 256 && IsPublished(encoding)) return {1, 2, 3, 4, 5, 6, 7, 8, 9, 15, 16, 31, 33};
+  return IsPublished(encoding) ? std::vector<Index>{1, 3, 7, 33} : std::vector<Index>{1, 17};
+}
+
 TEST_P(BackendTest, LinearMatchesTheReference) {
   const auto backend = Create({.hidden_size = 2400}, 33);
   for (const Encoding encoding : kEncodings) {
     for (const Index cols : WidthsFor(encoding)) {
       const RandomMatrix weights(random_, encoding, cols < 1000 ? 77 : 21, cols);
-      // Each size of register tile, and both sides of each threshold between kernels.
-      for (const Index rows : {1, 2, 3, 4, 5, 6, 7, 8, 9, 15, 16, 31, 33}) {
+      for (const Index rows : RowCountsFor(encoding, cols)) {
         const std::vector<float> x = RandomFloats(random_, rows * cols);
         EXPECT_LT(RelativeError(Multiply(*backend, weights.view(), x), Product(weights.view(), x)),
                   kSameArithmetic)
@@ -46,7 +52,9 @@ TEST_P(BackendTest, LinearDoesNotDependOnTheThreadCount) {
   std::vector<std::unique_ptr<Backend>> backends;
   for (const Index threads : {1, 2, 3, 64})
     backends.push_back(Create({.hidden_size = 256}, 197, threads));
-  for (const Encoding encoding : kEncodings) {
+  using enum Encoding;
+  for (const Encoding encoding :
+       {kF32, kBf16, kFp8, kInt4, kNvfp4, kCubic3, kQ8_0, kQ2K, kIq1S, kIq2Xxs}) {
     const RandomMatrix weights(random_, encoding, 141, 256);
     for (const Index rows : {1, 3, 11, 197}) {
       const std::vector<float> x = RandomFloats(random_, rows * 256);

@@ -104,8 +104,9 @@ KIMI_INLINE Bytes SelectByBits(const std::uint8_t* bits, Bytes if_set, Bytes if_
 
 template <int kBytes, int kChunk, typename Address>
 KIMI_INLINE Bytes GatherRuns(Address address) {
-  const __m512i first = _mm512_castsi256_si512(GatherUnit<kBytes, kChunk / 2>(address));
-  return As<Bytes>(_mm512_inserti64x4(first, GatherUnit<kBytes, kChunk / 2 + 1>(address), 1));
+  const __m256i first = GatherUnit<kBytes, kChunk / 2>(address);
+  const __m256i second = GatherUnit<kBytes, kChunk / 2 + 1>(address);
+  return As<Bytes>(_mm512_inserti64x4(_mm512_castsi256_si512(first), second, 1));
 }
 
 template <int kBits>

@@ -9,9 +9,6 @@
 namespace kimi::cpu::KIMI_ISA {
 namespace {
 
-// About how much is prepared at a time, for whole rows.
-constexpr Index kPreparedBytes = 2048;
-
 // One row's products with each input, for weights with a float scale for every 16 or 32 columns.
 template <typename Decoder, int kInputs>
 class GroupDots {
@@ -141,33 +138,35 @@ __attribute__((noinline)) void MultiplyRows(const Product& product) {
   for (int i = 0; i < kInputs; ++i) inputs[i] = product.inputs.Row<Codes>(i);
 
   using Prepared = typename Decoder::Prepared;
-  const Index stripes = CeilDiv(weights.cols, kStripeCols);
-  const Index band = CeilDiv(kPreparedBytes, BytesOf<Prepared>(stripes));
-  const auto for_each_stripe = [&](Index row, Prepared* prepared, auto body) KIMI_INLINE_LAMBDA {
-    ForEachStripe<Decoder>(
-        weights, product.first_row + row, 0, weights.cols,
-        [=](Index stripe) KIMI_INLINE_LAMBDA { return prepared + stripe; }, body);
-  };
+  auto* const prepared = static_cast<Prepared*>(product.scratch);
+  const int sharing = Decoder::SharingShift(weights);
+  const Index per_row = CeilDiv(weights.cols, kStripeCols << sharing);
+  // The rows that are prepared at a time. With more, memory would idle meanwhile.
+  const Index band = Max(kLanes / per_row, Index{1});
 
   const RowStream stream(product);
   for (Index first = 0; first < product.rows; first += band) {
     const Index end = Min(first + band, product.rows);
-    auto* const start = static_cast<Prepared*>(product.scratch);
-    Prepared* next = start;
-    for (Index row = first; row < end; ++row) {
-      for_each_stripe(row, next,
-                      [&](const Decoder& decoder) KIMI_INLINE_LAMBDA { decoder.Prepare(*next++); });
+    Prepared* next = prepared;
+    for (Index row = product.first_row + first; row < product.first_row + end; ++row) {
+      for (Index i = 0; i < per_row; ++i, ++next) {
+        const Index units = Min<Index>(weights.cols / kUnitCols - i * kStripeUnits, kStripeUnits);
+        DecoderAt<Decoder>(weights, row, i << sharing, units, next).Prepare(*next);
+      }
     }
-    for (Prepared* some = start; some < next; some += kLanes) Decoder::Complete(some);
+    for (Prepared* some = prepared; some < next; some += kLanes) Decoder::Complete(some);
 
     for (Index row = first; row < end; ++row) {
       const Index lead = stream.Lead(row);
+      const Prepared* ready = prepared + (row - first) * per_row;
       Dots dots;
-      for_each_stripe(row, start + (row - first) * stripes,
-                      [&](const Decoder& decoder) KIMI_INLINE_LAMBDA {
-                        Prefetch<Decoder::kStripeBytes>(AddressOf(decoder.data) + lead);
-                        dots.Add(decoder, inputs);
-                      });
+      ForEachStripe<Decoder>(
+          weights, product.first_row + row, 0, weights.cols,
+          [=](Index stripe) KIMI_INLINE_LAMBDA { return ready + (stripe >> sharing); },
+          [&](const Decoder& decoder) KIMI_INLINE_LAMBDA {
+            Prefetch<Decoder::kStripeBytes>(AddressOf(decoder.data) + lead);
+            dots.Add(decoder, inputs);
+          });
       Unroll<kInputs>(
           [&](int i) KIMI_INLINE_LAMBDA { product.tile[i * kTileCols + row] = dots.Total(i); });
     }

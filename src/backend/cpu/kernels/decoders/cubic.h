@@ -17,10 +17,16 @@ struct PublishedCubic : StripeDecoder<CubicEncoding(kBits), kSpan, 32 * kBits> {
            (grid.tile_cols & (grid.tile_cols - 1)) == 0;
   }
 
+  KIMI_INLINE static int SharingShift(const Matrix& stored) {
+    return __builtin_ctzll(stored.scales.tile_cols / kStripeCols);
+  }
+
   template <typename T>
   KIMI_INLINE T Metadata(const std::uint8_t* start, Index row_bytes) const {
-    const Index tile = this->stripe >> __builtin_ctzll(this->matrix.scales.tile_cols / kStripeCols);
-    return Load<T>(start + this->row * row_bytes + tile * sizeof(T));
+    const Index tile = this->stripe >> SharingShift(this->matrix);
+    const std::uint8_t* at = start + this->row * row_bytes + tile * sizeof(T);
+    Prefetch<1>(AddressOf(at) + 512);
+    return Load<T>(at);
   }
 
   KIMI_INLINE float Largest() const {
@@ -67,7 +73,7 @@ struct CubicDecoder : PublishedCubic<kBits, kWholeByte> {
     Unroll<kTop - 1>([&](int i) KIMI_INLINE_LAMBDA {
       const int code = i + 1;
       const Floats carrier =
-          Max(Min(UnroundedCarrier(kTop, code, a, b), Splat(127.0F)), Splat(-127.0F));
+          Min(Splat(127.0F), Max(Splat(-127.0F), UnroundedCarrier(kTop, code, a, b)));
       v[code / 4] |= (As<Words>(carrier + 0x1.8p23F) & 255) << code % 4 * 8;
     });
     v[2] = As<Words>(-As<Bytes>(v[0]));

@@ -62,6 +62,8 @@ struct IntegerDecoder {
   static constexpr bool kMayBeShort = false;
   static constexpr bool kIsExact = true;  // Whether it gives the weights themselves.
   using Prepared = char;
+  // Runs of 2 to this power stripes have the same.
+  KIMI_INLINE static int SharingShift(const Matrix& /*stored*/) { return 0; }
   KIMI_INLINE void Prepare(Prepared& /*out*/) const {}
   // Goes on with kLanes results of Prepare() at once, of which some may be left over from before.
   KIMI_INLINE static void Complete(void* /*prepared*/) {}

@@ -1,6 +1,5 @@
-// Absorbed attention in float32: mixed[h] = sum_t softmax_t(scale * q[h] . kv[t]) *
-// kv[t][0:latent]. Layout:   q is [absorbed | rotated part of the query]; the cache is paged, in
-// f32 or bf16.
+// Absorbed attention in float32: mixed[h] = sum_t softmax_t(scale * q[h] . kv[t]) * latent[t].
+// Layout:   q is [absorbed | rotated part of the query]; the cache is paged, in f32 or bf16.
 //           Offsets are 64-bit.
 // Work:     a block takes one head of one row, a page at a time. Eight lanes score a token; then
 //           each thread adds the page to its own columns, which it keeps in `mixed`.

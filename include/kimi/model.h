@@ -43,7 +43,7 @@ enum class InstructionSet : std::int32_t {
   kGeneric = 1,     ///< Any processor.
   kAvx2 = 2,        ///< With FMA and F16C.
   kAvx512 = 3,      ///< With BW, DQ, VL and VNNI.
-  kAvx512Bf16 = 4,  ///< The same, with BF16 dot products.
+  kAvx512Bf16 = 4,  ///< The same, with BF16 dot products and VBMI.
   kNeon = 5,        ///< 64-bit Arm, with dot products (Armv8.2).
 };
 

@@ -234,8 +234,7 @@ Status PlanHostCache(const ModelOptions& options, Index memory_bytes, Index weig
   if (plan.weights_fit && !budget.FitsBesideWeights(plan.context)) {
     plan.notes.push_back(
         fmt::format("A full context of {} tokens does not fit in memory beside the weights, so as "
-                    "it fills they "
-                    "will be read from disk, which is slow.",
+                    "it fills they will be read from disk, which is slow.",
                     plan.context));
   }
   return {};

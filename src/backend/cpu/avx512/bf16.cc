@@ -1,8 +1,8 @@
 // BF16 and FP8 weights times BF16 inputs, on processors with AVX-512 BF16 and VBMI. All else is the
 // plain AVX-512 kernels.
-// Layout:   a word is a pair of columns, so BF16 weights are used as stored. FP8 is widened,
-// exactly. Work:     a few inputs meet one stream of weights, as in float_direct.cc, but in half
-// the bytes,
+// Layout:   a word is a pair of columns, so BF16 weights are used as stored. FP8 is widened to
+//           BF16, exactly.
+// Work:     a few inputs meet one stream of weights, as in float_direct.cc, but in half the bytes,
 //           so that they stay in the first-level cache. More take the tiles of dot_product.h.
 // Numerics: inputs are rounded to the nearest BF16; products are summed in float32. The
 //           instruction takes subnormal BF16 values as zero.

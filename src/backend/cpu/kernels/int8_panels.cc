@@ -63,7 +63,11 @@ void Unpack(const Matrix& weights, Index first_row, Index rows, Index first_col,
       }
     };
     // The codes that a short stripe lacks meet activations of zero, so they may be anything.
-    Decoder::kMayBeShort&& count < kStripeCols ? unpack(count / kUnitCols) : unpack(kStripeUnits);
+    if (Decoder::kMayBeShort && count < kStripeCols) {
+      unpack(count / kUnitCols);
+    } else {
+      unpack(kStripeUnits);
+    }
     TransposeRows(unpacked, kStride, kWords, out, kPanelCols);
   }
   ahead = next;

@@ -2,8 +2,7 @@
 // Layout:   rows of weights lie across the lanes, four codes to a lane, so a product needs no
 //           horizontal sum. The kernel knows a CodeFormat, but no encoding.
 // Numerics: a group's integer product is exact. Float scales are applied once a group, or, where
-// the
-//           weights have integer scales, once a stripe.
+//           the weights have integer scales, once a stripe.
 #pragma once
 
 #include "backend/cpu/kernels/decoders/integer_decoder.h"

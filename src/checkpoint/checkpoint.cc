@@ -36,13 +36,14 @@ Result<Checkpoint> Assemble(std::string container, Description description, Weig
 
 // In both containers the settings come first, so that a model that cannot run is refused before its
 // user is told to finish downloading it.
-Result<Checkpoint> OpenSafetensors(const std::filesystem::path& folder) {
+Result<Checkpoint> OpenSafetensors(const Location& location) {
+  const std::filesystem::path& folder = location.path;
   KIMI_ASSIGN_OR_RETURN(const Value json, ReadJsonFile(folder / kConfigFile));
   const Settings config(folder / kConfigFile, json);
   KIMI_ASSIGN_OR_RETURN(Description description, DescribeConfig(folder, config));
   KIMI_ASSIGN_OR_RETURN(const QuantizationConfig quantization,
                         ReadQuantizationConfig(folder, config));
-  KIMI_ASSIGN_OR_RETURN(TensorTable table, ReadSafetensorsFolder(folder));
+  KIMI_ASSIGN_OR_RETURN(TensorTable table, ReadSafetensorsFolder(folder, location.shard));
   KIMI_ASSIGN_OR_RETURN(const std::unique_ptr<WeightSource> source,
                         MakeSafetensorsSource(table, quantization, description.spec));
   if (std::optional<std::string> note = ReviewExclusions(quantization, table)) {
@@ -63,7 +64,7 @@ Result<Checkpoint> OpenGguf(const std::filesystem::path& path) {
 Result<Checkpoint> OpenCheckpoint(const std::filesystem::path& path) {
   KIMI_ASSIGN_OR_RETURN(const Location location, Locate(path));
   return location.container == Container::kGguf ? OpenGguf(location.path)
-                                                : OpenSafetensors(location.path);
+                                                : OpenSafetensors(location);
 }
 
 }  // namespace kimi

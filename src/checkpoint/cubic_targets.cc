@@ -40,7 +40,7 @@ Result<CubicTargets> CubicTargets::Compile(const QuantizationConfig& config,
       KIMI_ASSIGN_OR_RETURN(targets.ignored_patterns_.emplace_back(),
                             targets.patterns_.Add(entry.substr(kPatternMark.size()), kPrefix));
     } else {
-      targets.ignored_names_.insert(entry);
+      targets.ignored_names_.insert(WithLongPrefix(entry));
     }
   }
   for (const CubicGroup& group : config.cubic_groups) {
@@ -50,7 +50,7 @@ Result<CubicTargets> CubicTargets::Compile(const QuantizationConfig& config,
         KIMI_ASSIGN_OR_RETURN(const std::size_t number, targets.patterns_.Add(pattern, kWhole));
         targets.pattern_targets_.push_back({number, RankOf(pattern), &group});
       } else {
-        targets.word_targets_[entry].push_back(&group);
+        targets.word_targets_[WithLongPrefix(entry)].push_back(&group);
       }
     }
   }

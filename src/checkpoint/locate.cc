@@ -18,6 +18,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
+bool BeginsAsGguf(const fs::path& path) {
+  const Result<MappedFile> file = MappedFile::Open(path);
+  return file.ok() && file->text().starts_with("GGUF");
+}
+
 // Whether a GGUF is a vision projector or an importance matrix, which are published beside models.
 bool IsAccessory(const fs::path& path) {
   const Result<GgufFile> file = GgufFile::Open(path);
@@ -114,11 +119,17 @@ Result<Location> Locate(const fs::path& path) {
     return name.extension() == ".safetensors";
   });
   if ((has_safetensors && is_file) || path.filename() == kIndexFile) {
-    return Location{Container::kSafetensors, folder};
+    const bool is_shard = path.extension() == ".safetensors";
+    return Location{Container::kSafetensors, folder, is_shard ? path.filename() : fs::path()};
   }
 
   std::vector<std::string> models = GgufModels(folder, names);
   const bool has_config = IsPresent(folder / kConfigFile);
+  // What a failed conversion leaves is stray beside a model. Alone, its reader says what is wrong.
+  const auto is_debris = [&](const std::string& name) { return !BeginsAsGguf(folder / name); };
+  if ((has_safetensors && has_config) || !std::ranges::all_of(models, is_debris)) {
+    std::erase_if(models, is_debris);
+  }
   if (models.empty()) {
     if (has_safetensors || has_config) return Location{Container::kSafetensors, folder};
     return NoModelIn(folder, names);
@@ -157,9 +168,7 @@ Result<std::vector<fs::path>> ListFolder(const fs::path& folder) {
 bool IsGguf(const fs::path& path) {
   std::error_code error;
   if (fs::is_directory(path, error)) return false;
-  if (path.extension() == ".gguf") return true;
-  const Result<MappedFile> file = MappedFile::Open(path);
-  return file.ok() && file->text().starts_with("GGUF");
+  return path.extension() == ".gguf" || BeginsAsGguf(path);
 }
 
 bool IsPresent(const fs::path& path) {

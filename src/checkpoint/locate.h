@@ -18,7 +18,8 @@ enum class Container : std::uint8_t { kSafetensors, kGguf };
 
 struct Location {
   Container container;
-  std::filesystem::path path;  // The folder of safetensors, or any one part of a GGUF.
+  std::filesystem::path path;   // The folder of safetensors, or any one part of a GGUF.
+  std::filesystem::path shard;  // The name of the safetensors file that the user gave, if any.
 };
 
 // Fails with kNotFound if `path` holds no model, and with kInvalidArgument if it holds several.

@@ -142,12 +142,13 @@ Result<ShardIndex> ReadIndex(const fs::path& path) {
 }
 
 // As in "model-00002-of-00064".
-bool IsOneOfSeveral(const std::string& stem) {
+bool IsOneOfSeveral(const fs::path& name) {
+  const std::string stem = name.stem().string();
   const std::size_t mark = stem.rfind("-of-");
   return mark != std::string::npos && std::strtoul(&stem[mark + 4], nullptr, 10) > 1;
 }
 
-Result<ShardIndex> FindOnlyShard(const fs::path& folder) {
+Result<ShardIndex> FindOnlyShard(const fs::path& folder, const fs::path& preferred) {
   constexpr std::string_view kUsualName = "model.safetensors";
   if (IsPresent(folder / kUsualName)) return ShardIndex{{std::string(kUsualName)}};
   KIMI_ASSIGN_OR_RETURN(std::vector<fs::path> names, ListFolder(folder));
@@ -155,19 +156,29 @@ Result<ShardIndex> FindOnlyShard(const fs::path& folder) {
   // An adapter or the like may lie beside the model.
   const auto is_stray = [](const fs::path& name) { return !name.native().starts_with("model"); };
   if (!std::all_of(names.begin(), names.end(), is_stray)) std::erase_if(names, is_stray);
-  if (names.size() == 1 && !IsOneOfSeveral(names.front().stem().string())) {
-    return ShardIndex{{names.front().string()}};
+  if (names.empty()) {
+    return NotFound("{}: there is neither {} nor {}; finish downloading the checkpoint",
+                    folder.string(), kIndexFile, kUsualName);
   }
-  return NotFound("{}: there is neither {} nor {}; finish downloading the checkpoint",
-                  folder.string(), kIndexFile, kUsualName);
+  if (std::ranges::any_of(names, IsOneOfSeveral)) {
+    return NotFound("{}: the shards have no {}; finish downloading the checkpoint", folder.string(),
+                    kIndexFile);
+  }
+  if (names.size() == 1) return ShardIndex{{names.front().string()}};
+  if (std::ranges::count(names, preferred) > 0) return ShardIndex{{preferred.string()}};
+  return NotFound(
+      "{}: there is no {} to say what `{}` and `{}` are; download it, or name the file that is the "
+      "whole model",
+      folder.string(), kIndexFile, Printable(names[0].string()), Printable(names[1].string()));
 }
 
 }  // namespace
 
-Result<TensorTable> ReadSafetensorsFolder(const fs::path& folder) {
+Result<TensorTable> ReadSafetensorsFolder(const fs::path& folder, const fs::path& preferred) {
   const fs::path index_path = folder / kIndexFile;
-  KIMI_ASSIGN_OR_RETURN(const ShardIndex index,
-                        IsPresent(index_path) ? ReadIndex(index_path) : FindOnlyShard(folder));
+  KIMI_ASSIGN_OR_RETURN(const ShardIndex index, IsPresent(index_path)
+                                                    ? ReadIndex(index_path)
+                                                    : FindOnlyShard(folder, preferred));
   KIMI_RETURN_IF_ERROR(RequireFiles(folder, index.shards));
 
   TensorTable table(folder);

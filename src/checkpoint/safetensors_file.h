@@ -9,6 +9,8 @@
 namespace kimi {
 
 // The tensors of all shards that the folder's index names or, with no index, of its only shard.
-Result<TensorTable> ReadSafetensorsFolder(const std::filesystem::path& folder);
+// If several files could be that shard, `preferred` names it.
+Result<TensorTable> ReadSafetensorsFolder(const std::filesystem::path& folder,
+                                          const std::filesystem::path& preferred = {});
 
 }  // namespace kimi

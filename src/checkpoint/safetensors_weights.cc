@@ -122,7 +122,14 @@ class SelfDescribedSource final : public SafetensorsSource {
     const StoredModule stored(table(), module, rows, cols);
     for (const std::string* name : {&module, &whole}) {
       const auto found = config().assigned.find(*name);
-      if (found != config().assigned.end()) return stored.Read(config(), {found->second});
+      if (found == config().assigned.end()) continue;
+      const std::set<Scheme> assigned = {found->second};
+      KIMI_ASSIGN_OR_RETURN(const Matrix matrix, stored.Read(config(), assigned));
+      if (!IsFloat(matrix.encoding)) return matrix;
+      return DataLoss(
+          "{} is stored as {}, but {} assigns it {}; restore the config of these weights",
+          table().Where(module + ".weight"), InfoOf(matrix.encoding).name, config().file,
+          Describe(assigned));
     }
     return stored.Read(config(), config().schemes);
   }

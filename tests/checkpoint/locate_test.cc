@@ -24,13 +24,22 @@ TEST_F(Locate, AcceptsALoneShardOfAnyName) {
   EXPECT_TRUE(IsOk(OpenCheckpoint(dir.path())));
 }
 
+TEST_F(Locate, TakesTheNamedOneOfTwoLoneShards) {
+  model.Write(dir.path());
+  fs::rename(dir / "model.safetensors", dir / "model-1-of-1.safetensors");
+  WriteFile(dir / "model-1-of-1 (1).safetensors", "stray");
+  EXPECT_TRUE(Fails(OpenCheckpoint(dir.path()), kNotFound, "(1).safetensors", "name the file"));
+  EXPECT_TRUE(IsOk(OpenCheckpoint(dir / "model-1-of-1.safetensors")));
+}
+
 TEST_F(Locate, PassesOverStrayFiles) {
   model.Write(dir / "lone");
   fs::rename(dir / "lone/model.safetensors", dir / "lone/model-00001-of-00001.safetensors");
   model.Write(dir / "indexed", 2);
   for (const fs::path& folder : {dir / "lone", dir / "indexed"}) {
-    for (const char* name : {"adapter_model.safetensors", "._model.safetensors", ".DS_Store",
-                             "model-1.safetensors.incomplete", "config.json.bak", "README.md"}) {
+    for (const char* name :
+         {"adapter_model.safetensors", "._model.safetensors", ".DS_Store",
+          "model-1.safetensors.incomplete", "config.json.bak", "README.md", "converted.gguf"}) {
       WriteFile(folder / name, "stray");
     }
     fs::create_directory(folder / "figures");
@@ -77,6 +86,7 @@ TEST_F(Locate, SkipsWhatIsPublishedBesideAGguf) {
   GgufModel{{{"general.type", GgufText("imatrix")}}}.Write(dir / "calibration.gguf");
   WriteFile(dir / "mmproj-F16.gguf", "version https://git-lfs.github.com/spec/v1");
   WriteFile(dir / "._k2.gguf", "");
+  WriteFile(dir / "requantised.gguf", "");
   WriteFile(dir / "config.json", "{}");
   EXPECT_EQ(OpenCheckpoint(dir.path())->name, "k2-imatrix-q4");
 }

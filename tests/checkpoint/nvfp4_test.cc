@@ -168,10 +168,13 @@ TEST_F(Nvfp4, ErrorsKeepTheShortPrefix) {
 }
 
 TEST_F(Nvfp4, MixedPrecisionHasBlockFp8) {
-  model = TinyK2({.dense_width = 160});
+  model = TinyK2({.dense_width = 160, .experts = 1, .experts_per_token = 1});
   Store({{"weight", Filled("F8_E4M3", 160, kCols, 0x38)}, {"weight_scale", Scales({2, 1, 1, 1})}});
+  Quantize("model.layers.1.mlp.experts.0.gate_proj", 32, 64, 1);
   Quantize("model.layers.1.mlp.experts.0.up_proj", 32, 64, 1);
   Declare(Mixed({{kModule, "FP8_PB_WO"}, {"model.layers.1.mlp.experts", "NVFP4"}}));
+  EXPECT_TRUE(Fails(Open(), kDataLoss, "experts.0.down_proj.weight`", "assigns it NVFP4"));
+  Quantize("model.layers.1.mlp.experts.0.down_proj", 64, 32, 1);
   EXPECT_EQ(ValueAt(127, 0), 1);
   EXPECT_EQ(ValueAt(128, 0), 2);
 
@@ -180,7 +183,7 @@ TEST_F(Nvfp4, MixedPrecisionHasBlockFp8) {
   EXPECT_TRUE(Fails(
       OpenDeclaring(Mixed(
           {{kModule, "FP8_PB_WO"}, {"model.layers.1.mlp.experts", "FP8"}, {"lm_head", "NVFP4"}})),
-      kDataLoss, "experts.0.up_proj.weight`"));
+      kDataLoss, "experts.0.gate_proj.weight`"));
   EXPECT_TRUE(Fails(OpenDeclaring(Mixed({{kModule, "W4A16_AWQ"}})), kUnsupported, "W4A16_AWQ"));
   EXPECT_TRUE(Fails(OpenDeclaring(Mixed({})), kDataLoss, "quantized_layers"));
   WriteSideFile(model.config["quantization_config"]);

@@ -41,6 +41,7 @@ ModelOptions Translate(const kimi_model_options& given) {
                .original_context = UnlessZero<std::size_t>(given.yarn_original_context),
                .beta_fast = UnlessZero(given.yarn_beta_fast),
                .beta_slow = UnlessZero(given.yarn_beta_slow)},
+      .dense_bits = given.dense_bits,
   };
   if (given.gpu != 0 || given.has_gpu != 0) options.gpu = given.gpu;
   if (given.tokenizer != nullptr) options.tokenizer = given.tokenizer;
@@ -74,6 +75,8 @@ kimi_model_info Describe(const kimi_model& handle) {
       .gpu = info.gpu,
       .gpu_name = info.gpu_name.c_str(),
       .device_note = info.device_note.c_str(),
+      .dense_bits = info.dense_bits,
+      .state_bytes = info.state_bytes,
   };
 }
 

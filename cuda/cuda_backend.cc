@@ -74,9 +74,14 @@ class CudaBackend final : public Backend {
   void Embed(const EmbedArgs& args) override { Queue(args); }
   void Gather(const GatherArgs& args) override { Queue(args); }
   void RmsNorm(const RmsNormArgs& args) override { Queue(args); }
+  void MixStreams(const MixStreamsArgs& args) override { Queue(args); }
+  void Gate(const GateArgs& args) override { Queue(args); }
   void Linear(const LinearArgs& args) override { Queue(args); }
   void MlaAppend(const MlaAppendArgs& args) override { Queue(args); }
   void MlaAttend(const MlaAttendArgs& args) override { Queue(args); }
+  void IndexAppend(const IndexAppendArgs& args) override { Queue(args); }
+  void SelectPositions(const SelectPositionsArgs& args) override { Queue(args); }
+  void Kda(const KdaArgs& args) override { Queue(args); }
   void Ffn(const FfnArgs& args) override { Queue(args); }
   void Route(const RouteArgs& args) override { Queue(args); }
   void GroupedExperts(const GroupedExpertsArgs& args) override { Queue(args); }

@@ -144,6 +144,10 @@ typedef struct kimi_model_options {
 
   uint32_t gpu;    /* The only GPU to try, numbered as by the CUDA runtime. 0: each in turn. */
   int32_t has_gpu; /* A flag: `gpu` is the only one even if it is 0. */
+
+  /* 8 rounds dense weights that are stored in 16 bits while loading: faster, and lossy. 0 or 16
+   * leaves them as they are. */
+  uint64_t dense_bits;
 } kimi_model_options;
 
 /* What was loaded, and what each automatic option resolved to. Its pointers are valid until the
@@ -168,6 +172,8 @@ typedef struct kimi_model_info {
   uint64_t gpu;            /* With KIMI_DEVICE_CUDA, its number. */
   const char* gpu_name;    /* Such as "NVIDIA H100 80GB HBM3"; "" on other devices. */
   const char* device_note; /* Sentences about why a GPU was passed over; "" if none was. */
+  uint64_t dense_bits;     /* 8 if any weights were rounded to that, or else 16. */
+  uint64_t state_bytes;    /* Of one session's recurrent state; 0 for a model without KDA. */
 } kimi_model_info;
 
 /* Opens a checkpoint as it was downloaded: a folder, or any one of its safetensors or GGUF files.

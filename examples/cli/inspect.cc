@@ -38,12 +38,16 @@ Json ToJson(const tools::CheckpointReport& report) {
       {"parameters", report.parameters},
       {"active_parameters", report.active_parameters},
       {"layers", report.layers},
+      {"kda_layers", report.kda_layers},
+      {"sparse_layers", report.sparse_layers},
+      {"sparse_positions", report.sparse_positions},
       {"hidden_size", report.hidden_size},
       {"heads", report.heads},
       {"experts", report.experts},
       {"experts_per_token", report.experts_per_token},
       {"vocab_size", report.vocab_size},
       {"max_context", report.max_context},
+      {"has_rope", report.has_rope},
       {"yarn", yarn},
       {"has_tokenizer", report.has_tokenizer},
       {"weights", Json::Array(weights)},
@@ -70,6 +74,17 @@ std::string DescribeContext(const tools::CheckpointReport& report) {
   return text;
 }
 
+std::string DescribeLayers(const tools::CheckpointReport& report) {
+  std::string text =
+      fmt::format("{}, {} wide, {} heads", report.layers, report.hidden_size, report.heads);
+  if (report.kda_layers > 0) text += fmt::format("; {} are KDA", report.kda_layers);
+  if (report.sparse_layers > 0) {
+    text += fmt::format("; {} attend to at most {} positions", report.sparse_layers,
+                        report.sparse_positions);
+  }
+  return text;
+}
+
 void PrintSummary(const tools::CheckpointReport& report) {
   const auto row = [](const char* label, const std::string& text) {
     Print(fmt::format("{:<14}{}\n", label, text));
@@ -80,8 +95,7 @@ void PrintSummary(const tools::CheckpointReport& report) {
                            FormatBytes(report.bytes)));
   row("parameters", fmt::format("{}, of which a token uses {}", FormatCount(report.parameters),
                                 FormatCount(report.active_parameters)));
-  row("layers",
-      fmt::format("{}, {} wide, {} heads", report.layers, report.hidden_size, report.heads));
+  row("layers", DescribeLayers(report));
   row("experts",
       fmt::format("{}, of which a token uses {}", report.experts, report.experts_per_token));
   row("context", DescribeContext(report));

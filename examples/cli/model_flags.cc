@@ -81,6 +81,8 @@ FlagGroup ModelFlags(ModelOptions& options) {
               Value("--gpu", "N", options.gpu, "The only GPU to try (default: each in turn)"),
               Choice("--precision", kPrecisions, options.precision, "The precision of activations"),
               Choice("--kv-cache", kCacheTypes, options.kv_cache, "The attention cache's type"),
+              Value("--dense-bits", "N", options.dense_bits,
+                    "Hold 16-bit dense weights in 16 bits (default), or in 8: faster, and lossy"),
               Choice("--isa", kInstructionSets, options.instruction_set, "CPU kernels"),
               Value("--threads", "N", options.threads, "CPU threads (default: one for each core)"),
               Value("--context", "N", options.context,
@@ -116,7 +118,7 @@ Preflight::Preflight(const std::filesystem::path& path, const ModelOptions& opti
     context_ = SIZE_MAX;
   } else {
     context_ = report.max_context;
-    remedy_ = "go past the model's limit with --yarn-factor";
+    remedy_ = report.has_rope ? "go past the model's limit with --yarn-factor" : "another model";
   }
 }
 
@@ -143,9 +145,9 @@ std::string DescribeSetup(std::string_view label, const ModelInfo& info) {
   device += info.device == Device::kCuda
                 ? fmt::format(" (GPU {}, {})", info.gpu, info.gpu_name)
                 : fmt::format(", {} thread{}", info.threads, info.threads == 1 ? "" : "s");
-  std::string lines =
-      fmt::format("{}{}, {} precision, {} cache\n", label, device,
-                  NameOf(info.precision, kPrecisions), NameOf(info.kv_cache, kCacheTypes));
+  std::string lines = fmt::format(
+      "{}{}, {} precision, {} cache{}\n", label, device, NameOf(info.precision, kPrecisions),
+      NameOf(info.kv_cache, kCacheTypes), info.dense_bits == 8 ? ", 8-bit dense weights" : "");
   if (!info.device_note.empty()) lines += std::string(label.size(), ' ') + info.device_note + "\n";
   return lines;
 }

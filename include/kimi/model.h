@@ -48,6 +48,7 @@ enum class InstructionSet : std::int32_t {
 };
 
 /// Replacements for the checkpoint's YaRN settings. A model without YaRN gains it from `factor`.
+/// Refused for models that rotate nothing, such as K3.
 struct YarnOverrides {
   std::optional<double> factor;
   std::optional<std::size_t> original_context;
@@ -87,6 +88,11 @@ struct ModelOptions {
 
   YarnOverrides yarn;
 
+  /// The bits in which to hold dense weights that are stored in 16: those of attention, dense
+  /// layers, shared experts and the head. 0 or 16 leaves them as they are. 8 rounds them to Q8_0
+  /// while loading, which makes decoding faster and costs accuracy; see docs/performance.md.
+  std::size_t dense_bits = 0;
+
   /// A tokenizer to use in place of the checkpoint's, as for Tokenizer::Open().
   std::filesystem::path tokenizer;
 
@@ -99,7 +105,7 @@ struct ModelOptions {
 struct ModelInfo {
   std::string name;
   std::size_t vocab_size = 0;
-  std::uint64_t weight_bytes = 0;
+  std::uint64_t weight_bytes = 0;    ///< As they are held.
   std::vector<TokenId> stop_tokens;  ///< The tokens with which the model ends a text or a turn.
 
   Device device = Device::kAuto;
@@ -115,6 +121,11 @@ struct ModelInfo {
   std::size_t context = 0;
   std::size_t cache_tokens = 0;
   std::size_t step_tokens = 0;
+  std::size_t dense_bits = 0;  ///< 8 if any weights were rounded to that, or else 16.
+
+  /// The recurrent state that a session holds beside its share of the cache, unless it is empty; 0
+  /// for a model without KDA. A call in progress takes up to twice as much again.
+  std::uint64_t state_bytes = 0;
 
   /// Sentences for the user about what had to be assumed or reduced.
   std::vector<std::string> notes;

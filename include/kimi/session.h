@@ -42,13 +42,14 @@ class KIMI_API Session {
 
   std::size_t size() const noexcept;
 
-  /// Empties the session, returns its share of the cache to the model, and withdraws a Cancel()
-  /// that no evaluation has met.
+  /// Empties the session, returns its cache and recurrent state to the model, and withdraws a
+  /// Cancel() that no evaluation has met.
   Status Clear();
 
   /// Makes the evaluation in progress, or else the next one, fail with kCancelled within one layer
-  /// of its own work. A cancelled Append() keeps the steps that it finished: see size(), and append
-  /// the rest to resume. Callable from any thread and from a signal handler.
+  /// of its own work. A cancelled Append() keeps its first tokens, so that no finished step is
+  /// lost: see size(), and append the rest to resume. Callable from any thread and from a signal
+  /// handler.
   void Cancel() noexcept;
 
   Session(Session&&) noexcept = default;

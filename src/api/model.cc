@@ -36,7 +36,7 @@ ModelInfo Describe(const Engine& engine, const Result<Tokenizer>& tokenizer) {
   ModelInfo info{
       .name = engine.checkpoint().name,
       .vocab_size = static_cast<std::size_t>(plan.spec.vocab_size),
-      .weight_bytes = static_cast<std::uint64_t>(WeightBytes(engine.checkpoint().weights)),
+      .weight_bytes = static_cast<std::uint64_t>(plan.weights.held),
       .stop_tokens = StopTokens(plan.spec, tokenizer),
       .device = plan.device,
       .gpu = static_cast<std::size_t>(plan.gpu),
@@ -49,6 +49,8 @@ ModelInfo Describe(const Engine& engine, const Result<Tokenizer>& tokenizer) {
       .context = static_cast<std::size_t>(plan.context),
       .cache_tokens = static_cast<std::size_t>(plan.cache_pages * kPageTokens),
       .step_tokens = static_cast<std::size_t>(plan.step_tokens),
+      .dense_bits = plan.weights.rounded > 0 ? 8U : 16U,
+      .state_bytes = static_cast<std::uint64_t>(Decoder::StateBytes(plan.spec)),
       .notes = engine.checkpoint().notes,
   };
   info.notes.insert(info.notes.end(), plan.notes.begin(), plan.notes.end());

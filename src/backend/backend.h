@@ -51,9 +51,14 @@ class Backend {
   virtual void Embed(const EmbedArgs& args) = 0;
   virtual void Gather(const GatherArgs& args) = 0;
   virtual void RmsNorm(const RmsNormArgs& args) = 0;
+  virtual void MixStreams(const MixStreamsArgs& args) = 0;
+  virtual void Gate(const GateArgs& args) = 0;
   virtual void Linear(const LinearArgs& args) = 0;
   virtual void MlaAppend(const MlaAppendArgs& args) = 0;
   virtual void MlaAttend(const MlaAttendArgs& args) = 0;
+  virtual void IndexAppend(const IndexAppendArgs& args) = 0;
+  virtual void SelectPositions(const SelectPositionsArgs& args) = 0;
+  virtual void Kda(const KdaArgs& args) = 0;
   virtual void Ffn(const FfnArgs& args) = 0;
   virtual void Route(const RouteArgs& args) = 0;
   virtual void GroupedExperts(const GroupedExpertsArgs& args) = 0;

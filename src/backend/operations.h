@@ -6,6 +6,7 @@
 // same work, so that a backend can replay it.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "backend/expert_store.h"
@@ -19,7 +20,8 @@
 namespace kimi {
 
 // The cache is handed out in pages of this many consecutive positions.
-inline constexpr Index kPageTokens = 64;
+inline constexpr int kPageBits = 6;
+inline constexpr Index kPageTokens = Index{1} << kPageBits;
 
 // Where each row of a ragged batch stands in its sequence.
 struct BatchRows {
@@ -27,13 +29,25 @@ struct BatchRows {
   const std::int32_t* positions = nullptr;     // [rows]
   const std::int32_t* table_starts = nullptr;  // [rows]: where its page table begins in `pages`.
   const std::int32_t* pages = nullptr;         // The page tables of all sequences, end to end.
+  int page_bits = kPageBits;  // 0 in a Selection, whose pages are single rows of the cache.
 
   // The cache row that holds `position` of the sequence that `row` belongs to.
   constexpr Index Slot(Index row, Index position) const {
-    return pages[table_starts[row] + position / kPageTokens] * kPageTokens + position % kPageTokens;
+    const Index page = position >> page_bits;
+    return position + (pages[table_starts[row] + page] - page) * (Index{1} << page_bits);
   }
 
   bool operator==(const BatchRows&) const = default;
+};
+
+// The rows of a batch that one sequence brings, and its recurrent state. The state is never updated
+// in place, so a step that does not finish has spoilt nothing.
+struct SequenceRows {
+  const float*
+      state_before;    // Null at the start of a sequence. No operation of the step writes it.
+  float* state_after;  // What it held is of no account.
+  std::int32_t first_row;
+  std::int32_t rows;
 };
 
 // One layer's share of the cache: [pages * kPageTokens, width].
@@ -80,6 +94,30 @@ struct RmsNormArgs {
   float* out;
 
   bool operator==(const RmsNormArgs&) const = default;
+};
+
+// Attention Residuals. With u_i a row of each stream, and n_i = u_i / sqrt(mean(u_i^2) + epsilon):
+//   out = sum_i softmax_i((scorer.norm . scorer.projection) * n_i) * u_i
+struct MixStreamsArgs {
+  DepthScorer scorer;
+  float epsilon;
+  const float* streams;
+  Index count;   // At most kMaxResidualStreams.
+  Index stride;  // From one stream to the next.
+  Index rows;
+  float* out;
+
+  bool operator==(const MixStreamsArgs&) const = default;
+};
+
+// x *= sigmoid(gates)
+struct GateArgs {
+  const float* gates;
+  Index width;
+  Index rows;
+  float* x;
+
+  bool operator==(const GateArgs&) const = default;
 };
 
 // out = weight * x, or out += weight * x.
@@ -132,12 +170,91 @@ struct MlaAttendArgs {
   bool operator==(const MlaAttendArgs&) const = default;
 };
 
+// Stores norm . (key - mean) / sqrt(variance + epsilon) + bias at each row's position in the cache.
+struct IndexAppendArgs {
+  BatchRows batch;
+  Matrix norm;
+  Matrix bias;
+  float epsilon;
+  const float* keys;  // [rows, head_dim]
+  CacheLayer cache;
+
+  bool operator==(const IndexAppendArgs&) const = default;
+};
+
+// For each row of a batch, some of the positions that it may see, as a sequence of their own. So
+// sparse attention is causal attention over Batch().
+struct Selection {
+  std::int32_t* positions;     // [rows]: how many were chosen, less one.
+  std::int32_t* table_starts;  // [rows]
+  std::int32_t* slots;         // [rows, top_k]: their cache rows, in the order of their positions.
+
+  constexpr BatchRows Batch(Index rows) const {
+    return {rows, positions, table_starts, slots, /*page_bits=*/0};
+  }
+
+  bool operator==(const Selection&) const = default;
+};
+
+// Chooses for each row the top_k positions, up to its own, with the largest
+//   score_j = sum_h head_weights[h] * max(queries[h] . key_j, 0)
+// Among equal scores the earlier position wins. A row that must choose among scores of which any is
+// NaN gets valid positions, and NaN at the start of its row of `spoilt`.
+struct SelectPositionsArgs {
+  IndexerSpec spec;
+  BatchRows batch;
+  const float* queries;       // [rows, heads, head_dim]
+  const float* head_weights;  // [rows, heads]
+  CacheLayer cache;
+  Selection selection;
+  float* spoilt;
+  Index spoilt_stride;
+
+  bool operator==(const SelectPositionsArgs&) const = default;
+};
+
+// The floats of state that one head of one KDA layer keeps: S as [keys, values], and then for each
+// convolution its last taps - 1 inputs as [oldest first, channels].
+constexpr Index KdaHeadState(const KdaSpec& spec) {
+  return spec.head_dim * (spec.head_dim + 3 * (spec.taps - 1));
+}
+
+// Added to the squared length of a query or key.
+inline constexpr float kKdaLengthEpsilon = 1e-6F;
+
+// Kimi Delta Attention, between its projections. For each head, and each row of a sequence in turn:
+//   q, k, v = silu of the causal convolutions of `inputs`
+//   q is scaled to a length of head_dim^-1/2, and k to 1
+//   z = decays + decay_bias
+//   g = least_log_decay * sigmoid(rate * z), or with no bound, -rate * softplus(z)
+//   S = diag(exp g) S
+//   S = S + sigmoid(strengths) * k (v - S^T k)^T
+//   out = rms_norm(S^T q) . sigmoid(gates)
+// The state is float32 whatever the precision.
+struct KdaArgs {
+  KdaSpec spec;
+  KdaVectors vectors;
+  float epsilon;
+  const SequenceRows* sequences;  // In the order of their rows.
+  Index sequence_count;
+  Index state_offset;  // Of this layer's first head, in floats.
+  Index rows;
+  std::array<const float*, 3> inputs;  // These, and all below but `strengths`: [rows, width]
+  const float* decays;
+  const float* strengths;  // [rows, heads]
+  const float* gates;
+  float* out;
+
+  bool operator==(const KdaArgs&) const = default;
+};
+
 // out += ffn(x)
 struct FfnArgs {
   FfnWeights weights;
   const float* x;
   Index rows;
   float* out;
+  Activation activation;
 
   bool operator==(const FfnArgs&) const = default;
 };
@@ -163,7 +280,7 @@ struct RouteArgs {
   bool operator==(const RouteArgs&) const = default;
 };
 
-// out += sum_k routing.weights[k] * ffn_{routing.experts[k]}(x)
+// out += sum_k routing.weights[k] * ffn_{routing.experts[k]}(x), or out = that.
 struct GroupedExpertsArgs {
   MoeSpec spec;
   const ExpertStore* store;
@@ -172,6 +289,8 @@ struct GroupedExpertsArgs {
   const float* x;
   Index rows;
   float* out;
+  Activation activation;
+  bool accumulate = true;
 
   bool operator==(const GroupedExpertsArgs&) const = default;
 };

@@ -56,6 +56,7 @@ Result<Checkpoint> OpenGguf(const std::filesystem::path& path) {
   KIMI_ASSIGN_OR_RETURN(GgufFile first, OpenFirstPart(path));
   KIMI_ASSIGN_OR_RETURN(Description description, DescribeGguf(first));
   KIMI_ASSIGN_OR_RETURN(TensorTable table, ReadAllParts(std::move(first)));
+  AddUnstatedFeatures(table, description.spec);
   return Assemble("gguf", std::move(description), *MakeGgufSource(table), table);
 }
 

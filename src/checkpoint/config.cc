@@ -62,49 +62,121 @@ MlaSpec ReadMla(const Settings& text) {
   if (text.Flag("attention_bias", false)) {
     text.Refuse("attention_bias", "libkimi supports no attention biases");
   }
+  const bool unrotated = text.Flag("mla_use_nope", text.Has("linear_attn_config"));
   return {.heads = text.Count("num_attention_heads"),
           .query_rank = text.Count("q_lora_rank", 0),
           .latent_dim = text.Count("kv_lora_rank"),
           .nope_dim = text.Count("qk_nope_head_dim"),
           .rope_dim = text.Count("qk_rope_head_dim"),
           .value_dim = text.Count("v_head_dim"),
-          .rope = ReadRope(text)};
+          .rope = unrotated ? RopeSpec{.rotates = false} : ReadRope(text),
+          .gated = text.Flag("mla_use_output_gate", false)};
 }
 
+// The layers in a list that counts from 1. Those past the end, as in a model cut short, are left
+// out.
+std::vector<LayerSpec*> ListedLayers(const Settings& section, std::string_view key,
+                                     ModelSpec& spec) {
+  std::vector<LayerSpec*> layers;
+  for (const Index number : section.Integers(key)) {
+    if (number < 1) {
+      section.Reject(key, "a list of layers that counts from 1");
+    } else if (number <= std::ssize(spec.layers)) {
+      layers.push_back(&spec.layers[number - 1]);
+    }
+  }
+  return layers;
+}
+
+void ReadKda(const Settings& section, ModelSpec& spec) {
+  if (!section.Has("kda_layers")) return section.Reject("kda_layers", "a list of layers");
+  for (LayerSpec* layer : ListedLayers(section, "kda_layers", spec)) layer->mixer = Mixer::kKda;
+  for (const LayerSpec* layer : ListedLayers(section, "full_attn_layers", spec)) {
+    if (layer->mixer == Mixer::kKda) section.Reject("full_attn_layers", "free of `kda_layers`");
+  }
+  if (spec.CountLayers(Mixer::kKda) == 0) return;
+  spec.kda = {.heads = section.Count("num_heads"),
+              .head_dim = section.Count("head_dim"),
+              .taps = section.Count("short_conv_kernel_size"),
+              .full_rank_gate = section.Flag("use_full_rank_gate", false)};
+  if (section.Has("gate_lower_bound")) {
+    spec.kda.least_log_decay = section.Negative("gate_lower_bound");
+  }
+}
+
+void ReadIndexer(const Settings& section, ModelSpec& spec) {
+  if (!section.Has("dsa_layers")) return section.Reject("dsa_layers", "a list of layers");
+  for (LayerSpec* layer : ListedLayers(section, "dsa_layers", spec)) {
+    if (layer->mixer == Mixer::kKda) section.Reject("dsa_layers", "free of `kda_layers`");
+    layer->mixer = Mixer::kSparseMla;
+  }
+  if (spec.CountLayers(Mixer::kSparseMla) == 0) return;
+  if (section.Text("index_k_norm_type", "rmsnorm") != "layernorm") {
+    section.Refuse("index_k_norm_type", "libkimi supports only layernorm");
+  }
+  if (section.Integer("index_rope_dim", 0) != 0) {
+    section.Refuse("index_rope_dim", "libkimi's indexer rotates nothing");
+  }
+  if (section.Integer("index_topk_freq", 1) != 1) {
+    section.Refuse("index_topk_freq", "libkimi chooses positions anew in each sparse layer");
+  }
+  spec.indexer = {.heads = section.Count("index_num_heads"),
+                  .head_dim = section.Count("index_head_dim"),
+                  .top_k = section.Count("index_topk")};
+}
+
+Activation ReadActivation(const Settings& text) {
+  text.Allow("hidden_act", {"silu", "situ"});
+  if (text.Text("hidden_act", "silu") != "situ") return {};
+  constexpr std::string_view kUpCap = "activation_situ_linear_beta";
+  return {.gate_cap = text.Positive("activation_situ_beta", 1),
+          .up_cap = text.Has(kUpCap) ? text.Positive(kUpCap) : 0};
+}
+
+// Where a setting has two names, the first is K2's and the second is Kimi-Linear's and K3's.
 MoeSpec ReadMoe(const Settings& text) {
   text.Allow("scoring_func", {"sigmoid"});
+  text.Allow("moe_router_activation_func", {"sigmoid"});
   text.Allow("topk_method", {"noaux_tc"});
   const Index width = text.Count("moe_intermediate_size");
-  const Index groups = text.Count("n_group", 1);
-  return {.experts = text.Count("n_routed_experts"),
-          .experts_per_token = text.Count("num_experts_per_tok"),
-          .expert_width = width,
-          .shared_width = width * text.Count("n_shared_experts", 0),
-          .groups = groups,
-          .groups_per_token = text.Count("topk_group", groups),
-          .normalize_weights = text.Flag("norm_topk_prob", true),
-          .routed_scale = static_cast<float>(text.Number("routed_scaling_factor"))};
+  const Index groups = text.Count(text.Either("n_group", "num_expert_group"), 1);
+  const Index latent_dim = text.Count("routed_expert_hidden_size", 0);
+  return {
+      .experts = text.Count(text.Either("n_routed_experts", "num_experts")),
+      .experts_per_token = text.Count(text.Either("num_experts_per_tok", "num_experts_per_token")),
+      .expert_width = width,
+      .shared_width = width * text.Count(text.Either("n_shared_experts", "num_shared_experts"), 0),
+      .groups = groups,
+      .groups_per_token = text.Count("topk_group", groups),
+      .normalize_weights = text.Flag(text.Either("norm_topk_prob", "moe_renormalize"), true),
+      .routed_scale = static_cast<float>(text.Number("routed_scaling_factor")),
+      .latent_dim = latent_dim,
+      .latent_norm = latent_dim > 0 && text.Flag("latent_moe_use_norm", false)};
 }
 
-ModelSpec ReadSpec(const Settings& text) {
-  text.Allow("hidden_act", {"silu"});
-  ModelSpec spec{.vocab_size = text.Count("vocab_size"),
-                 .hidden_size = text.Count("hidden_size"),
-                 .dense_width = text.Count("intermediate_size", 0),
-                 .max_context = text.Integer("max_position_embeddings"),
-                 .norm_epsilon = static_cast<float>(text.Number("rms_norm_eps", 1e-6)),
-                 .mla = ReadMla(text)};
-  spec.layers.resize(text.Count("num_hidden_layers"));
-  if (!text.Has("n_routed_experts")) return spec;
-
+void ReadMoeLayers(const Settings& text, ModelSpec& spec) {
   const Index period = text.Count("moe_layer_freq", 1);
-  if (period == 0) {
-    text.Reject("moe_layer_freq", "at least 1");
-    return spec;
-  }
+  if (period == 0) return text.Reject("moe_layer_freq", "at least 1");
   const Index first = RoundUp(text.Count("first_k_dense_replace", 0), period);
   for (Index i = first; i < std::ssize(spec.layers); i += period) spec.layers[i].moe = true;
   if (first < std::ssize(spec.layers)) spec.moe = ReadMoe(text);
+}
+
+// Each feature is turned on by its own keys, whatever the type of the model.
+ModelSpec ReadSpec(const Settings& text) {
+  ModelSpec spec{
+      .vocab_size = text.Count("vocab_size"),
+      .hidden_size = text.Count("hidden_size"),
+      .dense_width = text.Count("intermediate_size", 0),
+      .max_context = text.Integer(text.Either("max_position_embeddings", "model_max_length")),
+      .norm_epsilon = static_cast<float>(text.Number("rms_norm_eps", 1e-6)),
+      .mla = ReadMla(text),
+      .activation = ReadActivation(text),
+      .residual_block = text.Count("attn_res_block_size", 0)};
+  spec.layers.resize(text.Count("num_hidden_layers"));
+  if (text.Has("linear_attn_config")) ReadKda(text.Section("linear_attn_config"), spec);
+  if (text.Has("dsa_config")) ReadIndexer(text.Section("dsa_config"), spec);
+  if (text.Has("n_routed_experts") || text.Has("num_experts")) ReadMoeLayers(text, spec);
   return spec;
 }
 
@@ -121,9 +193,10 @@ Result<std::vector<Index>> GenerationEosTokens(const std::filesystem::path& path
 
 Result<Description> DescribeConfig(const std::filesystem::path& folder, const Settings& config) {
   const std::string_view architecture = config.Text("model_type");
-  config.Allow("model_type", {"kimi_k2", "kimi_k25", "deepseek_v3"});
+  config.Allow("model_type",
+               {"kimi_k2", "kimi_k25", "kimi_k3", "kimi_k31", "kimi_linear", "deepseek_v3"});
   const Settings text = config.Has("text_config") ? config.Section("text_config") : config;
-  text.Allow("model_type", {"kimi_k2", "deepseek_v3"});
+  text.Allow("model_type", {"kimi_k2", "kimi_linear", "deepseek_v3"});
 
   Description description{.name = ModelName(folder),
                           .architecture = std::string(architecture),

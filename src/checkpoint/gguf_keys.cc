@@ -75,7 +75,33 @@ MlaSpec ReadMla(const Settings& model) {
           .value_dim = attention.Count(absorbed ? "value_length_mla" : "value_length")};
 }
 
-MoeSpec ReadMoe(const Settings& model) {
+// A layer with no heads of keys is a KDA layer.
+void ReadKda(const Settings& model, ModelSpec& spec) {
+  constexpr std::string_view kKeyHeads = "attention.head_count_kv";
+  const std::vector<Index> key_heads = model.Integers(kKeyHeads);
+  if (key_heads.size() != spec.layers.size()) {
+    return model.Reject(kKeyHeads, "a list with an entry for each layer");
+  }
+  for (std::size_t i = 0; i < key_heads.size(); ++i) {
+    if (key_heads[i] == 0) spec.layers[i].mixer = Mixer::kKda;
+  }
+  if (spec.CountLayers(Mixer::kKda) == 0) return;
+  spec.kda = {.heads = spec.mla.heads,
+              .head_dim = model.Count("kda.head_dim"),
+              .taps = model.Count("ssm.conv_kernel")};
+  if (model.Has("kda.gate_lower_bound")) {
+    spec.kda.least_log_decay = model.Negative("kda.gate_lower_bound");
+  }
+}
+
+Activation ReadActivation(const Settings& model) {
+  const Settings situ = model.WithPrefix("activation.situ_");
+  if (!situ.Has("beta")) return {};
+  return {.gate_cap = situ.Positive("beta"),
+          .up_cap = situ.Has("linear_beta") ? situ.Positive("linear_beta") : 0};
+}
+
+MoeSpec ReadMoe(const Settings& model, bool normalizes_unless_stated) {
   const Settings expert = model.WithPrefix("expert_");
   if (const Index gating = expert.Integer("gating_func", kSoftmaxGating);
       gating != kSigmoidGating) {
@@ -90,24 +116,35 @@ MoeSpec ReadMoe(const Settings& model) {
           .shared_width = width * expert.Count("shared_count", 0),
           .groups = groups,
           .groups_per_token = groups > 1 ? expert.Count("group_used_count") : 1,
-          .normalize_weights = expert.Flag("weights_norm", false),
-          .routed_scale = static_cast<float>(expert.Number("weights_scale", 1))};
+          .normalize_weights = expert.Flag("weights_norm", normalizes_unless_stated),
+          .routed_scale = static_cast<float>(expert.Number("weights_scale", 1)),
+          .latent_dim = expert.Count("latent_length", 0)};
 }
 
-ModelSpec ReadSpec(const Settings& keys, std::vector<std::string>& notes) {
-  const Settings model = keys.WithPrefix("deepseek2.");
+ModelSpec ReadSpec(const Settings& keys, const std::string& architecture,
+                   std::vector<std::string>& notes) {
+  const Settings model = keys.WithPrefix(architecture + ".");
+  // The other architectures have KDA layers, and rotate nothing whatever their RoPE keys say.
+  const bool k2 = architecture == "deepseek2";
   ModelSpec spec{
       .vocab_size = model.Count("vocab_size", std::ssize(keys.List("tokenizer.ggml.tokens"))),
       .hidden_size = model.Count("embedding_length"),
       .dense_width = model.Count("feed_forward_length", 0),
       .max_context = model.Integer("context_length"),
       .norm_epsilon = static_cast<float>(model.Number("attention.layer_norm_rms_epsilon")),
-      .mla = ReadMla(model)};
-  spec.mla.rope = ReadRope(model, keys.WithPrefix("general."), notes);
+      .mla = ReadMla(model),
+      .activation = ReadActivation(model),
+      .residual_block = model.Count("attn_res.block_size", 0)};
   spec.layers.resize(model.Count("block_count"));
+  if (k2) {
+    spec.mla.rope = ReadRope(model, keys.WithPrefix("general."), notes);
+  } else {
+    spec.mla.rope.rotates = false;
+    ReadKda(model, spec);
+  }
   const Index first_moe = model.Count("leading_dense_block_count", 0);
   for (Index i = first_moe; i < std::ssize(spec.layers); ++i) spec.layers[i].moe = true;
-  if (first_moe < std::ssize(spec.layers)) spec.moe = ReadMoe(model);
+  if (first_moe < std::ssize(spec.layers)) spec.moe = ReadMoe(model, !k2);
   return spec;
 }
 
@@ -119,14 +156,14 @@ Result<Description> DescribeGguf(const GgufFile& file) {
   if (general.Text("type", "") == "imatrix" || general.Text("type", "") == "mmproj") {
     general.Refuse("type", "this file only accompanies a model, so name the model's own");
   }
-  general.Allow("architecture", {"deepseek2"});
+  general.Allow("architecture", {"deepseek2", "kimi-linear", "kimi-k3"});
 
   const std::optional<SplitName> split = SplitName::Parse(file.path());
   const std::string stem = split ? split->stem : file.path().stem().string();
   Description description{.name = Printable(general.Text("name", stem)),
                           .architecture = std::string(general.Text("architecture")),
                           .head_may_be_tied = true};
-  description.spec = ReadSpec(keys, description.notes);
+  description.spec = ReadSpec(keys, description.architecture, description.notes);
 
   std::vector<Index> eos_tokens;
   for (const std::string_view key :

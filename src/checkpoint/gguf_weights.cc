@@ -10,9 +10,12 @@ constexpr std::string_view kValueUp = "attn_v_b";
 
 WeightNames GgufNames() {
   return {.embedding = "token_embd",
+          .final_mix = "output_res",
           .final_norm = "output_norm",
           .head = "output",
           .layers = "blk.",
+          .scorer = {.projection = "_score"},
+          .attention_mix = "attn_res",
           .attention_norm = "attn_norm",
           .query = "attn_q",
           .query_down = "attn_q_a",
@@ -21,12 +24,29 @@ WeightNames GgufNames() {
           .latent_down = "attn_kv_a_mqa",
           .latent_norm = "attn_kv_a_norm",
           .latent_up = "attn_kv_b",
+          .attention_gate = "attn_gate",
           .attention_output = "attn_output",
+          .kda = {.inputs = {"attn_q", "attn_k", "attn_v"},
+                  .convolutions = {"ssm_conv1d_q", "ssm_conv1d_k", "ssm_conv1d_v"},
+                  .decay_down = "ssm_f_a",
+                  .decay_up = "ssm_f_b",
+                  .decay_bias = "ssm_dt.bias",
+                  .rates = "ssm_a",
+                  .rates_are_logs = false,
+                  .strength = "ssm_beta",
+                  .gate = "ssm_g",
+                  .gate_down = "ssm_g_a",
+                  .gate_up = "ssm_g_b",
+                  .norm = "ssm_norm"},
+          .ffn_mix = "ffn_res",
           .ffn_norm = "ffn_norm",
           .dense = {"ffn_gate", "ffn_up", "ffn_down"},
           .shared = {"ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp"},
           .router = "ffn_gate_inp",
-          .router_bias = "exp_probs_b.bias"};
+          .router_bias = "exp_probs_b.bias",
+          .routed_down = "ffn_routed_down",
+          .routed_norm = "ffn_routed_norm",
+          .routed_up = "ffn_routed_up"};
 }
 
 // Matrices of one shape, one after another in a tensor.
@@ -59,7 +79,7 @@ class GgufSource final : public WeightSource {
                                           const ModelSpec& spec) override {
     const Index count = spec.moe.experts;
     const Index width = spec.moe.expert_width;
-    const Index hidden = spec.hidden_size;
+    const Index hidden = spec.RoutedSize();
     // Fused, each expert has its gate rows and then its up rows.
     const bool fused = HasModule(layer + "ffn_gate_up_exps");
     const Index stride = fused ? 2 * width : width;
@@ -132,6 +152,21 @@ class GgufSource final : public WeightSource {
 };
 
 }  // namespace
+
+void AddUnstatedFeatures(const TensorTable& table, ModelSpec& spec) {
+  const WeightNames names = GgufNames();
+  for (std::size_t i = 0; i < spec.layers.size(); ++i) {
+    const auto has = [&](std::string_view module) {
+      return table.Find(fmt::format("{}{}.{}.weight", names.layers, i, module)) != nullptr;
+    };
+    if (spec.layers[i].mixer == Mixer::kKda) {
+      spec.kda.full_rank_gate |= has(names.kda.gate);
+    } else {
+      spec.mla.gated |= has(names.attention_gate);
+    }
+    spec.moe.latent_norm |= spec.moe.latent_dim > 0 && has(names.routed_norm);
+  }
+}
 
 std::unique_ptr<WeightSource> MakeGgufSource(TensorTable& table) {
   return std::make_unique<GgufSource>(table);

@@ -8,6 +8,9 @@
 
 namespace kimi {
 
+// Turns on the features for which GGUF has no key, if any layer has their tensors.
+void AddUnstatedFeatures(const TensorTable& table, ModelSpec& spec);
+
 std::unique_ptr<WeightSource> MakeGgufSource(TensorTable& table);
 
 }  // namespace kimi

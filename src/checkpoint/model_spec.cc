@@ -12,6 +12,9 @@ namespace {
 
 constexpr Index kMaxContext = std::numeric_limits<std::int32_t>::max();
 constexpr Index kMaxExperts = 1 << 20;  // Each needs a view in memory, however small it is.
+constexpr Index kMaxHeadDim = 1024;     // Of KDA and the indexer, whose kernels hold whole heads.
+constexpr Index kMaxIndexerHeads = 1024;
+constexpr Index kMaxTaps = 16;
 
 Status CheckCount(std::string_view what, Index value, Index min = 1, Index max = kMaxDimension) {
   if (value >= min && value <= max) return {};
@@ -55,10 +58,26 @@ Status ValidateMla(const MlaSpec& mla) {
   return ValidateRope(mla.rope);
 }
 
+Status ValidateIndexer(const IndexerSpec& indexer, const MlaSpec& mla) {
+  KIMI_RETURN_IF_ERROR(CheckCount("the indexer's head count", indexer.heads, 1, kMaxIndexerHeads));
+  KIMI_RETURN_IF_ERROR(CheckCount("the indexer's head size", indexer.head_dim, 1, kMaxHeadDim));
+  KIMI_RETURN_IF_ERROR(CheckCount("the indexer's top-k", indexer.top_k));
+  if (mla.query_rank > 0) return {};
+  return DataLoss("the query rank is 0, but the indexer reads the queries' latent");
+}
+
+Status ValidateKda(const KdaSpec& kda) {
+  KIMI_RETURN_IF_ERROR(CheckCount("KDA's head count", kda.heads));
+  KIMI_RETURN_IF_ERROR(CheckCount("KDA's head size", kda.head_dim, 1, kMaxHeadDim));
+  KIMI_RETURN_IF_ERROR(CheckCount("the width of all KDA heads together", kda.width()));
+  return CheckCount("the length of KDA's convolutions", kda.taps, 1, kMaxTaps);
+}
+
 Status ValidateMoe(const MoeSpec& moe) {
   KIMI_RETURN_IF_ERROR(CheckCount("the expert count", moe.experts));
   KIMI_RETURN_IF_ERROR(CheckCount("the width of an expert", moe.expert_width));
   KIMI_RETURN_IF_ERROR(CheckCount("the width of the shared experts", moe.shared_width, 0));
+  KIMI_RETURN_IF_ERROR(CheckCount("the width of the experts' latent", moe.latent_dim, 0));
   KIMI_RETURN_IF_ERROR(CheckCount("the router's top-k", moe.experts_per_token));
   if (moe.experts_per_token > moe.experts) {
     return DataLoss("the router's top-k is {}, but there are only {} experts",
@@ -90,6 +109,17 @@ Status Validate(const ModelSpec& spec) {
   KIMI_RETURN_IF_ERROR(CheckCount("the context length", spec.max_context, 1, kMaxContext));
   KIMI_RETURN_IF_ERROR(CheckAbove("the norm epsilon", spec.norm_epsilon, 0));
   KIMI_RETURN_IF_ERROR(ValidateMla(spec.mla));
+  if (spec.CountLayers(Mixer::kSparseMla) > 0) {
+    KIMI_RETURN_IF_ERROR(ValidateIndexer(spec.indexer, spec.mla));
+  }
+  if (const Index layers = spec.CountLayers(Mixer::kKda); layers > 0) {
+    KIMI_RETURN_IF_ERROR(ValidateKda(spec.kda));
+    KIMI_RETURN_IF_ERROR(
+        CheckCount("the count of KDA heads in all layers together", layers * spec.kda.heads));
+  }
+  KIMI_RETURN_IF_ERROR(CheckCount("the size of a residual block", spec.residual_block, 0));
+  KIMI_RETURN_IF_ERROR(CheckCount("the count of residual blocks", spec.ResidualStreams() - 1, 0,
+                                  kMaxResidualStreams - 1));
 
   const auto moe_layers = std::count_if(spec.layers.begin(), spec.layers.end(),
                                         [](const LayerSpec& layer) { return layer.moe; });

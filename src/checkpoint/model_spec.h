@@ -1,6 +1,8 @@
 // The shape of a model, free of any file format.
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
 #include <optional>
 #include <vector>
 
@@ -24,6 +26,7 @@ struct YarnSpec {
 struct RopeSpec {
   double theta = 10000;
   std::optional<YarnSpec> yarn;
+  bool rotates = true;  // Otherwise the rotary parts of queries and keys are used as they are.
 
   bool operator==(const RopeSpec&) const = default;
 };
@@ -37,8 +40,41 @@ struct MlaSpec {
   Index rope_dim = 0;
   Index value_dim = 0;
   RopeSpec rope;
+  bool gated = false;  // Whether a sigmoid of the block's input multiplies the heads' outputs.
 
   bool operator==(const MlaSpec&) const = default;
+};
+
+// Chooses the positions that a sparse layer attends to.
+struct IndexerSpec {
+  Index heads = 0;
+  Index head_dim = 0;
+  Index top_k = 0;
+
+  bool operator==(const IndexerSpec&) const = default;
+};
+
+// Kimi Delta Attention: a recurrence with a matrix of state for each head.
+struct KdaSpec {
+  Index heads = 0;
+  Index head_dim = 0;         // Of keys and values alike.
+  Index taps = 0;             // Of the short convolutions.
+  float least_log_decay = 0;  // Negative; or 0 if the decay has no bound.
+  bool full_rank_gate = false;
+
+  constexpr bool bounded() const { return least_log_decay < 0; }
+  constexpr Index width() const { return heads * head_dim; }
+
+  bool operator==(const KdaSpec&) const = default;
+};
+
+// act(g, u) = cap(g, gate_cap) * sigmoid(g) * cap(u, up_cap), where cap(x, c) = c * tanh(x / c). A
+// cap of 0 leaves x as it is. So the default is SwiGLU; with caps it is SiTU.
+struct Activation {
+  float gate_cap = 0;
+  float up_cap = 0;
+
+  bool operator==(const Activation&) const = default;
 };
 
 // A sigmoid router with a bias that steers only the choice.
@@ -51,12 +87,21 @@ struct MoeSpec {
   Index groups_per_token = 1;
   bool normalize_weights = false;
   float routed_scale = 1;
+  Index latent_dim = 0;      // If not 0, routed experts work on a projection of this width,
+  bool latent_norm = false;  // and their sum may be normalised before it is projected back.
 
   bool operator==(const MoeSpec&) const = default;
 };
 
+enum class Mixer : std::uint8_t {
+  kMla,
+  kSparseMla,  // With an indexer.
+  kKda,
+};
+
 struct LayerSpec {
   bool moe = false;  // Otherwise the feed-forward block is dense.
+  Mixer mixer = Mixer::kMla;
 };
 
 struct ModelSpec {
@@ -69,10 +114,27 @@ struct ModelSpec {
   MoeSpec moe;  // All defaults if no layer is MoE.
   std::vector<LayerSpec> layers;
   std::vector<TokenId> eos_tokens;  // As the checkpoint declares them; each is in the vocabulary.
+  IndexerSpec indexer;              // These two are all defaults if no layer needs them.
+  KdaSpec kda;
+  Activation activation;
+  Index residual_block = 0;  // The layers in a block of Attention Residuals; 0 for a plain sum.
+
+  Index CountLayers(Mixer mixer) const {
+    return std::ranges::count(layers, mixer, &LayerSpec::mixer);
+  }
+
+  // The width of a routed expert's input and output.
+  Index RoutedSize() const { return moe.latent_dim > 0 ? moe.latent_dim : hidden_size; }
+
+  // The most vectors that a token's residual consists of: the embedding, and each block's sum.
+  Index ResidualStreams() const {
+    return residual_block > 0 ? 1 + CeilDiv(std::ssize(layers), residual_block) : 1;
+  }
 };
 
 // The largest width or count in a valid model.
 inline constexpr Index kMaxDimension = Index{1} << 24;
+inline constexpr Index kMaxResidualStreams = 256;
 
 // Checks that the numbers describe a model that can run. Afterwards every width and count, the
 // widths of all heads together included, is at most 2^24, and contexts are below 2^31, so that

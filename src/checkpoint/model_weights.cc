@@ -17,19 +17,36 @@ void Walk(Weights& weights, const Visit& visit) {
     return shared;
   };
 
+  const auto scorer = [&](auto& w) { each(Part::kNorms, w.norm, w.projection); };
+  const auto mla = [&](auto& w) {
+    each(Part::kNorms, w.query_norm, w.latent_norm, w.indexer.key_norm, w.indexer.key_bias);
+    each(Part::kAttention, w.query_down, w.query_up, w.latent_down);
+    if (!first_of(Part::kAttention, w.key_up.stored, w.value_up.stored)) {
+      each(Part::kAttention, w.value_up.stored);
+    }
+    each(Part::kAttention, w.gate, w.output);
+    each(Part::kIndexer, w.indexer.query, w.indexer.key, w.indexer.head_weights);
+  };
+  const auto kda = [&](auto& w) {
+    for (auto& input : w.inputs) each(Part::kKda, input);
+    each(Part::kKda, w.decay_down, w.decay_up, w.strength, w.gate_down, w.gate_up, w.output);
+    for (auto& convolution : w.vectors.convolutions) each(Part::kNorms, convolution);
+    each(Part::kNorms, w.vectors.decay_bias, w.vectors.rates, w.vectors.norm);
+  };
+
   const bool tied = first_of(Part::kEmbedding, weights.embedding, weights.head);
   for (auto& layer : weights.layers) {
-    auto& mla = layer.attention;
-    each(Part::kNorms, layer.attention_norm, mla.query_norm, mla.latent_norm, layer.ffn_norm);
-    each(Part::kAttention, mla.query_down, mla.query_up, mla.latent_down);
-    if (!first_of(Part::kAttention, mla.key_up.stored, mla.value_up.stored)) {
-      each(Part::kAttention, mla.value_up.stored);
-    }
-    each(Part::kAttention, mla.output);
+    scorer(layer.attention_scorer);
+    scorer(layer.ffn_scorer);
+    each(Part::kNorms, layer.attention_norm, layer.ffn_norm, layer.routed.norm);
+    mla(layer.attention);
+    kda(layer.kda);
     ffn(layer.router.empty() ? Part::kDenseFfn : Part::kSharedExperts, layer.dense);
     each(Part::kRouter, layer.router, layer.router_bias);
+    each(Part::kRoutedProjections, layer.routed.down, layer.routed.up);
     for (auto& expert : layer.experts) ffn(Part::kRoutedExperts, expert);
   }
+  scorer(weights.final_scorer);
   each(Part::kNorms, weights.final_norm);
   if (!tied) each(Part::kHead, weights.head);
 }
@@ -44,8 +61,8 @@ void ForEachMatrix(const ModelWeights& weights,
 
 std::vector<MatrixSlot> SlotsOf(ModelWeights& weights) {
   std::vector<MatrixSlot> slots;
-  Walk(weights, [&](Part /*part*/, Matrix& matrix, Matrix* twin) {
-    slots.push_back({&matrix, twin});
+  Walk(weights, [&](Part part, Matrix& matrix, Matrix* twin) {
+    slots.push_back({part, &matrix, twin});
   });
   return slots;
 }

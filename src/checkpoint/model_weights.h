@@ -3,6 +3,7 @@
 
 #include <absl/functional/function_ref.h>
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -11,31 +12,65 @@
 
 namespace kimi {
 
-// Norm weights and biases are matrices of one row, in F32, F16 or BF16.
+// Norm weights and biases are matrices of one row, in F32, F16 or BF16. What a model or a layer
+// does not have is empty.
+struct IndexerWeights {
+  Matrix query;         // [heads * head_dim, query_rank]
+  Matrix key;           // [head_dim, hidden]
+  Matrix key_norm;      // [head_dim]
+  Matrix key_bias;      // [head_dim]
+  Matrix head_weights;  // [heads, hidden]
+};
+
 struct MlaWeights {
-  Matrix query_down;      // [query_rank, hidden]; empty if query_rank is 0.
-  Matrix query_norm;      // [query_rank]; likewise.
+  Matrix query_down;      // [query_rank, hidden]
+  Matrix query_norm;      // [query_rank]
   Matrix query_up;        // [heads * (nope + rope), query_rank or else hidden]
   Matrix latent_down;     // [latent + rope, hidden]
   Matrix latent_norm;     // [latent]
   HeadMatrices key_up;    // For each head, from latent to nope.
   HeadMatrices value_up;  // For each head, from latent to value.
+  Matrix gate;            // [heads * value, hidden]
   Matrix output;          // [hidden, heads * value]
+  IndexerWeights indexer;
+};
+
+struct KdaWeights {
+  std::array<Matrix, 3> inputs;  // Of queries, keys and values: [width, hidden]
+  Matrix decay_down;             // [head_dim, hidden]
+  Matrix decay_up;               // [width, head_dim]
+  Matrix strength;               // [heads, hidden]
+  Matrix gate_down;              // [head_dim, hidden], unless the gate has full rank.
+  Matrix gate_up;                // [width, head_dim or else hidden]
+  KdaVectors vectors;
+  Matrix output;  // [hidden, width]
+};
+
+// Into and out of the latent that routed experts work on.
+struct RoutedProjections {
+  Matrix down;  // [latent, hidden]
+  Matrix norm;  // [latent]
+  Matrix up;    // [hidden, latent]
 };
 
 struct LayerWeights {
+  DepthScorer attention_scorer;
   Matrix attention_norm;
   MlaWeights attention;
+  KdaWeights kda;
+  DepthScorer ffn_scorer;
   Matrix ffn_norm;
-  FfnWeights dense;  // The dense block, or an MoE layer's shared experts; empty if it has none.
-  Matrix router;     // [experts, hidden]; this and the rest are empty in a dense layer.
+  FfnWeights dense;  // The dense block, or an MoE layer's shared experts.
+  Matrix router;     // [experts, hidden]
   Matrix router_bias;
+  RoutedProjections routed;
   std::vector<FfnWeights> experts;
 };
 
 struct ModelWeights {
   Matrix embedding;  // [vocab, hidden]
   std::vector<LayerWeights> layers;
+  DepthScorer final_scorer;
   Matrix final_norm;
   Matrix head;  // [vocab, hidden]; the same view as `embedding` if the two are tied.
 };
@@ -43,11 +78,14 @@ struct ModelWeights {
 enum class Part : std::uint8_t {
   kEmbedding,
   kAttention,
+  kIndexer,
+  kKda,
   kDenseFfn,
   kSharedExperts,
   kRouter,
+  kRoutedProjections,
   kRoutedExperts,
-  kNorms,
+  kNorms,  // And all other vectors but the router's bias.
   kHead,
 };
 
@@ -57,6 +95,7 @@ void ForEachMatrix(const ModelWeights& weights, absl::FunctionRef<void(Part, con
 
 // Where a model keeps its view of one matrix, so that the matrix can be moved.
 struct MatrixSlot {
+  Part part;
   Matrix* view;
   Matrix* twin;  // Another role's view of the same storage, or null.
 

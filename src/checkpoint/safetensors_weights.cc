@@ -27,49 +27,96 @@ std::string FindBody(const TensorTable& table) {
   return "model.";
 }
 
-WeightNames NamesUnder(const std::string& body) {
-  return {.embedding = body + "embed_tokens",
-          .final_norm = body + "norm",
-          .head = body.starts_with("language_model.") ? "language_model.lm_head" : "lm_head",
-          .layers = body + "layers.",
-          .attention_norm = "input_layernorm",
-          .query = "self_attn.q_proj",
-          .query_down = "self_attn.q_a_proj",
-          .query_norm = "self_attn.q_a_layernorm",
-          .query_up = "self_attn.q_b_proj",
-          .latent_down = "self_attn.kv_a_proj_with_mqa",
-          .latent_norm = "self_attn.kv_a_layernorm",
-          .latent_up = "self_attn.kv_b_proj",
-          .attention_output = "self_attn.o_proj",
-          .ffn_norm = "post_attention_layernorm",
-          .dense = {"mlp.gate_proj", "mlp.up_proj", "mlp.down_proj"},
-          .shared = {"mlp.shared_experts.gate_proj", "mlp.shared_experts.up_proj",
-                     "mlp.shared_experts.down_proj"},
-          .router = "mlp.gate",
-          .router_bias = "mlp.gate.e_score_correction_bias"};
+// The two families of models name their MoE blocks and experts differently.
+struct MoeNames {
+  std::string_view block;
+  FfnNames expert;
+};
+constexpr MoeNames kK2Moe = {"mlp.", {"gate_proj", "up_proj", "down_proj"}};
+constexpr MoeNames kLinearMoe = {"block_sparse_moe.", {"w1", "w3", "w2"}};
+
+// Those under which the first router is stored. If it is missing, those to ask for it by.
+const MoeNames& FindMoeNames(const TensorTable& table, const ModelSpec& spec) {
+  const auto first = std::ranges::find_if(spec.layers, &LayerSpec::moe) - spec.layers.begin();
+  for (const MoeNames* names : {&kK2Moe, &kLinearMoe}) {
+    const std::string router =
+        fmt::format("{}layers.{}.{}gate", FindBody(table), first, names->block);
+    if (StoredModule::Exists(table, router)) return *names;
+  }
+  return spec.mla.rope.rotates ? kK2Moe : kLinearMoe;
+}
+
+WeightNames NamesUnder(const std::string& body, const MoeNames& moe) {
+  return {
+      .embedding = body + "embed_tokens",
+      .final_mix = body + "output_attn_res",
+      .final_norm = body + "norm",
+      .head = body.starts_with("language_model.") ? "language_model.lm_head" : "lm_head",
+      .layers = body + "layers.",
+      .scorer = {"_norm", "_proj"},
+      .attention_mix = "self_attention_res",
+      .attention_norm = "input_layernorm",
+      .query = "self_attn.q_proj",
+      .query_down = "self_attn.q_a_proj",
+      .query_norm = "self_attn.q_a_layernorm",
+      .query_up = "self_attn.q_b_proj",
+      .latent_down = "self_attn.kv_a_proj_with_mqa",
+      .latent_norm = "self_attn.kv_a_layernorm",
+      .latent_up = "self_attn.kv_b_proj",
+      .attention_gate = "self_attn.g_proj",
+      .attention_output = "self_attn.o_proj",
+      .indexer = {.query = "self_attn.indexer.wq_b",
+                  .key = "self_attn.indexer.wk",
+                  .key_norm = "self_attn.indexer.k_norm",
+                  .head_weights = "self_attn.indexer.weights_proj"},
+      .kda = {.inputs = {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"},
+              .convolutions = {"self_attn.q_conv1d", "self_attn.k_conv1d", "self_attn.v_conv1d"},
+              .decay_down = "self_attn.f_a_proj",
+              .decay_up = "self_attn.f_b_proj",
+              .decay_bias = "self_attn.dt_bias",
+              .rates = "self_attn.A_log",
+              .rates_are_logs = true,
+              .strength = "self_attn.b_proj",
+              .gate = "self_attn.g_proj",
+              .gate_down = "self_attn.g_a_proj",
+              .gate_up = "self_attn.g_b_proj",
+              .norm = "self_attn.o_norm"},
+      .ffn_mix = "mlp_res",
+      .ffn_norm = "post_attention_layernorm",
+      .dense = {"mlp.gate_proj", "mlp.up_proj", "mlp.down_proj"},
+      .moe = moe.block,
+      .shared = {"shared_experts.gate_proj", "shared_experts.up_proj", "shared_experts.down_proj"},
+      .router = "gate",
+      .router_bias = "gate.e_score_correction_bias",
+      .routed_down = "routed_expert_down_proj",
+      .routed_norm = "routed_expert_norm",
+      .routed_up = "routed_expert_up_proj"};
 }
 
 // What all formats have in common.
 class SafetensorsSource : public WeightSource {
  public:
-  SafetensorsSource(TensorTable& table, const QuantizationConfig& config)
-      : WeightSource(table, NamesUnder(FindBody(table))), config_(config) {}
+  SafetensorsSource(TensorTable& table, const QuantizationConfig& config, const MoeNames& moe)
+      : WeightSource(table, NamesUnder(FindBody(table), moe)),
+        config_(config),
+        expert_names_(moe.expert) {}
 
  protected:
   using Reader =
       absl::FunctionRef<Result<Matrix>(const std::string& module, Index rows, Index cols)>;
 
-  static std::string ExpertsName(const std::string& layer) { return layer + "mlp.experts"; }
+  static std::string ExpertsName(const std::string& moe) { return moe + "experts"; }
 
-  static Result<std::vector<FfnWeights>> ReadExperts(const std::string& layer,
-                                                     const ModelSpec& spec, Reader read) {
+  Result<std::vector<FfnWeights>> ReadExperts(const std::string& moe, const ModelSpec& spec,
+                                              Reader read) const {
     const Index width = spec.moe.expert_width;
+    const Index size = spec.RoutedSize();
     std::vector<FfnWeights> experts(spec.moe.experts);
     for (Index e = 0; e < spec.moe.experts; ++e) {
-      const std::string expert = fmt::format("{}.{}.", ExpertsName(layer), e);
-      KIMI_ASSIGN_OR_RETURN(experts[e].gate, read(expert + "gate_proj", width, spec.hidden_size));
-      KIMI_ASSIGN_OR_RETURN(experts[e].up, read(expert + "up_proj", width, spec.hidden_size));
-      KIMI_ASSIGN_OR_RETURN(experts[e].down, read(expert + "down_proj", spec.hidden_size, width));
+      const std::string expert = fmt::format("{}.{}.", ExpertsName(moe), e);
+      KIMI_ASSIGN_OR_RETURN(experts[e].gate, read(Join(expert, expert_names_.gate), width, size));
+      KIMI_ASSIGN_OR_RETURN(experts[e].up, read(Join(expert, expert_names_.up), width, size));
+      KIMI_ASSIGN_OR_RETURN(experts[e].down, read(Join(expert, expert_names_.down), size, width));
     }
     return experts;
   }
@@ -88,14 +135,15 @@ class SafetensorsSource : public WeightSource {
         config_.method == QuantMethod::kCompressedTensors || config_.method == QuantMethod::kQuark;
     return std::any_of(kHarmlessEndings.begin(), kHarmlessEndings.end(), ends) ||
            (symmetric && ends(".weight_zero_point")) ||
-           !(begins(names().layers) || begins(names().embedding) || begins(names().final_norm) ||
-             begins(names().head));
+           !(begins(names().layers) || begins(names().embedding) || begins(names().final_mix) ||
+             begins(names().final_norm) || begins(names().head));
   }
 
   const QuantizationConfig& config() const { return config_; }
 
  private:
   const QuantizationConfig& config_;
+  FfnNames expert_names_;
 };
 
 // Each module's tensors say what it is, and the config must allow that.
@@ -109,10 +157,9 @@ class SelfDescribedSource final : public SafetensorsSource {
     return Read(module, fusion ? fusion->name : module, rows, cols);
   }
 
-  Result<std::vector<FfnWeights>> Experts(const std::string& layer,
-                                          const ModelSpec& spec) override {
-    const std::string experts = ExpertsName(layer);
-    return ReadExperts(layer, spec, [&](const std::string& module, Index rows, Index cols) {
+  Result<std::vector<FfnWeights>> Experts(const std::string& moe, const ModelSpec& spec) override {
+    const std::string experts = ExpertsName(moe);
+    return ReadExperts(moe, spec, [&](const std::string& module, Index rows, Index cols) {
       return Read(module, experts, rows, cols);
     });
   }
@@ -138,16 +185,17 @@ class SelfDescribedSource final : public SafetensorsSource {
 // The config says what each module is, and its tensors must agree.
 class CubicSource final : public SafetensorsSource {
  public:
-  CubicSource(TensorTable& table, const QuantizationConfig& config, const MlaSpec& mla,
-              CubicTargets targets)
-      : SafetensorsSource(table, config),
+  CubicSource(TensorTable& table, const QuantizationConfig& config, const MoeNames& moe,
+              const MlaSpec& mla, CubicTargets targets)
+      : SafetensorsSource(table, config, moe),
         targets_(std::move(targets)),
         fused_attention_rows_(mla.query_rank + mla.latent_dim + mla.rope_dim) {}
 
  private:
   Result<Matrix> Linear(const std::string& module, Index rows, Index cols) override {
     // vLLM never quantises a router, so a config that targets every linear need not ignore it.
-    if (module.ends_with(names().router) && table().Find(module + ".weight") != nullptr) {
+    if (module.ends_with(Join(".", names().router)) &&
+        table().Find(module + ".weight") != nullptr) {
       return Read(module, nullptr, rows, cols);
     }
     const ModuleClass module_class = module == names().embedding ? ModuleClass::kEmbedding
@@ -157,10 +205,9 @@ class CubicSource final : public SafetensorsSource {
     return Read(module, group, rows, cols);
   }
 
-  Result<std::vector<FfnWeights>> Experts(const std::string& layer,
-                                          const ModelSpec& spec) override {
+  Result<std::vector<FfnWeights>> Experts(const std::string& moe, const ModelSpec& spec) override {
     KIMI_ASSIGN_OR_RETURN(const CubicGroup* group,
-                          targets_.GroupOf(ExpertsName(layer), ModuleClass::kExperts));
+                          targets_.GroupOf(ExpertsName(moe), ModuleClass::kExperts));
     const auto read = [&](const std::string& module, Index rows, Index cols) -> Result<Matrix> {
       if (group == nullptr || cols % group->scheme.tile.cols == 0) {
         return Read(module, group, rows, cols);
@@ -171,7 +218,7 @@ class CubicSource final : public SafetensorsSource {
           table().Where(module + ".weight_packed"), cols, Printable(group->name),
           group->scheme.tile.cols);
     };
-    return ReadExperts(layer, spec, read);
+    return ReadExperts(moe, spec, read);
   }
 
   // The matrix may be stored by itself, or fused with its neighbour.
@@ -199,12 +246,13 @@ Result<std::unique_ptr<WeightSource>> MakeSafetensorsSource(TensorTable& table,
                                                             const ModelSpec& spec) {
   using Source = std::unique_ptr<WeightSource>;
   KIMI_RETURN_IF_ERROR(table.Rename(kShortPrefix, kLongPrefix));
+  const MoeNames& moe = FindMoeNames(table, spec);
   if (config.method != QuantMethod::kCubic) {
-    return Source(std::make_unique<SelfDescribedSource>(table, config));
+    return Source(std::make_unique<SelfDescribedSource>(table, config, moe));
   }
   KIMI_ASSIGN_OR_RETURN(CubicTargets targets,
                         CubicTargets::Compile(config, (table.location() / config.file).string()));
-  return Source(std::make_unique<CubicSource>(table, config, spec.mla, std::move(targets)));
+  return Source(std::make_unique<CubicSource>(table, config, moe, spec.mla, std::move(targets)));
 }
 
 }  // namespace kimi

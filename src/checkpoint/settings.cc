@@ -4,11 +4,19 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "base/errors.h"
 #include "checkpoint/model_spec.h"
 
 namespace kimi {
+namespace {
+
+bool IsPositiveFloat(double number) {
+  return number >= std::numeric_limits<float>::min() && number <= std::numeric_limits<float>::max();
+}
+
+}  // namespace
 
 Settings::Settings(const std::filesystem::path& source, const Value& object)
     : shared_(std::make_shared<Shared>(Shared{source.string(), {}})), object_(&object) {}
@@ -65,6 +73,20 @@ Index Settings::Count(std::string_view key, std::optional<Index> fallback) const
   if (count >= 0 && count <= kMaxDimension) return count;
   Reject(key, fmt::format("from 0 to {}", kMaxDimension));
   return 0;
+}
+
+float Settings::Positive(std::string_view key, std::optional<double> fallback) const {
+  const double number = Number(key, fallback);
+  if (IsPositiveFloat(number)) return static_cast<float>(number);
+  Reject(key, "a finite number above 0");
+  return 1;
+}
+
+float Settings::Negative(std::string_view key) const {
+  const double number = Number(key);
+  if (IsPositiveFloat(-number)) return static_cast<float>(number);
+  Reject(key, "a finite number below 0");
+  return -1;
 }
 
 std::vector<Index> Settings::Integers(std::string_view key) const {

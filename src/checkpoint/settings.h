@@ -41,6 +41,15 @@ class Settings {
   // An integer from 0 to kMaxDimension, which is therefore safe to multiply.
   Index Count(std::string_view key, std::optional<Index> fallback = {}) const;
 
+  // A number that is finite and above 0 as a float; and one that is below.
+  float Positive(std::string_view key, std::optional<double> fallback = {}) const;
+  float Negative(std::string_view key) const;
+
+  // For a setting with two names: the second if only that is present, or else the first.
+  std::string_view Either(std::string_view first, std::string_view second) const {
+    return Has(first) || !Has(second) ? first : second;
+  }
+
   // A list of integers, or a lone one. Empty if absent.
   std::vector<Index> Integers(std::string_view key) const;
 

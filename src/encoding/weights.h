@@ -1,11 +1,13 @@
 // The groups of matrices that model-sized operations take.
 #pragma once
 
+#include <array>
+
 #include "encoding/matrix.h"
 
 namespace kimi {
 
-// down * (silu(gate * x) . (up * x)). The three may have different encodings.
+// down * act(gate * x, up * x). The three may have different encodings.
 struct FfnWeights {
   Matrix gate;  // [width, hidden]
   Matrix up;    // [width, hidden]
@@ -32,6 +34,26 @@ struct HeadMatrices {
   }
 
   bool operator==(const HeadMatrices&) const = default;
+};
+
+// What KDA applies between its projections. All are F32, F16 or BF16.
+struct KdaVectors {
+  // Of queries, keys and values: [heads, head_dim * taps]. A channel's last tap is the newest.
+  std::array<Matrix, 3> convolutions;
+  Matrix decay_bias;            // [heads, head_dim]
+  Matrix rates;                 // [heads]: how fast each head decays, stored as its logarithm
+  bool rates_are_logs = false;  // or else as its negative.
+  Matrix norm;                  // [head_dim]
+
+  bool operator==(const KdaVectors&) const = default;
+};
+
+// Gives a vector of the residual its score in Attention Residuals. Both are F32, F16 or BF16.
+struct DepthScorer {
+  Matrix norm;        // [hidden]; empty if it is folded into the other.
+  Matrix projection;  // [hidden]
+
+  bool operator==(const DepthScorer&) const = default;
 };
 
 }  // namespace kimi

@@ -32,14 +32,25 @@ Result<std::shared_ptr<Engine>> Engine::Create(Checkpoint checkpoint, const Mode
   return engine;
 }
 
+Result<std::shared_ptr<Engine>> Engine::Create(Checkpoint checkpoint, Plan plan,
+                                               std::unique_ptr<Backend> backend) {
+  KIMI_ASSIGN_OR_RETURN(auto engine,
+                        PrepareOn(std::make_shared<const Checkpoint>(std::move(checkpoint)),
+                                  std::move(plan), std::move(backend)));
+  KIMI_RETURN_IF_ERROR(engine->Load({}));
+  return engine;
+}
+
 Result<std::shared_ptr<Engine>> Engine::Prepare(const SharedCheckpoint& checkpoint,
                                                 const ModelOptions& options) {
-  if (!WantsGpu(options)) return PrepareOnHost(checkpoint, options);
+  const WeightSizes sizes = MeasureWeights(checkpoint->weights, options.dense_bits);
+  if (!WantsGpu(options)) return PrepareOnHost(checkpoint, sizes, options);
 
-  KIMI_ASSIGN_OR_RETURN(const Plan largest, MakeGpuPlan(checkpoint->spec, options));
+  KIMI_ASSIGN_OR_RETURN(const Plan largest,
+                        MakeGpuPlan(checkpoint->spec, sizes, options, Machine::Detect()));
   std::shared_ptr<Engine> engine;
   const Result<std::string> passed_over =
-      SearchGpus(options.gpu, WeightBytes(checkpoint->weights), [&](const UsableGpu& gpu) {
+      SearchGpus(options.gpu, sizes.held, [&](const UsableGpu& gpu) {
         KIMI_ASSIGN_OR_RETURN(engine, PrepareOnGpu(checkpoint, options, largest, gpu));
         return Status();
       });
@@ -52,18 +63,24 @@ Result<std::shared_ptr<Engine>> Engine::Prepare(const SharedCheckpoint& checkpoi
   const bool no_such_gpu = passed_over.status().code() == ErrorCode::kInvalidArgument;
   if (options.device == Device::kCuda || no_such_gpu) return passed_over.status();
 
-  KIMI_ASSIGN_OR_RETURN(engine, PrepareOnHost(checkpoint, options));
+  KIMI_ASSIGN_OR_RETURN(engine, PrepareOnHost(checkpoint, sizes, options));
   engine->plan_.device_note = fmt::format("No GPU is used: {}.", passed_over.status().message());
   return engine;
 }
 
 Result<std::shared_ptr<Engine>> Engine::PrepareOnHost(const SharedCheckpoint& checkpoint,
+                                                      const WeightSizes& sizes,
                                                       const ModelOptions& options) {
-  KIMI_ASSIGN_OR_RETURN(Plan plan, MakeHostPlan(checkpoint->spec, WeightBytes(checkpoint->weights),
-                                                options, Machine::Detect()));
+  KIMI_ASSIGN_OR_RETURN(Plan plan,
+                        MakeHostPlan(checkpoint->spec, sizes, options, Machine::Detect()));
   KIMI_ASSIGN_OR_RETURN(auto backend, CreateHostBackend(plan));
+  return PrepareOn(checkpoint, std::move(plan), std::move(backend));
+}
+
+Result<std::shared_ptr<Engine>> Engine::PrepareOn(const SharedCheckpoint& checkpoint, Plan plan,
+                                                  std::unique_ptr<Backend> backend) {
   std::shared_ptr<Engine> engine(new Engine(checkpoint, std::move(plan), std::move(backend)));
-  KIMI_RETURN_IF_ERROR(engine->ReserveWeightsAndScratch());
+  KIMI_RETURN_IF_ERROR(engine->ReserveAllButCache());
   KIMI_RETURN_IF_ERROR(engine->ReserveCache());
   return engine;
 }
@@ -75,19 +92,22 @@ Result<std::shared_ptr<Engine>> Engine::PrepareOnGpu(const SharedCheckpoint& che
   std::shared_ptr<Engine> engine(new Engine(checkpoint, largest, std::move(backend)));
   engine->plan_.gpu = gpu.index;
   engine->plan_.gpu_name = gpu.name;
-  KIMI_RETURN_IF_ERROR(engine->ReserveWeightsAndScratch());
+  KIMI_RETURN_IF_ERROR(engine->ReserveAllButCache());
   KIMI_ASSIGN_OR_RETURN(const Index free_bytes, gpu.FreeBytes());
   KIMI_RETURN_IF_ERROR(FitCacheToGpu(options, free_bytes, engine->plan_));
   KIMI_RETURN_IF_ERROR(engine->ReserveCache());
   return engine;
 }
 
-Status Engine::ReserveWeightsAndScratch() {
-  if (const Index bytes = PlacedBytes(*backend_, weights_); bytes > 0) {
+Status Engine::ReserveAllButCache() {
+  if (const Index bytes = PlacedBytes(*backend_, weights_, plan_); bytes > 0) {
     KIMI_ASSIGN_OR_RETURN(weight_memory_, backend_->Allocate(bytes, "the weights"));
   }
   KIMI_ASSIGN_OR_RETURN(best_token_, backend_->Allocate(BytesOf<TokenId>(1), "a token"));
-  return decoder_.Reserve({plan_.step_tokens, plan_.cache_pages});
+  KIMI_RETURN_IF_ERROR(states_.Reserve(Decoder::StateBytes(plan_.spec), [this](Index bytes) {
+    return Allocate(bytes, "a session's recurrent state; clear or destroy other sessions");
+  }));
+  return decoder_.Reserve({plan_.step_tokens, plan_.cache_pages, plan_.context});
 }
 
 Status Engine::ReserveCache() {
@@ -97,7 +117,7 @@ Status Engine::ReserveCache() {
 
 Status Engine::Load(const ProgressCallback& on_progress) {
   KIMI_RETURN_IF_ERROR(
-      LoadWeights(*backend_, weights_, weight_memory_.as<void>(), plan_.weights_fit, on_progress));
+      LoadWeights(*backend_, weights_, weight_memory_.as<void>(), plan_, on_progress));
   if (!in_host_memory()) {
     // Reading a page of a file brings its neighbours back in.
     for (const MappedFile& file : checkpoint_->files) DropPages(file.bytes());

@@ -11,20 +11,26 @@
 #include "engine/gpu_search.h"
 #include "engine/paged_cache.h"
 #include "engine/plan.h"
+#include "engine/state_pool.h"
 #include "engine/weight_loading.h"
 #include "model/decoder.h"
 
 namespace kimi {
 
-// A checkpoint made ready to run: its backend, decoder and cache. Safe to use from any thread:
-// callers take turns on the backend, a call each.
+// A checkpoint made ready to run: its backend, decoder, cache and recurrent state. Safe to use from
+// any thread: callers take turns on the backend, a call each.
 class Engine {
  public:
   static Result<std::shared_ptr<Engine>> Create(Checkpoint checkpoint, const ModelOptions& options);
 
+  // The same on a backend of the caller's, which must be of the plan's kind.
+  static Result<std::shared_ptr<Engine>> Create(Checkpoint checkpoint, Plan plan,
+                                                std::unique_ptr<Backend> backend);
+
   const Checkpoint& checkpoint() const { return *checkpoint_; }
   const Plan& plan() const { return plan_; }
   PagedCache& cache() { return cache_; }
+  StatePool& states() { return states_; }
 
   // Decoder::Forward() for at most plan().step_tokens rows.
   Status Step(std::span<const StepSequence> step, float* logits,
@@ -51,12 +57,15 @@ class Engine {
   static Result<std::shared_ptr<Engine>> Prepare(const SharedCheckpoint& checkpoint,
                                                  const ModelOptions& options);
   static Result<std::shared_ptr<Engine>> PrepareOnHost(const SharedCheckpoint& checkpoint,
+                                                       const WeightSizes& sizes,
                                                        const ModelOptions& options);
+  static Result<std::shared_ptr<Engine>> PrepareOn(const SharedCheckpoint& checkpoint, Plan plan,
+                                                   std::unique_ptr<Backend> backend);
   static Result<std::shared_ptr<Engine>> PrepareOnGpu(const SharedCheckpoint& checkpoint,
                                                       const ModelOptions& options,
                                                       const Plan& largest, const UsableGpu& gpu);
 
-  Status ReserveWeightsAndScratch();
+  Status ReserveAllButCache();
   Status ReserveCache();
   Status Load(const ProgressCallback& on_progress);
 
@@ -67,6 +76,7 @@ class Engine {
   ModelWeights weights_;  // Once loaded, the views that the backend takes.
   ResidentExperts experts_;
   PagedCache cache_;
+  StatePool states_;
   Decoder decoder_;
   Buffer best_token_;
   FairMutex backend_mutex_;

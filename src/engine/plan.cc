@@ -8,6 +8,7 @@
 #include "base/errors.h"
 #include "base/host.h"
 #include "engine/paged_cache.h"
+#include "engine/state_pool.h"
 #include "model/decoder.h"
 
 namespace kimi {
@@ -67,6 +68,11 @@ Precision FastUnlessChosen(Precision precision) {
   return precision == Precision::kAuto ? Precision::kFast : precision;
 }
 
+Index ThreadsOn(const Machine& machine, const ModelOptions& options) {
+  return options.threads > 0 ? static_cast<Index>(options.threads)
+                             : std::min(machine.cores, kMostThreads);
+}
+
 Status PlanHostDevice(const ModelOptions& options, const Machine& machine, Plan& plan) {
   if (options.device != Device::kReference) {
     plan.device = Device::kCpu;
@@ -74,8 +80,7 @@ Status PlanHostDevice(const ModelOptions& options, const Machine& machine, Plan&
     plan.instruction_set = options.instruction_set == InstructionSet::kAuto
                                ? machine.best_instruction_set
                                : options.instruction_set;
-    plan.threads = options.threads > 0 ? static_cast<Index>(options.threads)
-                                       : std::min(machine.cores, kMostThreads);
+    plan.threads = ThreadsOn(machine, options);
     if (options.device == Device::kAuto && !WantsGpu(options)) {
       plan.device_note = "No GPU is used: an instruction set was chosen, which means the CPU.";
     }
@@ -96,6 +101,19 @@ Status PlanHostDevice(const ModelOptions& options, const Machine& machine, Plan&
   return {};
 }
 
+Status PlanRounding(const ModelOptions& options, const Machine& machine, Plan& plan) {
+  if (options.dense_bits != 0 && options.dense_bits != 8 && options.dense_bits != 16) {
+    return InvalidArgument("dense weights can be held in 8 or 16 bits, not {}", options.dense_bits);
+  }
+  if (options.dense_bits == 8 && plan.weights.rounded == 0) {
+    plan.notes.emplace_back(
+        "No dense weights were rounded to 8 bits: none are stored in 16, with rows that are a "
+        "multiple of 32 long.");
+  }
+  plan.loading_threads = ThreadsOn(machine, options);
+  return {};
+}
+
 Status CheckYarnValue(std::string_view name, std::optional<double> value, double least) {
   if (!value || (std::isfinite(*value) && *value >= least)) return {};
   return InvalidArgument("the YaRN {} is {}, but must be at least {}", name, *value, least);
@@ -104,6 +122,9 @@ Status CheckYarnValue(std::string_view name, std::optional<double> value, double
 Status ApplyYarn(const YarnOverrides& overrides, ModelSpec& spec) {
   const bool rescaled = overrides.factor || overrides.original_context;
   if (!rescaled && !overrides.beta_fast && !overrides.beta_slow) return {};
+  if (!spec.mla.rope.rotates) {
+    return InvalidArgument("this model has no rotary embeddings, so YaRN cannot apply to it");
+  }
   if (!spec.mla.rope.yarn && !overrides.factor) {
     return InvalidArgument("this model does not use YaRN; give a YaRN factor to turn it on");
   }
@@ -167,7 +188,8 @@ class CacheBudget {
 
  private:
   Index TokensIn(Index bytes) const {
-    return std::min(bytes / token_bytes_, kLongestContext) / kPageTokens * kPageTokens;
+    const Index tokens = token_bytes_ > 0 ? bytes / token_bytes_ : kLongestContext;
+    return std::min(tokens, kLongestContext) / kPageTokens * kPageTokens;
   }
 
   Index token_bytes_;
@@ -199,9 +221,8 @@ Status PlanCacheSize(const ModelOptions& options, Index room, Plan& plan) {
   const Index limit = plan.spec.max_context;
   if (options.context > static_cast<std::size_t>(limit)) {
     return InvalidArgument(
-        "a context of {} tokens is beyond the model's limit of {}; use a shorter one, or raise the "
-        "YaRN factor",
-        options.context, limit);
+        "a context of {} tokens is beyond the model's limit of {}; use a shorter one{}",
+        options.context, limit, plan.spec.mla.rope.rotates ? ", or raise the YaRN factor" : "");
   }
   const auto context = static_cast<Index>(options.context);
   KIMI_ASSIGN_OR_RETURN(const Index cache_tokens,
@@ -226,9 +247,25 @@ Status PlanCacheSize(const ModelOptions& options, Index room, Plan& plan) {
   return {};
 }
 
-Status PlanHostCache(const ModelOptions& options, Index memory_bytes, Index weight_bytes,
-                     Plan& plan) {
-  const CacheBudget budget(plan, "memory", memory_bytes, weight_bytes);
+// Mapped weights give way to other memory. Rounded weights and recurrent state do not.
+Status PlanHostMemory(const ModelOptions& options, Index memory_bytes, Plan& plan) {
+  const Index rounded = plan.weights.rounded;
+  const Index states = StatePool::kSlotsOfOneCall * Decoder::StateBytes(plan.spec);
+  const auto text = [](Index bytes) { return FormatBytes(static_cast<double>(bytes)); };
+  if (states > memory_bytes) {
+    return OutOfMemory("a session's recurrent state needs {}, but {} of memory is available",
+                       text(states), text(memory_bytes));
+  }
+  if (rounded > memory_bytes - states) {
+    return OutOfMemory(
+        "dense weights in 8 bits need {}, but {} of memory is available for them; in 16 bits they "
+        "can be read from disk",
+        text(rounded), text(memory_bytes - states));
+  }
+  plan.weights_fit = plan.weights.held <= memory_bytes - states;
+
+  const CacheBudget budget(plan, "memory", memory_bytes - states - rounded,
+                           plan.weights.held - rounded);
   KIMI_RETURN_IF_ERROR(CheckCacheFits(options, budget, plan.spec.max_context, 1));
   KIMI_RETURN_IF_ERROR(PlanCacheSize(options, budget.Comfortable(), plan));
   if (plan.weights_fit && !budget.FitsBesideWeights(plan.context)) {
@@ -249,34 +286,38 @@ bool WantsGpu(const ModelOptions& options) {
          (options.device == Device::kAuto && options.instruction_set == InstructionSet::kAuto);
 }
 
-Result<Plan> MakeHostPlan(const ModelSpec& spec, Index weight_bytes, const ModelOptions& options,
-                          const Machine& machine) {
+Result<Plan> MakeHostPlan(const ModelSpec& spec, const WeightSizes& weights,
+                          const ModelOptions& options, const Machine& machine) {
   KIMI_RETURN_IF_ERROR(CheckDeviceOptions(options));
-  Plan plan{.spec = spec, .weights_fit = weight_bytes <= machine.memory_bytes};
+  Plan plan{.spec = spec, .weights = weights};
+  KIMI_RETURN_IF_ERROR(PlanRounding(options, machine, plan));
   KIMI_RETURN_IF_ERROR(PlanHostDevice(options, machine, plan));
   KIMI_RETURN_IF_ERROR(ApplyYarn(options.yarn, plan.spec));
   KIMI_RETURN_IF_ERROR(PlanCacheType(options, plan));
-  KIMI_RETURN_IF_ERROR(PlanHostCache(options, machine.memory_bytes, weight_bytes, plan));
+  KIMI_RETURN_IF_ERROR(PlanHostMemory(options, machine.memory_bytes, plan));
   KIMI_ASSIGN_OR_RETURN(plan.step_tokens, CountOr("step_tokens", options.step_tokens,
                                                   kMostStepTokens, kHostStepTokens));
   if (!plan.weights_fit) {
     plan.notes.push_back(fmt::format(
         "The weights take {} but {} of memory is available, so they will be read from disk as they "
         "are needed, which is slow.",
-        FormatBytes(static_cast<double>(weight_bytes)),
+        FormatBytes(static_cast<double>(weights.held)),
         FormatBytes(static_cast<double>(machine.memory_bytes))));
   }
   return plan;
 }
 
-Result<Plan> MakeGpuPlan(const ModelSpec& spec, const ModelOptions& options) {
+Result<Plan> MakeGpuPlan(const ModelSpec& spec, const WeightSizes& weights,
+                         const ModelOptions& options, const Machine& machine) {
   KIMI_RETURN_IF_ERROR(CheckDeviceOptions(options));
   Plan plan{.spec = spec,
             .device = Device::kCuda,
             .precision = FastUnlessChosen(options.precision),
             .instruction_set = InstructionSet::kAuto,
             .threads = 1,
+            .weights = weights,
             .weights_fit = true};
+  KIMI_RETURN_IF_ERROR(PlanRounding(options, machine, plan));
   if (options.threads > 1) plan.notes.emplace_back("A GPU is driven by only one CPU thread.");
   KIMI_RETURN_IF_ERROR(ApplyYarn(options.yarn, plan.spec));
   KIMI_RETURN_IF_ERROR(PlanCacheType(options, plan));

@@ -19,6 +19,13 @@ struct Machine {
   static Machine Detect();
 };
 
+// In bytes.
+struct WeightSizes {
+  Index stored = 0;   // In their files.
+  Index held = 0;     // Once they are loaded,
+  Index rounded = 0;  // of which this much was rounded to 8 bits, and so has no file behind it.
+};
+
 // The caller's options, checked, and with nothing left automatic.
 struct Plan {
   ModelSpec spec;  // With the caller's overrides.
@@ -30,9 +37,11 @@ struct Plan {
   CacheType cache_type;
   InstructionSet instruction_set;
   Index threads;
+  Index loading_threads;
   Index context;
   Index cache_pages;
   Index step_tokens;
+  WeightSizes weights;
   bool weights_fit;  // In memory. Otherwise they are read from disk as they are used.
   std::vector<std::string> notes;
 };
@@ -40,14 +49,16 @@ struct Plan {
 // Whether a GPU is to be tried. Unless the device is kCuda, the host's plan is the fallback.
 bool WantsGpu(const ModelOptions& options);
 
-Result<Plan> MakeHostPlan(const ModelSpec& spec, Index weight_bytes, const ModelOptions& options,
-                          const Machine& machine);
+Result<Plan> MakeHostPlan(const ModelSpec& spec, const WeightSizes& weights,
+                          const ModelOptions& options, const Machine& machine);
 
 // The plan for a GPU with memory to spare. It needs no GPU, so bad options never reach one.
-Result<Plan> MakeGpuPlan(const ModelSpec& spec, const ModelOptions& options);
+Result<Plan> MakeGpuPlan(const ModelSpec& spec, const WeightSizes& weights,
+                         const ModelOptions& options, const Machine& machine);
 
 // Cuts that plan's cache, as far as `options` leave it open, to the memory that a GPU has left once
-// it holds the weights and the scratch for a step. Nothing in the plan grows.
+// it holds the weights, the first recurrent states and the scratch for a step. Nothing in the plan
+// grows.
 Status FitCacheToGpu(const ModelOptions& options, Index free_bytes, Plan& plan);
 
 }  // namespace kimi

@@ -33,17 +33,18 @@ Status Sequence::Append(std::span<const TokenId> tokens, float* all_logits) {
   tokens_.resize(old_size + count);
   std::ranges::copy(tokens, tokens_.begin() + old_size);
 
-  Index reached = evaluated_;
+  Progress reached{evaluated_.tokens};
   Status status = Evaluate(old_size, all_logits, reached);
-  if (status.ok()) {
-    if (all_logits != nullptr) {
-      logits_.Assign(std::span(all_logits + (count - 1) * vocab_size_, vocab_size_));
-    }
-    kept = evaluated_ = reached;
-  } else if (status.code() == ErrorCode::kCancelled && reached > old_size) {
-    kept = reached;
-    evaluated_ = reached - 1;  // Its logits were not kept, so the last token is pending again.
+  const bool stopped_midway = status.code() == ErrorCode::kCancelled && reached.tokens > old_size;
+  if (!status.ok() && !stopped_midway) return status;
+
+  kept = reached.tokens;
+  if (all_logits != nullptr) {
+    logits_.Assign(std::span(all_logits + (kept - old_size - 1) * vocab_size_, vocab_size_));
+  } else if (stopped_midway) {
+    ++kept;  // No logits follow the finished steps, so the next token stays, and is pending.
   }
+  evaluated_ = std::move(reached);
   return status;
 }
 
@@ -56,9 +57,9 @@ Status Sequence::EvaluatePending() {
   if (tokens_.empty()) {
     return FailedPrecondition("the session is empty; append at least one token before sampling");
   }
-  if (Index reached = evaluated_; reached < size()) {
+  if (Progress reached{evaluated_.tokens}; reached.tokens < size()) {
     KIMI_RETURN_IF_ERROR(Evaluate(size(), nullptr, reached));
-    evaluated_ = reached;
+    evaluated_ = std::move(reached);
   }
   return {};
 }
@@ -75,7 +76,7 @@ Result<std::span<const float>> Sequence::Logits() {
 
 void Sequence::Clear() noexcept {
   Truncate(0);
-  evaluated_ = 0;
+  evaluated_ = {};
   cancelled_.store(false);
 }
 
@@ -93,31 +94,38 @@ Status Sequence::Reserve(Index more_tokens) {
 // Evaluates the tokens from `reached` on, a step at a time, and advances it past each step that
 // succeeds. `all_logits` receives the logits of the positions from `first_output` on; if it is
 // null, `logits_` takes those of the last.
-Status Sequence::Evaluate(Index first_output, float* all_logits, Index& reached) {
-  while (reached < std::ssize(tokens_)) {
-    const Index count = std::min(engine_->plan().step_tokens, std::ssize(tokens_) - reached);
-    Status status = EvaluateStep(reached, count, first_output, all_logits);
+Status Sequence::Evaluate(Index first_output, float* all_logits, Progress& reached) {
+  while (reached.tokens < std::ssize(tokens_)) {
+    const Index first = reached.tokens;
+    const Index count = std::min(engine_->plan().step_tokens, std::ssize(tokens_) - first);
+    KIMI_ASSIGN_OR_RETURN(StatePool::Slot next, engine_->states().Take());
+    Status status =
+        EvaluateStep({.tokens = tokens().subspan(first, count),
+                      .first_position = first,
+                      .pages = pages_,
+                      .state_before = (reached.state ? reached : evaluated_).state.get(),
+                      .state_after = next.get()},
+                     first_output, all_logits);
     if (status.code() == ErrorCode::kCancelled) cancelled_.store(false);
     if (!status.ok()) return status;
-    reached += count;
+    reached = {first + count, std::move(next)};
   }
   return {};
 }
 
-Status Sequence::EvaluateStep(Index first, Index count, Index first_output, float* all_logits) {
-  const Index end = first + count;
-  StepSequence part{tokens().subspan(first, count), first, pages_, /*logit_rows=*/0};
+Status Sequence::EvaluateStep(StepSequence step, Index first_output, float* all_logits) {
+  const Index end = step.first_position + std::ssize(step.tokens);
   if (all_logits == nullptr) {
-    if (end < std::ssize(tokens_)) return engine_->Step({&part, 1}, nullptr, cancelled_);
-    part.logit_rows = 1;
-    return logits_.Evaluate(part, cancelled_);
+    if (end < std::ssize(tokens_)) return engine_->Step({&step, 1}, nullptr, cancelled_);
+    step.logit_rows = 1;
+    return logits_.Evaluate(step, cancelled_);
   }
 
-  const Index first_row = std::max(first_output, first);
-  part.logit_rows = std::max<Index>(end - first_row, 0);
+  const Index first_row = std::max(first_output, step.first_position);
+  step.logit_rows = std::max<Index>(end - first_row, 0);
   const std::span rows(all_logits + (first_row - first_output) * vocab_size_,
-                       part.logit_rows * vocab_size_);
-  KIMI_RETURN_IF_ERROR(engine_->Step({&part, 1}, rows.data(), cancelled_));
+                       step.logit_rows * vocab_size_);
+  KIMI_RETURN_IF_ERROR(engine_->Step({&step, 1}, rows.data(), cancelled_));
   return CheckFinite(rows, vocab_size_, first_row);
 }
 

@@ -10,12 +10,15 @@
 
 namespace kimi {
 
-// A session's tokens, cache pages and logits, with the guarantees of kimi::Session. One call at a
-// time, except Cancel() and size().
+// A session's tokens, cache pages, recurrent state and logits, with the guarantees of
+// kimi::Session. One call at a time, except Cancel() and size().
 //
 // The last token may be pending: part of the sequence, but not evaluated until logits are wanted or
 // more tokens follow. So a generated token reaches the caller a step sooner, and the last one of a
 // reply is evaluated together with the next prompt.
+//
+// Recurrent state cannot be wound back. So each step leaves it in a new slot, and the sequence lets
+// go of the old one only when the call has settled what to keep.
 class Sequence {
  public:
   Sequence(std::shared_ptr<Engine> engine, LastLogits logits);
@@ -47,16 +50,22 @@ class Sequence {
   bool full() const { return size() == engine_->plan().context; }
 
  private:
+  // How far evaluation has come in every layer.
+  struct Progress {
+    Index tokens = 0;
+    StatePool::Slot state;  // Null until a step has finished.
+  };
+
   Status Reserve(Index more_tokens);
-  Status Evaluate(Index first_output, float* all_logits, Index& reached);
-  Status EvaluateStep(Index first, Index count, Index first_output, float* all_logits);
+  Status Evaluate(Index first_output, float* all_logits, Progress& reached);
+  Status EvaluateStep(StepSequence step, Index first_output, float* all_logits);
   void Truncate(Index tokens) noexcept;
 
   std::shared_ptr<Engine> engine_;
   Index vocab_size_;
   std::vector<TokenId> tokens_;
   PageTable pages_;
-  Index evaluated_ = 0;  // If this is every token, `logits_` follows the last.
+  Progress evaluated_;  // If this is every token, `logits_` follows the last.
   LastLogits logits_;
   std::atomic<Index> size_ = 0;  // Of `tokens_` between calls, for other threads.
   std::atomic<bool> cancelled_ = false;

@@ -17,23 +17,33 @@ Decoder::Decoder(Backend& backend, const ModelSpec& spec, const ModelWeights& we
     : backend_(backend),
       spec_(spec),
       weights_(weights),
-      mla_(backend, spec.mla),
-      moe_(backend, spec.moe, experts) {}
+      residual_(backend, spec),
+      mla_(backend, spec),
+      kda_(backend, spec),
+      moe_(backend, spec, experts) {}
 
 std::vector<Index> Decoder::CacheWidths(const ModelSpec& spec) {
-  std::vector<Index> widths(spec.layers.size(), Mla::CacheWidth(spec.mla));
+  std::vector<Index> widths;
+  for (const LayerSpec& layer : spec.layers) {
+    if (layer.mixer != Mixer::kKda) widths.push_back(Mla::CacheWidth(spec.mla));
+    if (layer.mixer == Mixer::kSparseMla) widths.push_back(spec.indexer.head_dim);
+  }
   return widths;
 }
 
+Index Decoder::StateBytes(const ModelSpec& spec) {
+  return BytesOf<float>(spec.CountLayers(Mixer::kKda) * Kda::StateSize(spec.kda));
+}
+
 Status Decoder::Reserve(const StepLimits& limits) {
-  KIMI_RETURN_IF_ERROR(backend_.Reserve(spec_, limits.rows));
+  ModelSpec as_used = spec_;
+  as_used.max_context = limits.context;
+  KIMI_RETURN_IF_ERROR(backend_.Reserve(as_used, limits.rows));
   KIMI_RETURN_IF_ERROR(inputs_.Reserve(backend_, limits));
-  KIMI_RETURN_IF_ERROR(mla_.Reserve(limits.rows));
+  KIMI_RETURN_IF_ERROR(residual_.Reserve(limits.rows));
+  KIMI_RETURN_IF_ERROR(mla_.Reserve(limits));
+  KIMI_RETURN_IF_ERROR(kda_.Reserve(limits.rows));
   KIMI_RETURN_IF_ERROR(moe_.Reserve(limits.rows));
-  for (Buffer* buffer : {&residual_, &output_residual_, &normed_}) {
-    KIMI_ASSIGN_OR_RETURN(
-        *buffer, backend_.Allocate(BytesOf<float>(limits.rows * spec_.hidden_size), "activations"));
-  }
   KIMI_ASSIGN_OR_RETURN(logits_,
                         backend_.Allocate(BytesOf<float>(kHeadRows * spec_.vocab_size), "logits"));
   return backend_.Fence();
@@ -42,50 +52,59 @@ Status Decoder::Reserve(const StepLimits& limits) {
 Status Decoder::Forward(std::span<const StepSequence> step, std::span<const CacheLayer> cache,
                         float* logits, const std::atomic<bool>& cancelled) {
   inputs_.Upload(backend_, step);
-  const BatchRows batch = inputs_.batch();
-  const Index last_layer = std::ssize(spec_.layers) - 1;
-  auto* residual = residual_.as<float>();
-  auto* normed = normed_.as<float>();
+  residual_.Embed(weights_.embedding, inputs_.tokens(), inputs_.batch().rows);
 
-  backend_.Embed({weights_.embedding, inputs_.tokens(), batch.rows, residual});
+  const Index last_layer = std::ssize(spec_.layers) - 1;
+  Memory memory{cache.data()};
   for (Index layer = 0; layer <= last_layer; ++layer) {
     if (cancelled.load()) {
       KIMI_RETURN_IF_ERROR(backend_.Fence());
       return Cancelled("the evaluation was cancelled");
     }
-    const LayerWeights& weights = weights_.layers[layer];
-    backend_.RmsNorm({weights.attention_norm, spec_.norm_epsilon, residual, batch.rows, normed});
-    mla_.Forward(weights.attention, batch, cache[layer], normed, residual);
-    if (layer < last_layer) FeedForward(layer, residual, batch.rows);
+    Attend(layer, memory);
+    if (layer < last_layer) FeedForward(layer);
   }
 
-  // Nothing after the last attention reaches the cache, so only the rows that need logits go on.
-  if (const Index rows = inputs_.output_rows(); rows > 0) {
-    auto* outputs = output_residual_.as<float>();
-    backend_.Gather({residual, spec_.hidden_size, inputs_.outputs(), rows, outputs});
-    FeedForward(last_layer, outputs, rows);
-    Head(outputs, rows, logits);
+  // Nothing after the last attention is remembered, so only the rows that need logits go on.
+  if (inputs_.output_rows() > 0) {
+    residual_.Keep(inputs_.outputs(), inputs_.output_rows());
+    FeedForward(last_layer);
+    Head(logits);
   }
   return backend_.Fence();
 }
 
-void Decoder::FeedForward(Index layer, float* residual, Index rows) {
+void Decoder::Attend(Index layer, Memory& memory) {
   const LayerWeights& weights = weights_.layers[layer];
-  auto* normed = normed_.as<float>();
-  backend_.RmsNorm({weights.ffn_norm, spec_.norm_epsilon, residual, rows, normed});
-  if (spec_.layers[layer].moe) {
-    moe_.Forward(layer, weights, normed, rows, residual);
+  const Mixer mixer = spec_.layers[layer].mixer;
+  const float* x = residual_.Read(weights.attention_scorer, weights.attention_norm);
+  if (mixer == Mixer::kKda) {
+    const float* heads = kda_.Forward(weights.kda, inputs_, memory.state_offset, x);
+    memory.state_offset += Kda::StateSize(spec_.kda);
+    residual_.AddAttention(layer, weights.kda.output, heads);
   } else {
-    backend_.Ffn({weights.dense, normed, rows, residual});
+    const CacheLayer& latents = *memory.cache++;
+    const CacheLayer* index_keys = mixer == Mixer::kSparseMla ? memory.cache++ : nullptr;
+    const float* heads = mla_.Forward(weights.attention, inputs_, latents, index_keys, x);
+    residual_.AddAttention(layer, weights.attention.output, heads);
   }
 }
 
-void Decoder::Head(float* residual, Index rows, float* logits) {
-  backend_.RmsNorm({weights_.final_norm, spec_.norm_epsilon, residual, rows, residual});
-  for (Index first = 0; first < rows; first += kHeadRows) {
-    const Index count = std::min(kHeadRows, rows - first);
-    backend_.Linear(
-        {weights_.head, residual + first * spec_.hidden_size, count, logits_.as<float>()});
+void Decoder::FeedForward(Index layer) {
+  const LayerWeights& weights = weights_.layers[layer];
+  const float* x = residual_.Read(weights.ffn_scorer, weights.ffn_norm);
+  if (spec_.layers[layer].moe) {
+    moe_.Forward(layer, weights, x, residual_.rows(), residual_.sum());
+  } else {
+    backend_.Ffn({weights.dense, x, residual_.rows(), residual_.sum(), spec_.activation});
+  }
+}
+
+void Decoder::Head(float* logits) {
+  const float* x = residual_.Read(weights_.final_scorer, weights_.final_norm);
+  for (Index first = 0; first < residual_.rows(); first += kHeadRows) {
+    const Index count = std::min(kHeadRows, residual_.rows() - first);
+    backend_.Linear({weights_.head, x + first * spec_.hidden_size, count, logits_.as<float>()});
     backend_.Download(logits + first * spec_.vocab_size, logits_.as<void>(),
                       BytesOf<float>(count * spec_.vocab_size));
   }

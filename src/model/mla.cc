@@ -10,31 +10,35 @@ constexpr float kLatentNormEpsilon = 1e-6F;
 
 }  // namespace
 
-Status Mla::Reserve(Index max_rows) {
+Status Mla::Reserve(const StepLimits& limits) {
   const auto floats = [&](Index count) {
     return backend_.Allocate(BytesOf<float>(count), "attention activations");
   };
-  const Index query_width = spec_.heads * (spec_.nope_dim + spec_.rope_dim);
-  KIMI_ASSIGN_OR_RETURN(query_latents_, floats(max_rows * spec_.query_rank));
-  KIMI_ASSIGN_OR_RETURN(queries_, floats(max_rows * query_width));
-  KIMI_ASSIGN_OR_RETURN(latents_, floats(max_rows * CacheWidth(spec_)));
-  KIMI_ASSIGN_OR_RETURN(values_, floats(max_rows * spec_.heads * spec_.value_dim));
+  KIMI_ASSIGN_OR_RETURN(query_latents_, floats(limits.rows * spec_.query_rank));
+  KIMI_ASSIGN_OR_RETURN(queries_, floats(limits.rows * QueryWidth()));
+  KIMI_ASSIGN_OR_RETURN(latents_, floats(limits.rows * CacheWidth(spec_)));
+  KIMI_ASSIGN_OR_RETURN(values_, floats(limits.rows * ValueWidth()));
+  if (spec_.gated) {
+    KIMI_ASSIGN_OR_RETURN(gates_, floats(limits.rows * ValueWidth()));
+  }
 
   const Index pairs = std::ssize(rope_.frequencies);
   KIMI_ASSIGN_OR_RETURN(frequencies_, floats(pairs));
   backend_.Upload(frequencies_.as<void>(), rope_.frequencies.data(), BytesOf<float>(pairs));
-  return {};
+  return indexer_.Reserve(limits);
 }
 
-void Mla::Forward(const MlaWeights& weights, const BatchRows& batch, const CacheLayer& cache,
-                  const float* x, float* residual) {
+const float* Mla::Forward(const MlaWeights& weights, const StepInputs& step,
+                          const CacheLayer& cache, const CacheLayer* index_cache, const float* x) {
+  BatchRows batch = step.batch();
   const Index rows = batch.rows;
   auto* queries = queries_.as<float>();
   auto* latents = latents_.as<float>();
   auto* values = values_.as<float>();
 
-  // The two products of x are neighbours, so that a backend can round it once for both.
+  // The products of x are neighbours, so that a backend can round it once for all.
   backend_.Linear({weights.latent_down, x, rows, latents});
+  if (spec_.gated) backend_.Linear({weights.gate, x, rows, gates_.as<float>()});
   const float* query_input = x;
   if (spec_.query_rank > 0) {
     auto* compressed = query_latents_.as<float>();
@@ -47,9 +51,14 @@ void Mla::Forward(const MlaWeights& weights, const BatchRows& batch, const Cache
   const Rotation rotation{frequencies_.as<float>(), rope_.magnitude};
   backend_.MlaAppend(
       {spec_, batch, rotation, weights.latent_norm, kLatentNormEpsilon, queries, latents, cache});
+  if (index_cache != nullptr) {
+    batch = indexer_.Forward(weights.indexer, step, *index_cache,
+                             {x, query_input, queries, QueryWidth()});
+  }
   backend_.MlaAttend({spec_, batch, rope_.softmax_scale, weights.key_up, weights.value_up, queries,
                       cache, values});
-  backend_.Linear({weights.output, values, rows, residual, /*accumulate=*/true});
+  if (spec_.gated) backend_.Gate({gates_.as<float>(), ValueWidth(), rows, values});
+  return values;
 }
 
 }  // namespace kimi

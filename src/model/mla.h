@@ -3,34 +3,42 @@
 #include "backend/backend.h"
 #include "checkpoint/model_spec.h"
 #include "checkpoint/model_weights.h"
+#include "model/indexer.h"
 #include "model/rope.h"
+#include "model/step.h"
 
 namespace kimi {
 
 // Multi-head latent attention. One object serves every layer.
 class Mla {
  public:
-  Mla(Backend& backend, const MlaSpec& spec)
-      : backend_(backend), spec_(spec), rope_(ComputeRope(spec)) {}
+  Mla(Backend& backend, const ModelSpec& spec)
+      : backend_(backend), spec_(spec.mla), rope_(ComputeRope(spec.mla)), indexer_(backend, spec) {}
 
   // The values cached for each token and layer: the latent and one rotated key for all heads.
   static Index CacheWidth(const MlaSpec& spec) { return spec.latent_dim + spec.rope_dim; }
 
-  Status Reserve(Index max_rows);
+  Status Reserve(const StepLimits& limits);
 
-  // Caches the batch's rows, and adds attention(x) to `residual`.
-  void Forward(const MlaWeights& weights, const BatchRows& batch, const CacheLayer& cache,
-               const float* x, float* residual);
+  // Caches the step's rows. `index_cache` is null unless the layer is sparse. Returns the input of
+  // the output projection, which is valid until the next call.
+  const float* Forward(const MlaWeights& weights, const StepInputs& step, const CacheLayer& cache,
+                       const CacheLayer* index_cache, const float* x);
 
  private:
+  Index QueryWidth() const { return spec_.heads * (spec_.nope_dim + spec_.rope_dim); }
+  Index ValueWidth() const { return spec_.heads * spec_.value_dim; }
+
   Backend& backend_;
   MlaSpec spec_;
   RopeConstants rope_;
+  Indexer indexer_;
   Buffer frequencies_;
   Buffer query_latents_;
   Buffer queries_;
   Buffer latents_;
   Buffer values_;
+  Buffer gates_;
 };
 
 }  // namespace kimi

@@ -9,8 +9,12 @@ namespace kimi {
 // The mixture of routed and shared experts. One object serves every layer.
 class Moe {
  public:
-  Moe(Backend& backend, const MoeSpec& spec, const ExpertStore& experts)
-      : backend_(backend), spec_(spec), experts_(experts) {}
+  Moe(Backend& backend, const ModelSpec& spec, const ExpertStore& experts)
+      : backend_(backend),
+        spec_(spec.moe),
+        activation_(spec.activation),
+        epsilon_(spec.norm_epsilon),
+        experts_(experts) {}
 
   Status Reserve(Index max_rows);
 
@@ -21,9 +25,13 @@ class Moe {
  private:
   Backend& backend_;
   MoeSpec spec_;
+  Activation activation_;
+  float epsilon_;
   const ExpertStore& experts_;
   Buffer chosen_;
   Buffer shares_;
+  Buffer latent_inputs_;
+  Buffer latent_sums_;
 };
 
 }  // namespace kimi

@@ -33,7 +33,7 @@ RopeConstants ComputeRope(const MlaSpec& spec) {
     const auto pair = static_cast<double>(i);
     double frequency = std::pow(spec.rope.theta, -2 * pair / static_cast<double>(spec.rope_dim));
     if (yarn) frequency *= std::lerp(1.0, 1 / yarn->factor, SlowedShare(spec, *yarn, pair));
-    rope.frequencies.push_back(static_cast<float>(frequency));
+    rope.frequencies.push_back(spec.rope.rotates ? static_cast<float>(frequency) : 0);
   }
   const double gain = yarn ? Gain(*yarn, yarn->mscale_all_dim) : 1;
   rope.magnitude = static_cast<float>(yarn ? Gain(*yarn, yarn->mscale) / gain : 1);

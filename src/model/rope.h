@@ -8,7 +8,7 @@
 namespace kimi {
 
 struct RopeConstants {
-  std::vector<float> frequencies;  // Radians a position, for each pair.
+  std::vector<float> frequencies;  // Radians a position, for each pair; 0 if nothing rotates.
   float magnitude;                 // Multiplies the cosine and the sine.
   float softmax_scale;             // Multiplies whole attention scores.
 };

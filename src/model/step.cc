@@ -1,41 +1,61 @@
 #include "model/step.h"
 
+#include <algorithm>
+
 #include "base/errors.h"
 
 namespace kimi {
+namespace {
 
-Status StepInputs::Column::Reserve(Backend& backend, Index capacity) {
+std::int32_t Narrow(Index value) { return static_cast<std::int32_t>(value); }
+
+}  // namespace
+
+template <typename T>
+Status StepInputs::Column<T>::Reserve(Backend& backend, Index capacity) {
   host_.reserve(capacity);
-  KIMI_ASSIGN_OR_RETURN(device_, backend.Allocate(BytesOf<std::int32_t>(capacity), "step inputs"));
+  KIMI_ASSIGN_OR_RETURN(device_, backend.Allocate(BytesOf<T>(capacity), "step inputs"));
   return {};
 }
 
-void StepInputs::Column::Upload(Backend& backend) const {
-  backend.Upload(device_.as<void>(), host_.data(), BytesOf<std::int32_t>(size()));
+template <typename T>
+void StepInputs::Column<T>::Upload(Backend& backend) const {
+  if (size() > 0) backend.Upload(device_.as<void>(), host_.data(), BytesOf<T>(size()));
 }
 
 Status StepInputs::Reserve(Backend& backend, const StepLimits& limits) {
-  for (Column* column : {&tokens_, &positions_, &table_starts_, &outputs_}) {
+  for (auto* column : {&tokens_, &positions_, &table_starts_, &outputs_}) {
     KIMI_RETURN_IF_ERROR(column->Reserve(backend, limits.rows));
   }
+  KIMI_RETURN_IF_ERROR(sequences_.Reserve(backend, limits.rows));
   return pages_.Reserve(backend, limits.pages);
 }
 
 void StepInputs::Upload(Backend& backend, std::span<const StepSequence> sequences) {
   const auto columns = {&tokens_, &positions_, &table_starts_, &outputs_, &pages_};
-  for (Column* column : columns) column->Clear();
+  for (auto* column : columns) column->Clear();
+  sequences_.Clear();
+  longest_sequence_ = 0;
   for (const StepSequence& sequence : sequences) {
     const Index count = std::ssize(sequence.tokens);
-    for (Index i = 0; i < count; ++i) {
-      if (i >= count - sequence.logit_rows) outputs_.Add(tokens_.size());
-      tokens_.Add(sequence.tokens[i]);
-      positions_.Add(sequence.first_position + i);
-      table_starts_.Add(pages_.size());
+    if (sequence.state_after != nullptr) {
+      sequences_.Add(
+          {sequence.state_before, sequence.state_after, Narrow(tokens_.size()), Narrow(count)});
     }
-    const Index pages = CeilDiv(sequence.first_position + count, kPageTokens);
-    for (const std::int32_t page : sequence.pages.first(pages)) pages_.Add(page);
+    for (Index i = 0; i < count; ++i) {
+      if (i >= count - sequence.logit_rows) outputs_.Add(Narrow(tokens_.size()));
+      tokens_.Add(sequence.tokens[i]);
+      positions_.Add(Narrow(sequence.first_position + i));
+      table_starts_.Add(Narrow(pages_.size()));
+    }
+    const Index length = sequence.first_position + count;
+    longest_sequence_ = std::max(longest_sequence_, length);
+    for (const std::int32_t page : sequence.pages.first(CeilDiv(length, kPageTokens))) {
+      pages_.Add(page);
+    }
   }
-  for (const Column* column : columns) column->Upload(backend);
+  for (const auto* column : columns) column->Upload(backend);
+  sequences_.Upload(backend);
 }
 
 }  // namespace kimi

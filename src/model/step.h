@@ -16,11 +16,14 @@ struct StepSequence {
   Index first_position;                 // All earlier positions are in the cache.
   std::span<const std::int32_t> pages;  // Covering every position, these tokens' included.
   Index logit_rows;                     // How many of the last tokens need logits.
+  const float* state_before = nullptr;  // As in SequenceRows. Both are null if there is no KDA.
+  float* state_after = nullptr;
 };
 
 struct StepLimits {
   Index rows;
-  Index pages;  // In all page tables together.
+  Index pages;    // In all page tables together.
+  Index context;  // Of one sequence.
 };
 
 // A step's description, laid out in the backend's memory. It stays at the same addresses from step
@@ -35,31 +38,40 @@ class StepInputs {
     return {tokens_.size(), positions_.device(), table_starts_.device(), pages_.device()};
   }
 
+  Index longest_sequence() const { return longest_sequence_; }
+
+  // Only those with recurrent state.
+  const SequenceRows* sequences() const { return sequences_.device(); }
+  Index sequence_count() const { return sequences_.size(); }
+
   // The rows that need logits.
   const std::int32_t* outputs() const { return outputs_.device(); }
   Index output_rows() const { return outputs_.size(); }
 
  private:
-  // Integers that are collected on the host and then copied.
+  // Values that are collected on the host and then copied.
+  template <typename T>
   class Column {
    public:
     Status Reserve(Backend& backend, Index capacity);
+    void Add(T value) { host_.push_back(value); }
     void Clear() { host_.clear(); }
-    void Add(Index value) { host_.push_back(static_cast<std::int32_t>(value)); }
     void Upload(Backend& backend) const;
     Index size() const { return std::ssize(host_); }
-    const std::int32_t* device() const { return device_.as<std::int32_t>(); }
+    const T* device() const { return device_.as<T>(); }
 
    private:
-    std::vector<std::int32_t> host_;
+    std::vector<T> host_;
     Buffer device_;
   };
 
-  Column tokens_;
-  Column positions_;
-  Column table_starts_;
-  Column outputs_;
-  Column pages_;
+  Column<TokenId> tokens_;
+  Column<std::int32_t> positions_;
+  Column<std::int32_t> table_starts_;
+  Column<std::int32_t> outputs_;
+  Column<std::int32_t> pages_;
+  Column<SequenceRows> sequences_;
+  Index longest_sequence_ = 0;
 };
 
 }  // namespace kimi

@@ -18,6 +18,12 @@ std::string_view NameOf(Part part) {
       return "embedding";
     case Part::kAttention:
       return "attention";
+    case Part::kIndexer:
+      return "indexer";
+    case Part::kKda:
+      return "KDA";
+    case Part::kRoutedProjections:
+      return "expert latent";
     case Part::kDenseFfn:
       return "dense layers";
     case Part::kSharedExperts:
@@ -86,12 +92,16 @@ void CountWeights(const Checkpoint& checkpoint, CheckpointReport& report) {
 
 void CopySpec(const ModelSpec& spec, CheckpointReport& report) {
   report.layers = spec.layers.size();
+  report.kda_layers = spec.CountLayers(Mixer::kKda);
+  report.sparse_layers = spec.CountLayers(Mixer::kSparseMla);
+  report.sparse_positions = spec.indexer.top_k;
   report.hidden_size = spec.hidden_size;
   report.heads = spec.mla.heads;
   report.experts = spec.moe.experts;
   report.experts_per_token = spec.moe.experts_per_token;
   report.vocab_size = spec.vocab_size;
   report.max_context = spec.max_context;
+  report.has_rope = spec.mla.rope.rotates;
   if (const std::optional<YarnSpec>& yarn = spec.mla.rope.yarn) {
     report.yarn = {.factor = yarn->factor,
                    .original_context = static_cast<std::uint64_t>(yarn->original_context),

@@ -45,12 +45,16 @@ struct CheckpointReport {
   std::uint64_t parameters = 0;         ///< Of the language model.
   std::uint64_t active_parameters = 0;  ///< Those that one token reads, without the embedding.
   std::uint64_t layers = 0;
+  std::uint64_t kda_layers = 0;     ///< Those that are recurrent; the others have latent attention.
+  std::uint64_t sparse_layers = 0;  ///< Those in which a token attends to
+  std::uint64_t sparse_positions = 0;  ///< at most this many positions.
   std::uint64_t hidden_size = 0;
   std::uint64_t heads = 0;
   std::uint64_t experts = 0;
   std::uint64_t experts_per_token = 0;
   std::uint64_t vocab_size = 0;
   std::uint64_t max_context = 0;
+  bool has_rope = false;  ///< Without rotary embeddings, YaRN cannot be turned on.
   std::optional<YarnSettings> yarn;
   bool has_tokenizer = false;
 

@@ -1,7 +1,7 @@
 kimi_library(backend_cpu
   SOURCES absorbed_attention.cc attention.cc codebook_rows.cc cpu_backend.cc expanded_attention.cc
-          expert_groups.cc feed_forward.cc kernels.cc linear.cc partials.cc router.cc staging.cc
-          team.cc
+          expert_groups.cc feed_forward.cc indexer.cc kernels.cc linear.cc partials.cc router.cc
+          staging.cc team.cc
   LIBRARIES kimi_backend kimi_base)
 
 # Compiles the shared kernels as the objects kimi_kernels_NAME, in the namespace kimi::cpu::ISA and on
@@ -13,7 +13,7 @@ kimi_library(backend_cpu
 function(kimi_cpu_kernels name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "ISA;VECTOR_BYTES" "FLAGS;SOURCES")
   set(sources attend_absorbed attend_expanded decode elementwise entry_points float_direct float_dots
-              int8_direct int8_panels stage transposed)
+              index_scores int8_direct int8_panels kda stage transposed)
   list(TRANSFORM sources REPLACE "(.+)" "kernels/\\1.cc")
   list(APPEND sources ${arg_SOURCES})
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/)

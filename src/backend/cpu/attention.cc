@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backend/cpu/batches.h"
 #include "base/errors.h"
 
 namespace kimi::cpu {
@@ -21,11 +22,10 @@ void Rotate(const float* turns, float* x, Index count) {
 }  // namespace
 
 Team::Needs Attention::ScratchNeeds(const MlaSpec& spec, Index max_rows) {
-  const Team::Needs absorbed = AbsorbedAttention::ScratchNeeds(spec);
-  const Team::Needs expanded = ExpandedAttention::ScratchNeeds(spec, max_rows);
-  return {.rows = max_rows,
-          .kernel_bytes = std::max(absorbed.kernel_bytes, expanded.kernel_bytes),
-          .driver_bytes = std::max(absorbed.driver_bytes, BytesOf<float>(spec.rope_dim))};
+  Team::Needs needs{.rows = max_rows, .driver_bytes = BytesOf<float>(spec.rope_dim)};
+  needs.Cover(AbsorbedAttention::ScratchNeeds(spec));
+  needs.Cover(ExpandedAttention::ScratchNeeds(spec, max_rows));
+  return needs;
 }
 
 Status Attention::Reserve(const MlaSpec& spec, Index max_rows) {
@@ -54,13 +54,7 @@ void Attention::Append(const MlaAppendArgs& args) {
     float* latent = args.latents + row * args.cache.width;
     team_.kernels().rms_norm(args.latent_norm, args.epsilon, latent, latent);
     Rotate(turns, latent + spec.latent_dim, spec.rope_dim);
-    void* slot = args.cache.Row(args.batch.Slot(row, position));
-    if (args.cache.type == CacheType::kF32) {
-      std::copy_n(latent, args.cache.width, static_cast<float*>(slot));
-    } else {
-      std::transform(latent, latent + args.cache.width, static_cast<std::uint16_t*>(slot),
-                     [](float value) { return FloatToBf16(value); });
-    }
+    WriteCacheRow(args.cache, args.batch, row, latent);
   });
 }
 
@@ -68,11 +62,7 @@ void Attention::Attend(const MlaAttendArgs& args) {
   const BatchRows& batch = args.batch;
   Index done = 0;
   for (Index first = 0, end = 0; first < batch.rows; first = end) {
-    const auto continues = [&](Index row) {
-      return row < batch.rows && batch.table_starts[row] == batch.table_starts[first] &&
-             batch.positions[row] == batch.positions[first] + (row - first);
-    };
-    while (continues(end)) ++end;
+    end = EndOfRun(batch, first);
     if (!ExpandedAttention::Pays(args.spec, batch.positions[first], end - first)) continue;
     absorbed_.Attend(args, done, first);
     expanded_.Attend(args, first, end);

@@ -1,9 +1,11 @@
 #include "backend/cpu/cpu_backend.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "backend/cpu/attention.h"
 #include "backend/cpu/feed_forward.h"
+#include "backend/cpu/indexer.h"
 #include "backend/cpu/linear.h"
 #include "backend/cpu/router.h"
 #include "backend/cpu/staging.h"
@@ -23,11 +25,16 @@ class CpuBackend final : public HostBackend {
   Status Reserve(const ModelSpec& spec, Index max_rows) override {
     const MlaSpec& mla = spec.mla;
     Team::Needs needs = Attention::ScratchNeeds(mla, max_rows);
-    needs.driver_bytes = std::max(needs.driver_bytes, Router::DriverBytes(spec.moe));
+    needs.Cover(Indexer::ScratchNeeds(spec.indexer));
+    needs.Cover({.kernel_bytes = KdaScratchBytes(spec.kda)});
+    needs.Cover({.driver_bytes = Router::DriverBytes(spec.moe)});
+    needs.Cover({.driver_bytes = BytesOf<float>(2 * spec.hidden_size)});
     KIMI_RETURN_IF_ERROR(team_.Reserve(needs));
     KIMI_RETURN_IF_ERROR(staging_.Reserve(
-        max_rows, std::max({spec.hidden_size, mla.query_rank, mla.heads * mla.value_dim})));
+        max_rows, std::max({spec.hidden_size, mla.query_rank, mla.heads * mla.value_dim,
+                            spec.kda.width(), spec.moe.latent_dim})));
     KIMI_RETURN_IF_ERROR(attention_.Reserve(mla, max_rows));
+    KIMI_RETURN_IF_ERROR(indexer_.Reserve(spec, max_rows));
     KIMI_RETURN_IF_ERROR(router_.Reserve(spec.moe, max_rows));
     return feed_forward_.Reserve(spec, max_rows);
   }
@@ -70,6 +77,22 @@ class CpuBackend final : public HostBackend {
     });
   }
 
+  void MixStreams(const MixStreamsArgs& args) override {
+    constexpr Index kLeastRows = 4;  // They share the making of the scorer.
+    staging_.Forget();
+    team_.ForEachRange(args.rows, kLeastRows, [&](Index begin, Index end, const Scratch& scratch) {
+      const float* scorer = Fold(args.scorer, static_cast<float*>(scratch.driver));
+      for (Index row = begin; row < end; ++row) team_.kernels().mix_streams(args, scorer, row);
+    });
+  }
+
+  void Gate(const GateArgs& args) override {
+    staging_.Forget();
+    team_.ForEachRow(args.rows, args.width, [&](Index row, const Scratch&) {
+      team_.kernels().gate(args.x + row * args.width, args.gates + row * args.width, args.width);
+    });
+  }
+
   void MlaAppend(const MlaAppendArgs& args) override {
     staging_.Forget();
     attention_.Append(args);
@@ -80,7 +103,38 @@ class CpuBackend final : public HostBackend {
     attention_.Attend(args);
   }
 
+  void IndexAppend(const IndexAppendArgs& args) override {
+    staging_.Forget();
+    indexer_.Append(args);
+  }
+
+  void SelectPositions(const SelectPositionsArgs& args) override {
+    staging_.Forget();
+    indexer_.Select(args);
+  }
+
+  void Kda(const KdaArgs& args) override {
+    staging_.Forget();
+    const Index heads = args.spec.heads;
+    team_.ForEachRange(
+        args.sequence_count * heads, 1, [&](Index begin, Index end, const Scratch& scratch) {
+          for (Index i = begin; i < end; ++i) {
+            team_.kernels().kda(args, args.sequences[i / heads], i % heads, scratch.kernel);
+          }
+        });
+  }
+
  private:
+  // The product of a scorer's vectors, in `memory`, which has room for both.
+  const float* Fold(const DepthScorer& scorer, float* memory) const {
+    const Index width = scorer.projection.cols;
+    team_.kernels().decode(scorer.projection, 0, 0, width, memory);
+    if (scorer.norm.empty()) return memory;
+    team_.kernels().decode(scorer.norm, 0, 0, width, memory + width);
+    std::transform(memory, memory + width, memory + width, memory, std::multiplies());
+    return memory;
+  }
+
   void Copy(void* to, const void* from, Index bytes) {
     constexpr Index kTaskBytes = Index{1} << 20;
     staging_.Forget();
@@ -93,6 +147,7 @@ class CpuBackend final : public HostBackend {
   Team team_;
   Staging staging_{team_};
   Attention attention_{team_};
+  Indexer indexer_{team_};
   Router router_{team_, staging_};
   FeedForward feed_forward_{team_, staging_};
 };

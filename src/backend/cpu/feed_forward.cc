@@ -32,7 +32,7 @@ void FeedForward::Dense(const FfnArgs& args) {
     const InputSlice slice(args.rows, i, slices);
     groups_.push_back({&args.weights, slice.first, slice.count});
   }
-  Activate(args.x, args.rows, nullptr);
+  Activate(args.activation, args.x, args.rows, nullptr);
   Multiply(team_, args.weights.down, Hidden({&args.weights, 0, args.rows}), args.out,
            /*accumulate=*/true);
 }
@@ -46,11 +46,14 @@ void FeedForward::Routed(const GroupedExpertsArgs& args) {
       groups_.push_back({&args.store->Expert(args.layer, expert), first, count});
     }
   }
-  Activate(args.x, args.rows, sorted_.rows());
+  Activate(args.activation, args.x, args.rows, sorted_.rows());
 
   const Matrix& shape = groups_.front().weights->down;
   const Index step = std::min(RowStep(shape, args.rows), kWidestPanel);
   team_.ForEachRange(shape.rows, step, [&](Index begin, Index end, const Scratch& scratch) {
+    for (Index row = 0; row < args.rows && !args.accumulate; ++row) {
+      std::fill_n(args.out + row * shape.rows + begin, end - begin, 0.0F);
+    }
     for (const Group& group : groups_) {
       const bool last = &group == &groups_.back();
       MultiplyRows(team_.kernels(), group.weights->down, begin, end, Hidden(group),
@@ -64,7 +67,8 @@ void FeedForward::Routed(const GroupedExpertsArgs& args) {
   });
 }
 
-void FeedForward::Activate(const float* x, Index rows, const std::int32_t* sources) {
+void FeedForward::Activate(const Activation& activation, const float* x, Index rows,
+                           const std::int32_t* sources) {
   const Matrix& shape = groups_.front().weights->gate;
   const Index step = RowStep(shape, rows);
   const Index steps = CeilDiv(shape.rows, step);
@@ -90,16 +94,16 @@ void FeedForward::Activate(const float* x, Index rows, const std::int32_t* sourc
             return std::min(CeilDiv(done, group->count + kUnpackWork) * step, shape.rows);
           };
           const bool more = group + 1 != groups_.end() && group[1].work_begin < end;
-          ActivateRange(*group, sources, row_at(begin), row_at(end),
+          ActivateRange(activation, *group, sources, row_at(begin), row_at(end),
                         more ? group[1].weights->gate.data : nullptr, scratch);
         }
       });
   RoundHidden();
 }
 
-void FeedForward::ActivateRange(const Group& group, const std::int32_t* sources, Index begin,
-                                Index end, const std::uint8_t* upcoming,
-                                const Scratch& scratch) const {
+void FeedForward::ActivateRange(const Activation& activation, const Group& group,
+                                const std::int32_t* sources, Index begin, Index end,
+                                const std::uint8_t* upcoming, const Scratch& scratch) const {
   const Kernels& kernels = team_.kernels();
   const auto& [gate, up, down] = *group.weights;
   const auto inputs_for = [&](const Matrix& weights) {
@@ -117,7 +121,7 @@ void FeedForward::ActivateRange(const Group& group, const std::int32_t* sources,
     kernels.multiply(
         {gate, first, count, gate_inputs, up.Row(first), scratch.tile, scratch.kernel});
     kernels.multiply({up, first, count, up_inputs, next, scratch.second_tile, scratch.kernel});
-    kernels.swiglu(scratch.tile, scratch.second_tile, group.count, count);
+    kernels.activate(activation, scratch.tile, scratch.second_tile, group.count, count);
     kernels.write_tile({scratch.tile, group.count, count,
                         hidden_.as<float>() + group.first * stride + first, stride});
   }

@@ -35,9 +35,11 @@ class FeedForward {
   };
 
   // Fills `hidden_`. Its row i comes from row sources[i] of x, or with no sources, from row i.
-  void Activate(const float* x, Index rows, const std::int32_t* sources);
-  void ActivateRange(const Group& group, const std::int32_t* sources, Index begin, Index end,
-                     const std::uint8_t* upcoming, const Scratch& scratch) const;
+  void Activate(const Activation& activation, const float* x, Index rows,
+                const std::int32_t* sources);
+  void ActivateRange(const Activation& activation, const Group& group, const std::int32_t* sources,
+                     Index begin, Index end, const std::uint8_t* upcoming,
+                     const Scratch& scratch) const;
   void RoundHidden();
   Inputs Hidden(const Group& group) const;
 

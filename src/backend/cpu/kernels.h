@@ -76,6 +76,22 @@ struct AttentionSpan {
   void* scratch;  // AbsorbedScratchBytes() or ExpandedScratchBytes(), aligned to 64.
 };
 
+// The indexer's scores of a span of positions, for consecutive rows of one sequence.
+struct IndexSpan {
+  const SelectPositionsArgs& args;
+  Form form;  // kFloat or kInt16.
+  Index row;  // Of the batch.
+  Index rows;
+  Index begin;  // A multiple of kPageTokens, below `end`.
+  Index end;
+  float* scores;  // [rows, stride], from position 0. Overwritten up to a multiple of kWidestPanel.
+  Index stride;
+  void* scratch;  // IndexScratchBytes(), aligned to 64.
+};
+
+// The most tokens that KDA takes at once.
+inline constexpr Index kKdaChunk = 16;
+
 // Upper bounds, which the kernels assert. Padded() covers any rounding of a row and its scales.
 constexpr Index Padded(Index count) { return RoundUp(count, kWidestPanel) + kWidestPanel; }
 
@@ -88,6 +104,16 @@ constexpr Index ExpandedScratchBytes(const MlaSpec& spec, Index queries) {
   const Index expanded = Padded(spec.nope_dim) + Padded(spec.value_dim);
   return BytesOf<float>((Padded(queries) + 4 * kPageTokens) * (expanded + Padded(spec.rope_dim)) +
                         (2 * expanded + 2 * kPageTokens) * Padded(spec.latent_dim));
+}
+
+constexpr Index IndexScratchBytes(const IndexerSpec& spec, Index rows) {
+  return BytesOf<float>((Padded(rows * spec.heads) + 2 * kWidestPanel) *
+                        (Padded(spec.head_dim) + 2 * kWidestPanel));
+}
+
+constexpr Index KdaScratchBytes(const KdaSpec& spec) {
+  return BytesOf<float>((Padded(spec.head_dim) + 12 * kKdaChunk + 7 * spec.taps) *
+                        Padded(spec.head_dim));
 }
 
 struct Kernels {
@@ -107,12 +133,22 @@ struct Kernels {
   // The queries are one head of consecutive rows from `span.row`, at consecutive positions.
   void (*attend_expanded)(const AttentionSpan& span, Index head);
 
+  void (*score_positions)(const IndexSpan& span);
+
+  // One head of one sequence. `scratch` has KdaScratchBytes(), and is aligned to 64.
+  void (*kda)(const KdaArgs& args, const SequenceRows& sequence, Index head, void* scratch);
+
   // As Decode(), from a `first_col` that is a multiple of kStripeCols.
   void (*decode)(const Matrix& matrix, Index row, Index first_col, Index count, float* out);
   // One row of RmsNormArgs.
   void (*rms_norm)(const Matrix& weight, float epsilon, const float* x, float* out);
-  // gate = silu(gate) . up, on the first `cols` columns of two tiles.
-  void (*swiglu)(float* gate, const float* up, Index rows, Index cols);
+  // One row of MixStreamsArgs. `scorer` is the product of its two vectors.
+  void (*mix_streams)(const MixStreamsArgs& args, const float* scorer, Index row);
+  // gate = act(gate, up), on the first `cols` columns of two tiles.
+  void (*activate)(const Activation& activation, float* gate, const float* up, Index rows,
+                   Index cols);
+  // x *= sigmoid(gates)
+  void (*gate)(float* x, const float* gates, Index count);
   // out += scale * x
   void (*add_scaled)(float* out, float scale, const float* x, Index count);
 };

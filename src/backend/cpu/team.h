@@ -2,6 +2,7 @@
 
 #include <absl/functional/function_ref.h>
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -27,6 +28,12 @@ class Team {
     Index rows;          // Of activations in one operation.
     Index kernel_bytes;  // Of Scratch::kernel, beyond what products need.
     Index driver_bytes;
+
+    void Cover(const Needs& other) {
+      rows = std::max(rows, other.rows);
+      kernel_bytes = std::max(kernel_bytes, other.kernel_bytes);
+      driver_bytes = std::max(driver_bytes, other.driver_bytes);
+    }
   };
   using RangeBody = absl::FunctionRef<void(Index begin, Index end, const Scratch&)>;
 

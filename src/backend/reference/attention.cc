@@ -1,6 +1,7 @@
-// The reference for multi-head latent attention.
+// The reference for multi-head latent attention and its indexer.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "backend/reference/reference_backend.h"
 
@@ -33,16 +34,6 @@ std::vector<float> ReadCache(const CacheLayer& cache, Index slot) {
   std::vector<float> values(cache.width);
   Decode(MakeMatrix(encoding, 1, cache.width, cache.Row(slot)), 0, 0, values);
   return values;
-}
-
-void Softmax(std::vector<double>& scores) {
-  const double largest = *std::max_element(scores.begin(), scores.end());
-  double sum = 0;
-  for (double& score : scores) {
-    score = std::exp(score - largest);
-    sum += score;
-  }
-  for (double& score : scores) score /= sum;
 }
 
 }  // namespace
@@ -90,6 +81,49 @@ void ReferenceBackend::MlaAttend(const MlaAttendArgs& args) {
       std::ranges::copy(ApplyHead(args.value_up, head, mixed.data()),
                         args.out + (row * spec.heads + head) * spec.value_dim);
     }
+  }
+}
+
+void ReferenceBackend::IndexAppend(const IndexAppendArgs& args) {
+  const Index width = args.cache.width;
+  const std::vector<float> bias = DecodeRow(args.bias, 0);
+  for (Index row = 0; row < args.batch.rows; ++row) {
+    std::vector<float> key(args.keys + row * width, args.keys + (row + 1) * width);
+    const double mean = std::accumulate(key.begin(), key.end(), 0.0) / static_cast<double>(width);
+    for (float& value : key) value = static_cast<float>(value - mean);
+    RmsNorm({args.norm, args.epsilon, key.data(), 1, key.data()});
+    for (Index i = 0; i < width; ++i) key[i] += bias[i];
+    WriteCache(args.cache, args.batch.Slot(row, args.batch.positions[row]), key.data());
+  }
+}
+
+void ReferenceBackend::SelectPositions(const SelectPositionsArgs& args) {
+  const auto [heads, size, top_k] = args.spec;
+  for (Index row = 0; row < args.batch.rows; ++row) {
+    const Index length = args.batch.positions[row] + Index{1};
+    std::vector<double> scores(length);
+    for (Index j = 0; j < length && length > top_k; ++j) {
+      const std::vector<float> key = ReadCache(args.cache, args.batch.Slot(row, j));
+      for (Index head = row * heads; head < (row + 1) * heads; ++head) {
+        const double product = Dot(args.queries + head * size, key.data(), size);
+        scores[j] += args.head_weights[head] * (product < 0 ? 0 : product);
+      }
+    }
+    if (std::ranges::any_of(scores, [](double score) { return std::isnan(score); })) {
+      std::ranges::fill(scores, 0);
+      args.spoilt[row * args.spoilt_stride] = NAN;
+    }
+
+    std::vector<Index> chosen(length);
+    std::iota(chosen.begin(), chosen.end(), 0);
+    std::ranges::stable_sort(chosen, [&](Index a, Index b) { return scores[a] > scores[b]; });
+    chosen.resize(std::min(length, top_k));
+    std::ranges::sort(chosen);
+    args.selection.positions[row] = static_cast<std::int32_t>(chosen.size() - 1);
+    args.selection.table_starts[row] = static_cast<std::int32_t>(row * top_k);
+    std::ranges::transform(chosen, args.selection.slots + row * top_k, [&](Index position) {
+      return static_cast<std::int32_t>(args.batch.Slot(row, position));
+    });
   }
 }
 

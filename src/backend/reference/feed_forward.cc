@@ -10,7 +10,7 @@
 namespace kimi {
 namespace {
 
-float Sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
+double Cap(double x, double cap) { return cap == 0 ? x : cap * std::tanh(x / cap); }
 
 // Indices from the largest value to the smallest, equal values in their own order.
 std::vector<Index> Ranking(const std::vector<float>& values) {
@@ -43,7 +43,10 @@ void ReferenceBackend::Ffn(const FfnArgs& args) {
   std::vector<float> up(gate.size());
   Linear({args.weights.gate, args.x, args.rows, gate.data()});
   Linear({args.weights.up, args.x, args.rows, up.data()});
-  for (std::size_t i = 0; i < up.size(); ++i) up[i] *= gate[i] * Sigmoid(gate[i]);
+  const auto [gate_cap, up_cap] = args.activation;
+  for (std::size_t i = 0; i < up.size(); ++i) {
+    up[i] = static_cast<float>(Cap(gate[i], gate_cap) * Sigmoid(gate[i]) * Cap(up[i], up_cap));
+  }
   Linear({args.weights.down, up.data(), args.rows, args.out, /*accumulate=*/true});
 }
 
@@ -55,7 +58,7 @@ void ReferenceBackend::Route(const RouteArgs& args) {
     Linear({args.router, args.x + row * args.router.cols, 1, shares.data()});
     std::vector<float> scores(spec.experts);
     for (Index expert = 0; expert < spec.experts; ++expert) {
-      shares[expert] = Sigmoid(shares[expert]);
+      shares[expert] = static_cast<float>(Sigmoid(shares[expert]));
       scores[expert] = shares[expert] + bias[expert];
     }
     if (std::ranges::any_of(scores, [](float score) { return std::isnan(score); })) {
@@ -82,7 +85,10 @@ void ReferenceBackend::GroupedExperts(const GroupedExpertsArgs& args) {
     const Index hidden = expert.gate.cols;
     const Index row = choice / args.spec.experts_per_token;
     std::vector<float> out(hidden);
-    Ffn({expert, args.x + row * hidden, 1, out.data()});
+    Ffn({expert, args.x + row * hidden, 1, out.data(), args.activation});
+    if (!args.accumulate && choice % args.spec.experts_per_token == 0) {
+      std::fill_n(args.out + row * hidden, hidden, 0.0F);
+    }
     for (Index i = 0; i < hidden; ++i) {
       args.out[row * hidden + i] += args.routing.weights[choice] * out[i];
     }

@@ -17,6 +17,16 @@ double ReferenceBackend::Dot(const float* a, const float* b, Index count) {
   return sum;
 }
 
+void ReferenceBackend::Softmax(std::vector<double>& scores) {
+  const double largest = *std::max_element(scores.begin(), scores.end());
+  double sum = 0;
+  for (double& score : scores) {
+    score = std::exp(score - largest);
+    sum += score;
+  }
+  for (double& score : scores) score /= sum;
+}
+
 std::vector<float> ReferenceBackend::ApplyHead(const HeadMatrices& matrices, Index head,
                                                const float* x) {
   const Matrix matrix = matrices.Head(head);
@@ -54,6 +64,35 @@ void ReferenceBackend::RmsNorm(const RmsNormArgs& args) {
     for (Index i = 0; i < width; ++i) {
       args.out[row * width + i] = static_cast<float>(x[i] / rms * weight[i]);
     }
+  }
+}
+
+void ReferenceBackend::MixStreams(const MixStreamsArgs& args) {
+  const Index width = args.scorer.projection.cols;
+  const std::vector<float> projection = DecodeRow(args.scorer.projection, 0);
+  const std::vector<float> ones(width, 1);
+  const Matrix norm = args.scorer.norm.empty() ? MakeMatrix(Encoding::kF32, 1, width, ones.data())
+                                               : args.scorer.norm;
+  for (Index row = 0; row < args.rows; ++row) {
+    const auto stream = [&](Index i) { return args.streams + i * args.stride + row * width; };
+    std::vector<double> shares(args.count);
+    std::vector<float> normed(width);
+    for (Index i = 0; i < args.count; ++i) {
+      RmsNorm({norm, args.epsilon, stream(i), 1, normed.data()});
+      shares[i] = Dot(projection.data(), normed.data(), width);
+    }
+    Softmax(shares);
+    for (Index col = 0; col < width; ++col) {
+      double sum = 0;
+      for (Index i = 0; i < args.count; ++i) sum += shares[i] * stream(i)[col];
+      args.out[row * width + col] = static_cast<float>(sum);
+    }
+  }
+}
+
+void ReferenceBackend::Gate(const GateArgs& args) {
+  for (Index i = 0; i < args.rows * args.width; ++i) {
+    args.x[i] = static_cast<float>(args.x[i] * Sigmoid(args.gates[i]));
   }
 }
 

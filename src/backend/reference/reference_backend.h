@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "backend/host_backend.h"
@@ -25,9 +26,14 @@ class ReferenceBackend final : public HostBackend {
   void Gather(const GatherArgs& args) override;
   void Embed(const EmbedArgs& args) override;
   void RmsNorm(const RmsNormArgs& args) override;
+  void MixStreams(const MixStreamsArgs& args) override;
+  void Gate(const GateArgs& args) override;
   void Linear(const LinearArgs& args) override;
   void MlaAppend(const MlaAppendArgs& args) override;
   void MlaAttend(const MlaAttendArgs& args) override;
+  void IndexAppend(const IndexAppendArgs& args) override;
+  void SelectPositions(const SelectPositionsArgs& args) override;
+  void Kda(const KdaArgs& args) override;
   void Ffn(const FfnArgs& args) override;
   void Route(const RouteArgs& args) override;
   void GroupedExperts(const GroupedExpertsArgs& args) override;
@@ -35,9 +41,13 @@ class ReferenceBackend final : public HostBackend {
  private:
   static std::vector<float> DecodeRow(const Matrix& matrix, Index row);
   static double Dot(const float* a, const float* b, Index count);
+  static double Sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+  static void Softmax(std::vector<double>& scores);
 
   // One head's matrix times one vector.
   static std::vector<float> ApplyHead(const HeadMatrices& matrices, Index head, const float* x);
+
+  void KdaHead(const KdaArgs& args, const SequenceRows& sequence, Index head);
 };
 
 }  // namespace kimi

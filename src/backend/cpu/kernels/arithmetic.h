@@ -79,6 +79,15 @@ struct Int16Arithmetic {
 template <typename Arithmetic>
 inline constexpr bool kIsScaled = std::is_same_v<typename Arithmetic::Sums, Ints>;
 
+// Calls body(arithmetic) with the one that `form` names.
+template <typename Body>
+KIMI_INLINE void WithArithmetic(Form form, const Body& body) {
+  if constexpr (kHasFastPairs) {
+    if (form == Form::kInt16) return body(Int16Arithmetic{});
+  }
+  body(FloatArithmetic{});
+}
+
 // The words that Pack() writes.
 template <typename Arithmetic>
 constexpr Index PackedWords(Index count) {

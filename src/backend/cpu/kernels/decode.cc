@@ -82,4 +82,12 @@ void DecodeFloats(const Matrix& matrix, Index row, Index first_col, Index count,
   if (done < end) Decode(matrix, row, done, {out + (done - first_col), out + count});
 }
 
+void DecodeCacheRow(const CacheLayer& cache, Index slot, float* out) {
+  const Matrix row{.encoding = cache.type == CacheType::kF32 ? Encoding::kF32 : Encoding::kBf16,
+                   .rows = 1,
+                   .cols = cache.width,
+                   .data = cache.Row(slot)};
+  DecodeFloats(row, 0, 0, cache.width, out);
+}
+
 }  // namespace kimi::cpu::KIMI_ISA

@@ -23,9 +23,14 @@ void MultiplyTransposed(const TransposedProduct& product);
 void WriteTile(const TileOutput& output);
 void AttendAbsorbed(const AttentionSpan& span);
 void AttendExpanded(const AttentionSpan& span, Index head);
+void ScorePositions(const IndexSpan& span);
+void KdaHead(const KdaArgs& args, const SequenceRows& sequence, Index head, void* scratch);
 void DecodeFloats(const Matrix& matrix, Index row, Index first_col, Index count, float* out);
+void DecodeCacheRow(const CacheLayer& cache, Index slot, float* out);
 void RmsNormRow(const Matrix& weight, float epsilon, const float* x, float* out);
-void SwiGlu(float* gate, const float* up, Index rows, Index cols);
+void MixStreamsRow(const MixStreamsArgs& args, const float* scorer, Index row);
+void Activate(const Activation& activation, float* gate, const float* up, Index rows, Index cols);
+void Gate(float* x, const float* gates, Index count);
 void AddScaled(float* out, float scale, const float* x, Index count);
 
 inline constexpr Kernels kEntryPoints = {
@@ -37,9 +42,13 @@ inline constexpr Kernels kEntryPoints = {
     .write_tile = WriteTile,
     .attend_absorbed = AttendAbsorbed,
     .attend_expanded = AttendExpanded,
+    .score_positions = ScorePositions,
+    .kda = KdaHead,
     .decode = DecodeFloats,
     .rms_norm = RmsNormRow,
-    .swiglu = SwiGlu,
+    .mix_streams = MixStreamsRow,
+    .activate = Activate,
+    .gate = Gate,
     .add_scaled = AddScaled,
 };
 

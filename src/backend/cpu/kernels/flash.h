@@ -8,39 +8,15 @@
 // Reference: ReferenceBackend::MlaAttend.
 #pragma once
 
-#include <cassert>
-
+#include "backend/cpu/kernels/arena.h"
 #include "backend/cpu/kernels/entry_points.h"
 #include "backend/cpu/kernels/panel_product.h"
 
 namespace kimi::cpu::KIMI_ISA {
 
-// Hands out a thread's scratch memory in whole cache lines.
-class Arena {
- public:
-  Arena(void* memory, Index bytes) : next_(static_cast<float*>(memory)), left_(bytes / 4) {}
-
-  float* Take(Index count) {
-    float* start = next_;
-    next_ += RoundUp(count, 16);
-    left_ -= RoundUp(count, 16);
-    assert(left_ >= 0);
-    return start;
-  }
-
- private:
-  float* next_;
-  Index left_;
-};
-
 // The cache row of one position, as floats.
 inline void ReadCache(const AttentionSpan& span, Index position, float* out) {
-  const CacheLayer& cache = span.args.cache;
-  const Matrix row{.encoding = cache.type == CacheType::kF32 ? Encoding::kF32 : Encoding::kBf16,
-                   .rows = 1,
-                   .cols = cache.width,
-                   .data = cache.Row(span.args.batch.Slot(span.row, position))};
-  DecodeFloats(row, 0, 0, cache.width, out);
+  DecodeCacheRow(span.args.cache, span.args.batch.Slot(span.row, position), out);
 }
 
 struct FlashShape {
@@ -85,11 +61,12 @@ class Flash {
   // Attends to the `count` positions that were set, of which the first is `position`.
   void Attend(Index position, Index count) {
     if constexpr (kIsScaled<Arithmetic>) PairValues(count);
-    // Each panel requests a share of the next page.
+    // Each panel requests a share of the next page, if its rows are neighbours.
     const CacheLayer& cache = span_.args.cache;
     const Index next = Min(position + kPageTokens, span_.end - 1) / kPageTokens * kPageTokens;
     const Index next_page = AddressOf(cache.Row(span_.args.batch.Slot(span_.row, next)));
-    const Index share = kPageTokens * cache.row_bytes() / CeilDiv(span_.queries.count, kPanelCols);
+    const Index share = (cache.row_bytes() << span_.args.batch.page_bits) /
+                        CeilDiv(span_.queries.count, kPanelCols);
 
     for (Index first = 0; first < span_.queries.count; first += kPanelCols) {
       const Index seen = PositionOf(first) - position + 1;  // By the first lane.
@@ -280,14 +257,5 @@ class Flash {
   float rope_scales_[kPageTokens];
   float value_scales_[kPageTokens];
 };
-
-// Calls body(arithmetic) with the one that `form` names.
-template <typename Body>
-KIMI_INLINE void WithArithmetic(Form form, const Body& body) {
-  if constexpr (kHasFastPairs) {
-    if (form == Form::kInt16) return body(Int16Arithmetic{});
-  }
-  body(FloatArithmetic{});
-}
 
 }  // namespace kimi::cpu::KIMI_ISA

@@ -19,7 +19,8 @@ struct PanelProduct {
   Index b_stride;
   float* c;
   Index c_stride;
-  const float* c_scales;  // [kPanelCols]: how much of C is kept. If null, it is overwritten.
+  const float* c_scales;      // [kPanelCols]: how much of C is kept. If null, it is overwritten.
+  const float* c_row_scales;  // [rows]: the same by row, in place of those.
 
   // Only for an arithmetic with scales.
   const float* a_scales;  // [rows], or null for 1.
@@ -65,6 +66,7 @@ __attribute__((noinline)) void MultiplyPanelTile(const PanelProduct& product, In
       }
       float* c = p.c + (first + i) * p.c_stride + v * kLanes;
       if (p.c_scales != nullptr) values += Load<Floats>(c) * Load<Floats>(p.c_scales + v * kLanes);
+      if (p.c_row_scales != nullptr) values += Load<Floats>(c) * p.c_row_scales[first + i];
       Store(c, values);
     });
   });

@@ -41,6 +41,30 @@ KIMI_INLINE Floats Exp(Floats x) {
   return x < -64.0F ? Floats{} : series * power;
 }
 
+KIMI_INLINE Floats Abs(Floats x) { return As<Floats>(As<Words>(x) & 0x7FFFFFFF); }
+
+KIMI_INLINE Floats Sigmoid(Floats x) { return 1.0F / (1.0F + Exp(-x)); }
+KIMI_INLINE Floats Silu(Floats x) { return x / (1.0F + Exp(-x)); }
+
+// These two are good to a few units in the last place, near 0 as well.
+KIMI_INLINE Floats Tanh(Floats x) {
+  const Floats e = Exp(2.0F * x);
+  const Floats s = x * x;
+  const Floats series = ((s * (62.0F / 2835) - 17.0F / 315) * s + 2.0F / 15) * s - 1.0F / 3;
+  return s < 0.09F ? x + x * s * series : 1.0F - 2.0F / (e + 1.0F);
+}
+
+KIMI_INLINE Floats Softplus(Floats x) {
+  // log(1 + e) = 2 atanh(e / (2 + e)), whose argument is at most a third.
+  const Floats e = Exp(-Abs(x));
+  const Floats t = e / (2.0F + e);
+  Floats series = Splat(1.0F / 13);
+  Unroll<6>([&](int i) KIMI_INLINE_LAMBDA {
+    series = series * (t * t) + 1 / static_cast<float>(11 - 2 * i);
+  });
+  return Max(Floats{}, x) + 2.0F * t * series;
+}
+
 // To 6e-5, in half the operations, for x of at most about 0. Gives 0 below -64. NaN stays NaN.
 KIMI_INLINE Floats CoarseExp(Floats x) {
   constexpr float kRounder = 0x1.8p23F + 127;

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "backend/backend.h"
+#include "checkpoint/model_spec.h"
+
+namespace kimi {
+
+// What the layers read from and add to.
+//
+// In most models that is one running sum. With Attention Residuals it is several streams: the
+// embedding, and the sum of each block of layers so far. Layers add to the last, and read a mix of
+// all.
+class Residual {
+ public:
+  Residual(Backend& backend, const ModelSpec& spec) : backend_(backend), spec_(spec) {}
+
+  Status Reserve(Index max_rows);
+
+  // Begins a step.
+  void Embed(const Matrix& table, const TokenId* tokens, Index rows);
+
+  // The input of a block, normalised. Valid until the next call.
+  const float* Read(const DepthScorer& scorer, const Matrix& norm);
+
+  // Adds output * x, the result of a layer's attention, which may open a new stream.
+  void AddAttention(Index layer, const Matrix& output, const float* x);
+
+  // Where all else is added.
+  float* sum() const { return Stream(count_ - 1); }
+
+  // Drops all rows but these, which are in order. Once in a step.
+  void Keep(const std::int32_t* indices, Index rows);
+
+  Index rows() const { return rows_; }
+
+ private:
+  float* Stream(Index i) const { return first_ + i * stride_; }
+
+  Backend& backend_;
+  const ModelSpec& spec_;
+  Buffer streams_;  // With room for one more in front, since Keep() moves each down by one.
+  Buffer input_;
+  Index stride_ = 0;
+  float* first_ = nullptr;
+  Index count_ = 0;
+  Index rows_ = 0;
+};
+
+}  // namespace kimi

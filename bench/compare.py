@@ -55,7 +55,7 @@ class Model:
             if part == "routed experts":
                 used = info["experts_per_token"] / info["experts"]
             self.decode_bytes += used * weights["bytes"]
-            if part in ("routed experts", "shared experts", "router"):
+            if part in ("routed experts", "shared experts", "router", "expert latent"):
                 used *= 1 - 1 / moe_layers
             self.prefill_macs += 0 if part == "head" else used * weights["parameters"]
 

@@ -51,9 +51,9 @@ ModelSpec K2Spec() {
 
 const CpuOptions& Options() { return Chosen(); }
 
-std::unique_ptr<Backend> CreateBackend(Index rows) {
+std::unique_ptr<Backend> CreateBackend(Index rows, const ModelSpec& spec) {
   auto backend = CreateCpuBackend(Options()).value();
-  backend->Reserve(K2Spec(), rows).Check();
+  backend->Reserve(spec, rows).Check();
   return backend;
 }
 
@@ -100,5 +100,6 @@ int main(int argc, char** argv) {
   kimi::bench::RegisterLimits();
   kimi::bench::RegisterProducts();
   kimi::bench::RegisterAttention();
+  kimi::bench::RegisterK3();
   benchmark::RunSpecifiedBenchmarks();
 }

@@ -1,4 +1,4 @@
-// What the kernel benchmarks share. Each runs one backend operation at Kimi K2's true shapes.
+// What the kernel benchmarks share. Each runs one backend operation at a model's true shapes.
 #pragma once
 
 #include <benchmark/benchmark.h>
@@ -16,8 +16,8 @@ ModelSpec K2Spec();
 // The instruction set, precision and threads of the command line.
 const CpuOptions& Options();
 
-// A CPU backend for K2, with those options.
-std::unique_ptr<Backend> CreateBackend(Index rows);
+// A CPU backend with those options.
+std::unique_ptr<Backend> CreateBackend(Index rows, const ModelSpec& spec = K2Spec());
 
 // Copies of a random matrix that together are far larger than any cache, as a model's weights are.
 class ColdWeights {
@@ -42,5 +42,6 @@ void ReportRates(benchmark::State& state, Index bytes, Index multiply_adds);
 void RegisterLimits();
 void RegisterProducts();
 void RegisterAttention();
+void RegisterK3();
 
 }  // namespace kimi::bench

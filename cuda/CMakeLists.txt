@@ -8,11 +8,19 @@ kimi_library(cuda
     executor.cc
     experts.cc
     graphs.cc
+    indexer.cc
+    kda.cc
     placement.cc
     products.cc
     scratch.cc
     stream.cc
     kernels/gemv.cu
+    kernels/index_scores.cu
+    kernels/index_select.cu
+    kernels/kda_chunks.cu
+    kernels/kda_scan.cu
+    kernels/kda_steps.cu
+    kernels/mix_streams.cu
     kernels/mla_append.cu
     kernels/mla_combine.cu
     kernels/mla_decode.cu

@@ -89,7 +89,7 @@ void Attention::Attend(const MlaAttendArgs& args) {
   if (args.batch.rows == 0) return;
   if (!can_decode_ || args.cache.type != CacheType::kBf16) {
     AttendPlain(args);
-  } else if (args.batch.rows <= kGraphRows) {
+  } else if (args.batch.rows <= kGraphRows || args.batch.page_bits == 0) {
     AttendAbsorbed(args, 1);
   } else if (FindRuns(args.batch)) {
     for (const Run& run : runs_) {

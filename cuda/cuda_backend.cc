@@ -136,7 +136,7 @@ class CudaBackend final : public Backend {
     if (rows == 0) return;
     if (rows > kGraphRows) {
       return AfterCollected([&] {
-        if (std::holds_alternative<MlaAppendArgs>(operation)) KeepPace();
+        if (MarksLayer(operation)) KeepPace();
         parts_->executor.Run(operation);
       });
     }

@@ -3,6 +3,7 @@
 #include <functional>
 #include <utility>
 
+#include "cuda/kernels/mix_streams.h"
 #include "cuda/kernels/rows.h"
 #include "cuda/thresholds.h"
 
@@ -15,12 +16,16 @@ Executor::Executor(Stream& stream, Precision precision)
       scratch_(stream),
       products_(stream, blas_, scratch_, precision),
       experts_(stream, scratch_, products_, precision),
-      attention_(stream, products_, precision) {}
+      attention_(stream, products_, precision),
+      indexer_(stream, precision),
+      kda_(stream, precision) {}
 
 Status Executor::Reserve(const ModelSpec& spec, Index max_rows) {
   KIMI_RETURN_IF_ERROR(experts_.Reserve(spec, max_rows));
   KIMI_RETURN_IF_ERROR(scratch_.Reserve(spec, max_rows, precision_));
   KIMI_RETURN_IF_ERROR(attention_.Reserve(spec.mla, max_rows));
+  KIMI_RETURN_IF_ERROR(indexer_.Reserve(spec, max_rows));
+  KIMI_RETURN_IF_ERROR(kda_.Reserve(spec.kda, max_rows));
   return precision_ == Precision::kFast && max_rows > kFewRows ? blas_.Load() : Status();
 }
 
@@ -59,6 +64,16 @@ void Executor::Launch(const RmsNormArgs& args) {
   holds_norm_ = true;
 }
 
+void Executor::Launch(const MixStreamsArgs& args) {
+  Flush();
+  LaunchMixStreams(stream_, args);
+}
+
+void Executor::Launch(const GateArgs& args) {
+  Flush();
+  cuda::Launch(stream_, args);
+}
+
 void Executor::Launch(const LinearArgs& args) {
   // A fused kernel would write the norm's input while its other blocks read it.
   const float* end = args.out + args.rows * args.weight.rows;
@@ -76,6 +91,21 @@ void Executor::Launch(const MlaAppendArgs& args) {
 void Executor::Launch(const MlaAttendArgs& args) {
   Flush();
   attention_.Attend(args);
+}
+
+void Executor::Launch(const IndexAppendArgs& args) {
+  Flush();
+  indexer_.Append(args);
+}
+
+void Executor::Launch(const SelectPositionsArgs& args) {
+  Flush();
+  indexer_.Select(args);
+}
+
+void Executor::Launch(const KdaArgs& args) {
+  Flush();
+  kda_.Run(args);
 }
 
 void Executor::Launch(const FfnArgs& args) {

@@ -3,6 +3,8 @@
 #include "cuda/attention.h"
 #include "cuda/blas.h"
 #include "cuda/experts.h"
+#include "cuda/indexer.h"
+#include "cuda/kda.h"
 #include "cuda/operation.h"
 #include "cuda/products.h"
 #include "cuda/scratch.h"
@@ -37,9 +39,14 @@ class Executor {
   void Launch(const EmbedArgs& args);
   void Launch(const GatherArgs& args);
   void Launch(const RmsNormArgs& args);
+  void Launch(const MixStreamsArgs& args);
+  void Launch(const GateArgs& args);
   void Launch(const LinearArgs& args);
   void Launch(const MlaAppendArgs& args);
   void Launch(const MlaAttendArgs& args);
+  void Launch(const IndexAppendArgs& args);
+  void Launch(const SelectPositionsArgs& args);
+  void Launch(const KdaArgs& args);
   void Launch(const FfnArgs& args);
   void Launch(const RouteArgs& args);
   void Launch(const GroupedExpertsArgs& args);
@@ -51,6 +58,8 @@ class Executor {
   Products products_;
   Experts experts_;
   Attention attention_;
+  Indexer indexer_;
+  Kda kda_;
   RmsNormArgs norm_{};
   bool holds_norm_ = false;
 };

@@ -105,6 +105,7 @@ void Experts::Run(const GroupedExpertsArgs& args) {
   const Index hidden_size = layer.gate.cols;
   const Index width = layer.gate.rows;
   Product product{
+      .activation = args.activation,
       .choices = {.experts = Table(args.layer),
                   .per_input = per_row,
                   .chosen = args.routing.experts},
@@ -141,7 +142,8 @@ void Experts::Run(const GroupedExpertsArgs& args) {
     const Activations ups = gates.From(choices * gates.row_stride);
     Multiply(product, layer.gate, x, gates);
     Multiply(product, layer.up, x, ups);
-    Launch(stream_, ActivateRows{gates, ups, choices, static_cast<int>(width), hidden});
+    Launch(stream_,
+           ActivateRows{args.activation, gates, ups, choices, static_cast<int>(width), hidden});
   }
 
   const Activations results = scratch_.Rows(Region::kResults, element, choices, hidden_size);
@@ -149,7 +151,7 @@ void Experts::Run(const GroupedExpertsArgs& args) {
   product.choices.settled = true;
   Multiply(product, layer.down, hidden, results);
   Launch(stream_, SumChoices{results, args.routing.weights, per_row, static_cast<int>(args.rows),
-                             static_cast<int>(hidden_size), args.out});
+                             static_cast<int>(hidden_size), args.out, args.accumulate});
 }
 
 void Experts::Multiply(Product product, const Role& role, const Activations& x,

@@ -6,8 +6,10 @@
 
 namespace kimi::cuda {
 
-using Operation = std::variant<EmbedArgs, GatherArgs, RmsNormArgs, LinearArgs, MlaAppendArgs,
-                               MlaAttendArgs, FfnArgs, RouteArgs, GroupedExpertsArgs>;
+using Operation =
+    std::variant<EmbedArgs, GatherArgs, RmsNormArgs, MixStreamsArgs, GateArgs, LinearArgs,
+                 MlaAppendArgs, MlaAttendArgs, IndexAppendArgs, SelectPositionsArgs, KdaArgs,
+                 FfnArgs, RouteArgs, GroupedExpertsArgs>;
 
 inline Index RowsOf(const Operation& operation) {
   return std::visit(
@@ -19,6 +21,12 @@ inline Index RowsOf(const Operation& operation) {
         }
       },
       operation);
+}
+
+// Each layer has one such operation.
+inline bool MarksLayer(const Operation& operation) {
+  return std::holds_alternative<MlaAppendArgs>(operation) ||
+         std::holds_alternative<KdaArgs>(operation);
 }
 
 }  // namespace kimi::cuda

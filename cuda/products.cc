@@ -54,6 +54,7 @@ void Products::Ffn(const FfnArgs& args, const RmsNormArgs* norm) {
     Product product = Dense(gate, x, rows, hidden);
     product.up = up;
     product.gated = true;
+    product.activation = args.activation;
     Run(product, norm);
   } else {
     if (fast_) {
@@ -65,8 +66,8 @@ void Products::Ffn(const FfnArgs& args, const RmsNormArgs* norm) {
     const Activations ups = gates.From(rows * gates.row_stride);
     Run(Dense(gate, x, rows, gates), nullptr);
     Run(Dense(up, x, rows, ups), nullptr);
-    Launch(stream_,
-           ActivateRows{gates, ups, static_cast<int>(rows), static_cast<int>(gate.rows), hidden});
+    Launch(stream_, ActivateRows{args.activation, gates, ups, static_cast<int>(rows),
+                                 static_cast<int>(gate.rows), hidden});
   }
 
   Product product = Dense(down, hidden, rows, Activations::Floats(args.out, down.rows));

@@ -21,8 +21,9 @@ Status Scratch::Reserve(const ModelSpec& spec, Index max_rows, Precision precisi
   const Index dense = AlignedWidth(std::max(spec.dense_width, moe.shared_width));
   const Index expert = AlignedWidth(moe.expert_width);
   const Index per_head = AlignedWidth(std::max({mla.latent_dim, mla.nope_dim, mla.value_dim}));
-  const Index widest =
-      std::max({hidden, dense, AlignedWidth(mla.query_rank), mla.heads * per_head});
+  const Index routed = AlignedWidth(spec.RoutedSize());
+  const Index widest = std::max({hidden, dense, routed, AlignedWidth(mla.query_rank),
+                                 mla.heads * per_head, AlignedWidth(spec.kda.width())});
 
   // The matrices of all heads, and the router, are expanded whole.
   const Index tallest = std::max({widest, spec.vocab_size, mla.heads * (per_head + mla.rope_dim)});
@@ -34,7 +35,7 @@ Status Scratch::Reserve(const ModelSpec& spec, Index max_rows, Precision precisi
       fast ? max_rows * 2 * widest : 0,
       max_rows * size * std::max(dense, moe.experts_per_token * expert),
       max_rows * std::max({2 * 4 * dense, 4 * AlignedWidth(moe.experts),
-                           moe.experts_per_token * std::max(size * hidden, 2 * 4 * expert)}),
+                           moe.experts_per_token * std::max(size * routed, 2 * 4 * expert)}),
       fast && max_rows > kFewRows ? expanded : 0};
   for (std::size_t i = 0; i < bytes.size(); ++i) {
     KIMI_ASSIGN_OR_RETURN(regions_[i].buffer, AllocateDevice(bytes[i], "scratch"));

@@ -41,4 +41,11 @@ inline constexpr Index kAttentionStartTokens = 64;
 // How many of its blocks of up to 32 queries it launches for each multiprocessor.
 inline constexpr Index kDecodeBlocksPerMultiprocessor = 2;
 
+// From this many rows of one sequence, KDA takes them in chunks on tensor cores, and not one by
+// one.
+inline constexpr Index kChunkedKdaRows = 16;
+
+// The indexer scores as many rows at a time as this holds at the longest context.
+inline constexpr Index kIndexScoreBytes = Index{256} << 20;
+
 }  // namespace kimi::cuda

@@ -1,6 +1,7 @@
 // Reductions, and access to values whose type is known only at run time.
 #pragma once
 
+#include "backend/operations.h"
 #include "cuda/activations.h"
 #include "cuda/kernels/ptx.cuh"
 #include "encoding/matrix.h"
@@ -19,20 +20,21 @@ __device__ inline float WarpSum(float value) {
 
 // Cuts the warp into kGroups groups of neighbours, and sums each value over the lanes that have the
 // same place in theirs. Group i gets the sums of value i.
-template <int kGroups>
+template <int kGroups, int kHalf = kGroups / 2>
 __device__ inline float SumAcrossGroups(float (&values)[kGroups]) {
+  if constexpr (kHalf == 0) {
+    return values[0];
+  } else {
+    constexpr int kDistance = kWarp / kGroups * kHalf;
+    const bool upper = (threadIdx.x & kDistance) != 0;
 #pragma unroll
-  for (int half = kGroups / 2; half > 0; half /= 2) {
-    const int distance = kWarp / kGroups * half;
-    const bool upper = (threadIdx.x & distance) != 0;
-#pragma unroll
-    for (int i = 0; i < half; ++i) {
-      const float given = upper ? values[i] : values[half + i];
-      const float kept = upper ? values[half + i] : values[i];
-      values[i] = kept + __shfl_xor_sync(kAllLanes, given, distance);
+    for (int i = 0; i < kHalf; ++i) {
+      const float low = values[i];
+      const float high = values[kHalf + i];
+      values[i] = (upper ? high : low) + __shfl_xor_sync(kAllLanes, upper ? low : high, kDistance);
     }
+    return SumAcrossGroups<kGroups, kHalf / 2>(values);
   }
-  return values[0];
 }
 
 // The sum of this lane's value and those of the lanes below it.
@@ -74,6 +76,14 @@ __device__ inline bool IsLastToArrive(unsigned* counter, unsigned blocks) {
 __device__ inline unsigned OrderedKey(float value) {
   const unsigned bits = __float_as_uint(__fadd_rn(value, 0));  // Makes the two zeros one.
   return (bits & 0x80000000) != 0 ? ~bits : bits | 0x80000000;
+}
+
+// The cache row of a position, by a page table of `batch`. Kernels write selections, and attention
+// may read one before the wait that would refresh L1, so the load passes it by.
+__device__ inline unsigned SlotIn(const BatchRows& batch, const std::int32_t* table,
+                                  unsigned position) {
+  const unsigned page = position >> batch.page_bits;
+  return position + ((__ldcg(table + page) - page) << batch.page_bits);
 }
 
 // Value `i` of an array of F32, F16 or BF16.

@@ -187,7 +187,8 @@ class GemvBlock {
     float sum = 0;
 #pragma unroll 4
     for (int i = 0; exists && i < params_.band_tiles; ++i) sum += Sums(row)[i];
-    if (product_.gated) sum = Activate(sum, __shfl_down_sync(kAllLanes, sum, 1));
+    if (product_.gated)
+      sum = Activate(product_.activation, sum, __shfl_down_sync(kAllLanes, sum, 1));
     if (exists && !(product_.gated && row % 2 != 0)) Store(out, output, before + sum);
   }
 

@@ -30,7 +30,6 @@ constexpr int kSlices = 4;  // Of the columns: one for each warp of a team.
 constexpr int kTeamThreads = kSlices * kWarp;
 constexpr int kTeamQueries = 32;
 constexpr int kStages = 4;
-constexpr int kPageTiles = kPageTokens / kTileTokens;
 
 using Layout = TileLayout<kTileTokens>;
 
@@ -75,7 +74,7 @@ class Decoder {
         length_(segment.position + segment.rows),
         limit_(segment.position + (FirstQuery() + threadIdx.x / 4) / params.heads),
         pages_(params.batch.pages + segment.table_start),
-        next_page_(pages_[segment.first_tile / kPageTiles]) {}
+        next_slot_(SlotOf(segment.first_tile)) {}
 
   __device__ __forceinline__ void Run() {
     int tile = segment_.first_tile;
@@ -142,15 +141,20 @@ class Decoder {
   __device__ int LatentDim() const { return kPadded ? p_.latent_dim : kLatent; }
   __device__ int RopeDim() const { return kPadded ? p_.rope_dim : kRope; }
 
-  // Starts copying a tile, and looks up the next one's page.
+  // The token of a tile that this thread copies, and where the cache holds it.
+  __device__ static unsigned Token() { return threadIdx.x % kTeamThreads / kPanelChunks; }
+  __device__ unsigned SlotOf(unsigned tile) const {
+    return SlotIn(p_.batch, pages_, min(tile * kTileTokens + Token(), length_ - 1));
+  }
+
+  // Starts copying a tile, and looks up where the next one is.
   __device__ __forceinline__ void Fetch(unsigned tile) {
     if (tile < end_tile_) {
-      const unsigned token = threadIdx.x % kTeamThreads / kPanelChunks;
+      const unsigned token = Token();
       const unsigned chunk = Team() * kPanelChunks + threadIdx.x % kPanelChunks;
       const unsigned width = LatentDim() + RopeDim();
-      const std::uint64_t place = next_page_ * kPageTiles + tile % kPageTiles;
       const std::uint16_t* source =
-          p_.cache + (token * width + chunk * kChunkColumns) + place * (kTileTokens * width);
+          p_.cache + chunk * kChunkColumns + std::uint64_t{next_slot_} * width;
       const std::uint32_t target =
           SharedAddress(shared_.stages) + Stage(tile) + Layout::Offset(token, chunk);
       const int bytes = tile * kTileTokens + token < length_ ? kChunkBytes : 0;
@@ -164,7 +168,7 @@ class Decoder {
         copy(panel, panel * kPanelColumns, LatentDim());
       }
       if (Team() == 0) copy(kLatentPanels, LatentDim(), width);
-      if (tile + 1 < end_tile_) next_page_ = pages_[(tile + 1) / kPageTiles];
+      if (tile + 1 < end_tile_) next_slot_ = SlotOf(tile + 1);
     }
     CommitCopies();
   }
@@ -355,7 +359,7 @@ class Decoder {
   const int length_;
   const int limit_;  // The last token that the query of the thread's entry sees.
   const std::int32_t* pages_;
-  unsigned next_page_;
+  unsigned next_slot_;
 
   float ceiling_ = kLowestCeiling;
   float total_ = 0;

@@ -18,7 +18,8 @@ Index MlaDecodeScratchBytes(const Gpu& gpu, const MlaSpec& spec, Index max_rows)
 // [rows, heads, latent] in bf16.
 //
 // The launches do not depend on what the batch points to; `rows_per_sequence` is only a hint. The
-// kernel just before them must not write the cache, which they start to read while it runs.
+// kernel just before them must not write the cache or the batch, which they start to read while it
+// runs.
 void LaunchMlaDecode(Stream& stream, const MlaAttendArgs& args, Index rows_per_sequence,
                      const std::uint16_t* absorbed, void* scratch, std::uint16_t* mixed);
 

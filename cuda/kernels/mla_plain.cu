@@ -1,9 +1,9 @@
 // Absorbed attention in float32: mixed[h] = sum_t softmax_t(scale * q[h] . kv[t]) * latent[t].
 // Layout:   q is [absorbed | rotated part of the query]; the cache is paged, in f32 or bf16.
 //           Offsets are 64-bit.
-// Work:     a block takes one head of one row, a page at a time. Eight lanes score a token; then
-//           each thread adds the page to its own columns, which it keeps in `mixed`.
-// Numerics: f32 online softmax. Each page is summed on its own before it joins the total.
+// Work:     a block takes one head of one row, 64 tokens at a time. Eight lanes score a token; then
+//           each thread adds them to its own columns, which it keeps in `mixed`.
+// Numerics: f32 online softmax. Each 64 are summed on their own before they join the total.
 // Limits:   any widths. Reference: the scalar MlaAttend.
 #include "cuda/kernels/mla_plain.h"
 
@@ -45,14 +45,14 @@ __device__ float PartialDot(const float* query, const Cached* key, int count) {
 }
 
 template <typename Cached>
-__device__ void ScorePage(const PlainParams& p, Index query, const Cached* page, int tokens,
+__device__ void ScorePage(const PlainParams& p, Index query, const Cached* const* rows, int tokens,
                           float* scores) {
   const float* absorbed = p.absorbed + query * p.latent_dim;
   const float* rotated = p.queries + query * (p.nope_dim + p.rope_dim) + p.nope_dim;
   for (int first = threadIdx.x / kWarp * kTokensPerWarp; first < tokens;
        first += kThreads / kLanesPerToken) {
     const int token = min(first + threadIdx.x % kWarp / kLanesPerToken, tokens - 1);
-    const Cached* key = page + Index{token} * (p.latent_dim + p.rope_dim);
+    const Cached* key = rows[token];
     float score = PartialDot(absorbed, key, p.latent_dim) +
                   PartialDot(rotated, key + p.latent_dim, p.rope_dim);
 #pragma unroll
@@ -75,20 +75,26 @@ template <typename Cached>
 __global__ void __launch_bounds__(kThreads) MlaPlainKernel(const PlainParams p) {
   __shared__ float scores[kPage];
   __shared__ float weights[kPage];
+  __shared__ const Cached* rows[kPage];
   const Index query = blockIdx.x;
   const int row = blockIdx.x / p.heads;
   const int lane = threadIdx.x % kWarp;
-  const int length = p.batch.positions[row] + 1;
   const Index width = p.latent_dim + p.rope_dim;
   float* mixed = p.mixed + query * p.latent_dim;
   WaitForPrevious();
+  const int length = p.batch.positions[row] + 1;
 
   float largest = -INFINITY;
   float total = 0;
   for (int start = 0; start < length; start += kPage) {
     const int tokens = min(length - start, kPage);
-    const Cached* page = static_cast<const Cached*>(p.cache) + p.batch.Slot(row, start) * width;
-    ScorePage(p, query, page, tokens, scores);
+    __syncthreads();
+    if (threadIdx.x < tokens) {
+      rows[threadIdx.x] =
+          static_cast<const Cached*>(p.cache) + p.batch.Slot(row, start + threadIdx.x) * width;
+    }
+    __syncthreads();
+    ScorePage(p, query, rows, tokens, scores);
     __syncthreads();
 
     const float low = lane < tokens ? scores[lane] : -INFINITY;
@@ -105,9 +111,8 @@ __global__ void __launch_bounds__(kThreads) MlaPlainKernel(const PlainParams p) 
     __syncthreads();
 
     for (int column = threadIdx.x; column < p.latent_dim; column += kThreads) {
-      const Cached* value = page + column;
       float sum = 0;
-      for (int i = 0; i < tokens; ++i, value += width) sum += weights[i] * Widen(*value);
+      for (int i = 0; i < tokens; ++i) sum += weights[i] * Widen(rows[i][column]);
       if (start > 0) sum += mixed[column] * shrink;
       mixed[column] = start + tokens == length ? sum / total : sum;
     }

@@ -78,8 +78,8 @@ class Schedule {
   __device__ static Segment GroupLedBy(const BatchRows& batch, int row, int group_rows) {
     const int lane = row % kWarp;
     const bool exists = row < batch.rows;
-    const int position = exists ? batch.positions[row] : 0;
-    const int table_start = exists ? batch.table_starts[row] : -1;
+    const int position = exists ? __ldcg(batch.positions + row) : 0;
+    const int table_start = exists ? __ldcg(batch.table_starts + row) : -1;
     const int position_before = __shfl_up_sync(kAllLanes, position, 1);
     const int table_before = __shfl_up_sync(kAllLanes, table_start, 1);
     const bool continues = table_start == table_before && position == position_before + 1;

@@ -75,7 +75,7 @@ __global__ void __launch_bounds__(kThreads, 1) PlainProduct(const __grid_constan
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
         if (row >= count) break;
-        results[row] = up != 0 ? Activate(results[row], sums[row]) : sums[row];
+        results[row] = up != 0 ? Activate(product.activation, results[row], sums[row]) : sums[row];
       }
     }
     if (output >= product.outputs || threadIdx.x % 4 != 0) continue;

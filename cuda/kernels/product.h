@@ -36,13 +36,14 @@ struct ExpertChoices {
 };
 
 // out[row, head] = W[head] * x[row, head], where W[head] is `outputs` rows of `weights`, from
-// first_row + head * head_stride. If `gated`, out = silu(W * x) . (up * x).
+// first_row + head * head_stride. If `gated`, out = act(W * x, up * x).
 struct Product {
   // Of experts, only the encoding and the columns count. On tensor cores, experts of another
   // encoding are skipped.
   Matrix weights;
   Matrix up;  // Of the same shape and encoding.
   bool gated = false;
+  Activation activation;
   int outputs = 0;
   int heads = 1;
   int first_row = 0;

@@ -1,6 +1,7 @@
 // Rows of activations, four values at a time, at any width and alignment.
 #pragma once
 
+#include "checkpoint/model_spec.h"
 #include "cuda/kernels/common.cuh"
 
 namespace kimi::cuda {
@@ -9,6 +10,12 @@ __device__ inline float4 operator*(float4 a, float4 b) {
   return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w};
 }
 __device__ inline float4 operator*(float4 a, float b) { return a * float4{b, b, b, b}; }
+
+// sum + scale * v
+__device__ inline float4 AddScaled(float4 sum, float scale, float4 v) {
+  return {fmaf(scale, v.x, sum.x), fmaf(scale, v.y, sum.y), fmaf(scale, v.z, sum.z),
+          fmaf(scale, v.w, sum.w)};
+}
 
 // sum + a . b
 __device__ inline float AddDot(float sum, float4 a, float4 b) {
@@ -21,9 +28,14 @@ __device__ inline float4 UnpackBf16(uint2 bits) {
 }
 __device__ inline float4 RoundToBf16(float4 v) { return UnpackBf16(PackBf16(v)); }
 
-// silu(gate) * up
-__device__ inline float Activate(float gate, float up) {
-  return up * __fdividef(gate, 1 + expf(-gate));
+// x * sigmoid(gate)
+__device__ inline float Gated(float x, float gate) { return __fdividef(x, 1 + expf(-gate)); }
+
+__device__ inline float Activate(const Activation& activation, float gate, float up) {
+  const auto cap = [](float x, float limit) {
+    return limit == 0 ? x : limit * tanhf(__fdividef(x, limit));
+  };
+  return cap(up, activation.up_cap) * Gated(cap(gate, activation.gate_cap), gate);
 }
 
 // Whether a row's values from `col`, a multiple of 4, can be moved with one instruction.

@@ -57,9 +57,19 @@ __global__ void __launch_bounds__(kThreads)
   WaitForPrevious();
   const float4 gate = LoadQuad(BlockRow(params.gate), col, params.cols);
   const float4 up = LoadQuad(BlockRow(params.up), col, params.cols);
+  const auto act = [&](float g, float u) { return Activate(params.activation, g, u); };
   StoreQuad(BlockRow(params.out), col, params.cols,
-            {Activate(gate.x, up.x), Activate(gate.y, up.y), Activate(gate.z, up.z),
-             Activate(gate.w, up.w)});
+            {act(gate.x, up.x), act(gate.y, up.y), act(gate.z, up.z), act(gate.w, up.w)});
+}
+
+__global__ void __launch_bounds__(kThreads) GateKernel(const __grid_constant__ GateArgs args) {
+  const int col = 4 * ThreadInRow();
+  const int cols = static_cast<int>(args.width);
+  const Activations row{args.x + blockIdx.x * args.width};
+  WaitForPrevious();
+  const float4 x = LoadQuad(row, col, cols);
+  const float4 g = LoadQuad({const_cast<float*>(args.gates) + blockIdx.x * args.width}, col, cols);
+  StoreQuad(row, col, cols, {Gated(x.x, g.x), Gated(x.y, g.y), Gated(x.z, g.z), Gated(x.w, g.w)});
 }
 
 __global__ void __launch_bounds__(kThreads)
@@ -69,12 +79,8 @@ __global__ void __launch_bounds__(kThreads)
   const Index first = Index{blockIdx.x} * params.per_row;
   const Activations results = params.results.From(first * params.results.row_stride);
   WaitForPrevious();
-  float4 sum = LoadQuad(out, col, params.cols);
-  const auto add = [&](int k, float4 v) {
-    const float weight = params.weights[first + k];
-    sum = {fmaf(weight, v.x, sum.x), fmaf(weight, v.y, sum.y), fmaf(weight, v.z, sum.z),
-           fmaf(weight, v.w, sum.w)};
-  };
+  float4 sum = params.accumulate ? LoadQuad(out, col, params.cols) : float4{};
+  const auto add = [&](int k, float4 v) { sum = AddScaled(sum, params.weights[first + k], v); };
   if (results.element == Element::kBf16 && col + 4 <= params.cols) {
     // With no branch in the loop, its loads go out together.
 #pragma unroll 8
@@ -144,6 +150,10 @@ void Launch(Stream& stream, const ActivateRows& params) {
 
 void Launch(Stream& stream, const SumChoices& params) {
   stream.Launch(SumChoicesKernel, QuadShape(params.rows, params.cols), params);
+}
+
+void Launch(Stream& stream, const GateArgs& args) {
+  stream.Launch(GateKernel, QuadShape(args.rows, args.width), args);
 }
 
 void Launch(Stream& stream, const GatherArgs& args) {

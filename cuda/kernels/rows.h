@@ -28,8 +28,9 @@ struct DecodeRows {
 };
 void Launch(Stream& stream, const DecodeRows& params);
 
-// out = silu(gate) . up
+// out = act(gate, up)
 struct ActivateRows {
+  Activation activation;
   Activations gate;
   Activations up;
   int rows;
@@ -38,7 +39,7 @@ struct ActivateRows {
 };
 void Launch(Stream& stream, const ActivateRows& params);
 
-// out[i] += sum_k weights[i, k] * results[i * per_row + k], in the order of k.
+// out[i] += sum_k weights[i, k] * results[i * per_row + k], in the order of k; or out[i] = that.
 struct SumChoices {
   Activations results;
   const float* weights;
@@ -46,9 +47,11 @@ struct SumChoices {
   int rows;
   int cols;
   float* out;
+  bool accumulate;
 };
 void Launch(Stream& stream, const SumChoices& params);
 
+void Launch(Stream& stream, const GateArgs& args);
 void Launch(Stream& stream, const GatherArgs& args);
 
 // `best` and `arrivals` hold 0, before and after.

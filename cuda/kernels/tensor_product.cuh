@@ -278,7 +278,8 @@ class ProductBlock {
   __device__ void Write(const Activations& out, int first, float (&v)[2 * kWeightTiles]) const {
     if (product_.gated) {
 #pragma unroll
-      for (int i = 0; i < kWeightTiles; ++i) v[i] = Activate(v[2 * i], v[2 * i + 1]);
+      for (int i = 0; i < kWeightTiles; ++i)
+        v[i] = Activate(product_.activation, v[2 * i], v[2 * i + 1]);
     }
     if constexpr (!kNarrow) {
       if (out.element == Element::kBf16 && first + LaneOutputs() <= product_.outputs) {

@@ -122,7 +122,8 @@ void ReadIndexer(const Settings& section, ModelSpec& spec) {
   }
   spec.indexer = {.heads = section.Count("index_num_heads"),
                   .head_dim = section.Count("index_head_dim"),
-                  .top_k = section.Count("index_topk")};
+                  .top_k = section.Count("index_topk"),
+                  .norm_epsilon = section.Positive("index_norm_eps", spec.norm_epsilon)};
 }
 
 Activation ReadActivation(const Settings& text) {

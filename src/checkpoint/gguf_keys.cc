@@ -94,11 +94,30 @@ void ReadKda(const Settings& model, ModelSpec& spec) {
   }
 }
 
+// With an indexer, every MLA layer is sparse.
+void ReadIndexer(const Settings& model, ModelSpec& spec) {
+  const Settings indexer = model.WithPrefix("attention.indexer.");
+  if (indexer.Count("top_k", 0) == 0) return;
+  const std::span<const Value> own = indexer.List("types");
+  for (std::size_t i = 0; i < spec.layers.size(); ++i) {
+    if (spec.layers[i].mixer == Mixer::kKda) continue;
+    spec.layers[i].mixer = Mixer::kSparseMla;
+    const bool* flag = i < own.size() ? own[i].As<bool>() : nullptr;
+    if (!own.empty() && (flag == nullptr || !*flag)) {
+      indexer.Refuse("types", "libkimi needs an indexer in every MLA layer");
+    }
+  }
+  spec.indexer = {.heads = indexer.Count("head_count"),
+                  .head_dim = indexer.Count("key_length"),
+                  .top_k = indexer.Count("top_k"),
+                  .norm_epsilon = model.Positive("attention.layer_norm_epsilon", 1e-5)};
+}
+
 Activation ReadActivation(const Settings& model) {
   const Settings situ = model.WithPrefix("activation.situ_");
   if (!situ.Has("beta")) return {};
   return {.gate_cap = situ.Positive("beta"),
-          .up_cap = situ.Has("linear_beta") ? situ.Positive("linear_beta") : 0};
+          .up_cap = situ.Number("linear_beta", 0) > 0 ? situ.Positive("linear_beta") : 0};
 }
 
 MoeSpec ReadMoe(const Settings& model, bool normalizes_unless_stated) {
@@ -141,6 +160,7 @@ ModelSpec ReadSpec(const Settings& keys, const std::string& architecture,
   } else {
     spec.mla.rope.rotates = false;
     ReadKda(model, spec);
+    ReadIndexer(model, spec);
   }
   const Index first_moe = model.Count("leading_dense_block_count", 0);
   for (Index i = first_moe; i < std::ssize(spec.layers); ++i) spec.layers[i].moe = true;
@@ -156,7 +176,7 @@ Result<Description> DescribeGguf(const GgufFile& file) {
   if (general.Text("type", "") == "imatrix" || general.Text("type", "") == "mmproj") {
     general.Refuse("type", "this file only accompanies a model, so name the model's own");
   }
-  general.Allow("architecture", {"deepseek2", "kimi-linear", "kimi-k3"});
+  general.Allow("architecture", {"deepseek2", "kimi-linear", "kimi-k3", "kimi-k31"});
 
   const std::optional<SplitName> split = SplitName::Parse(file.path());
   const std::string stem = split ? split->stem : file.path().stem().string();

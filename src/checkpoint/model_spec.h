@@ -50,6 +50,7 @@ struct IndexerSpec {
   Index heads = 0;
   Index head_dim = 0;
   Index top_k = 0;
+  float norm_epsilon = 0;
 
   bool operator==(const IndexerSpec&) const = default;
 };

@@ -124,8 +124,14 @@ Result<KdaWeights> WeightSource::Kda(const std::string& layer, const KdaSpec& sp
   const auto in = [&](std::string_view name) { return Join(layer, name); };
   const KdaNames& names = names_.kda;
   KdaWeights w;
-  for (std::size_t i = 0; i < w.inputs.size(); ++i) {
-    KIMI_ASSIGN_OR_RETURN(w.inputs[i], Linear(in(names.inputs[i]), spec.width(), hidden));
+  if (!names.fused_inputs.empty() && HasModule(in(names.fused_inputs))) {
+    KIMI_ASSIGN_OR_RETURN(const Matrix all,
+                          Linear(in(names.fused_inputs), 3 * spec.width(), hidden));
+    for (Index i = 0; i < 3; ++i) w.inputs[i] = all.Rows(i * spec.width(), spec.width());
+  } else {
+    for (Index i = 0; i < 3; ++i) {
+      KIMI_ASSIGN_OR_RETURN(w.inputs[i], Linear(in(names.inputs[i]), spec.width(), hidden));
+    }
   }
   KIMI_ASSIGN_OR_RETURN(w.decay_down, Linear(in(names.decay_down), spec.head_dim, hidden));
   KIMI_ASSIGN_OR_RETURN(w.decay_up, Linear(in(names.decay_up), spec.width(), spec.head_dim));

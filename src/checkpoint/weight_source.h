@@ -22,6 +22,7 @@ struct FfnNames {
 
 struct KdaNames {
   std::array<std::string_view, 3> inputs;
+  std::string_view fused_inputs;  // Those three in one, if the container allows that.
   std::array<std::string_view, 3> convolutions;
   std::string_view decay_down;
   std::string_view decay_up;

@@ -34,7 +34,8 @@ BatchRows Indexer::Forward(const IndexerWeights& weights, const StepInputs& step
   const BatchRows batch = step.batch();
   auto* keys = keys_.as<float>();
   backend_.Linear({weights.key, activations.x, batch.rows, keys});
-  backend_.IndexAppend({batch, weights.key_norm, weights.key_bias, epsilon_, keys, cache});
+  backend_.IndexAppend(
+      {batch, weights.key_norm, weights.key_bias, spec_.norm_epsilon, keys, cache});
   if (step.longest_sequence() <= spec_.top_k) return batch;
 
   auto* queries = queries_.as<float>();

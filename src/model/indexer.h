@@ -10,8 +10,7 @@ namespace kimi {
 // Chooses the positions that the rows of a sparse layer attend to. One object serves every layer.
 class Indexer {
  public:
-  Indexer(Backend& backend, const ModelSpec& spec)
-      : backend_(backend), spec_(spec.indexer), epsilon_(spec.norm_epsilon) {}
+  Indexer(Backend& backend, const IndexerSpec& spec) : backend_(backend), spec_(spec) {}
 
   Status Reserve(const StepLimits& limits);
 
@@ -30,7 +29,6 @@ class Indexer {
  private:
   Backend& backend_;
   IndexerSpec spec_;
-  float epsilon_;
   Buffer keys_;
   Buffer queries_;
   Buffer head_weights_;

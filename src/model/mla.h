@@ -13,7 +13,10 @@ namespace kimi {
 class Mla {
  public:
   Mla(Backend& backend, const ModelSpec& spec)
-      : backend_(backend), spec_(spec.mla), rope_(ComputeRope(spec.mla)), indexer_(backend, spec) {}
+      : backend_(backend),
+        spec_(spec.mla),
+        rope_(ComputeRope(spec.mla)),
+        indexer_(backend, spec.indexer) {}
 
   // The values cached for each token and layer: the latent and one rotated key for all heads.
   static Index CacheWidth(const MlaSpec& spec) { return spec.latent_dim + spec.rope_dim; }

@@ -1,6 +1,6 @@
 # These go through libkimi.so, as a user's program does.
 kimi_test(api
-  SOURCES generation_test.cc model_test.cc session_test.cc
+  SOURCES dense_bits_test.cc generation_test.cc k3_test.cc model_test.cc session_test.cc
   LIBRARIES kimi kimi_test_checkpoints)
 
 # A program of its own, as it replaces operator new.
@@ -8,7 +8,7 @@ kimi_test(allocation SOURCES allocation_test.cc LIBRARIES kimi kimi_test_checkpo
 
 if(KIMI_WITH_CUDA)
   kimi_emulated_test(api_cuda OPTIONS --gpus 2 --memory 1GiB
-    SOURCES cuda_model_test.cc cuda_session_test.cc
+    SOURCES cuda_k3_test.cc cuda_model_test.cc cuda_session_test.cc
     LIBRARIES kimi kimi_test_checkpoints)
   kimi_emulated_test(api_cuda_fault OPTIONS --fault-at-launch 400
     SOURCES cuda_fault_test.cc

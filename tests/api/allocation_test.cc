@@ -48,6 +48,16 @@ TEST(Allocation, NothingIsAllocatedPerToken) {
 
 using AllocationTest = TinyModelTest;
 
+TEST_F(AllocationTest, ARecurrentModelAllocatesNothingPerToken) {
+  Session session = Session::Create(Open({.step_tokens = 16}, TinyK3())).value();
+  const std::vector<TokenId> prompt = Tokens(100);
+  const std::int64_t before = allocations;
+  session.Append(prompt).Check();
+  for (const TokenId token : std::span(prompt).first(20)) session.Append({token}).Check();
+  session.Append(prompt).Check();
+  EXPECT_EQ(allocations, before);
+}
+
 TEST_F(AllocationTest, EachFailureWhileRunningIsAnErrorThatLosesNothing) {
   const Model model = Open();
   const std::vector<TokenId> prompt = Tokens(70);

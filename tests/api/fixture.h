@@ -50,6 +50,13 @@ class TinyModelTest : public testing::Test {
     return LogitsOf(session);
   }
 
+  // A row for each token.
+  static std::vector<float> AllLogits(const Model& model, std::span<const TokenId> tokens) {
+    std::vector<float> logits(tokens.size() * kVocab);
+    Session::Create(model)->Append(tokens, logits).Check();
+    return logits;
+  }
+
   TempDir dir_;
 
  private:

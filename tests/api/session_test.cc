@@ -137,7 +137,7 @@ TEST_F(SessionTest, ACancelledAppendKeepsWholeStepsAndResumes) {
 
     ++midway;
     ASSERT_TRUE(Fails(status, ErrorCode::kCancelled));
-    ASSERT_EQ(session.size() % 3, 0);
+    ASSERT_EQ(session.size() % 3, 1);  // With the next token, which is pending.
     if (midway % 2 == 0) {
       const auto kept = FreshLogits(model, all.first(session.size()));
       EXPECT_LT(RelativeError(LogitsOf(session), kept), kEqual);

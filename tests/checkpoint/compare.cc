@@ -31,6 +31,7 @@ std::vector<float> Values(const Checkpoint& checkpoint) {
   ModelWeights rest = checkpoint.weights;
   for (LayerWeights& layer : rest.layers) {
     for (HeadMatrices* matrices : {&layer.attention.key_up, &layer.attention.value_up}) {
+      if (matrices->stored.empty()) continue;
       AppendHeads(*matrices, checkpoint.spec.mla.heads, all);
       *matrices = {};
     }
@@ -56,7 +57,11 @@ std::vector<double> Numbers(const ModelSpec& spec) {
   }
   add(moe.experts, moe.experts_per_token, moe.expert_width, moe.shared_width, moe.groups,
       moe.groups_per_token, moe.normalize_weights, moe.routed_scale);
-  for (const LayerSpec& layer : spec.layers) add(layer.moe);
+  add(mla.rope.rotates, mla.gated, moe.latent_dim, moe.latent_norm, spec.residual_block);
+  add(spec.kda.heads, spec.kda.head_dim, spec.kda.taps, spec.kda.least_log_decay,
+      spec.kda.full_rank_gate, spec.activation.gate_cap, spec.activation.up_cap);
+  add(spec.indexer.heads, spec.indexer.head_dim, spec.indexer.top_k, spec.indexer.norm_epsilon);
+  for (const LayerSpec& layer : spec.layers) add(layer.moe, layer.mixer);
   for (const TokenId token : spec.eos_tokens) add(token);
   return all;
 }

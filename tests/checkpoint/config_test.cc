@@ -92,9 +92,9 @@ struct BadKey {
 
 TEST_F(Config, RefusesOtherModelsByName) {
   for (const BadKey& bad : std::initializer_list<BadKey>{
-           {"model_type", R"("kimi_k3")", "kimi_k3"},
+           {"model_type", R"("kimi_vl")", "kimi_vl"},
            {"model_type", R"("llama")", "llama"},
-           {"text_config", R"({"model_type": "kimi_linear"})", "kimi_linear"},
+           {"text_config", R"({"model_type": "qwen3_moe"})", "qwen3_moe"},
            {"scoring_func", R"("softmax")", "softmax"},
            {"topk_method", R"("greedy")", "greedy"},
            {"hidden_act", R"("gelu")", "gelu"},

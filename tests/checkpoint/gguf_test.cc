@@ -98,7 +98,7 @@ TEST_F(Gguf, RefusesOtherModelsByName) {
   const auto refuses = [&](const std::string& key, const std::string& value, const char* words) {
     return Fails(OpenWith(key, value), kUnsupported, "model.gguf", key, words);
   };
-  EXPECT_TRUE(refuses("general.architecture", GgufText("kimi-k3"), "kimi-k3"));
+  EXPECT_TRUE(refuses("general.architecture", GgufText("qwen3moe"), "qwen3moe"));
   EXPECT_TRUE(refuses("general.architecture", GgufText("\xFF\n"), "\\xff\\x0a"));
   EXPECT_TRUE(refuses("general.type", GgufText("imatrix"), "accompanies"));
   EXPECT_TRUE(refuses("deepseek2.expert_gating_func", GgufU32(1), "softmax"));

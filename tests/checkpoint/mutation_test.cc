@@ -80,6 +80,21 @@ TEST(Mutation, Safetensors) {
   }
 }
 
+TEST(Mutation, K3) {
+  constexpr TinyK3Options kSmallK3{.base = kSmall,
+                                   .kda_layers = 1,
+                                   .kda_dim = 4,
+                                   .routed_size = 4,
+                                   .index_heads = 2,
+                                   .index_dim = 2};
+  const TempDir safetensors;
+  TinyK3(kSmallK3).Write(safetensors.path());
+  ExpectMutationsAreSurvived(safetensors / "config.json");
+  const TempDir gguf;
+  TinyK3Gguf(kSmallK3).Write(gguf / "model.gguf");
+  ExpectMutationsAreSurvived(gguf / "model.gguf");
+}
+
 TEST(Mutation, Cubic) {
   const TempDir dir;
   SafetensorsModel model = TinyK2(kSmall);

@@ -31,7 +31,14 @@ TEST_F(Reference, SupportedCheckpointsOpenWithFiniteWeights) {
   for (const char* name : {"arch/k2",
                            "arch/k2-groups",
                            "arch/k25-text",
+                           "arch/k3",
+                           "arch/k31",
+                           "arch/kimi-linear",
                            "arch/moonlight",
+                           "k3/cubic",
+                           "k3/gguf",
+                           "k3/linear-gguf",
+                           "k3/mxfp4",
                            "quant/k2-fp8",
                            "quant/k25-int4",
                            "quant/k25-mxfp4",
@@ -57,18 +64,10 @@ TEST_F(Reference, SupportedCheckpointsOpenWithFiniteWeights) {
   }
 }
 
-TEST_F(Reference, OtherCheckpointsAreRefusedByName) {
-  for (const auto& [name, words] : JsonMembers{{"arch/k3", "kimi_k3"},
-                                               {"arch/kimi-linear", "kimi_linear"},
-                                               {"k3/gguf", "kimi-k3"},
-                                               {"k3/linear-gguf", "kimi-linear"}}) {
-    EXPECT_TRUE(Fails(OpenCheckpoint(root / "golden" / name), kUnsupported, words));
-  }
-}
-
 TEST_F(Reference, PublishedConfigsLackOnlyTheirWeights) {
-  for (const char* name : {"kimi-k2", "kimi-k2-0905", "kimi-k2.5", "kimi-k2.6",
-                           "kimi-k2.7-code-nvfp4", "moonlight-16b-a3b"}) {
+  for (const char* name :
+       {"kimi-k2", "kimi-k2-0905", "kimi-k2.5", "kimi-k2.6", "kimi-k2.7-code-nvfp4", "kimi-k3",
+        "kimi-k3-cubic", "kimi-linear-48b-a3b", "moonlight-16b-a3b"}) {
     EXPECT_TRUE(Fails(OpenCheckpoint(root / "data/models" / name), kNotFound, "index.json"));
   }
 }

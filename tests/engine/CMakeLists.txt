@@ -1,1 +1,10 @@
-kimi_test(engine SOURCES plan_test.cc LIBRARIES kimi_engine)
+add_library(kimi_test_transactions STATIC transactions.cc)
+target_link_libraries(kimi_test_transactions PUBLIC kimi_engine kimi_test_checkpoints)
+
+kimi_test(engine SOURCES plan_test.cc transactions_test.cc LIBRARIES kimi_test_transactions)
+
+if(KIMI_WITH_CUDA)
+  kimi_emulated_test(engine_cuda ARCH sm_90
+    SOURCES cuda_transactions_test.cc
+    LIBRARIES kimi_cuda kimi_test_transactions)
+endif()

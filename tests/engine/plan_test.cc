@@ -4,6 +4,7 @@
 
 #include "backend/operations.h"
 #include "base/status.h"
+#include "model/decoder.h"
 #include "support/status.h"
 
 namespace kimi::test {
@@ -11,6 +12,7 @@ namespace {
 
 constexpr Index kGiB = Index{1} << 30;
 constexpr Index kTokenBytes = Index{61} * 576 * 2;
+constexpr WeightSizes kWeights = {.stored = 550 * kGiB, .held = 550 * kGiB};
 
 ModelSpec K2() {
   return {
@@ -21,12 +23,12 @@ ModelSpec K2() {
 
 Result<Plan> PlanFor(const ModelOptions& options, Index memory = 768 * kGiB,
                      const ModelSpec& spec = K2()) {
-  return MakeHostPlan(spec, 550 * kGiB, options, {48, memory, InstructionSet::kAvx2});
+  return MakeHostPlan(spec, kWeights, options, {48, memory, InstructionSet::kAvx2});
 }
 
 // `spare` is what the weights and the scratch leave.
 Result<Plan> GpuPlanFor(const ModelOptions& options, Index spare = 100 * kGiB) {
-  KIMI_ASSIGN_OR_RETURN(const Plan largest, MakeGpuPlan(K2(), options));
+  KIMI_ASSIGN_OR_RETURN(const Plan largest, MakeGpuPlan(K2(), kWeights, options, {}));
   Plan plan = largest;
   KIMI_RETURN_IF_ERROR(FitCacheToGpu(options, spare, plan));
   EXPECT_LE(plan.cache_pages, largest.cache_pages);
@@ -45,6 +47,35 @@ TEST(Plan, DefaultsUseTheWholeMachineAndContext) {
   EXPECT_TRUE(plan.weights_fit);
   EXPECT_TRUE(plan.notes.empty());
   EXPECT_EQ(PlanFor({.precision = Precision::kExact})->cache_type, CacheType::kF32);
+}
+
+ModelSpec K3() {
+  ModelSpec spec = K2();
+  spec.mla.rope = {.rotates = false};
+  spec.kda = {96, 128, 4};
+  spec.layers.assign(24, {.mixer = Mixer::kMla});
+  spec.layers.resize(93, {.mixer = Mixer::kKda});
+  return spec;
+}
+
+TEST(Plan, K3CachesOnlyItsMlaLayersAndLeavesRoomForItsState) {
+  constexpr Index kState = 434'110'464 + Index{4} * 7'630'848;
+  EXPECT_EQ(Decoder::StateBytes(K3()), kState);
+  EXPECT_NEAR(PlanFor({}, 560 * kGiB, K3())->context, Index{(10 * kGiB - 3 * kState) / 2 / 27648},
+              kPageTokens);
+  EXPECT_TRUE(Fails(PlanFor({}, kGiB, K3()), ErrorCode::kOutOfMemory, "recurrent state"));
+  EXPECT_TRUE(Fails(PlanFor({.yarn = {.factor = 2}}, 768 * kGiB, K3()), ErrorCode::kInvalidArgument,
+                    "no rotary"));
+}
+
+TEST(Plan, RoundedWeightsMustFitInMemory) {
+  const WeightSizes sizes{.stored = 1500 * kGiB, .held = 1450 * kGiB, .rounded = 55 * kGiB};
+  const auto plan = [&](Index memory) {
+    return MakeHostPlan(K3(), sizes, {.dense_bits = 8}, {48, memory, InstructionSet::kAvx2});
+  };
+  EXPECT_FALSE(plan(64 * kGiB)->weights_fit);
+  EXPECT_TRUE(plan(1460 * kGiB)->weights_fit);
+  EXPECT_TRUE(Fails(plan(48 * kGiB), ErrorCode::kOutOfMemory, "8 bits", "55.0 GiB"));
 }
 
 TEST(Plan, AnAutomaticContextShrinksToTheMemoryAndSaysSo) {

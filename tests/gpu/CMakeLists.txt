@@ -23,7 +23,9 @@ add_executable(kimi-gpu-check
   counters.cc
   expert_checks.cc
   ffn_checks.cc
+  indexer_checks.cc
   input.cc
+  kda_checks.cc
   linear_checks.cc
   main.cc
   offset_checks.cc
@@ -31,6 +33,7 @@ add_executable(kimi-gpu-check
   product_cases.cc
   route_checks.cc
   row_checks.cc
+  stream_checks.cc
   step_checks.cc
   timings.cc
   traffic_checks.cc

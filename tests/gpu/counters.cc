@@ -7,6 +7,23 @@
 #include "gpu/check.h"
 
 namespace kimi::gpu_check {
+namespace {
+
+Index BytesMoved(const Counted& counted, std::span<const void* const> addresses,
+                 ptx::Traffic ptx::AllocationCounters::*direction) {
+  std::uint64_t sectors = 0;
+  for (const emulator::LaunchRecord& launch : counted.launches) {
+    for (const ptx::AllocationCounters& allocation : launch.counters.allocations) {
+      const auto inside = [&](const void* address) {
+        return reinterpret_cast<std::uintptr_t>(address) - allocation.base < allocation.bytes;
+      };
+      if (std::ranges::any_of(addresses, inside)) sectors += (allocation.*direction).sectors;
+    }
+  }
+  return static_cast<Index>(sectors * ptx::kSectorBytes);
+}
+
+}  // namespace
 
 Counted Count(Rig& rig, const std::function<void()>& queue) {
   const emulator::Control& control = *emulator::FindControl();
@@ -25,16 +42,11 @@ Counted Count(Rig& rig, const std::function<void()>& queue) {
 }
 
 Index BytesLoadedFrom(const Counted& counted, std::span<const void* const> addresses) {
-  std::uint64_t sectors = 0;
-  for (const emulator::LaunchRecord& launch : counted.launches) {
-    for (const ptx::AllocationCounters& allocation : launch.counters.allocations) {
-      const auto inside = [&](const void* address) {
-        return reinterpret_cast<std::uintptr_t>(address) - allocation.base < allocation.bytes;
-      };
-      if (std::ranges::any_of(addresses, inside)) sectors += allocation.loads.sectors;
-    }
-  }
-  return static_cast<Index>(sectors * ptx::kSectorBytes);
+  return BytesMoved(counted, addresses, &ptx::AllocationCounters::loads);
+}
+
+Index BytesStoredTo(const Counted& counted, std::span<const void* const> addresses) {
+  return BytesMoved(counted, addresses, &ptx::AllocationCounters::stores);
 }
 
 void ExpectCleanMainLoops(const Counted& counted,

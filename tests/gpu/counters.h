@@ -25,6 +25,7 @@ Counted Count(Rig& rig, const std::function<void()>& queue);
 // The bytes of all sectors that were loaded from the allocations that hold these addresses. No
 // cache is modelled, so a sector counts each time that it is asked for.
 Index BytesLoadedFrom(const Counted& counted, std::span<const void* const> addresses);
+Index BytesStoredTo(const Counted& counted, std::span<const void* const> addresses);
 
 // Expects each kernel's main loop to load whole sectors and to have no bank conflicts. The main
 // loop is the instructions that run at least a quarter as often as the kernel's busiest.

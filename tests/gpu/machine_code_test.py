@@ -17,6 +17,8 @@ MATRIX_LOAD = r"LDSM\.16\.MT?88\.4"
 INTENDED = {
     "TensorProduct": [MMA, ASYNC_COPY],
     "MlaDecodeKernel": [MMA, ASYNC_COPY, MATRIX_LOAD],
+    "KdaScanKernel": [MMA, ASYNC_COPY],
+    "TensorScoresKernel": [MMA],
     "MlaPrefillKernel": [MMA, ASYNC_COPY, MATRIX_LOAD],
 }
 FORBIDDEN = {

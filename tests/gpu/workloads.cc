@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <numeric>
 #include <utility>
 
@@ -18,16 +19,16 @@ const char* const kWorkloadNotes =
     "moe    GroupedExperts, 8 of 384 experts, evenly spread: sorting, both products and the sum,\n"
     "       but not the router or the shared expert. tp8 is one rank's 256 of the 2048 columns.\n"
     "gemv   Linear on one row, outputs x inputs.\n"
-    "layer  One K2.5 layer's decode step on one token: bf16, with INT4 routed experts.\n";
+    "layer  One K2.5 layer's decode step on one token: bf16, with INT4 routed experts.\n"
+    "kda    Kda, sequences x rows, with its convolutions and gated norm, on float32 activations.\n"
+    "index  SelectPositions for K3.1, rows x tokens cached: 32 heads of 128 choose 2048.\n"
+    "mix    MixStreams over K3's nine streams.\n";
 
 namespace {
 
 using enum Encoding;
 
 bool Full() { return CurrentSizes() == Sizes::kFull; }
-
-// `size` on a GPU, and at most `limit` elsewhere.
-Index Shrunk(Index size, Index limit) { return Full() ? size : std::min(size, limit); }
 
 ModelSpec Spec() {
   ModelSpec spec = K2Spec();
@@ -39,10 +40,6 @@ ModelSpec Spec() {
   spec.moe.experts = 4;
   spec.moe.experts_per_token = 1;
   return spec;
-}
-
-Cost CostOf(Index bytes, Index multiply_adds) {
-  return {static_cast<double>(bytes), 2 * static_cast<double>(multiply_adds)};
 }
 
 // Of `copies` matrices that between them take `rows` rows. The padding of placed ones is left out.
@@ -326,6 +323,8 @@ Workload Layer(Index context) {
 
 }  // namespace
 
+Index Shrunk(Index size, Index limit) { return Full() ? size : std::min(size, limit); }
+
 Index Round::Plan(const Cost& cost) {
   // Some milliseconds of work, beside which the launch and the wait are small.
   constexpr double kRoundBytes = 16e9;
@@ -362,6 +361,7 @@ std::vector<Workload> AllWorkloads() {
               Gemv(kBf16, 7168, 8192), Gemv(kBf16, 2048, 7168), Gemv(kBf16, 7168, 2048),
               Gemv(kBf16, 7168, 18432), Gemv(kBf16, 163840, 7168), Gemv(kFp8, 7168, 8192),
               Gemv(kQ8_0, 7168, 8192), Gemv(kQ4K, 7168, 8192), Layer(1024), Layer(32768)});
+  std::ranges::move(K3Workloads(), std::back_inserter(all));
   return all;
 }
 

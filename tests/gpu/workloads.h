@@ -1,5 +1,6 @@
-// What kimi-gpu-check and kimi-bench-gpu time: operations at Kimi K2's shapes, in `fast`, through
-// the Backend seam. In the emulator, or with small sizes, they shrink to a test that they run.
+// What kimi-gpu-check and kimi-bench-gpu time: operations at K2's and K3's shapes, in `fast`,
+// through the Backend seam. In the emulator, or with small sizes, they shrink to a test that they
+// run.
 #pragma once
 
 #include <functional>
@@ -22,6 +23,13 @@ struct Cost {
     return *this;
   }
 };
+
+inline Cost CostOf(Index bytes, Index multiply_adds) {
+  return {static_cast<double>(bytes), 2 * static_cast<double>(multiply_adds)};
+}
+
+// `size` on a GPU, and at most `limit` elsewhere.
+Index Shrunk(Index size, Index limit);
 
 // One operation many times over, on weights and caches that together far exceed the L2 cache. Every
 // round is the same, so the backend replays those of few rows as one graph, as it does a model's
@@ -60,6 +68,7 @@ struct Workload {
 };
 
 std::vector<Workload> AllWorkloads();
+std::vector<Workload> K3Workloads();  // Part of those.
 
 // What each family of workloads includes.
 extern const char* const kWorkloadNotes;

@@ -1,3 +1,5 @@
+#include <array>
+
 #include "engine/engine.h"
 #include "support/compare.h"
 #include "support/files.h"
@@ -9,9 +11,9 @@ namespace {
 
 constexpr Index kVocab = TinyOptions().vocab;
 
-TEST(Decoder, SequencesInARaggedStepEqualTheirSoloRuns) {
+void ExpectARaggedStepEqualsSoloRuns(const SafetensorsModel& model) {
   const TempDir dir;
-  TinyK2().Write(dir.path());
+  model.Write(dir.path());
   const std::atomic<bool> cancelled = false;
   std::vector<TokenId> ids(200);
   for (std::size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<TokenId>(i * i % kVocab);
@@ -29,11 +31,14 @@ TEST(Decoder, SequencesInARaggedStepEqualTheirSoloRuns) {
       EXPECT_TRUE(IsOk(engine->Step(step, logits.data(), cancelled)));
       return logits;
     };
-    const StepSequence prompt{tokens.first(70), 0, std::span(pages).first(2), 0};
+    std::array<StatePool::Slot, 4> slots;
+    for (StatePool::Slot& slot : slots) slot = engine->states().Take().value();
+    const StepSequence prompt{tokens.first(70), 0, std::span(pages).first(2), 0, nullptr,
+                              slots[0].get()};
     const std::vector<StepSequence> parts = {
-        {tokens.subspan(70, 1), 70, prompt.pages, 1},
-        {tokens.subspan(80, 9), 0, std::span(pages).subspan(2, 1), 0},
-        {tokens.subspan(100, 100), 0, std::span(pages).last(2), 70},
+        {tokens.subspan(70, 1), 70, prompt.pages, 1, slots[0].get(), slots[1].get()},
+        {tokens.subspan(80, 9), 0, std::span(pages).subspan(2, 1), 0, nullptr, slots[2].get()},
+        {tokens.subspan(100, 100), 0, std::span(pages).last(2), 70, nullptr, slots[3].get()},
     };
     run({&prompt, 1});
     const std::vector<float> together = run(parts);
@@ -44,6 +49,11 @@ TEST(Decoder, SequencesInARaggedStepEqualTheirSoloRuns) {
     }
     EXPECT_LT(RelativeError(together, alone), 1e-5);
   }
+}
+
+TEST(Decoder, SequencesInARaggedStepEqualTheirSoloRuns) {
+  ExpectARaggedStepEqualsSoloRuns(TinyK2());
+  ExpectARaggedStepEqualsSoloRuns(TinyK3());
 }
 
 }  // namespace

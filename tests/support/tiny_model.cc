@@ -15,12 +15,22 @@ namespace {
 
 constexpr std::size_t kBf16Bytes = 2;
 
+float ValueAt(const StoredTensor& tensor, Index i) {
+  return Bf16ToFloat(LoadUnaligned<std::uint16_t>(&tensor.data[i * kBf16Bytes]));
+}
+
+bool IsKda(const TinyK3Options& options, Index layer) {
+  return (options.kda_layers >> layer & 1) != 0;
+}
+
 // Makes each tensor once, and stores it under the names of both containers.
 class Builder {
  public:
-  explicit Builder(const TinyOptions& options) : o_(options), random_(options.seed) {
+  explicit Builder(const TinyOptions& options, const TinyK3Options* linear = nullptr)
+      : o_(options), linear_(linear), k3_(linear != nullptr && linear->k3), random_(options.seed) {
     Add("model.embed_tokens", "token_embd", Random({o_.vocab, o_.hidden}, 0, 1));
     for (Index layer = 0; layer < o_.layers; ++layer) AddLayer(layer);
+    if (k3_) AddScorer("model.output_attn_res", "output_res");
     Add("model.norm", "output_norm", Norm(o_.hidden));
     Add("lm_head", "output", Linear(o_.vocab, o_.hidden));
   }
@@ -48,24 +58,95 @@ class Builder {
     gguf[gguf_module + ".weight"] = {GgufTensor::kBf16, tensor.shape, tensor.data};
   }
 
+  void AddVector(const std::string& name, const std::string& gguf_name,
+                 const StoredTensor& tensor) {
+    safetensors[name] = tensor;
+    gguf[gguf_name] = {GgufTensor::kBf16, tensor.shape, tensor.data};
+  }
+
   void AddLayer(Index index) {
     const std::string layer = fmt::format("model.layers.{}.", index);
     const std::string block = fmt::format("blk.{}.", index);
     Add(layer + "input_layernorm", block + "attn_norm", Norm(o_.hidden));
-    AddAttention(layer + "self_attn.", block + "attn_");
+    if (linear_ != nullptr && IsKda(*linear_, index)) {
+      AddKda(layer + "self_attn.", block);
+    } else {
+      AddAttention(layer + "self_attn.", block + "attn_");
+      if (k3_ && linear_->top_k > 0) AddIndexer(layer + "self_attn.indexer.", block + "indexer.");
+    }
+    if (k3_) {
+      AddScorer(layer + "self_attention_res", block + "attn_res");
+      AddScorer(layer + "mlp_res", block + "ffn_res");
+    }
     Add(layer + "post_attention_layernorm", block + "ffn_norm", Norm(o_.hidden));
     if (index == 0) return AddFfn(layer + "mlp.", block, "", o_.dense_width);
+    AddMoe(layer + (linear_ != nullptr ? "block_sparse_moe." : "mlp."), block);
+  }
 
-    Add(layer + "mlp.gate", block + "ffn_gate_inp", Linear(o_.experts, o_.hidden));
-    const StoredTensor bias = Random({o_.experts}, 0, 0.1F);
-    safetensors[layer + "mlp.gate.e_score_correction_bias"] = bias;
-    gguf[block + "exp_probs_b.bias"] = {GgufTensor::kBf16, bias.shape, bias.data};
-    AddExperts(layer, block, "gate", o_.expert_width, o_.hidden);
-    AddExperts(layer, block, "up", o_.expert_width, o_.hidden);
-    AddExperts(layer, block, "down", o_.hidden, o_.expert_width);
+  void AddMoe(const std::string& moe, const std::string& block) {
+    Add(moe + "gate", block + "ffn_gate_inp", Linear(o_.experts, o_.hidden));
+    AddVector(moe + "gate.e_score_correction_bias", block + "exp_probs_b.bias",
+              Random({o_.experts}, 0, 0.1F));
+    const Index size = k3_ ? linear_->routed_size : o_.hidden;
+    const bool k2 = linear_ == nullptr;
+    AddExperts(moe, k2 ? "gate_proj" : "w1", block + "ffn_gate", o_.expert_width, size);
+    AddExperts(moe, k2 ? "up_proj" : "w3", block + "ffn_up", o_.expert_width, size);
+    AddExperts(moe, k2 ? "down_proj" : "w2", block + "ffn_down", size, o_.expert_width);
     if (o_.shared_experts > 0) {
-      AddFfn(layer + "mlp.shared_experts.", block, "_shexp", o_.shared_experts * o_.expert_width);
+      AddFfn(moe + "shared_experts.", block, "_shexp", o_.shared_experts * o_.expert_width);
     }
+    if (!k3_) return;
+    Add(moe + "routed_expert_down_proj", block + "ffn_routed_down", Linear(size, o_.hidden));
+    Add(moe + "routed_expert_norm", block + "ffn_routed_norm", Norm(size));
+    Add(moe + "routed_expert_up_proj", block + "ffn_routed_up", Linear(o_.hidden, size));
+  }
+
+  void AddScorer(const std::string& mix, const std::string& gguf_mix) {
+    const StoredTensor norm = safetensors[mix + "_norm.weight"] = Norm(o_.hidden);
+    const StoredTensor projection = safetensors[mix + "_proj.weight"] = Linear(1, o_.hidden);
+    std::vector<float> folded(o_.hidden);
+    for (Index i = 0; i < o_.hidden; ++i) folded[i] = ValueAt(norm, i) * ValueAt(projection, i);
+    gguf[gguf_mix + "_score.weight"] = {GgufTensor::kF32, {o_.hidden}, BytesOf(folded)};
+  }
+
+  void AddKda(const std::string& layer, const std::string& block) {
+    const Index size = linear_->kda_dim;
+    const Index width = o_.heads * size;
+    for (const char* part : {"q", "k", "v"}) {
+      Add(layer + part + "_proj", block + "attn_" + part, Linear(width, o_.hidden));
+      StoredTensor taps = Linear(width, linear_->taps);
+      taps.shape = {width, 1, linear_->taps};
+      Add(layer + part + "_conv1d", block + "ssm_conv1d_" + part, taps);
+    }
+    Add(layer + "f_a_proj", block + "ssm_f_a", Linear(size, o_.hidden));
+    Add(layer + "f_b_proj", block + "ssm_f_b", Linear(width, size));
+    Add(layer + "b_proj", block + "ssm_beta", Linear(o_.heads, o_.hidden));
+    // Some channels remember for hundreds of tokens, so that a stale state shows.
+    AddVector(layer + "dt_bias", block + "ssm_dt.bias", Random({width}, -5, 4));
+
+    StoredTensor& logs = safetensors[layer + "A_log"] = Random({k3_ ? size : o_.heads}, 0, 0.5F);
+    if (!k3_) logs.shape = {1, 1, o_.heads, 1};
+    std::vector<float> rates(o_.heads);
+    for (Index i = 0; i < o_.heads; ++i) rates[i] = -std::exp(ValueAt(logs, i));
+    gguf[block + "ssm_a"] = {GgufTensor::kF32, {o_.heads}, BytesOf(rates)};
+
+    if (k3_) {
+      Add(layer + "g_proj", block + "ssm_g", Linear(width, o_.hidden));
+    } else {
+      Add(layer + "g_a_proj", block + "ssm_g_a", Linear(size, o_.hidden));
+      Add(layer + "g_b_proj", block + "ssm_g_b", Linear(width, size));
+    }
+    Add(layer + "o_norm", block + "ssm_norm", Norm(size));
+    Add(layer + "o_proj", block + "attn_output", Linear(o_.hidden, width));
+  }
+
+  void AddIndexer(const std::string& layer, const std::string& block) {
+    const Index size = linear_->index_dim;
+    Add(layer + "wq_b", block + "attn_q_b", Linear(linear_->index_heads * size, o_.query_rank));
+    Add(layer + "wk", block + "attn_k", Linear(size, o_.hidden));
+    Add(layer + "k_norm", block + "k_norm", Norm(size));
+    AddVector(layer + "k_norm.bias", block + "k_norm.bias", Random({size}, 0, 0.1F));
+    Add(layer + "weights_proj", block + "proj", Linear(linear_->index_heads, o_.hidden));
   }
 
   void AddAttention(const std::string& layer, const std::string& block) {
@@ -83,6 +164,7 @@ class Builder {
     Add(layer + "kv_b_proj", block + "kv_b", joint);
     AddHalves(block, joint.data);
     Add(layer + "o_proj", block + "output", Linear(o_.hidden, o_.heads * o_.value));
+    if (k3_) Add(layer + "g_proj", block + "gate", Linear(o_.heads * o_.value, o_.hidden));
   }
 
   void AddHalves(const std::string& block, const std::string& joint) {
@@ -108,18 +190,20 @@ class Builder {
     Add(layer + "down_proj", block + "ffn_down" + suffix, Linear(o_.hidden, width));
   }
 
-  void AddExperts(const std::string& layer, const std::string& block, const char* role, Index rows,
-                  Index cols) {
+  void AddExperts(const std::string& moe, const char* role, const std::string& gguf_module,
+                  Index rows, Index cols) {
     GgufTensor stack{GgufTensor::kBf16, {o_.experts, rows, cols}};
     for (Index expert = 0; expert < o_.experts; ++expert) {
       const StoredTensor tensor = Linear(rows, cols);
-      safetensors[fmt::format("{}mlp.experts.{}.{}_proj.weight", layer, expert, role)] = tensor;
+      safetensors[fmt::format("{}experts.{}.{}.weight", moe, expert, role)] = tensor;
       stack.data += tensor.data;
     }
-    gguf[fmt::format("{}ffn_{}_exps.weight", block, role)] = stack;
+    gguf[gguf_module + "_exps.weight"] = stack;
   }
 
   TinyOptions o_;
+  const TinyK3Options* linear_;  // Null for K2.
+  bool k3_;
   std::mt19937 random_;
 };
 
@@ -146,6 +230,16 @@ std::vector<Count> Counts(const TinyOptions& o) {
           {"num_experts_per_tok", "expert_used_count", o.experts_per_token},
           {"moe_intermediate_size", "expert_feed_forward_length", o.expert_width},
           {"n_shared_experts", "expert_shared_count", o.shared_experts}};
+}
+
+// Counting from 1.
+std::string LayerList(const TinyK3Options& options, bool kda) {
+  std::string list;
+  for (Index layer = 0; layer < options.base.layers; ++layer) {
+    if (IsKda(options, layer) == kda)
+      list += (list.empty() ? "" : ", ") + std::to_string(layer + 1);
+  }
+  return "[" + list + "]";
 }
 
 }  // namespace
@@ -187,6 +281,84 @@ GgufModel TinyK2Gguf(const TinyOptions& options) {
                 {"deepseek2.rope.scaling.yarn_log_multiplier", GgufF32(0.1F)}};
   for (const Count& count : Counts(options)) {
     model.keys[std::string("deepseek2.") + count.gguf_key] = GgufU32(count.value);
+  }
+  return model;
+}
+
+SafetensorsModel TinyK3(const TinyK3Options& options) {
+  const auto text = [](Index count) { return std::to_string(count); };
+  JsonMembers config = TinyK2(options.base).config;
+  for (const char* key : {"rope_theta", "rope_scaling"}) config.erase(key);
+  for (const auto& [k2, linear] : JsonMembers{{"n_routed_experts", "num_experts"},
+                                              {"num_experts_per_tok", "num_experts_per_token"},
+                                              {"n_shared_experts", "num_shared_experts"},
+                                              {"norm_topk_prob", "moe_renormalize"},
+                                              {"scoring_func", "moe_router_activation_func"}}) {
+    config[linear] = config.extract(k2).mapped();
+  }
+  config["model_type"] = R"("kimi_linear")";
+  config["mla_use_nope"] = "true";
+  JsonMembers kda = {{"kda_layers", LayerList(options, true)},
+                     {"full_attn_layers", LayerList(options, false)},
+                     {"num_heads", text(options.base.heads)},
+                     {"head_dim", text(options.kda_dim)},
+                     {"short_conv_kernel_size", text(options.taps)}};
+  if (options.k3) {
+    kda.insert({{"gate_lower_bound", "-5.0"}, {"use_full_rank_gate", "true"}});
+    config["hidden_act"] = R"("situ")";
+    config.insert({{"activation_situ_beta", "1.5"},
+                   {"activation_situ_linear_beta", "2.5"},
+                   {"mla_use_output_gate", "true"},
+                   {"attn_res_block_size", text(options.residual_block)},
+                   {"routed_expert_hidden_size", text(options.routed_size)},
+                   {"latent_moe_use_norm", "true"}});
+  } else {
+    config["model_max_length"] = config.extract("max_position_embeddings").mapped();
+  }
+  config["linear_attn_config"] = JsonObject(kda);
+  if (options.k3 && options.top_k > 0) {
+    config["dsa_config"] = JsonObject({{"dsa_layers", LayerList(options, false)},
+                                       {"index_num_heads", text(options.index_heads)},
+                                       {"index_head_dim", text(options.index_dim)},
+                                       {"index_topk", text(options.top_k)},
+                                       {"index_k_norm_type", R"("layernorm")"}});
+  }
+  return {config, Builder(options.base, &options).safetensors};
+}
+
+GgufModel TinyK3Gguf(const TinyK3Options& options) {
+  const bool sparse = options.k3 && options.top_k > 0;
+  const std::string architecture = sparse ? "kimi-k31" : options.k3 ? "kimi-k3" : "kimi-linear";
+  GgufModel model{.tensors = Builder(options.base, &options).gguf};
+  const auto set = [&](const std::string& key, const std::string& value) {
+    model.keys[architecture + "." + key] = value;
+  };
+  constexpr std::string_view kOld = "deepseek2.";
+  for (const auto& [key, value] : TinyK2Gguf(options.base).keys) {
+    if (!key.starts_with(kOld)) {
+      model.keys[key] = value;
+    } else if (options.k3 || !key.ends_with("expert_weights_norm")) {
+      set(key.substr(kOld.size()), value);
+    }
+  }
+  model.keys["general.architecture"] = GgufText(architecture);
+
+  std::vector<std::int32_t> key_heads(options.base.layers);
+  for (Index i = 0; i < options.base.layers; ++i) key_heads[i] = IsKda(options, i) ? 0 : 1;
+  set("attention.head_count_kv", GgufI32s(key_heads));
+  set("kda.head_dim", GgufU32(options.kda_dim));
+  set("ssm.conv_kernel", GgufU32(options.taps));
+  if (options.k3) {
+    set("kda.gate_lower_bound", GgufF32(-5));
+    set("activation.situ_beta", GgufF32(1.5F));
+    set("activation.situ_linear_beta", GgufF32(2.5F));
+    set("attn_res.block_size", GgufU32(options.residual_block));
+    set("expert_latent_length", GgufU32(options.routed_size));
+  }
+  if (sparse) {
+    set("attention.indexer.head_count", GgufU32(options.index_heads));
+    set("attention.indexer.key_length", GgufU32(options.index_dim));
+    set("attention.indexer.top_k", GgufU32(options.top_k));
   }
   return model;
 }

@@ -98,7 +98,9 @@ void ReferenceBackend::IndexAppend(const IndexAppendArgs& args) {
 }
 
 void ReferenceBackend::SelectPositions(const SelectPositionsArgs& args) {
-  const auto [heads, size, top_k] = args.spec;
+  const Index heads = args.spec.heads;
+  const Index size = args.spec.head_dim;
+  const Index top_k = args.spec.top_k;
   for (Index row = 0; row < args.batch.rows; ++row) {
     const Index length = args.batch.positions[row] + Index{1};
     std::vector<double> scores(length);

@@ -1,0 +1,1 @@
+"""A few layers of each model at their true widths, with random weights."""

@@ -1,0 +1,173 @@
+#include "engine/transactions.h"
+
+#include <cmath>
+#include <set>
+
+#include "engine/sequence.h"
+#include "engine/watched_backend.h"
+#include "support/compare.h"
+#include "support/files.h"
+#include "support/status.h"
+#include "support/tiny_model.h"
+
+namespace kimi::test {
+namespace {
+
+constexpr double kEqual = 1e-4;
+constexpr Index kStepTokens = 64;
+constexpr TinyK3Options kModel{.base = {.vocab = 16,
+                                        .hidden = 16,
+                                        .layers = 3,
+                                        .dense_width = 8,
+                                        .heads = 1,
+                                        .query_rank = 8,
+                                        .latent = 8,
+                                        .nope = 8,
+                                        .value = 8,
+                                        .experts = 3,
+                                        .expert_width = 8},
+                               .kda_layers = 0b101,
+                               .kda_dim = 16,
+                               .residual_block = 2,
+                               .routed_size = 8,
+                               .index_heads = 4,
+                               .index_dim = 8,
+                               .top_k = 100};
+
+// A tiny K3.1 on a watched backend.
+class Bench {
+ public:
+  explicit Bench(const TransactionSetup& setup) {
+    TinyK3(kModel).Write(dir_.path());
+    Checkpoint checkpoint = OpenCheckpoint(dir_.path()).value();
+    ModelOptions options = setup.options;
+    options.step_tokens = kStepTokens;
+    const WeightSizes sizes = MeasureWeights(checkpoint.weights, 0);
+    const auto make_plan = options.device == Device::kCuda ? MakeGpuPlan : MakeHostPlan;
+    Plan plan = make_plan(checkpoint.spec, sizes, options, Machine::Detect()).value();
+    auto watched = std::make_unique<WatchedBackend>(setup.create_backend());
+    backend = watched.get();
+    engine = Engine::Create(std::move(checkpoint), std::move(plan), std::move(watched)).value();
+    for (Index i = 0; i < 200; ++i) ids_.push_back(static_cast<TokenId>((i * i + i / 7) % 16));
+  }
+
+  std::span<const TokenId> tokens() const { return ids_; }
+  Sequence NewSequence() const { return {engine, LastLogits::Create(*engine).value()}; }
+
+  // Those that follow the first `count` tokens, from a run that nothing disturbed.
+  std::span<const float> Expected(Index count) {
+    if (expected_.empty()) {
+      expected_.resize(ids_.size() * kModel.base.vocab);
+      NewSequence().Append(ids_, expected_.data()).Check();
+    }
+    return std::span(expected_).subspan((count - 1) * kModel.base.vocab, kModel.base.vocab);
+  }
+
+  void ExpectLogitsOf(Sequence& sequence) {
+    EXPECT_LT(RelativeError(sequence.Logits().value(), Expected(sequence.size())), kEqual)
+        << "after " << sequence.size() << " tokens";
+  }
+
+  void SpoilFreeSlots() const {
+    const std::vector<float> nans(Decoder::StateBytes(engine->plan().spec) / sizeof(float), NAN);
+    std::vector<StatePool::Slot> slots;
+    for (Index i = 0; i <= StatePool::kSlotsOfOneCall; ++i) {
+      slots.push_back(engine->states().Take().value());
+      backend->Upload(slots.back().get(), nans.data(), kimi::BytesOf<float>(std::ssize(nans)));
+    }
+    backend->Fence().Check();
+  }
+
+  std::shared_ptr<Engine> engine;
+  WatchedBackend* backend;
+
+ private:
+  TempDir dir_;
+  std::vector<TokenId> ids_;
+  std::vector<float> expected_;
+};
+
+// Returns how many tokens were kept, and leaves `sequence` with those.
+Index CancelAt(Bench& bench, Sequence& sequence, Index point, float* all_logits) {
+  Index operations = 0;
+  Index layers_after = 0;
+  bench.backend->before_operation = [&](bool marks_layer) {
+    if (operations++ == point) sequence.Cancel();
+    layers_after += marks_layer && operations > point ? 1 : 0;
+  };
+  const Status status = sequence.Append(bench.tokens(), all_logits);
+  bench.backend->before_operation = nullptr;
+  EXPECT_LE(layers_after, 1);
+  if (!status.ok()) {
+    EXPECT_TRUE(Fails(status, ErrorCode::kCancelled));
+  }
+  return sequence.size();
+}
+
+}  // namespace
+
+void ExpectCancelledPrefillsResume(const TransactionSetup& setup) {
+  Bench bench(setup);
+  bench.Expected(1);
+  std::vector<Index> points;
+  Index operations = 0;
+  bench.backend->before_operation = [&](bool marks_layer) {
+    if (marks_layer || operations % setup.stride == 0) points.push_back(operations);
+    ++operations;
+  };
+  bench.NewSequence().Append(bench.tokens(), nullptr).Check();
+
+  std::set<Index> sizes;
+  std::vector<float> rows(bench.tokens().size() * kModel.base.vocab);
+  for (std::size_t i = 0; i < points.size(); ++i) {
+    SCOPED_TRACE(testing::Message() << "cancelled at operation " << points[i]);
+    Sequence sequence = bench.NewSequence();
+    const Index kept = CancelAt(bench, sequence, points[i], i % 4 == 1 ? rows.data() : nullptr);
+    sizes.insert(kept / kStepTokens);
+    if (kept > 0 && i % 3 == 0) bench.ExpectLogitsOf(sequence);
+    ASSERT_TRUE(IsOk(sequence.Append(bench.tokens().subspan(kept), nullptr)));
+    bench.ExpectLogitsOf(sequence);
+  }
+  EXPECT_THAT(sizes, testing::ElementsAre(0, 1, 2, 3));
+}
+
+void ExpectFailedCallsChangeNothing(const TransactionSetup& setup) {
+  constexpr Index kBefore = 30;
+  Bench bench(setup);
+  bench.Expected(1);
+  Sequence sequence = bench.NewSequence();
+  sequence.Append(bench.tokens().first(kBefore - 1), nullptr).Check();
+  sequence.ReserveNext().Check();
+  sequence.Defer(bench.tokens()[kBefore - 1]);
+
+  Index failures = 0;
+  for (;; ++failures) {
+    bench.backend->after_fence = [left = failures]() mutable {
+      return left-- == 0 ? Status(ErrorCode::kIo, "planted") : Status();
+    };
+    const Status status = sequence.Append(bench.tokens().subspan(kBefore), nullptr);
+    bench.backend->after_fence = nullptr;
+    if (status.ok()) break;
+    ASSERT_TRUE(Fails(status, ErrorCode::kIo, "planted"));
+    ASSERT_EQ(sequence.size(), kBefore);
+    if (failures == 2) bench.ExpectLogitsOf(sequence);
+  }
+  EXPECT_GE(failures, 3);
+  bench.ExpectLogitsOf(sequence);
+}
+
+void ExpectSlotsStartClean(const TransactionSetup& setup) {
+  Bench bench(setup);
+  bench.Expected(1);
+  Sequence sequence = bench.NewSequence();
+  for (const Index first_chunk : {1, 2, 70}) {
+    sequence.Clear();
+    for (const Index count : {first_chunk, Index{1}, Index{20}}) {
+      bench.SpoilFreeSlots();
+      sequence.Append(bench.tokens().subspan(sequence.size(), count), nullptr).Check();
+      bench.ExpectLogitsOf(sequence);
+    }
+  }
+}
+
+}  // namespace kimi::test

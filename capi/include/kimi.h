@@ -263,12 +263,12 @@ KIMI_API kimi_error* kimi_session_tokens(const kimi_session* session, const kimi
 /* The number of tokens; 0 for NULL. Callable from any thread at any time. */
 KIMI_API uint64_t kimi_session_size(const kimi_session* session);
 
-/* Empties the session, returns its share of the cache to the model, and withdraws a cancel that no
- * evaluation has met. */
+/* Empties the session, returns its cache and recurrent state to the model, and withdraws a cancel
+ * that no evaluation has met. */
 KIMI_API kimi_error* kimi_session_clear(kimi_session* session);
 
 /* Makes the evaluation in progress, or else the next one, fail with KIMI_ERROR_CANCELLED. A
- * cancelled append keeps the steps that it finished: see kimi_session_size(), and append the rest
+ * cancelled append keeps its first tokens: see kimi_session_size(), and append the rest
  * to resume. Callable from any thread and from a signal handler. Accepts NULL. */
 KIMI_API void kimi_session_cancel(kimi_session* session);
 

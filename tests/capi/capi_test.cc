@@ -8,6 +8,7 @@
 
 #include "capi/fixture.h"
 #include "kimi/kimi.h"
+#include "support/tiny_model.h"
 
 namespace kimi::test {
 namespace {
@@ -45,6 +46,21 @@ class CapiGenerationTest : public CapiTest {
 };
 
 TEST(Capi, ReportsItsVersion) { EXPECT_EQ(kimi_version(), uint32_t{KIMI_VERSION}); }
+
+TEST(Capi, OpensARecurrentModelWithEightBitDenseWeights) {
+  const TempDir dir;
+  TinyK3().Write(dir.path());
+  kimi_model_options options = {.struct_size = sizeof options, .dense_bits = 8};
+  kimi_model* model = nullptr;
+  ASSERT_TRUE(Ok(kimi_model_open(dir.path().c_str(), &options, &model)));
+  kimi_model_info info = {.struct_size = sizeof info};
+  ASSERT_TRUE(Ok(kimi_model_get_info(model, &info)));
+  const ModelInfo expected = Model::Open(dir.path(), {.dense_bits = 8})->info();
+  EXPECT_EQ(std::tuple(info.dense_bits, info.state_bytes, info.weight_bytes),
+            std::tuple(8, expected.state_bytes, expected.weight_bytes));
+  EXPECT_GT(info.state_bytes, 0);
+  kimi_model_release(model);
+}
 
 TEST(Capi, PassesModelOptionsAndReportsThemBack) {
   kimi_model_options options = {.struct_size = sizeof options,

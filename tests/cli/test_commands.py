@@ -37,6 +37,7 @@ class CommandLineTest(ToolTest):
         self.assert_fails(1, str(missing), "run", missing, "-p", "a")
         self.assert_fails(1, str(missing), "run", "--tokens", missing)
         self.assert_fails(1, "'2x'", "run", "--tokens", self.write("ids", "1 2x"))
+        self.assert_fails(1, "8 or 16 bits, not 4", "run", "--dense-bits", 4)
         self.assert_fails(1, "no token ids", "run", "--tokens", self.write("ids", " \n"))
         self.assert_fails(1, "999999", "run", "--tokens", self.write("ids", "1 999999"))
         self.assert_fails(1, "top_p is 2", "run", "--top-p", 2)

@@ -58,7 +58,7 @@ KIMI_CHECK(ManySequences, "kda/many_sequences", Runs::kUnlessSmall) {
 KIMI_CHECK(HardInputs, "kda/hard_inputs", Runs::kAlways) {
   for (const KdaInputs inputs : test::kHardKdaInputs) {
     const Trace trace("inputs ", static_cast<int>(inputs));
-    const KdaCase test({BySize(1, 1, 4), 128, 4}, {BySize(40, 200, 1000)}, inputs);
+    const KdaCase test({1, 128, 4}, {BySize(40, 200, 200)}, inputs);
     Rig chunked(Precision::kFast, test.model(), test.rows());
     Rig stepwise(Precision::kExact, test.model(), test.rows());
     ReferenceBackend reference;

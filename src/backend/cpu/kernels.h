@@ -112,7 +112,7 @@ constexpr Index IndexScratchBytes(const IndexerSpec& spec, Index rows) {
 }
 
 constexpr Index KdaScratchBytes(const KdaSpec& spec) {
-  return BytesOf<float>((Padded(spec.head_dim) + 12 * kKdaChunk + 7 * spec.taps) *
+  return BytesOf<float>((Padded(spec.head_dim) + 13 * kKdaChunk + 7 * spec.taps) *
                         Padded(spec.head_dim));
 }
 

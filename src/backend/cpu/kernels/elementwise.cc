@@ -19,13 +19,6 @@ float Dot(const float* a, const float* b, Index count) {
   return total;
 }
 
-float InverseRms(const float* x, Index width, float epsilon) {
-  const float total = Dot(x, x, width);
-  // A total that overflowed would scale the row to zeros and hide the fault.
-  return total <= __FLT_MAX__ ? 1 / __builtin_sqrtf(total / static_cast<float>(width) + epsilon)
-                              : __builtin_nanf("");
-}
-
 // x = combine(x, y), on vectors.
 template <typename Combine>
 KIMI_INLINE void CombineRows(float* x, const float* y, Index count, const Combine& combine) {
@@ -38,6 +31,13 @@ KIMI_INLINE void CombineRows(float* x, const float* y, Index count, const Combin
 }
 
 }  // namespace
+
+float InverseRms(const float* x, Index width, float epsilon) {
+  const float total = Dot(x, x, width);
+  // A total that overflowed would scale the row to zeros and hide the fault.
+  return total <= __FLT_MAX__ ? 1 / __builtin_sqrtf(total / static_cast<float>(width) + epsilon)
+                              : __builtin_nanf("");
+}
 
 void RmsNormRow(const Matrix& weight, float epsilon, const float* x, float* out) {
   const Index width = weight.cols;

@@ -27,6 +27,7 @@ void ScorePositions(const IndexSpan& span);
 void KdaHead(const KdaArgs& args, const SequenceRows& sequence, Index head, void* scratch);
 void DecodeFloats(const Matrix& matrix, Index row, Index first_col, Index count, float* out);
 void DecodeCacheRow(const CacheLayer& cache, Index slot, float* out);
+float InverseRms(const float* x, Index width, float epsilon);
 void RmsNormRow(const Matrix& weight, float epsilon, const float* x, float* out);
 void MixStreamsRow(const MixStreamsArgs& args, const float* scorer, Index row);
 void Activate(const Activation& activation, float* gate, const float* up, Index rows, Index cols);

@@ -21,7 +21,9 @@ void SumHeads(const IndexSpan& span, const float* products, Index position) {
         sums[v] += Max(Floats{}, Load<Floats>(products + v * kLanes)) * *weights;
       });
     }
-    std::memcpy(span.scores + row * span.stride + position, sums, sizeof sums);
+    float* out = span.scores + row * span.stride + position;
+    Store(out, sums[0]);
+    Store(out + kLanes, sums[1]);
   }
 }
 

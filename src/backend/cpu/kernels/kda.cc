@@ -194,10 +194,10 @@ class ChunkedState {
   // u and o, for the panel of values from `col`.
   void Substitute(Index count, Index col) {
     for (Index i = 0; i < count; ++i) {
-      Floats known[2];
-      Floats out[2];
-      std::memcpy(known, recalled_[2 * i], sizeof known);
-      std::memcpy(out, recalled_[2 * i + 1], sizeof out);
+      const float* by_key = recalled_[2 * i];
+      const float* by_query = recalled_[2 * i + 1];
+      Floats known[2] = {Load<Floats>(by_key), Load<Floats>(by_key + kLanes)};
+      Floats out[2] = {Load<Floats>(by_query), Load<Floats>(by_query + kLanes)};
       for (Index j = 0; j < i; ++j) {
         Unroll<2>([&](auto v) KIMI_INLINE_LAMBDA {
           known[v] += updates_[j][v] * key_overlaps_[i][j];
@@ -237,7 +237,7 @@ void KdaHead(const KdaArgs& args, const SequenceRows& sequence, Index head, void
   if (sequence.rows == 1 && before != nullptr && size % kLanes == 0) {
     tokens.Read(sequence.first_row, 1);
     Step(tokens, size, before, after, arena);
-    tokens.Write(sequence.first_row, tokens.Value(0));
+    tokens.Write(sequence.first_row, 1);
   } else {
     ChunkedState state(tokens, size, arena);
     state.Read(before);
@@ -246,7 +246,7 @@ void KdaHead(const KdaArgs& args, const SequenceRows& sequence, Index head, void
       const Index count = Min(kKdaChunk, sequence.rows - done);
       tokens.Read(first_row, count);
       state.Advance(count);
-      for (Index i = 0; i < count; ++i) tokens.Write(first_row + i, tokens.Value(i));
+      tokens.Write(first_row, count);
     }
     state.Write(after);
   }

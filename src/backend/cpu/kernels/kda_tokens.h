@@ -27,8 +27,9 @@ class KdaTokens {
         taps_(arena.Take(3 * args.spec.taps * stride_)),
         windows_(arena.Take(3 * (past_ + kKdaChunk) * stride_)),
         bias_(arena.Take(stride_)),
-        rows_(arena.Take(4 * kKdaChunk * stride_)) {
-    if (size_ < cols_) std::memset(taps_, 0, BytesOf<float>(Decay(kKdaChunk) - taps_));
+        norm_(arena.Take(stride_)),
+        rows_(arena.Take(5 * kKdaChunk * stride_)) {
+    if (size_ < cols_) std::memset(taps_, 0, BytesOf<float>(Gates(kKdaChunk) - taps_));
     Arena temporary = arena;
     DecodeWeights(temporary.Take(size_ * args.spec.taps));
   }
@@ -62,13 +63,14 @@ class KdaTokens {
   void Read(Index first_row, Index count) {
     for (Index token = 0; token < count; ++token) {
       const Index row = first_row + token;
-      if (row + kKdaChunk < end_row_) Request(row + kKdaChunk);
       for (Index part = 0; part < 3; ++part) {
-        Copy(args_.inputs[part] + Offset(row), Window(part, past_ + token));
+        Fetch(args_.inputs[part], row, Window(part, past_ + token));
         Convolve(part, token);
       }
-      Copy(args_.decays + Offset(row), Decay(token));
+      Fetch(args_.decays, row, Decay(token));
       MakeDecays(Decay(token));
+      Fetch(args_.gates, row, Gates(token));
+      MakeGates(Gates(token));
       strengths_[token] = Sigmoid(Splat(args_.strengths[row * args_.spec.heads + head_]))[0];
     }
     for (Index part = 0; part < 3; ++part) {
@@ -76,11 +78,20 @@ class KdaTokens {
     }
   }
 
-  // Writes a row of the batch's output, from what its query recalled.
-  void Write(Index row, const float* recalled) const {
-    float* out = args_.out + Offset(row);
-    RmsNormRow(args_.vectors.norm, args_.epsilon, recalled, out);
-    Gate(out, args_.gates + Offset(row), size_);
+  // Writes the chunk's rows of the output, from what their queries recalled, which is in place of
+  // their values.
+  void Write(Index first_row, Index count) const {
+    const Index cols = cols_;
+    for (Index token = 0; token < count; ++token) {
+      float* values = Value(token);
+      const float* gates = Gates(token);
+      const float scale = InverseRms(values, size_, args_.epsilon);
+      for (Index col = 0; col < cols; col += kLanes) {
+        Store(values + col, Load<Floats>(values + col) * scale * Load<Floats>(gates + col));
+      }
+      RequestAfter(args_.out, first_row + token);
+      Copy(values, args_.out + Offset(first_row + token));
+    }
   }
 
  private:
@@ -90,7 +101,18 @@ class KdaTokens {
   float* Window(Index part, Index i) const {
     return windows_ + (part * (past_ + kKdaChunk) + i) * stride_;
   }
-  void Copy(const float* from, float* to) const { std::memcpy(to, from, BytesOf<float>(size_)); }
+  float* Gates(Index token) const { return Row(4, token); }  // Times the norm's weights.
+
+  void Copy(const float* from, float* to) const {
+    const Index size = size_;
+    Index col = 0;
+    for (; col + kPanelCols <= size; col += kPanelCols) {
+      Unroll<2>([&](auto v) KIMI_INLINE_LAMBDA {
+        Store(to + col + v * kLanes, Load<Floats>(from + col + v * kLanes));
+      });
+    }
+    if (col < size) std::memcpy(to + col, from + col, BytesOf<float>(size - col));
+  }
 
   void DecodeWeights(float* buffer) {
     const KdaVectors& vectors = args_.vectors;
@@ -102,20 +124,25 @@ class KdaTokens {
         for (Index col = 0; col < size_; ++col) row[col] = buffer[col * taps + tap];
       }
     }
+    DecodeFloats(vectors.norm, 0, 0, size_, norm_);
     DecodeFloats(vectors.decay_bias, head_, 0, size_, bias_);
     Decode(vectors.rates, 0, head_, {buffer, buffer + 1});
     rate_ = vectors.rates_are_logs ? __builtin_expf(*buffer) : -*buffer;
   }
 
-  // A head's rows are far apart, so the processor does not foresee them.
-  void Request(Index row) const {
-    const float* const arrays[] = {args_.inputs[0], args_.inputs[1], args_.inputs[2],
-                                   args_.decays,    args_.gates,     args_.out};
-    for (const float* array : arrays) {
-      for (Index col = 0; col < size_; col += 16) {
-        Prefetch<64, Cache::kSecondLevel>(AddressOf(array + Offset(row) + col));
-      }
-    }
+  // A head's rows are far apart, so the processor does not foresee them. They also fall into few
+  // cache sets, so if many were asked for at once they would push each other out.
+  KIMI_INLINE void RequestAfter(const float* array, Index row) const {
+    constexpr Index kRowsAhead = 2;
+    if (row + kRowsAhead >= end_row_) return;
+    const Index start = AddressOf(array + Offset(row + kRowsAhead));
+    for (Index at = 0; at < BytesOf<float>(size_); at += 64)
+      Prefetch<64, Cache::kSecondLevel>(start + at);
+  }
+
+  void Fetch(const float* array, Index row, float* to) const {
+    Copy(array + Offset(row), to);
+    RequestAfter(array, row);
   }
 
   void Convolve(Index part, Index token) const {
@@ -132,7 +159,8 @@ class KdaTokens {
           sums[v] += Load<Floats>(taps + at + v * kLanes) * Load<Floats>(window + at + v * kLanes);
         });
       }
-      std::memcpy(out + col, sums, sizeof sums);
+      Unroll<kUnitCols / kLanes>(
+          [&](auto v) KIMI_INLINE_LAMBDA { Store(out + col + v * kLanes, sums[v]); });
     }
     Floats squares{};
     for (Index col = 0; col < cols; col += kLanes) {
@@ -160,6 +188,12 @@ class KdaTokens {
     }
   }
 
+  void MakeGates(float* row) const {
+    for (Index col = 0, cols = cols_; col < cols; col += kLanes) {
+      Store(row + col, Load<Floats>(norm_ + col) / (1.0F + Exp(-Load<Floats>(row + col))));
+    }
+  }
+
   const KdaArgs& args_;
   Index head_;
   Index size_;
@@ -170,7 +204,8 @@ class KdaTokens {
   float* taps_;     // [3][taps]
   float* windows_;  // [3][past_ + kKdaChunk]: the convolutions' inputs.
   float* bias_;
-  float* rows_;  // [4][kKdaChunk]
+  float* norm_;
+  float* rows_;  // [5][kKdaChunk]
   float rate_ = 0;
   float strengths_[kKdaChunk];
 };

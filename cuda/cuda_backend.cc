@@ -26,10 +26,7 @@ class CudaBackend final : public Backend {
     parts_.reset();
   }
 
-  Status Start() {
-    KIMI_ASSIGN_OR_RETURN(parts_->layer_started, CreateEvent());
-    return parts_->placer.Reserve();
-  }
+  Status Start() { return parts_->placer.Reserve(); }
 
   Status Reserve(const ModelSpec& spec, Index max_rows) override {
     return Now([&] { return parts_->executor.Reserve(spec, max_rows); });
@@ -68,7 +65,12 @@ class CudaBackend final : public Backend {
 
   Status Fence() override {
     InOrder([] {});
+    launched_since_pace_ = false;
     return Now([&] { return parts_->stream.Synchronize(); });
+  }
+
+  void Pace() override {
+    if (std::exchange(launched_since_pace_, false)) InOrder([&] { parts_->stream.Wait(); });
   }
 
   void Embed(const EmbedArgs& args) override { Queue(args); }
@@ -98,7 +100,6 @@ class CudaBackend final : public Backend {
     Executor executor;
     Placer placer{stream};
     Graphs graphs{stream, executor};
-    Event layer_started;
   };
 
   // Runs `work`, which returns a Status or a Result, with the GPU current.
@@ -135,27 +136,17 @@ class CudaBackend final : public Backend {
     const Index rows = RowsOf(operation);
     if (rows == 0) return;
     if (rows > kGraphRows) {
-      return AfterCollected([&] {
-        if (MarksLayer(operation)) KeepPace();
-        parts_->executor.Run(operation);
-      });
+      launched_since_pace_ = true;
+      return AfterCollected([&] { parts_->executor.Run(operation); });
     }
     if (collected_.empty()) InOrder([] {});
     collected_.push_back(operation);
   }
 
-  // Keeps the host within a layer of the GPU, because it is the host that notices a cancellation.
-  void KeepPace() {
-    Stream& stream = parts_->stream;
-    cudaEvent_t event = parts_->layer_started.get();
-    if (stream.ok() && stream.Check(cudaEventSynchronize(event), "the GPU failed")) {
-      stream.Check(cudaEventRecord(event, stream.handle()), "the GPU failed");
-    }
-  }
-
   int gpu_;
   std::unique_ptr<Parts> parts_;
   std::vector<Operation> collected_;
+  bool launched_since_pace_ = false;
 };
 
 Status CheckKernelsRun(const Gpu& gpu) {

@@ -23,10 +23,4 @@ inline Index RowsOf(const Operation& operation) {
       operation);
 }
 
-// Each layer has one such operation.
-inline bool MarksLayer(const Operation& operation) {
-  return std::holds_alternative<MlaAppendArgs>(operation) ||
-         std::holds_alternative<KdaArgs>(operation);
-}
-
 }  // namespace kimi::cuda

@@ -142,8 +142,8 @@ def keys(layers: int, experts: int) -> dict[str, Key]:
         "expert_weights_scale": 2.446,
         "expert_gating_func": 2,
     }
-    general: dict[str, Key] = {"general.architecture": "kimi-linear", "tokenizer.ggml.model": "none"}
-    return general | {f"kimi-linear.{key}": value for key, value in model.items()}
+    prefixed = {f"kimi-linear.{key}": value for key, value in model.items()}
+    return {"general.architecture": "kimi-linear", "tokenizer.ggml.model": "none", **prefixed}
 
 
 def text(value: str) -> bytes:

@@ -1,8 +1,7 @@
 // The indexer's keys and scores: score[j] = sum_h weight[h] * max(query[h] . key[j], 0).
 // Layout:   keys are paged, in f32 or bf16. Offsets are 64-bit.
 // Work:     a row's warps take turns along its positions. On tensor cores all heads stay in a
-// warp's
-//           registers as the left operand, and keys go from memory straight to the right one.
+//           warp's registers as the left operand, and keys go straight to the right one.
 // Numerics: sums are f32. On tensor cores the queries are rounded to bf16.
 // Limits:   tensor cores need a bf16 cache and at most 32 heads of 128. The plain kernel takes any.
 //           Reference: the scalar IndexAppend and SelectPositions.

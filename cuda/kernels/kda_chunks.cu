@@ -1,12 +1,13 @@
 // The parts of chunked KDA (kda.h) that need no state: preparing a chunk, and finishing its output.
 // Maths:    with D(j, i) the product of the decays of tokens j + 1 to i, D(i) that of all up to i,
 //           A_ij = k_i . D(j, i) k_j and B_ij = q_i . D(j, i) k_j:
-//             W_i  = beta_i (-D(i) k_i - sum_{j < i} A_ij W_j)    Q_i  = D(i) q_i + sum_{j <= i}
-//             B_ij W_j U0_i = beta_i (v_i - sum_{j < i} A_ij U0_j)         O0_i = sum_{j <= i} B_ij
-//             U0_j K_j  = D(j, last) k_j
-// Work:     a block takes one chunk of one head. Sixteen threads age one key through the chunk, for
-// A
-//           and B; then a thread substitutes down one column of W or of U0.
+//             W_i  = beta_i (-D(i) k_i - sum_{j < i} A_ij W_j)
+//             U0_i = beta_i (v_i - sum_{j < i} A_ij U0_j)
+//             Q_i  = D(i) q_i + sum_{j <= i} B_ij W_j
+//             O0_i = sum_{j <= i} B_ij U0_j
+//             K_j  = D(j, last) k_j
+// Work:     a block takes one chunk of one head. Sixteen threads age one key through the chunk,
+//           for A and B; then a thread substitutes down one column of W or of U0.
 // Numerics: float32. Decays are only ever multiplied together, never divided by, so none is too
 //           strong; and nothing is inverted, so keys may be parallel.
 // Limits:   heads of 128 and four taps. Reference: the scalar Kda.

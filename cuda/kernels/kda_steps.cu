@@ -1,9 +1,7 @@
 // Kimi Delta Attention token by token, from its projections to its gated output, in one kernel.
 // Maths:    with a the decay, u = beta (v - S^T (a k)) and o = S^T (a q) + (q . k) u, so that one
-// pass
-//           over the old state gives both. Then S = diag(a) S + k u^T.
-// Work:     a block takes one head of one sequence. At Kimi's sizes the state is read once,
-// while
+//           pass over the old state gives both. Then S = diag(a) S + k u^T.
+// Work:     a block takes one head of one sequence. At Kimi's sizes the state is read once, while
 //           the previous kernel still runs, stays in registers, and is written once: a warp holds
 //           16 keys, and a lane four values of each. At other sizes it stays in memory.
 // Numerics: float32, with sums in a fixed order.

@@ -1,7 +1,6 @@
-// Attention Residuals: out = sum_i softmax_i(scorer . u_i / rms(u_i)) u_i, over a row of each
-// stream. Work:     a block takes a row. It scores the streams three at a time with no barrier
-// between them,
-//           so that their loads overlap, and then reads them again from L1 or L2.
+// Attention Residuals: out = sum_i softmax_i(scorer . u_i / rms(u_i)) u_i, for each row.
+// Work:     a block takes a row. It scores the streams three at a time with no barrier between
+//           them, so that their loads overlap, and then reads them again from L1 or L2.
 // Numerics: float32, with sums in a fixed order.
 // Limits:   any width. Reference: the scalar MixStreams.
 #include "cuda/kernels/mix_streams.h"

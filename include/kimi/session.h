@@ -49,7 +49,7 @@ class KIMI_API Session {
   /// Makes the evaluation in progress, or else the next one, fail with kCancelled within one layer
   /// of its own work. A cancelled Append() keeps its first tokens, so that no finished step is
   /// lost: see size(), and append the rest to resume. Callable from any thread and from a signal
-  /// handler.
+  /// handler. A GPU runs a step of up to 64 tokens in one piece, and finishes it first.
   void Cancel() noexcept;
 
   Session(Session&&) noexcept = default;

@@ -48,6 +48,10 @@ class Backend {
   // Waits for all that was queued.
   virtual Status Fence() = 0;
 
+  // Called between layers, where a step may be given up. Waits for what was queued, unless the
+  // whole step is so short that it is best run in one piece.
+  virtual void Pace() = 0;
+
   virtual void Embed(const EmbedArgs& args) = 0;
   virtual void Gather(const GatherArgs& args) = 0;
   virtual void RmsNorm(const RmsNormArgs& args) = 0;

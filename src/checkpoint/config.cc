@@ -80,7 +80,7 @@ std::vector<LayerSpec*> ListedLayers(const Settings& section, std::string_view k
   std::vector<LayerSpec*> layers;
   for (const Index number : section.Integers(key)) {
     if (number < 1) {
-      section.Reject(key, "a list of layers that counts from 1");
+      section.Reject(key, "free of numbers below 1, which is the first layer");
     } else if (number <= std::ssize(spec.layers)) {
       layers.push_back(&spec.layers[number - 1]);
     }
@@ -194,10 +194,11 @@ Result<std::vector<Index>> GenerationEosTokens(const std::filesystem::path& path
 
 Result<Description> DescribeConfig(const std::filesystem::path& folder, const Settings& config) {
   const std::string_view architecture = config.Text("model_type");
-  config.Allow("model_type",
-               {"kimi_k2", "kimi_k25", "kimi_k3", "kimi_k31", "kimi_linear", "deepseek_v3"});
   const Settings text = config.Has("text_config") ? config.Section("text_config") : config;
-  text.Allow("model_type", {"kimi_k2", "kimi_linear", "deepseek_v3"});
+  for (const Settings& place : {config, text}) {
+    place.Allow("model_type",
+                {"kimi_k2", "kimi_k25", "kimi_k3", "kimi_k31", "kimi_linear", "deepseek_v3"});
+  }
 
   Description description{.name = ModelName(folder),
                           .architecture = std::string(architecture),

@@ -113,11 +113,11 @@ void ReadIndexer(const Settings& model, ModelSpec& spec) {
                   .norm_epsilon = model.Positive("attention.layer_norm_epsilon", 1e-5)};
 }
 
-Activation ReadActivation(const Settings& model) {
+Activation ReadActivation(const Settings& model, bool required) {
   const Settings situ = model.WithPrefix("activation.situ_");
-  if (!situ.Has("beta")) return {};
+  if (!required && !situ.Has("beta")) return {};
   return {.gate_cap = situ.Positive("beta"),
-          .up_cap = situ.Number("linear_beta", 0) > 0 ? situ.Positive("linear_beta") : 0};
+          .up_cap = situ.Number("linear_beta") > 0 ? situ.Positive("linear_beta") : 0};
 }
 
 MoeSpec ReadMoe(const Settings& model, bool normalizes_unless_stated) {
@@ -145,6 +145,7 @@ ModelSpec ReadSpec(const Settings& keys, const std::string& architecture,
   const Settings model = keys.WithPrefix(architecture + ".");
   // The other architectures have KDA layers, and rotate nothing whatever their RoPE keys say.
   const bool k2 = architecture == "deepseek2";
+  const bool k3 = architecture.starts_with("kimi-k3");
   ModelSpec spec{
       .vocab_size = model.Count("vocab_size", std::ssize(keys.List("tokenizer.ggml.tokens"))),
       .hidden_size = model.Count("embedding_length"),
@@ -152,7 +153,7 @@ ModelSpec ReadSpec(const Settings& keys, const std::string& architecture,
       .max_context = model.Integer("context_length"),
       .norm_epsilon = static_cast<float>(model.Number("attention.layer_norm_rms_epsilon")),
       .mla = ReadMla(model),
-      .activation = ReadActivation(model),
+      .activation = ReadActivation(model, /*required=*/k3),
       .residual_block = model.Count("attn_res.block_size", 0)};
   spec.layers.resize(model.Count("block_count"));
   if (k2) {
@@ -161,6 +162,11 @@ ModelSpec ReadSpec(const Settings& keys, const std::string& architecture,
     spec.mla.rope.rotates = false;
     ReadKda(model, spec);
     ReadIndexer(model, spec);
+  }
+  if (k3 && spec.kda.heads > 0 && !spec.kda.bounded()) {
+    notes.emplace_back(
+        "The file has no `kda.gate_lower_bound`, so KDA decays as in Kimi-Linear and not as in "
+        "K3.");
   }
   const Index first_moe = model.Count("leading_dense_block_count", 0);
   for (Index i = first_moe; i < std::ssize(spec.layers); ++i) spec.layers[i].moe = true;

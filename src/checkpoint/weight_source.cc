@@ -232,8 +232,9 @@ Status WeightSource::CheckLeftovers(Index layers, std::vector<std::string>& note
   }
   if (unexplained != nullptr) {
     return Unsupported(
-        "{} has no place in the model that the settings describe; libkimi applies no biases, "
-        "permutations or scales beyond those of the module's format",
+        "{} has no place in the model that the settings describe; either they lack the key of a "
+        "feature, or it is a bias, permutation or scale, of which libkimi applies none beyond "
+        "those of the module's format",
         table_.Where(*unexplained));
   }
   if (has_further_layers) {

@@ -3,6 +3,7 @@
 #include "backend/cpu/cpu_backend.h"
 #include "backend/reference/reference_backend.h"
 #include "base/errors.h"
+#include "base/host.h"
 
 namespace kimi {
 namespace {
@@ -104,10 +105,20 @@ Status Engine::ReserveAllButCache() {
     KIMI_ASSIGN_OR_RETURN(weight_memory_, backend_->Allocate(bytes, "the weights"));
   }
   KIMI_ASSIGN_OR_RETURN(best_token_, backend_->Allocate(BytesOf<TokenId>(1), "a token"));
-  KIMI_RETURN_IF_ERROR(states_.Reserve(Decoder::StateBytes(plan_.spec), [this](Index bytes) {
-    return Allocate(bytes, "a session's recurrent state; clear or destroy other sessions");
-  }));
+  KIMI_RETURN_IF_ERROR(states_.Reserve(Decoder::StateBytes(plan_.spec),
+                                       [this](Index bytes) { return AllocateState(bytes); }));
   return decoder_.Reserve({plan_.step_tokens, plan_.cache_pages, plan_.context});
+}
+
+Result<Buffer> Engine::AllocateState(Index bytes) {
+  // The host promises memory that it does not have, and would end the process for using it.
+  if (const Index available = in_host_memory() ? AvailableMemory() : bytes; available < bytes) {
+    return OutOfMemory(
+        "a session's recurrent state needs {}, but {} of memory is available; clear or destroy "
+        "other sessions",
+        FormatBytes(static_cast<double>(bytes)), FormatBytes(static_cast<double>(available)));
+  }
+  return Allocate(bytes, "a session's recurrent state");
 }
 
 Status Engine::ReserveCache() {

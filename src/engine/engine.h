@@ -66,6 +66,7 @@ class Engine {
                                                       const Plan& largest, const UsableGpu& gpu);
 
   Status ReserveAllButCache();
+  Result<Buffer> AllocateState(Index bytes);
   Status ReserveCache();
   Status Load(const ProgressCallback& on_progress);
 

@@ -57,6 +57,7 @@ Status Decoder::Forward(std::span<const StepSequence> step, std::span<const Cach
   const Index last_layer = std::ssize(spec_.layers) - 1;
   Memory memory{cache.data()};
   for (Index layer = 0; layer <= last_layer; ++layer) {
+    backend_.Pace();
     if (cancelled.load()) {
       KIMI_RETURN_IF_ERROR(backend_.Fence());
       return Cancelled("the evaluation was cancelled");

@@ -15,7 +15,7 @@ TEST_F(K3Test, EveryVariantEqualsTheReferenceInBothContainersHoweverItIsCut) {
            TinyK3Options{},
            TinyK3Options{.k3 = false},
            TinyK3Options{.kda_layers = 0b1111, .kda_dim = 12, .taps = 2, .residual_block = 1},
-           TinyK3Options{.base = {.experts = 179, .experts_per_token = 16}, .kda_layers = 1},
+           TinyK3Options{.base = {.experts = 896, .experts_per_token = 16}, .kda_layers = 1},
        }) {
     const SafetensorsModel model = TinyK3(options);
     const std::vector<float> want = AllLogits(Open({.device = Device::kReference}, model), tokens);

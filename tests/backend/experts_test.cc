@@ -162,6 +162,7 @@ TEST_P(BackendTest, ExpertsDoNotDependOnTheThreadCount) {
 
 TEST_P(BackendTest, RouteMatchesTheReference) {
   const std::vector<MoeSpec> specs = {
+      {.experts = 896, .experts_per_token = 16, .normalize_weights = true},
       {.experts = 384, .experts_per_token = 8, .normalize_weights = true, .routed_scale = 2.827F},
       {.experts = 179, .experts_per_token = 1, .normalize_weights = true},
       {.experts = 7, .experts_per_token = 7},

@@ -49,6 +49,8 @@ TEST_F(K3Config, FeaturesFollowKeysAndNotTheType) {
   EXPECT_EQ(OpenWith({{"hidden_act", R"("silu")"}})->spec.activation, Activation());
   EXPECT_FALSE(OpenWithin("linear_attn_config", "gate_lower_bound", "null")->spec.kda.bounded());
 
+  EXPECT_EQ(OpenWithin("dsa_config", "index_norm_eps", "1e-6")->spec.indexer.norm_epsilon, 1e-6F);
+
   model = TinyK3({.k3 = false});
   const Checkpoint linear = OpenWith({{"model_type", R"("kimi_k3")"}}).value();
   EXPECT_EQ(linear.spec.residual_block, 0);
@@ -126,6 +128,15 @@ TEST_F(K3Gguf, ReadsFusedInputs) {
   }
   model.tensors["blk.1.attn_qkv.weight"] = fused;
   EXPECT_EQ(Values(*Open()), expected);
+}
+
+TEST_F(K3Gguf, NoKeyOfK3IsMissedInSilence) {
+  model.keys.erase("kimi-k31.kda.gate_lower_bound");
+  EXPECT_THAT(Open()->notes, testing::ElementsAre(testing::HasSubstr("gate_lower_bound")));
+  for (const std::string key : {"activation.situ_linear_beta", "activation.situ_beta"}) {
+    model.keys.erase("kimi-k31." + key);
+    EXPECT_TRUE(Fails(Open(), kDataLoss, key, "missing"));
+  }
 }
 
 TEST_F(K3Gguf, DamageIsNamed) {

@@ -14,7 +14,7 @@ namespace kimi::test {
 namespace {
 
 constexpr double kEqual = 1e-4;
-constexpr Index kStepTokens = 64;
+constexpr Index kStepTokens = 65;  // A GPU launches the first three as they come.
 constexpr TinyK3Options kModel{.base = {.vocab = 16,
                                         .hidden = 16,
                                         .layers = 3,
@@ -115,18 +115,26 @@ void ExpectCancelledPrefillsResume(const TransactionSetup& setup) {
     if (marks_layer || operations % setup.stride == 0) points.push_back(operations);
     ++operations;
   };
-  bench.NewSequence().Append(bench.tokens(), nullptr).Check();
+  Sequence undisturbed = bench.NewSequence();
+  undisturbed.Append(bench.tokens(), nullptr).Check();
 
   std::set<Index> sizes;
   std::vector<float> rows(bench.tokens().size() * kModel.base.vocab);
   for (std::size_t i = 0; i < points.size(); ++i) {
     SCOPED_TRACE(testing::Message() << "cancelled at operation " << points[i]);
     Sequence sequence = bench.NewSequence();
-    const Index kept = CancelAt(bench, sequence, points[i], i % 4 == 1 ? rows.data() : nullptr);
+    const bool takes_rows = i % 4 == 1;
+    const bool looks = i % 3 == 0;
+    const Index kept = CancelAt(bench, sequence, points[i], takes_rows ? rows.data() : nullptr);
     sizes.insert(kept / kStepTokens);
-    if (kept > 0 && i % 3 == 0) bench.ExpectLogitsOf(sequence);
+    if (kept > 0 && looks) bench.ExpectLogitsOf(sequence);
     ASSERT_TRUE(IsOk(sequence.Append(bench.tokens().subspan(kept), nullptr)));
     bench.ExpectLogitsOf(sequence);
+    // The steps are then the same as without the cancellation.
+    if (!takes_rows && !looks) {
+      EXPECT_THAT(sequence.Logits().value(),
+                  testing::ElementsAreArray(undisturbed.Logits().value()));
+    }
   }
   EXPECT_THAT(sizes, testing::ElementsAre(0, 1, 2, 3));
 }
@@ -139,6 +147,15 @@ void ExpectFailedCallsChangeNothing(const TransactionSetup& setup) {
   sequence.Append(bench.tokens().first(kBefore - 1), nullptr).Check();
   sequence.ReserveNext().Check();
   sequence.Defer(bench.tokens()[kBefore - 1]);
+
+  {
+    const StatePool::Slot taken = bench.engine->states().Take().value();
+    bench.backend->out_of_memory = true;
+    EXPECT_TRUE(Fails(sequence.Append(bench.tokens().subspan(kBefore), nullptr),
+                      ErrorCode::kOutOfMemory, "recurrent state"));
+    bench.backend->out_of_memory = false;
+    ASSERT_EQ(sequence.size(), kBefore);
+  }
 
   Index failures = 0;
   for (;; ++failures) {

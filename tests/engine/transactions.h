@@ -18,7 +18,8 @@ struct TransactionSetup {
 // Cancels a prefill of 200 tokens at each operation in turn, and resumes it.
 void ExpectCancelledPrefillsResume(const TransactionSetup& setup);
 
-// Makes each step of an Append() fail in turn, after all its work is done.
+// Makes each step of an Append() fail in turn, after all its work is done; and one for want of a
+// slot.
 void ExpectFailedCallsChangeNothing(const TransactionSetup& setup);
 
 // Fills every free slot of recurrent state with NaN before each call.

@@ -16,11 +16,13 @@ class WatchedBackend final : public Backend {
   // Each layer has one operation that marks it.
   std::function<void(bool marks_layer)> before_operation;
   std::function<Status()> after_fence;
+  bool out_of_memory = false;
 
   Status Reserve(const ModelSpec& spec, Index max_rows) override {
     return inner_->Reserve(spec, max_rows);
   }
   Result<Buffer> Allocate(Index bytes, std::string_view purpose) override {
+    if (out_of_memory) return Status(ErrorCode::kOutOfMemory, std::string(purpose));
     return inner_->Allocate(bytes, purpose);
   }
   Index PlacedBytes(const Matrix& stored) const override { return inner_->PlacedBytes(stored); }
@@ -36,6 +38,7 @@ class WatchedBackend final : public Backend {
   void Download(void* to, const void* device, Index bytes) override {
     inner_->Download(to, device, bytes);
   }
+  void Pace() override { inner_->Pace(); }
   Status Fence() override {
     const Status status = inner_->Fence();
     return status.ok() && after_fence ? after_fence() : status;

@@ -72,6 +72,9 @@ KIMI_CHECK_PRECISIONS(Count179, "experts/6_of_179", Runs::kAlways) { Counts(prec
 KIMI_CHECK_PRECISIONS(Count384, "experts/8_of_384", Runs::kUnlessSmall) {
   Counts(precision, 384, 8);
 }
+KIMI_CHECK_PRECISIONS(Count896, "experts/16_of_896", Runs::kUnlessSmall) {
+  Counts(precision, 896, 16);
+}
 
 // With one choice, the same routing puts every row on one expert.
 KIMI_CHECK_PRECISIONS(OneChoice, "experts/1_of_7", Runs::kAlways) { Counts(precision, 7, 1); }

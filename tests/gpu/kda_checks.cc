@@ -68,6 +68,14 @@ KIMI_CHECK(HardInputs, "kda/hard_inputs", Runs::kAlways) {
   }
 }
 
+// Nothing decays here, so rounding errors add up for as long as the keys stay parallel.
+KIMI_CHECK(Drift, "kda/drift", Runs::kUnlessSmall) {
+  const KdaCase test({1, 128, 4}, {2048}, KdaInputs::kParallelKeys);
+  Rig rig(Precision::kFast, test.model(), test.rows());
+  ReferenceBackend reference;
+  ExpectSame(test.On(rig.backend(), test.rows()), test.On(reference, test.rows()), {2e-4, 3e-3});
+}
+
 // Whether decoding or prefilling, a step moves each sequence's state once each way.
 void ExpectStateMovesOnce(Precision precision, Index sequences, Index rows, std::size_t launches) {
   const Trace trace(sequences, " sequences of ", rows);

@@ -136,8 +136,9 @@ KIMI_CHECK_PRECISIONS(Shapes, "route/shapes", Runs::kAlways) {
   MoeSpec unnormalized = Spec(7, 7);
   unnormalized.normalize_weights = false;
   const Index many = BySize(20, 70, 3000);
-  for (const MoeSpec& spec : {Spec(7, 2), Spec(7, 1), unnormalized, Spec(179, 6), Spec(384, 8),
-                              Spec(256, 8, 8, 4), Spec(12, 3, 4, 2), Spec(6, 2, 6, 3)}) {
+  for (const MoeSpec& spec :
+       {Spec(7, 2), Spec(7, 1), unnormalized, Spec(179, 6), Spec(384, 8), Spec(896, 16),
+        Spec(256, 8, 8, 4), Spec(12, 3, 4, 2), Spec(6, 2, 6, 3)}) {
     Router router(precision, spec, spec.experts % 2 == 0 ? 48 : 50, many);
     for (const Index rows : {Index{1}, kFewRows, kFewRows + 1, many}) router.CheckRandom(rows);
   }

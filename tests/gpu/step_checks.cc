@@ -164,6 +164,23 @@ KIMI_CHECK(Graphs, "step/graphs", Runs::kInEmulator) {
   }
 }
 
+// The emulator runs nothing until something waits for it.
+KIMI_CHECK(Pacing, "step/pace", Runs::kInEmulator) {
+  Rig rig(Precision::kFast, SpecFor(8, 8), kGraphRows + 1);
+  float* x = rig.Upload(std::vector<float>(kGraphRows + 1));
+  const auto kernels_run = [&](Index rows, bool pace) {
+    emulator::FindControl()->StartCounting();
+    rig->Gate({x, 1, rows, x});
+    if (pace) rig->Pace();
+    const std::size_t run = emulator::FindControl()->StopCounting().size();
+    rig.Fence();
+    return run;
+  };
+  Expect(kernels_run(kGraphRows + 1, false) == 0, "work ran that nothing had waited for");
+  Expect(kernels_run(kGraphRows + 1, true) == 1, "the host did not wait for a long step's layer");
+  Expect(kernels_run(kGraphRows, true) == 0, "a short step was cut up");
+}
+
 // On a GPU the kernels are large enough for their blocks to run in a different order each time.
 KIMI_CHECK_PRECISIONS(Repeatable, "step/repeatable", Runs::kUnlessSmall) {
   const bool full = CurrentSizes() == Sizes::kFull;

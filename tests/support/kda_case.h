@@ -14,8 +14,7 @@ enum class KdaInputs : std::uint8_t {
   kRandom,
 
   // These break the usual chunked forms.
-  kParallelKeys,  // With strengths near 1 and almost no decay: a power series for the inverse
-                  // fails.
+  kParallelKeys,  // With strengths near 1 and almost no decay: series for the inverse fail.
   kStrongDecay,   // A log-decay of -5 throughout: exp(-G) overflows after 17 tokens.
   kSuddenDecay,  // One of -64 in single steps: it overflows after two, and G loses its small terms.
 };

@@ -1,6 +1,6 @@
 // The indexer's scores: score[j] = sum_h weight[h] * max(query[h] . key[j], 0).
-// Layout:   positions lie across the lanes of a panel, so the sum over heads has no horizontal
-// step. Work:     a panel of keys is packed once, and meets all heads of all rows in one product.
+// Layout:   positions lie across the lanes of a panel, so summing heads needs no horizontal step.
+// Work:     a panel of keys is packed once, and meets all heads of all rows in one product.
 // Numerics: the products are in the attention's own arithmetic; the rest is float32.
 // Reference: ReferenceBackend::SelectPositions.
 #include "backend/cpu/kernels/arena.h"

@@ -9,6 +9,7 @@
 #include "base/errors.h"
 #include "base/mapped_file.h"
 #include "checkpoint/locate.h"
+#include "checkpoint/plain_json.h"
 
 namespace kimi {
 namespace {
@@ -35,25 +36,55 @@ class TreeBuilder final : public nlohmann::json::json_sax_t {
     return std::move(root_);
   }
 
-  bool null() override { return Add({}); }
-  bool boolean(bool value) override { return Add({value}); }
-  bool number_integer(std::int64_t value) override { return Add({value}); }
-  bool number_unsigned(std::uint64_t value) override {
-    if (value > std::numeric_limits<Index>::max()) return Add({static_cast<double>(value)});
-    return Add({static_cast<Index>(value)});
+  // Unset if the text is not a plain object, in which case its first members may have been visited.
+  std::optional<Status> Scan(std::string_view text) && {
+    const bool whole = PlainJsonScanner(text, *this).Scan() && root_.As<Value::Object>() != nullptr;
+    return whole || !status_.ok() ? std::optional(status_) : std::nullopt;
   }
-  bool number_float(double value, const std::string& /*text*/) override { return Add({value}); }
-  bool string(std::string& value) override { return Add({value}); }
-  bool binary(binary_t& /*value*/) override { return Add({}); }
 
-  bool start_object(std::size_t /*size*/) override { return Open({Value::Object()}); }
-  bool start_array(std::size_t /*size*/) override { return Open({Value::List()}); }
-  bool end_object() override { return Close(); }
-  bool end_array() override { return Close(); }
-  bool key(std::string& key) override {
+  bool Open(bool is_object) {
+    if (open_.size() == kMaxDepth) return Fail("the JSON is nested too deeply");
+    constexpr std::size_t kUsualSize = 3;  // Enough for a tensor's entry, and for most shapes.
+    Value& container = open_.emplace_back(Container{.values_before = values_}).value;
+    if (is_object) {
+      container.data.emplace<Value::Object>().reserve(kUsualSize);
+    } else {
+      container.data.emplace<Value::List>().reserve(kUsualSize);
+    }
+    return true;
+  }
+
+  bool Close() {
+    Value container = std::move(open_.back().value);
+    open_.pop_back();
+    return Add(std::move(container));
+  }
+
+  bool Key(std::string_view key) {
     open_.back().key = key;
     return true;
   }
+
+  bool Text(std::string_view text) { return Add({std::string(text)}); }
+
+  bool Count(std::uint64_t count) {
+    if (count > std::numeric_limits<Index>::max()) return Add({static_cast<double>(count)});
+    return Add({static_cast<Index>(count)});
+  }
+
+  bool null() override { return Add({}); }
+  bool boolean(bool value) override { return Add({value}); }
+  bool number_integer(std::int64_t value) override { return Add({value}); }
+  bool number_unsigned(std::uint64_t value) override { return Count(value); }
+  bool number_float(double value, const std::string& /*text*/) override { return Add({value}); }
+  bool string(std::string& value) override { return Text(value); }
+  bool binary(binary_t& /*value*/) override { return Add({}); }
+
+  bool start_object(std::size_t /*size*/) override { return Open(/*is_object=*/true); }
+  bool start_array(std::size_t /*size*/) override { return Open(/*is_object=*/false); }
+  bool end_object() override { return Close(); }
+  bool end_array() override { return Close(); }
+  bool key(std::string& key) override { return Key(key); }
 
   bool parse_error(std::size_t position, const std::string& /*token*/,
                    const nlohmann::json::exception& /*error*/) override {
@@ -66,18 +97,6 @@ class TreeBuilder final : public nlohmann::json::json_sax_t {
     std::string key;      // Of the member being parsed.
     Index values_before;  // How many values were held when it opened.
   };
-
-  bool Open(Value container) {
-    if (open_.size() == kMaxDepth) return Fail("the JSON is nested too deeply");
-    open_.push_back({std::move(container), {}, values_});
-    return true;
-  }
-
-  bool Close() {
-    Value container = std::move(open_.back().value);
-    open_.pop_back();
-    return Add(std::move(container));
-  }
 
   bool Add(Value value) {
     if (++values_ > kMaxValues) return Fail("the JSON has too many values");
@@ -131,7 +150,15 @@ Result<Value> ReadJsonFile(const std::filesystem::path& path) {
 Status ForEachJsonMember(const std::filesystem::path& source, std::string_view text,
                          std::string_view section,
                          absl::FunctionRef<Status(Value::Member&)> visit) {
-  return TreeBuilder(source, Stream{section, visit}).Parse(text).status();
+  Index visited = 0;
+  const auto count = [&](Value::Member& member) { return ++visited, visit(member); };
+  if (std::optional<Status> status = TreeBuilder(source, Stream{section, count}).Scan(text)) {
+    return *std::move(status);
+  }
+  const auto resume = [&](Value::Member& member) {
+    return visited-- > 0 ? Status() : visit(member);
+  };
+  return TreeBuilder(source, Stream{section, resume}).Parse(text).status();
 }
 
 }  // namespace kimi

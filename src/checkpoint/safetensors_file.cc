@@ -1,6 +1,6 @@
 #include "checkpoint/safetensors_file.h"
 
-#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
 #include <array>
@@ -82,7 +82,19 @@ Result<TensorEntry> ParseEntry(const fs::path& path, std::string name, const Val
   return TensorEntry{std::move(name), type, std::move(*shape), range->front(), bytes};
 }
 
-Status AddShard(const fs::path& path, TensorTable& table) {
+// Stands for a set of names, so that two can be compared without keeping either.
+struct NameDigest {
+  std::size_t count = 0;
+  std::size_t hashes = 0;
+
+  void Add(const std::string& name) {
+    ++count;
+    hashes += std::hash<std::string>()(name);
+  }
+  bool operator==(const NameDigest&) const = default;
+};
+
+Status AddShard(const fs::path& path, TensorTable& table, NameDigest& names) {
   KIMI_ASSIGN_OR_RETURN(MappedFile file, MappedFile::Open(path));
   const std::string_view text = file.text();
   constexpr std::size_t kPrefix = sizeof(std::uint64_t);
@@ -99,6 +111,7 @@ Status AddShard(const fs::path& path, TensorTable& table) {
   std::vector<TensorEntry> entries;
   const auto add_entry = [&](Value::Member& member) -> Status {
     if (member.key == "__metadata__") return {};
+    names.Add(member.key);
     KIMI_ASSIGN_OR_RETURN(entries.emplace_back(),
                           ParseEntry(path, std::move(member.key), member.value));
     return {};
@@ -110,7 +123,7 @@ Status AddShard(const fs::path& path, TensorTable& table) {
 
 struct ShardIndex {
   std::vector<std::string> shards;
-  std::vector<std::pair<std::string, std::size_t>> tensors;  // Each with its place in `shards`.
+  NameDigest tensors;  // Empty if the folder has no index.
 };
 
 bool StaysInFolder(const std::string& name) {
@@ -122,23 +135,32 @@ bool StaysInFolder(const std::string& name) {
 Result<ShardIndex> ReadIndex(const fs::path& path) {
   KIMI_ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
   ShardIndex index;
-  absl::flat_hash_map<std::string, std::size_t> places;
+  absl::flat_hash_set<std::string> known;
   const auto add_tensor = [&](Value::Member& member) -> Status {
     const auto* shard = member.value.As<std::string>();
-    if (shard == nullptr || (!places.contains(*shard) && !StaysInFolder(*shard))) {
+    if (shard == nullptr || (!known.contains(*shard) && !StaysInFolder(*shard))) {
       return DataLoss("{}: puts tensor `{}` in {}, which is not a file name within the folder",
                       path.string(), Printable(member.key), member.value.Describe());
     }
-    const auto [place, added] = places.try_emplace(*shard, index.shards.size());
-    if (added) index.shards.push_back(*shard);
-    index.tensors.emplace_back(std::move(member.key), place->second);
+    if (known.insert(*shard).second) index.shards.push_back(*shard);
+    index.tensors.Add(member.key);
     return {};
   };
   KIMI_RETURN_IF_ERROR(ForEachJsonMember(path, file.text(), "weight_map", add_tensor));
-  if (index.tensors.empty()) {
+  if (index.tensors.count == 0) {
     return DataLoss("{}: `weight_map` is missing or empty; download it again", path.string());
   }
   return index;
+}
+
+Status RequireIndexedTensors(const fs::path& folder, const TensorTable& table) {
+  KIMI_ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(folder / kIndexFile));
+  return ForEachJsonMember(file.path(), file.text(), "weight_map", [&](Value::Member& member) {
+    const auto* shard = member.value.As<std::string>();
+    if (shard == nullptr || table.Find(member.key) != nullptr) return Status();
+    return NotFound("{}: lacks tensor `{}`, which {} puts there; download both again",
+                    (folder / *shard).string(), Printable(member.key), kIndexFile);
+  });
 }
 
 // As in "model-00002-of-00064".
@@ -182,14 +204,13 @@ Result<TensorTable> ReadSafetensorsFolder(const fs::path& folder, const fs::path
   KIMI_RETURN_IF_ERROR(RequireFiles(folder, index.shards));
 
   TensorTable table(folder);
-  table.Reserve(index.tensors.size());
+  table.Reserve(index.tensors.count);
+  NameDigest found;
   KIMI_RETURN_IF_ERROR(ReadEach(std::ssize(index.shards), [&](Index shard) {
-    return AddShard(folder / index.shards[shard], table);
+    return AddShard(folder / index.shards[shard], table, found);
   }));
-  for (const auto& [name, shard] : index.tensors) {
-    if (table.Find(name) != nullptr) continue;
-    return NotFound("{}: lacks tensor `{}`, which {} puts there; download both again",
-                    (folder / index.shards[shard]).string(), Printable(name), kIndexFile);
+  if (index.tensors.count > 0 && found != index.tensors) {
+    KIMI_RETURN_IF_ERROR(RequireIndexedTensors(folder, table));
   }
   return table;
 }

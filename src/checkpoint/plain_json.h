@@ -60,7 +60,7 @@ class PlainJsonScanner {
   }
 
   // After its opening bracket.
-  bool ScanContainer(bool is_object) {  // NOLINT(misc-no-recursion)
+  bool ScanContainer(bool is_object) {
     const char closing = is_object ? '}' : ']';
     if (!events_.Open(is_object)) return false;
     if (Take(closing)) return events_.Close();
@@ -73,7 +73,7 @@ class PlainJsonScanner {
     return Take(closing) && events_.Close();
   }
 
-  bool ScanValue() {  // NOLINT(misc-no-recursion)
+  bool ScanValue() {
     if (std::string_view text; Take('"')) return ScanString(text) && events_.Text(text);
     if (Take('{')) return ScanContainer(/*is_object=*/true);
     return Take('[') ? ScanContainer(/*is_object=*/false) : ScanCount();

@@ -7,7 +7,7 @@
 namespace kimi::test {
 namespace {
 
-std::string Spell(const Value& value) {  // NOLINT(misc-no-recursion)
+std::string Spell(const Value& value) {
   std::string text = std::to_string(value.data.index());
   if (const auto* list = value.As<Value::List>()) {
     for (const Value& element : *list) text += "(" + Spell(element) + ")";

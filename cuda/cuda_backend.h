@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "backend/backend.h"
-#include "kimi/model.h"
+#include "kimi/device.h"
 
 namespace kimi::cuda {
 

@@ -6,7 +6,7 @@
 #include "checkpoint/model_spec.h"
 #include "cuda/activations.h"
 #include "cuda/stream.h"
-#include "kimi/model.h"
+#include "kimi/device.h"
 
 namespace kimi::cuda {
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kimi/common.h"      // IWYU pragma: export
+#include "kimi/device.h"      // IWYU pragma: export
 #include "kimi/generation.h"  // IWYU pragma: export
 #include "kimi/model.h"       // IWYU pragma: export
 #include "kimi/result.h"      // IWYU pragma: export

@@ -10,7 +10,7 @@ add_subdirectory(cpu)
 # KIMI_MODULE_ID tells apart builds that cannot share a module: it covers the version, the compiler,
 # and every header whose types cross the seam.
 set(seam
-  include/kimi/model.h include/kimi/result.h src/backend/backend.h src/backend/cuda_module.h
+  include/kimi/device.h include/kimi/result.h src/backend/backend.h src/backend/cuda_module.h
   src/backend/expert_store.h src/backend/operations.h src/base/memory.h
   src/checkpoint/model_spec.h src/encoding/matrix.h src/encoding/weights.h)
 list(TRANSFORM seam PREPEND ${PROJECT_SOURCE_DIR}/)

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "backend/backend.h"
-#include "kimi/model.h"
+#include "kimi/device.h"
 
 namespace kimi {
 

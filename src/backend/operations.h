@@ -15,7 +15,7 @@
 #include "encoding/matrix.h"
 #include "encoding/weights.h"
 #include "kimi/common.h"
-#include "kimi/model.h"
+#include "kimi/device.h"
 
 namespace kimi {
 

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "encoding/matrix.h"
-#include "kimi/model.h"
+#include "kimi/device.h"
 
 namespace kimi::test {
 

@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "gpu/sizes.h"
-#include "kimi/model.h"
+#include "kimi/device.h"
 
 namespace kimi::gpu_check {
 

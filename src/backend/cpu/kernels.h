@@ -8,7 +8,7 @@
 #include "backend/operations.h"
 #include "base/numeric.h"
 #include "encoding/matrix.h"
-#include "kimi/model.h"
+#include "kimi/device.h"
 #include "kimi/result.h"
 
 namespace kimi::cpu {

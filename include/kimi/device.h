@@ -1,0 +1,40 @@
+// Where a model runs, and how precisely.
+#pragma once
+
+#include <cstdint>
+
+namespace kimi {
+
+enum class Device : std::int32_t {
+  kAuto = 0,       ///< The first usable GPU that the whole model fits, or else the CPU.
+  kCpu = 1,        ///< Vectorised and threaded.
+  kCuda = 2,       ///< One NVIDIA GPU of compute capability 8.0 or later.
+  kReference = 3,  ///< Plain scalar float32 on one thread, for checking. Always kExact.
+};
+
+enum class Precision : std::int32_t {
+  kAuto = 0,   ///< kFast, on a device that has it.
+  kFast = 1,   ///< Activations are rounded to int8 or bf16 where that pays.
+  kExact = 2,  ///< Activations stay float32.
+};
+
+/// How the attention cache stores its values.
+enum class CacheType : std::int32_t {
+  kAuto = 0,  ///< kBf16 in kFast, kF32 in kExact.
+  kF32 = 1,
+  kBf16 = 2,
+  kFp8 = 3,  ///< Refused: this version has no FP8 cache.
+};
+
+/// The CPU kernels to use. One that the processor lacks is refused. Choosing any makes
+/// Device::kAuto take the CPU, and is refused with Device::kCuda.
+enum class InstructionSet : std::int32_t {
+  kAuto = 0,        ///< The best that the processor has.
+  kGeneric = 1,     ///< Any processor.
+  kAvx2 = 2,        ///< With FMA and F16C.
+  kAvx512 = 3,      ///< With BW, DQ, VL and VNNI.
+  kAvx512Bf16 = 4,  ///< The same, with BF16 dot products and VBMI.
+  kNeon = 5,        ///< 64-bit Arm, with dot products (Armv8.2).
+};
+
+}  // namespace kimi

@@ -7,6 +7,9 @@ Machines drift, so each round runs every program once, in alternating order, and
 medians. A peer that is named several times, with other flags, is credited with its best in each
 measure. Build peers natively: a generic build can be ten times slower. The limits come from
 kimi-bench-kernels, which `make bench` builds.
+
+For --sessions, check that the peer's llama-batched-bench draws random ids. If it gives every
+sequence the same ones, they all choose the same experts, and it reads a fraction of the weights.
 """
 
 from __future__ import annotations
@@ -26,6 +29,7 @@ from engines import Engine, Kimi, LlamaBench, run
 
 PREFILL = "Prefill, tokens/s"
 DECODE = "Decode, tokens/s"
+BATCHED = "Decode in a batch, tokens/s"
 FIRST_TOKEN = "First token, s"
 MEMORY = "Peak memory over the weights"
 BANDWIDTH = "Memory read, GB/s"
@@ -70,6 +74,11 @@ class Model:
 
 
 def measure(engine: Engine, model: Model, options: argparse.Namespace) -> Figures:
+    if options.sessions > 1:
+        return {
+            key: engine.batched(model.path, sessions, options.generate)
+            for key, sessions in ((DECODE, 1), (BATCHED, options.sessions))
+        }
     if options.depth == 0:
         rates = engine.rates(model.path, options.prompt, options.generate, 0)
         figures = {
@@ -134,7 +143,7 @@ def table(results: dict[str, dict[str, Figures]]) -> str:
     names = list(dict.fromkeys(name for engines in results.values() for name in engines))
     lines = [["Model", "Measure", *names], ["---"] * (2 + len(names))]
     for label, engines in results.items():
-        for key in (PREFILL, DECODE, FIRST_TOKEN, MEMORY, BANDWIDTH, ARITHMETIC):
+        for key in (PREFILL, DECODE, BATCHED, FIRST_TOKEN, MEMORY, BANDWIDTH, ARITHMETIC):
             values = [engines.get(name, {}).get(key) for name in names]
             if any(values):
                 lines.append(
@@ -184,12 +193,15 @@ def parse_options() -> argparse.Namespace:
     option(
         "--depth", type=positive, default=0, help="instead, prefill this many and decode after them"
     )
+    option("--sessions", type=positive, default=1, help="instead, decode in one and in this many")
     option("--kimi-flags", default="", help="such as --kimi-flags='--step-tokens 2048'")
     option("--chart", type=Path, metavar="FILE.svg", help="draw prefill and decode")
     option("--json", type=Path, metavar="FILE", help="write the medians")
     options = parser.parse_args()
     if len({path.name.removesuffix(".gguf") for path in options.models}) < len(options.models):
         parser.error("the models' names label their results, so they must differ")
+    if options.sessions > 1 and (options.depth or options.chart):
+        parser.error("--sessions goes with neither --depth nor --chart")
     if 0 < options.depth < 512:
         parser.error("--depth must be at least 512, or filling it is too short to time")
     if not (options.bin / "kimi-bench-kernels").exists():

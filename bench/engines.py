@@ -13,10 +13,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+BATCH_PROMPT = 16
+
 
 @dataclass(frozen=True)
 class Run:
     output: str
+    log: str
     seconds: float
     peak_bytes: int
 
@@ -35,9 +38,10 @@ def run(*words: object) -> Run:
         process.returncode = os.waitstatus_to_exitcode(status)
         out.seek(0)
         log.seek(0)
+        remarks = log.read().decode(errors="replace")
         if process.returncode != 0:
-            raise OSError(f"{shlex.join(command)} failed:\n{log.read().decode(errors='replace')}")
-        return Run(out.read().decode(), seconds, usage.ru_maxrss * 1024)
+            raise OSError(f"{shlex.join(command)} failed:\n{remarks}")
+        return Run(out.read().decode(), remarks, seconds, usage.ru_maxrss * 1024)
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,9 @@ class Engine(Protocol):
     def first_token(self, model: Path, prompt: int) -> float:
         """The seconds that a new process takes to load the model and evaluate a prompt."""
 
+    def batched(self, model: Path, sessions: int, generate: int) -> float:
+        """The tokens a second that sessions decode together, each after a short prompt."""
+
 
 @dataclass(frozen=True)
 class Kimi:
@@ -66,6 +73,10 @@ class Kimi:
         work = ("-p", prompt, "-n", generate, "--depth", depth)
         done = run(self.program, "bench", model, *work, "--json", *self.flags)
         return Rates(done.json["prefill_tps"] or 0, done.json["decode_tps"] or 0, done)
+
+    def batched(self, model: Path, sessions: int, generate: int) -> float:
+        work = ("-p", 0, "-n", generate, "--depth", BATCH_PROMPT, "--sessions", sessions)
+        return float(run(self.program, "bench", model, *work, "--json", *self.flags).json["decode_tps"])
 
     def first_token(self, model: Path, prompt: int) -> float:
         with tempfile.NamedTemporaryFile("w") as ids:
@@ -100,3 +111,13 @@ class LlamaBench:
     def first_token(self, model: Path, prompt: int) -> float:
         cold = ("-w", 0) if self.is_ik else ("--no-warmup",)
         return self.run(model, "-p", prompt, "-n", 0, *cold).seconds
+
+    def batched(self, model: Path, sessions: int, generate: int) -> float:
+        """Runs the llama-batched-bench that lies beside it, with the same flags."""
+        program = Path(self.command[0]).with_name("llama-batched-bench")
+        context = max(sessions * (BATCH_PROMPT + generate), 512)
+        work = ("-c", context, "-npp", BATCH_PROMPT, "-ntg", generate, "-npl", sessions)
+        done = run(program, *self.command[1:], "-m", model, *work)
+        rows = [line.split("|") for line in (done.output + done.log).splitlines()]
+        names, *_, values = (row for row in rows if len(row) == 12)
+        return float(values[[name.strip() for name in names].index("S_TG t/s")])

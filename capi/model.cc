@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <optional>
 
 #include "translate.h"
@@ -37,6 +38,10 @@ ModelOptions Translate(const kimi_model_options& given) {
       .context = given.context,
       .cache_tokens = given.cache_tokens,
       .step_tokens = given.step_tokens,
+      .running_sessions = given.running_sessions,
+      .reuse_prefixes = given.no_prefix_reuse == 0,
+      .checkpoint_bytes = given.checkpoint_bytes,
+      .checkpoint_tokens = given.checkpoint_tokens,
       .yarn = {.factor = UnlessZero(given.yarn_factor),
                .original_context = UnlessZero<std::size_t>(given.yarn_original_context),
                .beta_fast = UnlessZero(given.yarn_beta_fast),
@@ -77,6 +82,27 @@ kimi_model_info Describe(const kimi_model& handle) {
       .device_note = info.device_note.c_str(),
       .dense_bits = info.dense_bits,
       .state_bytes = info.state_bytes,
+      .page_tokens = info.page_tokens,
+      .page_bytes = info.page_bytes,
+      .running_sessions = info.running_sessions,
+      .checkpoints = info.checkpoints,
+      .checkpoint_bytes = info.checkpoint_bytes,
+      .checkpoint_tokens = info.checkpoint_tokens,
+  };
+}
+
+kimi_model_counters Translate(const ModelCounters& counters) {
+  return {
+      .steps = counters.steps,
+      .tokens_evaluated = counters.tokens_evaluated,
+      .tokens_reused = counters.tokens_reused,
+      .preemptions = counters.preemptions,
+      .pages_in_use = counters.pages_in_use,
+      .pages_cached = counters.pages_cached,
+      .pages_free = counters.pages_free,
+      .checkpoints = counters.checkpoints,
+      .sessions_running = counters.sessions_running,
+      .sessions_waiting = counters.sessions_waiting,
   };
 }
 
@@ -110,6 +136,32 @@ kimi_error* kimi_model_get_tokenizer(const kimi_model* model, kimi_tokenizer** o
     ClaimOutput(out);
     *out = new kimi_tokenizer{NotNull(model, "model")->model.tokenizer().value()};
   });
+}
+
+kimi_error* kimi_model_step(const kimi_model* model, kimi_session* const* sessions, uint64_t count,
+                            kimi_error** out_errors) {
+  return Guard([&] {
+    const auto errors = Array(out_errors, out_errors != nullptr ? count : 0, "out_errors");
+    std::ranges::fill(errors, nullptr);
+    std::vector<kimi::Session*> unwrapped;
+    for (kimi_session* handle : Array(sessions, count, "sessions")) {
+      unwrapped.push_back(&NotNull(handle, "a session")->session);
+    }
+    std::vector<kimi::Status> results(errors.size());
+    NotNull(model, "model")->model.Step(unwrapped, results).Check();
+    for (std::size_t i = 0; i < errors.size(); ++i) errors[i] = Guard([&] { results[i].Check(); });
+  });
+}
+
+kimi_error* kimi_model_get_counters(const kimi_model* model, kimi_model_counters* out) {
+  return Guard([&] {
+    ClaimStruct(out);
+    WriteStruct(Translate(NotNull(model, "model")->model.counters()), out);
+  });
+}
+
+kimi_error* kimi_model_clear_cache(const kimi_model* model) {
+  return Guard([&] { NotNull(model, "model")->model.ClearCache(); });
 }
 
 void kimi_model_release(kimi_model* model) { delete model; }

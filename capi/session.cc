@@ -5,6 +5,11 @@ namespace {
 
 Session& Unwrap(kimi_session* handle) { return NotNull(handle, "session")->session; }
 
+const Sampler* IfAny(const kimi_sampler* handle) {
+  return handle != nullptr ? &handle->sampler : nullptr;
+}
+Sampler* IfAny(kimi_sampler* handle) { return handle != nullptr ? &handle->sampler : nullptr; }
+
 }  // namespace
 }  // namespace kimi::capi
 
@@ -37,6 +42,25 @@ kimi_error* kimi_session_append_text(kimi_session* session, const char* text, ui
   });
 }
 
+kimi_error* kimi_session_enqueue(kimi_session* session, const kimi_token* tokens, uint64_t count) {
+  return Guard([&] { Unwrap(session).Enqueue(Array(tokens, count, "tokens")).Check(); });
+}
+
+kimi_error* kimi_session_sync(kimi_session* session, const kimi_token* tokens, uint64_t count) {
+  return Guard([&] { Unwrap(session).Sync(Array(tokens, count, "tokens")).Check(); });
+}
+
+kimi_error* kimi_session_rewind(kimi_session* session, uint64_t size) {
+  return Guard([&] { Unwrap(session).Rewind(size).Check(); });
+}
+
+kimi_error* kimi_session_fork(kimi_session* session, kimi_session** out) {
+  return Guard([&] {
+    ClaimOutput(out);
+    *out = new kimi_session{Unwrap(session).Fork().value()};
+  });
+}
+
 kimi_error* kimi_session_logits(kimi_session* session, const float** out, uint64_t* out_count) {
   return Guard([&] {
     ClaimOutput(out, out_count);
@@ -60,6 +84,55 @@ kimi_error* kimi_session_tokens(const kimi_session* session, const kimi_token** 
 uint64_t kimi_session_size(const kimi_session* session) {
   return session != nullptr ? session->session.size() : 0;
 }
+
+int32_t kimi_session_ready(const kimi_session* session) {
+  return session != nullptr && session->session.ready() ? 1 : 0;
+}
+
+kimi_error* kimi_session_get_counters(const kimi_session* session, kimi_session_counters* out) {
+  return Guard([&] {
+    ClaimStruct(out);
+    const kimi::SessionCounters counters = NotNull(session, "session")->session.counters();
+    WriteStruct(kimi_session_counters{.tokens_evaluated = counters.tokens_evaluated,
+                                      .tokens_reused = counters.tokens_reused},
+                out);
+  });
+}
+
+kimi_error* kimi_session_save(kimi_session* session, const char* path,
+                              const kimi_sampler* sampler) {
+  return Guard([&] { Unwrap(session).Save(NotNull(path, "path"), IfAny(sampler)).Check(); });
+}
+
+kimi_error* kimi_session_save_to_memory(kimi_session* session, const kimi_sampler* sampler,
+                                        kimi_buffer** out) {
+  return Guard([&] {
+    ClaimOutput(out);
+    *out = new kimi_buffer{Unwrap(session).SaveToMemory(IfAny(sampler)).value()};
+  });
+}
+
+kimi_error* kimi_session_restore(kimi_session* session, const char* path, kimi_sampler* sampler) {
+  return Guard([&] { Unwrap(session).Restore(NotNull(path, "path"), IfAny(sampler)).Check(); });
+}
+
+kimi_error* kimi_session_restore_from_memory(kimi_session* session, const void* data, uint64_t size,
+                                             kimi_sampler* sampler) {
+  return Guard([&] {
+    const auto saved = Array(static_cast<const std::byte*>(data), size, "data");
+    Unwrap(session).RestoreFromMemory(saved, IfAny(sampler)).Check();
+  });
+}
+
+const void* kimi_buffer_data(const kimi_buffer* buffer) {
+  return buffer != nullptr ? buffer->bytes.data() : nullptr;
+}
+
+uint64_t kimi_buffer_size(const kimi_buffer* buffer) {
+  return buffer != nullptr ? buffer->bytes.size() : 0;
+}
+
+void kimi_buffer_release(kimi_buffer* buffer) { delete buffer; }
 
 kimi_error* kimi_session_clear(kimi_session* session) {
   return Guard([&] { Unwrap(session).Clear().Check(); });

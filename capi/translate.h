@@ -37,6 +37,10 @@ struct kimi_generation {
   kimi::Generation generation;
 };
 
+struct kimi_buffer {
+  std::vector<std::byte> bytes;
+};
+
 namespace kimi::capi {
 
 static_assert(std::is_same_v<kimi_token, TokenId>);

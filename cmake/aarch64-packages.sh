@@ -1,8 +1,9 @@
 #!/bin/sh
 # Unpacks Debian's arm64 builds of the libraries under build/aarch64-root. It installs nothing.
 set -eu
-root=$(cd "$(dirname "$0")/.." && pwd)/build/aarch64-root
-[ ! -f "$root/complete" ] || exit 0
+script=$(realpath "$0")
+root=$(dirname "$(dirname "$script")")/build/aarch64-root
+! cmp -s "$0" "$root/complete" || exit 0
 
 rm -rf "$root"
 mkdir -p "$root/apt/partial"
@@ -14,8 +15,8 @@ apt() {
 # One unreachable source fails the update, yet the others may have all that is needed.
 apt update || true
 apt download '^libabsl(-dev|[0-9]+)$' '^libfmt(-dev|[0-9]+)$' libgmock-dev libgtest-dev \
-  libpcre2-8-0 libpcre2-dev
+  libpcre2-8-0 libpcre2-dev libxxhash-dev
 for package in ./*.deb; do dpkg-deb --extract "$package" "$root"; done
 cd "$root"
 rm -r apt
-touch complete
+cp "$script" complete  # So that a change to the list unpacks it again.

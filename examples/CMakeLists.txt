@@ -3,7 +3,9 @@
 add_executable(generate_c c/generate.c)
 target_link_libraries(generate_c PRIVATE kimi)
 
-add_executable(generate_cpp cpp/generate.cc)
-target_link_libraries(generate_cpp PRIVATE kimi)
+foreach(name batch fork_and_save generate)
+  add_executable(${name}_cpp cpp/${name}.cc)
+  target_link_libraries(${name}_cpp PRIVATE kimi)
+endforeach()
 
 add_subdirectory(cli)

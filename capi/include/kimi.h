@@ -46,6 +46,7 @@ typedef struct kimi_tokenizer kimi_tokenizer;   /* Converts between text and tok
 typedef struct kimi_session kimi_session;       /* One token sequence and its attention state. */
 typedef struct kimi_sampler kimi_sampler;       /* Chooses tokens from logits. */
 typedef struct kimi_generation kimi_generation; /* Continues a session, token by token. */
+typedef struct kimi_buffer kimi_buffer;         /* A session that is saved in memory. */
 
 typedef int32_t kimi_token; /* An index into a model's vocabulary. */
 
@@ -64,8 +65,8 @@ enum {
   KIMI_ERROR_NOT_FOUND = 2,           /* A file, tensor or token is missing. */
   KIMI_ERROR_DATA_LOSS = 3,           /* A file is damaged, incomplete or contradicts itself. */
   KIMI_ERROR_UNSUPPORTED = 4,         /* A valid model, format or option that cannot be run. */
-  KIMI_ERROR_IO = 5,                  /* The operating system refused to read something. */
-  KIMI_ERROR_OUT_OF_MEMORY = 6,       /* Memory, threads or cache pages ran out. */
+  KIMI_ERROR_IO = 5,                  /* The operating system refused to read or write. */
+  KIMI_ERROR_OUT_OF_MEMORY = 6,       /* Memory or threads ran out. */
   KIMI_ERROR_CONTEXT_FULL = 7,        /* The session has no room for these tokens. */
   KIMI_ERROR_CANCELLED = 8,           /* The caller asked to stop. */
   KIMI_ERROR_FAILED_PRECONDITION = 9, /* The object is not in a state that allows the call. */
@@ -129,7 +130,7 @@ typedef struct kimi_model_options {
   int32_t instruction_set; /* KIMI_ISA_* */
   uint64_t threads;        /* At most, the caller's included. 0: one for each core. */
   uint64_t context;        /* Most tokens in a session. 0: the model's limit, as memory allows. */
-  uint64_t cache_tokens;   /* Most tokens in all sessions together. 0: as memory allows. */
+  uint64_t cache_tokens;   /* Of the cache that all sessions share. 0: as memory allows. */
   uint64_t step_tokens;    /* Most tokens in one pass over the weights. 0: 512; 2048 on a GPU. */
 
   /* 0 keeps the checkpoint's setting. A model without YaRN gains it from `yarn_factor`. */
@@ -148,6 +149,18 @@ typedef struct kimi_model_options {
   /* 8 rounds dense weights that are stored in 16 bits while loading: faster, and lossy. 0 or 16
    * leaves them as they are. */
   uint64_t dense_bits;
+
+  uint64_t running_sessions; /* Most sessions in one step. 0: 64, or `step_tokens` if less. */
+
+  /* A flag: a session does not start from what others have evaluated, so that users cannot learn
+   * from the speed what others have sent. Forks share either way. */
+  uint64_t no_prefix_reuse;
+
+  /* The most memory for checkpoints, each of which holds the logits and any recurrent state at one
+   * position. 0: a quarter of what the weights leave, for 2 to 64 of them. Less than the size of
+   * one turns them off. */
+  uint64_t checkpoint_bytes;
+  uint64_t checkpoint_tokens; /* With recurrent state, one is taken this often. 0: 4096. */
 } kimi_model_options;
 
 /* What was loaded, and what each automatic option resolved to. Its pointers are valid until the
@@ -174,7 +187,28 @@ typedef struct kimi_model_info {
   const char* device_note; /* Sentences about why a GPU was passed over; "" if none was. */
   uint64_t dense_bits;     /* 8 if any weights were rounded to that, or else 16. */
   uint64_t state_bytes;    /* Of one session's recurrent state; 0 for a model without KDA. */
+  uint64_t page_tokens;    /* The cache is handed out in pages of this many tokens, */
+  uint64_t page_bytes;     /* which take this much in all layers together. */
+  uint64_t running_sessions;
+  uint64_t checkpoints;       /* The most that are kept, */
+  uint64_t checkpoint_bytes;  /* and the size of that many. */
+  uint64_t checkpoint_tokens; /* 0 if none are taken at intervals. */
 } kimi_model_info;
+
+/* A model's work since it was opened, and its load at one moment. */
+typedef struct kimi_model_counters {
+  uint64_t struct_size;
+  uint64_t steps;            /* Passes over the weights. */
+  uint64_t tokens_evaluated; /* As in kimi_session_counters, for all sessions. */
+  uint64_t tokens_reused;
+  uint64_t preemptions;  /* How often a session had to let go of its pages. */
+  uint64_t pages_in_use; /* Held by sessions. One that they share counts once. */
+  uint64_t pages_cached; /* Held by none, and kept for reuse until they are needed. */
+  uint64_t pages_free;
+  uint64_t checkpoints;
+  uint64_t sessions_running;
+  uint64_t sessions_waiting; /* The length of the queue. */
+} kimi_model_counters;
 
 /* Opens a checkpoint as it was downloaded: a folder, or any one of its safetensors or GGUF files.
  * The files are mapped into memory and must not change while the model lives. With
@@ -187,6 +221,21 @@ KIMI_API kimi_error* kimi_model_get_info(const kimi_model* model, kimi_model_inf
 
 /* Gives a new handle, or says why the checkpoint has no usable tokenizer. Ids work without one. */
 KIMI_API kimi_error* kimi_model_get_tokenizer(const kimi_model* model, kimi_tokenizer** out);
+
+/* Lets one thread drive many sessions: runs one step over the tokens that kimi_session_enqueue() or
+ * a generation has left pending in them. It may take more steps for all to become ready. Those with
+ * nothing pending are passed over.
+ *
+ * A session that fails, or is cancelled, keeps its pending tokens and does not disturb the rest.
+ * `out_errors`, unless NULL, receives for each session NULL or an error to release; without it, the
+ * first failure is returned. */
+KIMI_API kimi_error* kimi_model_step(const kimi_model* model, kimi_session* const* sessions,
+                                     uint64_t count, kimi_error** out_errors);
+
+KIMI_API kimi_error* kimi_model_get_counters(const kimi_model* model, kimi_model_counters* out);
+
+/* Forgets every checkpoint, and the cached prefixes that no session holds. */
+KIMI_API kimi_error* kimi_model_clear_cache(const kimi_model* model);
 
 KIMI_API void kimi_model_release(kimi_model* model);
 
@@ -233,6 +282,18 @@ KIMI_API void kimi_free(void* memory);
 
 /* ---- Sessions ------------------------------------------------------------------------------- */
 
+/* All sessions of a model share its steps and its cache. Calls from different threads are batched,
+ * and kimi_model_step() batches for one thread. What any session has evaluated is not evaluated
+ * again while the cache has it. If the cache runs short, calls wait, and idle sessions lose pages
+ * that are computed again when needed; no session loses its tokens or logits. */
+
+/* A session's work since it was created or forked. */
+typedef struct kimi_session_counters {
+  uint64_t struct_size;
+  uint64_t tokens_evaluated; /* That went through the model, even if they had before. */
+  uint64_t tokens_reused;    /* That were appended, enqueued or synced, and did not have to. */
+} kimi_session_counters;
+
 KIMI_API kimi_error* kimi_session_create(const kimi_model* model, kimi_session** out);
 
 /* Evaluates any number of tokens. Fails with KIMI_ERROR_CONTEXT_FULL if they do not fit. */
@@ -251,25 +312,73 @@ KIMI_API kimi_error* kimi_session_append_text(kimi_session* session, const char*
                                               uint64_t text_size,
                                               const kimi_encode_options* options);
 
+/* Adds tokens and returns at once. They are pending until kimi_model_step(), or a call that needs
+ * logits, evaluates them. */
+KIMI_API kimi_error* kimi_session_enqueue(kimi_session* session, const kimi_token* tokens,
+                                          uint64_t count);
+
+/* Makes the session hold exactly these tokens, and evaluates only what is not known already. */
+KIMI_API kimi_error* kimi_session_sync(kimi_session* session, const kimi_token* tokens,
+                                       uint64_t count);
+
+/* Keeps the first `size` tokens, and returns at once. A model with recurrent state replays from the
+ * nearest checkpoint when the session is next evaluated. */
+KIMI_API kimi_error* kimi_session_rewind(kimi_session* session, uint64_t size);
+
+/* A new session with the same tokens. The two share their state, and copy at most a page each. */
+KIMI_API kimi_error* kimi_session_fork(kimi_session* session, kimi_session** out);
+
 /* The scores of each possible next token, all finite. Valid until the session changes or its handle
  * is released. Fails with KIMI_ERROR_FAILED_PRECONDITION if the session is empty. */
 KIMI_API kimi_error* kimi_session_logits(kimi_session* session, const float** out,
                                          uint64_t* out_count);
 
-/* The tokens so far. Valid until the session changes or its handle is released. */
+/* The tokens so far, pending ones included. Valid until the session changes or its handle is
+ * released. */
 KIMI_API kimi_error* kimi_session_tokens(const kimi_session* session, const kimi_token** out,
                                          uint64_t* out_count);
 
 /* The number of tokens; 0 for NULL. Callable from any thread at any time. */
 KIMI_API uint64_t kimi_session_size(const kimi_session* session);
 
-/* Empties the session, returns its cache and recurrent state to the model, and withdraws a cancel
- * that no evaluation has met. */
+/* A flag: it has tokens, and none is pending. 0 for NULL. Callable from any thread at any time. */
+KIMI_API int32_t kimi_session_ready(const kimi_session* session);
+
+/* Callable from any thread at any time. */
+KIMI_API kimi_error* kimi_session_get_counters(const kimi_session* session,
+                                               kimi_session_counters* out);
+
+/* Writes the session's tokens, state and logits, and `sampler` unless it is NULL. Pending tokens
+ * are evaluated first. However the call or the process ends, `path` is the old file or the new. */
+KIMI_API kimi_error* kimi_session_save(kimi_session* session, const char* path,
+                                       const kimi_sampler* sampler);
+KIMI_API kimi_error* kimi_session_save_to_memory(kimi_session* session, const kimi_sampler* sampler,
+                                                 kimi_buffer** out);
+
+/* Becomes the session that was saved, bit for bit, on any device. `sampler`, unless NULL, becomes
+ * the one saved with it, options and all.
+ *
+ * Fails with KIMI_ERROR_DATA_LOSS if the data is damaged, and with KIMI_ERROR_FAILED_PRECONDITION
+ * if it is from another model, cache type, precision, `dense_bits` or YaRN setting. Other sessions
+ * may reuse what is restored, so restore only data that you trust. */
+KIMI_API kimi_error* kimi_session_restore(kimi_session* session, const char* path,
+                                          kimi_sampler* sampler);
+KIMI_API kimi_error* kimi_session_restore_from_memory(kimi_session* session, const void* data,
+                                                      uint64_t size, kimi_sampler* sampler);
+
+/* Valid until the buffer is released. NULL and 0 for NULL. */
+KIMI_API const void* kimi_buffer_data(const kimi_buffer* buffer);
+KIMI_API uint64_t kimi_buffer_size(const kimi_buffer* buffer);
+KIMI_API void kimi_buffer_release(kimi_buffer* buffer);
+
+/* Empties the session, lets go of its cache and recurrent state, and withdraws a cancel that no
+ * evaluation has met. */
 KIMI_API kimi_error* kimi_session_clear(kimi_session* session);
 
 /* Makes the evaluation in progress, or else the next one, fail with KIMI_ERROR_CANCELLED. A
- * cancelled append keeps its first tokens: see kimi_session_size(), and append the rest
- * to resume. Callable from any thread and from a signal handler. Accepts NULL. */
+ * cancelled append or sync keeps the new tokens of its finished steps: see kimi_session_size(), and
+ * append the rest or sync again to resume. A step that other sessions need is finished first.
+ * Callable from any thread and from a signal handler. Accepts NULL. */
 KIMI_API void kimi_session_cancel(kimi_session* session);
 
 KIMI_API void kimi_session_release(kimi_session* session);

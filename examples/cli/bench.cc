@@ -33,35 +33,64 @@ double Median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-// Sessions that take turns at appending random ids.
+// Sessions that are given random ids, and are stepped together.
 class Workload {
  public:
-  Workload(const Model& model, std::size_t sessions) : vocab_size_(model.info().vocab_size) {
+  Workload(const Model& model, std::size_t sessions) : model_(model) {
     for (std::size_t i = 0; i < sessions; ++i) sessions_.push_back(Session::Create(model).value());
+    for (Session& session : sessions_) batch_.push_back(&session);
   }
 
   // Tokens a second over all sessions, for `appends` of `count` tokens on top of `depth` others.
   double Measure(std::size_t depth, std::size_t appends, std::size_t count) {
     for (Session& session : sessions_) session.Clear().Check();
+    model_.ClearCache();
     if (depth > 0) AppendToEach(depth);
     const Stopwatch stopwatch;
     for (std::size_t i = 0; i < appends; ++i) AppendToEach(count);
     return static_cast<double>(sessions_.size() * appends * count) / stopwatch.seconds();
   }
 
+  // The seconds that new sessions take to their first tokens, with the tokens that these have.
+  double Repeat() {
+    std::vector<std::vector<TokenId>> prompts;
+    for (Session& session : sessions_) {
+      const std::span<const TokenId> tokens = session.Tokens().value();
+      prompts.emplace_back(tokens.begin(), tokens.end());
+      session.Clear().Check();
+    }
+    const Stopwatch stopwatch;
+    for (std::size_t i = 0; i < sessions_.size(); ++i) {
+      sessions_[i] = Session::Create(model_).value();
+      sessions_[i].Enqueue(prompts[i]).Check();
+    }
+    SampleEach();
+    return stopwatch.seconds();
+  }
+
  private:
   void AppendToEach(std::size_t count) {
     tokens_.resize(count);
+    const std::size_t vocab_size = model_.info().vocab_size;
     for (Session& session : sessions_) {
-      for (TokenId& token : tokens_) token = static_cast<TokenId>(random_() % vocab_size_);
+      for (TokenId& token : tokens_) token = static_cast<TokenId>(random_() % vocab_size);
+      session.Enqueue(tokens_).Check();
+    }
+    SampleEach();
+  }
+
+  // The time includes having a token in hand.
+  void SampleEach() {
+    for (Session& session : sessions_) {
       const CancelOnInterrupt cancel(session);
-      session.Append(tokens_).Check();
-      greedy_.Sample(session).status().Check();  // The time includes having a token in hand.
+      while (!session.ready()) model_.Step(batch_).Check();
+      greedy_.Sample(session).status().Check();
     }
   }
 
-  std::size_t vocab_size_;
+  Model model_;
   std::vector<Session> sessions_;
+  std::vector<Session*> batch_;
   Sampler greedy_ = Sampler::Create({.temperature = 0}).value();
   std::vector<TokenId> tokens_;
   std::mt19937 random_;  // The same ids in every run.
@@ -77,8 +106,12 @@ class BenchCommand : public Command {
              Value("-p,--prefill", "N", prefill_, "Tokens to append at once (default: 512)"),
              Value("-n,--decode", "N", decode_, "Tokens to append one by one (default: 32)"),
              Value("--depth", "N", depth_, "Untimed tokens before each of the two (default: 0)"),
-             Positive("--sessions", sessions_, "Sessions that take turns (default: 1)"),
+             Positive("--sessions", sessions_, "Sessions that run in one batch (default: 1)"),
+             Value("--running-sessions", "N", options_.running_sessions,
+                   "The most of them in one step (default: 64)"),
              Positive("--repetitions", repetitions_, "Report the median of N runs (default: 1)"),
+             Switch("--repeat-prompt", repeat_,
+                    "Also time new sessions that have the same prompts"),
              Switch("--json", json_, "Print one JSON object"),
          }},
         ModelFlags(options_),
@@ -88,6 +121,7 @@ class BenchCommand : public Command {
   void Run() override {
     const std::size_t longest = std::max(prefill_, decode_);
     if (longest == 0) throw UsageError("-p and -n are both 0, so there is nothing to measure");
+    if (repeat_ && prefill_ == 0) throw UsageError("-p is 0, so there is no prompt to repeat");
     const std::size_t length = std::max({depth_, longest, depth_ + longest});  // The sum may wrap.
     Preflight(path_, options_).CheckLength(length);
 
@@ -97,22 +131,33 @@ class BenchCommand : public Command {
     RemarkNotes(model.info());
     CheckContext(model.info(), length);
 
+    if (sessions_ > model.info().cache_tokens / model.info().page_tokens /
+                        ((length - 1) / model.info().page_tokens + 1)) {
+      Remark(
+          "note: The sessions do not fit in the cache together, so they will wait and repeat "
+          "work.\n");
+    }
+
     Workload workload(model, sessions_);
     const std::optional<double> prefill = MedianRate(workload, 1, prefill_);
+    const double repeat_seconds = repeat_ ? workload.Repeat() : 0;
     const std::optional<double> decode = MedianRate(workload, decode_, 1);
 
     if (json_) {
-      const Json result = Json::Object({{"prefill_tps", prefill},
-                                        {"decode_tps", decode},
-                                        {"load_s", load_seconds},
-                                        {"peak_rss_bytes", PeakResidentBytes()}});
+      std::vector<std::pair<std::string, Json>> result = {{"prefill_tps", prefill},
+                                                          {"decode_tps", decode},
+                                                          {"load_s", load_seconds},
+                                                          {"peak_rss_bytes", PeakResidentBytes()}};
+      if (repeat_) result.emplace_back("repeat_s", repeat_seconds);
       Remark(DescribeSetup("device: ", model.info()));
-      Print(result.text() + "\n");
+      Print(Json::Object(result).text() + "\n");
       return;
     }
     Print(DescribeSetup("device   ", model.info()));
     Print(fmt::format("load     {:.2f} s\n", load_seconds));
     if (prefill) Print(fmt::format("prefill  {:.1f} tokens/s\n", *prefill));
+    if (repeat_)
+      Print(fmt::format("repeat   {:.3f} ms to the first token\n", repeat_seconds * 1000));
     if (decode) Print(fmt::format("decode   {:.1f} tokens/s\n", *decode));
     Print(fmt::format("memory   {} at peak\n", FormatBytes(PeakResidentBytes())));
   }
@@ -133,6 +178,7 @@ class BenchCommand : public Command {
   std::size_t depth_ = 0;
   std::size_t sessions_ = 1;
   std::size_t repetitions_ = 1;
+  bool repeat_ = false;
   bool json_ = false;
   ModelOptions options_;
 };

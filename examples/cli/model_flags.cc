@@ -89,6 +89,8 @@ FlagGroup ModelFlags(ModelOptions& options) {
                     "The most tokens in a session (default: the model's limit, as memory allows)"),
               Value("--step-tokens", "N", options.step_tokens,
                     "The most tokens in one pass over the weights (default: 512; 2048 on a GPU)"),
+              Value("--cache-tokens", "N", options.cache_tokens,
+                    "The size of the cache that all sessions share (default: as memory allows)"),
               Value("--tokenizer", "DIR", options.tokenizer,
                     "A tokenizer to use in place of the checkpoint's"),
               Value("--yarn-factor", "X", yarn.factor, "Replace YaRN's context scaling factor"),

@@ -83,6 +83,8 @@ class RunCommand : public Command {
                     "Read spellings such as <|im_end|> in the prompt as control tokens"),
              Value("--tokens", "FILE", tokens_file_,
                    "Continue the ids in FILE and print ids; needs no tokenizer"),
+             Value("--prompt-cache", "FILE", prompt_cache_,
+                   "Reuse what FILE has of the prompt, if it exists, and save the prompt there"),
              Value("-n,--max-tokens", "N", generation_.max_tokens,
                    "The most tokens to generate (default: 200)"),
              List("--stop", "TEXT", generation_.stop_strings,
@@ -109,9 +111,17 @@ class RunCommand : public Command {
     Session session = Session::Create(model).value();
     const CancelOnInterrupt cancel(session);
 
+    if (prompt_cache_) OpenPromptCache(session);
+
     const Stopwatch prefill;
-    session.Append(tokens).Check();
+    const Status synced = session.Sync(tokens);
     const double prefill_seconds = prefill.seconds();
+    const std::size_t evaluated = session.counters().tokens_evaluated;
+    // The finished steps of an interrupted prompt are worth keeping too.
+    if (prompt_cache_ && evaluated > 0 && (synced.ok() || synced.code() == ErrorCode::kCancelled)) {
+      session.Save(*prompt_cache_).Check();
+    }
+    synced.Check();
     sampler.Observe(tokens).Check();
 
     const Stopwatch decode;
@@ -124,7 +134,10 @@ class RunCommand : public Command {
     const double decode_seconds = decode.seconds();
 
     Remark(DescribeSetup("device: ", model.info()));
-    RemarkRate("prompt:", tokens.size(), tokens.size(), prefill_seconds);
+    if (evaluated < tokens.size()) {
+      Remark(fmt::format("reused: {} of the prompt's tokens\n", tokens.size() - evaluated));
+    }
+    RemarkRate("prompt:", tokens.size(), evaluated, prefill_seconds);
     // The first token came from the prompt's logits, at no cost of its own.
     if (generated_ > 0) RemarkRate("output:", generated_, generated_ - 1, decode_seconds);
     outcome.Check();
@@ -164,6 +177,12 @@ class RunCommand : public Command {
     return tokens;
   }
 
+  // A new cache is written at once, so that a bad path does not cost a whole prefill.
+  void OpenPromptCache(Session& session) const {
+    const Status restored = session.Restore(*prompt_cache_);
+    (restored.code() == ErrorCode::kNotFound ? session.Save(*prompt_cache_) : restored).Check();
+  }
+
   std::string Format(const GenerationEvent& event) const {
     if (sampling_.logprobs) return ToJson(event).text() + "\n";
     if (tokens_file_) return fmt::format("{}{}", generated_ > 0 ? " " : "", event.sample.token);
@@ -190,6 +209,7 @@ class RunCommand : public Command {
   std::filesystem::path path_ = KIMI_DEMO_MODEL;
   std::optional<std::string> prompt_;
   std::optional<std::filesystem::path> tokens_file_;
+  std::optional<std::filesystem::path> prompt_cache_;
   EncodeOptions encode_;
   GenerationOptions generation_ = {.max_tokens = 200};
   SamplerOptions sampling_ = {.temperature = 0.7F, .top_p = 0.95F};

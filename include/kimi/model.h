@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,8 @@
 #include "kimi/tokenizer.h"
 
 namespace kimi {
+
+class Session;
 
 /// Replacements for the checkpoint's YaRN settings. A model without YaRN gains it from `factor`.
 /// Refused for models that rotate nothing, such as K3.
@@ -47,13 +50,31 @@ struct ModelOptions {
   /// The most tokens in one session. 0: the model's own limit, or less if memory is short.
   std::size_t context = 0;
 
-  /// The most tokens in all sessions together. 0: chosen from the available memory, and at least
-  /// `context`. The host's memory is taken only as the cache fills; a GPU's is taken at once.
+  /// The size of the one cache that all sessions share, and in which prefixes are kept for reuse.
+  /// 0: chosen from the available memory, and at least `context`. The host's memory is taken only
+  /// as the cache fills; a GPU's is taken at once.
   std::size_t cache_tokens = 0;
 
   /// The most tokens in one pass over the weights; longer prompts are cut into such steps. 0: 512
   /// on the CPU; 2048 on a GPU, or the context if that is shorter.
   std::size_t step_tokens = 0;
+
+  /// The most sessions in one step; others wait their turn. 0: 64, or `step_tokens` if that is
+  /// less.
+  std::size_t running_sessions = 0;
+
+  /// Whether a session may start from what other sessions, live or gone, have evaluated. Turn it
+  /// off if users must not learn from the speed what others have sent. Forks share either way.
+  bool reuse_prefixes = true;
+
+  /// The most memory for checkpoints, each of which holds the logits and any recurrent state at one
+  /// position. It is taken as they are. 0: a quarter of what the weights leave, for 2 to 64 of
+  /// them. Less than the size of one turns them off.
+  std::uint64_t checkpoint_bytes = 0;
+
+  /// A model with recurrent state takes a checkpoint at each multiple of this, besides those at the
+  /// ends of turns. 0: 4096.
+  std::size_t checkpoint_tokens = 0;
 
   YarnOverrides yarn;
 
@@ -89,8 +110,14 @@ struct ModelInfo {
   std::size_t threads = 0;
   std::size_t context = 0;
   std::size_t cache_tokens = 0;
+  std::size_t page_tokens = 0;   ///< The cache is handed out in pages of this many tokens,
+  std::uint64_t page_bytes = 0;  ///< which take this much in all layers together.
   std::size_t step_tokens = 0;
-  std::size_t dense_bits = 0;  ///< 8 if any weights were rounded to that, or else 16.
+  std::size_t running_sessions = 0;
+  std::size_t checkpoints = 0;         ///< The most that are kept,
+  std::uint64_t checkpoint_bytes = 0;  ///< and the size of that many.
+  std::size_t checkpoint_tokens = 0;   ///< 0 if none are taken at intervals.
+  std::size_t dense_bits = 0;          ///< 8 if any weights were rounded to that, or else 16.
 
   /// The recurrent state that a session holds beside its share of the cache, unless it is empty; 0
   /// for a model without KDA. A call in progress takes up to twice as much again.
@@ -98,6 +125,22 @@ struct ModelInfo {
 
   /// Sentences for the user about what had to be assumed or reduced.
   std::vector<std::string> notes;
+};
+
+/// A model's work since it was opened, and its load at one moment.
+struct ModelCounters {
+  std::uint64_t steps = 0;             ///< Passes over the weights.
+  std::uint64_t tokens_evaluated = 0;  ///< As in SessionCounters, for all sessions.
+  std::uint64_t tokens_reused = 0;
+  std::uint64_t preemptions = 0;  ///< How often a session had to let go of its pages.
+
+  std::size_t pages_in_use = 0;  ///< Held by sessions. One that they share counts once.
+  std::size_t pages_cached = 0;  ///< Held by none, and kept for reuse until they are needed.
+  std::size_t pages_free = 0;
+  std::size_t checkpoints = 0;
+
+  std::size_t sessions_running = 0;
+  std::size_t sessions_waiting = 0;  ///< The length of the queue.
 };
 
 /// A loaded model: its weights, threads and attention cache. Safe to use from any thread. Copies
@@ -118,6 +161,20 @@ class KIMI_API Model {
 
   /// Fails, saying why, if the checkpoint has no usable tokenizer. Token ids work without one.
   Result<Tokenizer> tokenizer() const;
+
+  /// Lets one thread drive many sessions: runs one step over the tokens that Session::Enqueue() or
+  /// a Generation has left pending in them. It may take more steps for all to become ready(). Those
+  /// with nothing pending are passed over.
+  ///
+  /// A session that fails, or is cancelled, keeps its pending tokens and does not disturb the rest.
+  /// `results`, unless empty, must be as long as `sessions`, and receives each one's outcome;
+  /// without it, the first failure is returned.
+  Status Step(std::span<Session* const> sessions, std::span<Status> results = {}) const;
+
+  ModelCounters counters() const noexcept;
+
+  /// Forgets every checkpoint, and the cached prefixes that no session holds.
+  void ClearCache() const noexcept;
 
   // Moving copies, so that no Model is ever empty.
   Model(const Model&) = default;

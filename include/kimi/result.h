@@ -18,8 +18,8 @@ enum class ErrorCode : std::int32_t {
   kNotFound = 2,            ///< A file, tensor or token is missing.
   kDataLoss = 3,            ///< A file is damaged, incomplete or contradicts itself.
   kUnsupported = 4,         ///< A valid model, format or option that the library cannot run.
-  kIo = 5,                  ///< The operating system refused to read something.
-  kOutOfMemory = 6,         ///< Memory, threads or cache pages ran out.
+  kIo = 5,                  ///< The operating system refused to read or write.
+  kOutOfMemory = 6,         ///< Memory or threads ran out.
   kContextFull = 7,         ///< The session has no room for these tokens.
   kCancelled = 8,           ///< The caller asked to stop.
   kFailedPrecondition = 9,  ///< The object is not in a state that allows the call.

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <filesystem>
 #include <initializer_list>
 #include <memory>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "kimi/common.h"
 #include "kimi/model.h"
@@ -12,11 +15,25 @@
 
 namespace kimi {
 
+class Sampler;
+
+/// A session's work since it was created or forked.
+struct SessionCounters {
+  /// Tokens that went through the model, including any that had to do so again.
+  std::uint64_t tokens_evaluated = 0;
+  /// Tokens given to Append(), Enqueue() or Sync() that did not have to.
+  std::uint64_t tokens_reused = 0;
+};
+
 /// One token sequence and its attention state. Keeps its Model alive.
 ///
-/// Different sessions may be used from different threads; they take turns on the model, a step
-/// each. One session takes one call at a time, except Cancel() and size(); a second call fails with
-/// kBusy. A call that fails changes nothing, except as described for Cancel().
+/// All sessions of a model share its steps and its cache. Calls from different threads are batched,
+/// and Model::Step() batches for one thread. What any session has evaluated is not evaluated again
+/// while the cache has it. If the cache runs short, calls wait, and idle sessions lose pages that
+/// are computed again when needed; no session loses its tokens or logits.
+///
+/// One session takes one call at a time, except Cancel(), size(), ready() and counters(); a second
+/// call fails with kBusy. A call that fails changes nothing, except as described for Cancel().
 class KIMI_API Session {
  public:
   static Result<Session> Create(const Model& model);
@@ -32,24 +49,61 @@ class KIMI_API Session {
   /// Encodes `text` with the model's tokenizer and appends it.
   Status Append(std::string_view text, const EncodeOptions& options = {});
 
+  /// Adds `tokens` and returns at once. They are pending until Model::Step(), or a call that needs
+  /// logits, evaluates them.
+  Status Enqueue(std::span<const TokenId> tokens);
+  Status Enqueue(std::initializer_list<TokenId> tokens) { return Enqueue(std::span(tokens)); }
+
+  /// Makes the session hold exactly `tokens`, and evaluates only what is not known already.
+  Status Sync(std::span<const TokenId> tokens);
+  Status Sync(std::initializer_list<TokenId> tokens) { return Sync(std::span(tokens)); }
+
+  /// Keeps the first `size` tokens, and returns at once. A model with recurrent state replays from
+  /// the nearest checkpoint when the session is next evaluated.
+  Status Rewind(std::size_t size);
+
+  /// A new session with the same tokens. The two share their state, and copy at most a page each.
+  Result<Session> Fork();
+
   /// The scores of each possible next token, all finite. Valid until the session next changes.
   /// They are copied from a GPU only when asked for. Fails with kFailedPrecondition if the session
   /// is empty.
   Result<std::span<const float>> Logits();
 
-  /// The tokens so far. Valid until the session next changes.
+  /// The tokens so far, pending ones included. Valid until the session next changes.
   Result<std::span<const TokenId>> Tokens() const;
 
   std::size_t size() const noexcept;
 
-  /// Empties the session, returns its cache and recurrent state to the model, and withdraws a
-  /// Cancel() that no evaluation has met.
+  /// Whether there are logits without evaluating anything: it has tokens, and none is pending.
+  bool ready() const noexcept;
+
+  SessionCounters counters() const noexcept;
+
+  /// Writes the session's tokens, state and logits, and `sampler` if there is one. Pending tokens
+  /// are evaluated first. However the call or the process ends, `path` is the old file or the new.
+  Status Save(const std::filesystem::path& path, const Sampler* sampler = nullptr);
+  Result<std::vector<std::byte>> SaveToMemory(const Sampler* sampler = nullptr);
+
+  /// Becomes the session that was saved, bit for bit, on any device. `sampler`, if given, becomes
+  /// the one saved with it, options and all.
+  ///
+  /// Fails with kDataLoss if the data is damaged, and with kFailedPrecondition if it is from
+  /// another model, cache type, precision, `dense_bits` or YaRN setting. Other sessions may reuse
+  /// what is restored, so restore only data that you trust.
+  Status Restore(const std::filesystem::path& path, Sampler* sampler = nullptr);
+  Status RestoreFromMemory(std::span<const std::byte> saved, Sampler* sampler = nullptr);
+
+  /// Empties the session, lets go of its cache and recurrent state, and withdraws a Cancel() that
+  /// no evaluation has met.
   Status Clear();
 
-  /// Makes the evaluation in progress, or else the next one, fail with kCancelled within one layer
-  /// of its own work. A cancelled Append() keeps its first tokens, so that no finished step is
-  /// lost: see size(), and append the rest to resume. Callable from any thread and from a signal
-  /// handler. A GPU runs a step of up to 64 tokens in one piece, and finishes it first.
+  /// Makes the evaluation in progress, or else the next one, fail with kCancelled. A cancelled
+  /// Append() or Sync() keeps the new tokens of its finished steps: see size(), and append the rest
+  /// or sync again to resume. Callable from any thread and from a signal handler.
+  ///
+  /// It takes effect within one layer. But a step is finished first if other sessions need it, or
+  /// on a GPU if it has up to 64 tokens.
   void Cancel() noexcept;
 
   Session(Session&&) noexcept = default;

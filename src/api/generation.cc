@@ -46,7 +46,7 @@ Result<GenerationEvent> Generation::Impl::Next(Sequence& sequence) {
 
   // Sampling changes the sampler, so whatever else can fail comes before it.
   KIMI_RETURN_IF_ERROR(sequence.EvaluatePending());
-  KIMI_RETURN_IF_ERROR(sequence.ReserveNext());
+  KIMI_RETURN_IF_ERROR(sequence.CheckRoom(1));
   KIMI_ASSIGN_OR_RETURN(const SampledToken sample, SampleNext(sequence, sampler.get()));
   sequence.Defer(sample.token);
   ++generated;
@@ -58,6 +58,7 @@ Result<GenerationEvent> Generation::Impl::Next(Sequence& sequence) {
       text.Push(has_text ? tokenizer->Bytes(sample.token) : "", finish != FinishReason::kNone);
   if (text.stopped()) finish = FinishReason::kStopString;
   done = finish != FinishReason::kNone;
+  if (done) sequence.EndTurn();
   return GenerationEvent{sample, piece, finish};
 }
 
@@ -85,7 +86,7 @@ Result<Generation> Generation::Start(Session& session, Sampler& sampler,
         TextStream text,
         TextStream::Create(options.stop_strings, bpe != nullptr ? bpe->longest_token_bytes() : 0));
 
-    KIMI_RETURN_IF_ERROR(state.sequence.ReserveNext());
+    KIMI_RETURN_IF_ERROR(state.sequence.CheckRoom(1));
     return Generation(std::unique_ptr<Impl>(
         new Impl{Internal::ImplOf(session), Internal::ImplOf(sampler), bpe, std::move(text),
                  std::move(stop_tokens), options.max_tokens}));

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "engine/engine.h"
+#include "engine/scheduler.h"
 #include "engine/sequence.h"
 #include "kimi/kimi.h"
 #include "sampling/token_sampler.h"
@@ -20,15 +20,15 @@ struct Tokenizer::Impl {
 };
 
 struct Model::Impl {
-  std::shared_ptr<Engine> engine;
+  std::shared_ptr<Scheduler> scheduler;
   Result<Tokenizer> tokenizer;
   ModelInfo info;
 };
 
 struct Session::Impl {
   static constexpr std::string_view kName = "session";
-  Impl(const Model& owner, std::shared_ptr<Engine> engine, LastLogits logits)
-      : model(owner), sequence(std::move(engine), std::move(logits)) {}
+  Impl(const Model& owner, std::shared_ptr<Scheduler> scheduler)
+      : model(owner), sequence(std::move(scheduler)) {}
 
   Model model;
   Sequence sequence;
@@ -56,18 +56,32 @@ struct Internal {
 // Samples the token that follows `sequence`, and fetches its logits only if `sampler` needs them.
 Result<SampledToken> SampleNext(Sequence& sequence, Internal::SamplerImpl* sampler);
 
-// The entry to an object that takes one call at a time: gives body(*impl), unless the object has
-// been moved from or another call is inside it.
+// The right to use an object that takes one call at a time.
+struct Leave {
+  template <typename Impl>
+  void operator()(Impl* impl) const {
+    impl->in_use.clear(std::memory_order_release);
+  }
+};
+template <typename Impl>
+using Entered = std::unique_ptr<Impl, Leave>;
+
+// Fails if the object has been moved from, or another call is inside it.
+template <typename Impl>
+Result<Entered<Impl>> Enter(Impl* impl) {
+  if (impl == nullptr) return FailedPrecondition("this {} has been moved from", Impl::kName);
+  if (impl->in_use.test_and_set(std::memory_order_acquire)) {
+    return Busy("another thread is using this {0}; give each thread its own {0}, or take turns",
+                Impl::kName);
+  }
+  return Entered<Impl>(impl);
+}
+
+// The entry to such an object: gives body(*impl).
 template <typename Impl, typename Body>
 auto Exclusively(Impl* impl, const Body& body) noexcept {
   return CatchAll([&]() -> decltype(body(*impl)) {
-    if (impl == nullptr) return FailedPrecondition("this {} has been moved from", Impl::kName);
-    if (impl->in_use.test_and_set(std::memory_order_acquire)) {
-      return Busy("another thread is using this {0}; give each thread its own {0}, or take turns",
-                  Impl::kName);
-    }
-    const auto leave = [](Impl* entered) { entered->in_use.clear(std::memory_order_release); };
-    const std::unique_ptr<Impl, decltype(leave)> entered(impl, leave);
+    KIMI_ASSIGN_OR_RETURN(const Entered<Impl> entered, Enter(impl));
     return body(*impl);
   });
 }

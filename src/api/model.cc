@@ -48,8 +48,15 @@ ModelInfo Describe(const Engine& engine, const Result<Tokenizer>& tokenizer) {
       .threads = static_cast<std::size_t>(plan.threads),
       .context = static_cast<std::size_t>(plan.context),
       .cache_tokens = static_cast<std::size_t>(plan.cache_pages * kPageTokens),
+      .page_tokens = kPageTokens,
+      .page_bytes = static_cast<std::uint64_t>(engine.cache().page_bytes()),
       .step_tokens = static_cast<std::size_t>(plan.step_tokens),
-      .dense_bits = plan.weights.rounded > 0 ? 8U : 16U,
+      .running_sessions = static_cast<std::size_t>(plan.running_sessions),
+      .checkpoints = static_cast<std::size_t>(plan.checkpoints),
+      .checkpoint_bytes =
+          static_cast<std::uint64_t>(plan.checkpoints * SnapshotPool::SnapshotBytes(plan.spec)),
+      .checkpoint_tokens = static_cast<std::size_t>(plan.checkpoint_tokens),
+      .dense_bits = static_cast<std::size_t>(plan.dense_bits()),
       .state_bytes = static_cast<std::uint64_t>(Decoder::StateBytes(plan.spec)),
       .notes = engine.checkpoint().notes,
   };
@@ -79,12 +86,16 @@ Result<Model> Model::Open(const std::filesystem::path& path, const ModelOptions&
 
     KIMI_ASSIGN_OR_RETURN(auto engine, Engine::Create(std::move(checkpoint), options));
     ModelInfo info = Describe(*engine, tokenizer);
-    return Model(
-        std::make_shared<Impl>(Impl{std::move(engine), std::move(tokenizer), std::move(info)}));
+    return Model(std::make_shared<Impl>(Impl{std::make_shared<Scheduler>(std::move(engine)),
+                                             std::move(tokenizer), std::move(info)}));
   });
 }
 
 const ModelInfo& Model::info() const noexcept { return impl_->info; }
+
+ModelCounters Model::counters() const noexcept { return impl_->scheduler->counters(); }
+
+void Model::ClearCache() const noexcept { impl_->scheduler->ClearCache(); }
 
 Result<Tokenizer> Model::tokenizer() const {
   return CatchAll([&] { return impl_->tokenizer; });

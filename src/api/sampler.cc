@@ -7,7 +7,8 @@ namespace kimi {
 Result<SampledToken> SampleNext(Sequence& sequence, Internal::SamplerImpl* sampler) {
   KIMI_ASSIGN_OR_RETURN(const TokenId best, sequence.BestToken());
   return Exclusively(sampler, [&](Internal::SamplerImpl& self) -> Result<SampledToken> {
-    if (self.sampler.plain_greedy()) return self.sampler.TakeBest(best, sequence.vocab_size());
+    if (self.sampler.plain_greedy())
+      return self.sampler.TakeBest(best, sequence.plan().spec.vocab_size);
     KIMI_ASSIGN_OR_RETURN(const auto logits, sequence.Logits());
     return self.sampler.Sample(logits);
   });

@@ -6,9 +6,7 @@ namespace kimi {
 
 Result<Session> Session::Create(const Model& model) {
   return CatchAll([&]() -> Result<Session> {
-    const std::shared_ptr<Engine>& engine = Internal::ImplOf(model)->engine;
-    KIMI_ASSIGN_OR_RETURN(LastLogits logits, LastLogits::Create(*engine));
-    return Session(std::make_shared<Impl>(model, engine, std::move(logits)));
+    return Session(std::make_shared<Impl>(model, Internal::ImplOf(model)->scheduler));
   });
 }
 
@@ -36,6 +34,26 @@ Status Session::Append(std::string_view text, const EncodeOptions& options) {
   });
 }
 
+Status Session::Enqueue(std::span<const TokenId> tokens) {
+  return Exclusively(impl_.get(), [&](Impl& self) { return self.sequence.Enqueue(tokens); });
+}
+
+Status Session::Sync(std::span<const TokenId> tokens) {
+  return Exclusively(impl_.get(), [&](Impl& self) { return self.sequence.Sync(tokens); });
+}
+
+Status Session::Rewind(std::size_t size) {
+  return Exclusively(impl_.get(), [&](Impl& self) { return self.sequence.Rewind(size); });
+}
+
+Result<Session> Session::Fork() {
+  return Exclusively(impl_.get(), [](Impl& self) {
+    Result<Session> fork = Create(self.model);
+    if (fork.ok()) fork->impl_->sequence.ForkFrom(self.sequence);
+    return fork;
+  });
+}
+
 Result<std::span<const float>> Session::Logits() {
   return Exclusively(impl_.get(), [](Impl& self) { return self.sequence.Logits(); });
 }
@@ -45,6 +63,12 @@ Result<std::span<const TokenId>> Session::Tokens() const {
 }
 
 std::size_t Session::size() const noexcept { return impl_ ? impl_->sequence.size() : 0; }
+
+bool Session::ready() const noexcept { return impl_ && impl_->sequence.ready(); }
+
+SessionCounters Session::counters() const noexcept {
+  return impl_ ? impl_->sequence.counters() : SessionCounters();
+}
 
 Status Session::Clear() {
   return Exclusively(impl_.get(), [](Impl& self) {

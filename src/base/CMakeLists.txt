@@ -5,5 +5,6 @@ if(KIMI_WITHOUT_DEPENDENCIES)
 endif()
 
 kimi_library(base
-  SOURCES host.cc mapped_file.cc thread_pool.cc
+  SOURCES checksum.cc file.cc host.cc mapped_file.cc thread_pool.cc
   LIBRARIES kimi_core absl::cleanup absl::function_ref fmt::fmt Threads::Threads)
+target_include_directories(kimi_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})

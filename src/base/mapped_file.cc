@@ -1,30 +1,18 @@
 #include "base/mapped_file.h"
 
-#include <absl/cleanup/cleanup.h>
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <system_error>
 #include <utility>
 
 #include "base/errors.h"
+#include "base/file.h"
 
 namespace kimi {
 namespace {
 
 constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ, which older headers lack.
-
-Status SystemError(const std::filesystem::path& path, std::string_view action) {
-  const int error = errno;
-  const ErrorCode code = error == ENOENT || error == ENOTDIR ? ErrorCode::kNotFound
-                         : error == ENOMEM                   ? ErrorCode::kOutOfMemory
-                                                             : ErrorCode::kIo;
-  return {code, fmt::format("{}: cannot {}: {}", path.string(), action,
-                            std::generic_category().message(error))};
-}
 
 // madvise() on every page that `bytes` touch.
 bool Advise(std::span<const std::uint8_t> bytes, int advice) {
@@ -37,18 +25,10 @@ bool Advise(std::span<const std::uint8_t> bytes, int advice) {
 }  // namespace
 
 Result<MappedFile> MappedFile::Open(const std::filesystem::path& path) {
-  // O_NONBLOCK keeps a named pipe from hanging the call.
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return SystemError(path, "open the file");
-  const absl::Cleanup closer = [descriptor] { close(descriptor); };
-
-  struct stat status {};
-  if (fstat(descriptor, &status) != 0) return SystemError(path, "read the file's size");
-  if (!S_ISREG(status.st_mode)) return InvalidArgument("{}: not a regular file", path.string());
-
+  KIMI_ASSIGN_OR_RETURN(const InputFile input, InputFile::Open(path));
   MappedFile file(path);
-  if (const auto size = static_cast<std::size_t>(status.st_size); size > 0) {
-    void* address = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0);
+  if (const auto size = static_cast<std::size_t>(input.size()); size > 0) {
+    void* address = mmap(nullptr, size, PROT_READ, MAP_SHARED, input.descriptor(), 0);
     if (address == MAP_FAILED) return SystemError(path, "map the file");
     file.bytes_ = {static_cast<const std::uint8_t*>(address), size};
     // Where the file system can, it then reads and maps 2 MiB at a time. Only a hint.

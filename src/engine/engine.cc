@@ -1,9 +1,12 @@
 #include "engine/engine.h"
 
+#include <algorithm>
+
 #include "backend/cpu/cpu_backend.h"
 #include "backend/reference/reference_backend.h"
 #include "base/errors.h"
 #include "base/host.h"
+#include "checkpoint/fingerprint.h"
 
 namespace kimi {
 namespace {
@@ -104,21 +107,23 @@ Status Engine::ReserveAllButCache() {
   if (const Index bytes = PlacedBytes(*backend_, weights_, plan_); bytes > 0) {
     KIMI_ASSIGN_OR_RETURN(weight_memory_, backend_->Allocate(bytes, "the weights"));
   }
-  KIMI_ASSIGN_OR_RETURN(best_token_, backend_->Allocate(BytesOf<TokenId>(1), "a token"));
-  KIMI_RETURN_IF_ERROR(states_.Reserve(Decoder::StateBytes(plan_.spec),
-                                       [this](Index bytes) { return AllocateState(bytes); }));
-  return decoder_.Reserve({plan_.step_tokens, plan_.cache_pages, plan_.context});
+  KIMI_RETURN_IF_ERROR(
+      snapshots_.Reserve(plan_.spec, [this](Index bytes) { return AllocateSnapshot(bytes); }));
+  return decoder_.Reserve({plan_.step_tokens, plan_.running_sessions, plan_.context});
 }
 
-Result<Buffer> Engine::AllocateState(Index bytes) {
+Result<Buffer> Engine::AllocateSnapshot(Index bytes) {
   // The host promises memory that it does not have, and would end the process for using it.
-  if (const Index available = in_host_memory() ? AvailableMemory() : bytes; available < bytes) {
+  if (const Index available = in_host_memory() && plan_.recurrent() ? AvailableMemory() : bytes;
+      available < bytes) {
     return OutOfMemory(
         "a session's recurrent state needs {}, but {} of memory is available; clear or destroy "
         "other sessions",
         FormatBytes(static_cast<double>(bytes)), FormatBytes(static_cast<double>(available)));
   }
-  return Allocate(bytes, "a session's recurrent state");
+  const std::lock_guard lock(backend_mutex_);
+  return backend_->Allocate(
+      bytes, plan_.recurrent() ? "a session's recurrent state" : "a session's logits");
 }
 
 Status Engine::ReserveCache() {
@@ -129,42 +134,68 @@ Status Engine::ReserveCache() {
 Status Engine::Load(const ProgressCallback& on_progress) {
   KIMI_RETURN_IF_ERROR(
       LoadWeights(*backend_, weights_, weight_memory_.as<void>(), plan_, on_progress));
-  if (!in_host_memory()) {
-    // Reading a page of a file brings its neighbours back in.
-    for (const MappedFile& file : checkpoint_->files) DropPages(file.bytes());
-  }
+  DropFilesUnlessUsed();
   for (Index layer = 0; layer < std::ssize(plan_.spec.layers); ++layer) {
     if (plan_.spec.layers[layer].moe) KIMI_RETURN_IF_ERROR(backend_->BindExperts(experts_, layer));
   }
   return backend_->Fence();
 }
 
-Status Engine::Step(std::span<const StepSequence> step, float* logits,
-                    const std::atomic<bool>& cancelled) {
-  const std::lock_guard lock(backend_mutex_);
-  return decoder_.Forward(step, cache_.layers(), logits, cancelled);
+Checksum::Digest Engine::fingerprint() {
+  const std::lock_guard lock(fingerprint_mutex_);
+  if (!fingerprint_) {
+    fingerprint_ = Fingerprint(checkpoint_->spec, checkpoint_->weights);
+    DropFilesUnlessUsed();
+  }
+  return *fingerprint_;
 }
 
-Result<TokenId> Engine::StepToBestToken(const StepSequence& step, float* row,
-                                        const std::atomic<bool>& cancelled) {
+Status Engine::Step(std::span<const StepSequence> step, TokenId* best,
+                    absl::FunctionRef<bool()> give_up) {
   const std::lock_guard lock(backend_mutex_);
-  KIMI_RETURN_IF_ERROR(decoder_.Forward({&step, 1}, cache_.layers(), row, cancelled));
-  TokenId best = -1;
-  backend_->BestToken({row, plan_.spec.vocab_size, best_token_.as<TokenId>()});
-  backend_->Download(&best, best_token_.as<void>(), sizeof best);
-  KIMI_RETURN_IF_ERROR(backend_->Fence());
-  return best;
+  return decoder_.Forward(step, cache_.layers(), best, give_up);
 }
 
-Result<Buffer> Engine::Allocate(Index bytes, std::string_view purpose) {
+Status Engine::CopyRows(PageId from, PageId to, Index rows) {
   const std::lock_guard lock(backend_mutex_);
-  return backend_->Allocate(bytes, purpose);
-}
-
-Status Engine::Download(void* host, const void* device, Index bytes) {
-  const std::lock_guard lock(backend_mutex_);
-  backend_->Download(host, device, bytes);
+  cache_.CopyRows(*backend_, from, to, rows);
   return backend_->Fence();
+}
+
+Status Engine::Download(void* host, void* device, Index bytes) {
+  const Extent extent{static_cast<std::byte*>(device), bytes};
+  return Download(static_cast<std::byte*>(host), {&extent, 1});
+}
+
+Status Engine::Download(std::byte* host, std::span<const Extent> device) {
+  if (in_host_memory()) {
+    for (const auto& [data, bytes] : device) host = std::copy_n(data, bytes, host);
+    return {};
+  }
+  const std::lock_guard lock(backend_mutex_);
+  for (const auto& [data, bytes] : device) {
+    backend_->Download(std::exchange(host, host + bytes), data, bytes);
+  }
+  return backend_->Fence();
+}
+
+Status Engine::Upload(std::span<const Extent> device, const std::byte* host) {
+  if (in_host_memory()) {
+    for (const auto& [data, bytes] : device)
+      std::copy_n(std::exchange(host, host + bytes), bytes, data);
+    return {};
+  }
+  const std::lock_guard lock(backend_mutex_);
+  for (const auto& [data, bytes] : device) {
+    backend_->Upload(data, std::exchange(host, host + bytes), bytes);
+  }
+  return backend_->Fence();
+}
+
+// Reading a page of a file also brings its neighbours in.
+void Engine::DropFilesUnlessUsed() const {
+  if (in_host_memory()) return;
+  for (const MappedFile& file : checkpoint_->files) DropPages(file.bytes());
 }
 
 }  // namespace kimi

@@ -1,23 +1,31 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <span>
 
 #include "backend/backend.h"
 #include "backend/resident_experts.h"
+#include "base/checksum.h"
 #include "base/fair_mutex.h"
 #include "checkpoint/checkpoint.h"
 #include "engine/gpu_search.h"
 #include "engine/paged_cache.h"
 #include "engine/plan.h"
-#include "engine/state_pool.h"
+#include "engine/snapshots.h"
 #include "engine/weight_loading.h"
 #include "model/decoder.h"
 
 namespace kimi {
 
-// A checkpoint made ready to run: its backend, decoder, cache and recurrent state. Safe to use from
+// A stretch of the backend's memory.
+struct Extent {
+  std::byte* data;
+  Index bytes;
+};
+
+// A checkpoint made ready to run: its backend, decoder, cache and snapshots. Safe to use from
 // any thread: callers take turns on the backend, a call each.
 class Engine {
  public:
@@ -29,24 +37,24 @@ class Engine {
 
   const Checkpoint& checkpoint() const { return *checkpoint_; }
   const Plan& plan() const { return plan_; }
-  PagedCache& cache() { return cache_; }
-  StatePool& states() { return states_; }
+  const PagedCache& cache() const { return cache_; }
+  SnapshotPool& snapshots() { return snapshots_; }
 
-  // Decoder::Forward() for at most plan().step_tokens rows.
-  Status Step(std::span<const StepSequence> step, float* logits,
-              const std::atomic<bool>& cancelled);
+  // That of the checkpoint. The first call reads weights.
+  Checksum::Digest fingerprint();
 
-  // The same for a step with one row of logits, which stays in `row`, in memory from Allocate().
-  // Returns the row's Backend::BestToken().
-  Result<TokenId> StepToBestToken(const StepSequence& step, float* row,
-                                  const std::atomic<bool>& cancelled);
+  // Decoder::Forward() within the plan's limits.
+  Status Step(std::span<const StepSequence> step, TokenId* best, absl::FunctionRef<bool()> give_up);
 
-  // The backend's memory, which must be released before the engine is.
-  Result<Buffer> Allocate(Index bytes, std::string_view purpose);
+  Status CopyRows(PageId from, PageId to, Index rows);
 
-  // Whether the host can read that memory where it lies. If not, Download() copies from it.
+  // Whether the host can use the backend's memory where it lies.
   bool in_host_memory() const { return plan_.device != Device::kCuda; }
-  Status Download(void* host, const void* device, Index bytes);
+
+  // Copies between the backend's memory, which no step may be writing, and one run of the host's.
+  Status Download(void* host, void* device, Index bytes);
+  Status Download(std::byte* host, std::span<const Extent> device);
+  Status Upload(std::span<const Extent> device, const std::byte* host);
 
  private:
   using SharedCheckpoint = std::shared_ptr<const Checkpoint>;
@@ -66,9 +74,10 @@ class Engine {
                                                       const Plan& largest, const UsableGpu& gpu);
 
   Status ReserveAllButCache();
-  Result<Buffer> AllocateState(Index bytes);
+  Result<Buffer> AllocateSnapshot(Index bytes);
   Status ReserveCache();
   Status Load(const ProgressCallback& on_progress);
+  void DropFilesUnlessUsed() const;
 
   SharedCheckpoint checkpoint_;
   Plan plan_;
@@ -77,10 +86,12 @@ class Engine {
   ModelWeights weights_;  // Once loaded, the views that the backend takes.
   ResidentExperts experts_;
   PagedCache cache_;
-  StatePool states_;
+  SnapshotPool snapshots_;
   Decoder decoder_;
-  Buffer best_token_;
   FairMutex backend_mutex_;
+
+  std::mutex fingerprint_mutex_;
+  std::optional<Checksum::Digest> fingerprint_;
 };
 
 }  // namespace kimi

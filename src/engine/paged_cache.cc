@@ -1,7 +1,5 @@
 #include "engine/paged_cache.h"
 
-#include <numeric>
-
 #include "base/errors.h"
 
 namespace kimi {
@@ -23,32 +21,19 @@ Status PagedCache::Reserve(Backend& backend, std::span<const Index> widths, Cach
     memory_.push_back(std::move(memory));
     layers_.push_back(layer);
   }
-  pages_ = pages;
-  free_.resize(pages);
-  std::iota(free_.rbegin(), free_.rend(), 0);
   return {};
 }
 
-Status PagedCache::Grow(PageTable& table, Index tokens) {
-  const Index needed = CeilDiv(tokens, kPageTokens) - std::ssize(table);
-  const std::lock_guard lock(mutex_);
-  if (needed > std::ssize(free_)) {
-    return OutOfMemory(
-        "the cache has room for {} more of its {} tokens, but {} are needed; clear or destroy "
-        "other sessions, or open the model with a larger cache_tokens",
-        std::ssize(free_) * kPageTokens, pages_ * kPageTokens, needed * kPageTokens);
-  }
-  if (needed > 0) {
-    table.insert(table.end(), free_.rbegin(), free_.rbegin() + needed);
-    free_.resize(free_.size() - needed);
-  }
-  return {};
+Index PagedCache::page_bytes() const {
+  Index bytes = 0;
+  for (const CacheLayer& layer : layers_) bytes += kPageTokens * layer.row_bytes();
+  return bytes;
 }
 
-void PagedCache::Shrink(PageTable& table, Index tokens) noexcept {
-  const std::lock_guard lock(mutex_);
-  for (; std::ssize(table) > CeilDiv(tokens, kPageTokens); table.pop_back()) {
-    free_.push_back(table.back());
+void PagedCache::CopyRows(Backend& backend, PageId from, PageId to, Index rows) const {
+  for (const CacheLayer& layer : layers_) {
+    backend.Download(layer.Row(to * kPageTokens), layer.Row(from * kPageTokens),
+                     rows * layer.row_bytes());
   }
 }
 

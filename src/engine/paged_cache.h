@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <mutex>
 #include <span>
 #include <vector>
 
@@ -9,11 +8,9 @@
 
 namespace kimi {
 
-// A sequence's pages, in the order of its positions.
-using PageTable = std::vector<std::int32_t>;
+using PageId = std::int32_t;
 
-// The one pool of cache pages that all sequences draw on. A page has the same number in every
-// layer. Safe to use from any thread.
+// The memory of the cache. A page has the same number in every layer.
 class PagedCache {
  public:
   // The bytes that one token takes in layers of these widths.
@@ -22,20 +19,14 @@ class PagedCache {
   Status Reserve(Backend& backend, std::span<const Index> widths, CacheType type, Index pages);
 
   std::span<const CacheLayer> layers() const { return layers_; }
+  Index page_bytes() const;
 
-  // Adds pages to `table` until it covers `tokens`, or fails and adds none.
-  Status Grow(PageTable& table, Index tokens);
-
-  // Takes back the pages of `table` that `tokens` do not need.
-  void Shrink(PageTable& table, Index tokens) noexcept;
+  // Queues a copy of a page's first `rows` rows, in every layer.
+  void CopyRows(Backend& backend, PageId from, PageId to, Index rows) const;
 
  private:
   std::vector<Buffer> memory_;
   std::vector<CacheLayer> layers_;
-  Index pages_ = 0;
-
-  std::mutex mutex_;
-  std::vector<std::int32_t> free_;  // A stack, so that memory already in use is used again first.
 };
 
 }  // namespace kimi

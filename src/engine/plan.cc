@@ -8,7 +8,7 @@
 #include "base/errors.h"
 #include "base/host.h"
 #include "engine/paged_cache.h"
-#include "engine/state_pool.h"
+#include "engine/snapshots.h"
 #include "model/decoder.h"
 
 namespace kimi {
@@ -19,6 +19,11 @@ constexpr Index kMostThreads = 1024;
 constexpr Index kHostStepTokens = 512;
 constexpr Index kGpuStepTokens = 2048;
 constexpr Index kMostStepTokens = 1 << 16;
+constexpr Index kRunningSessions = 64;
+constexpr Index kCheckpointTokens = 4096;
+constexpr Index kFewestAutomaticCheckpoints = 2;
+constexpr Index kMostAutomaticCheckpoints = 64;
+constexpr Index kMostCheckpoints = 1 << 16;
 // An automatic context is not cut below this. The host would rather read weights again, and a GPU
 // with less room is one that the model does not fit.
 constexpr Index kShortestAutomaticContext = 4096;
@@ -172,8 +177,10 @@ class CacheBudget {
 
   Index Most() const { return TokensIn(memory_bytes_); }
 
+  Index BytesFor(Index tokens) const { return tokens * token_bytes_; }
+
   bool FitsBesideWeights(Index tokens) const {
-    return tokens * token_bytes_ <= memory_bytes_ - weight_bytes_;
+    return BytesFor(tokens) <= memory_bytes_ - weight_bytes_;
   }
 
   // `limit` is the most that would be accepted with memory to spare.
@@ -247,10 +254,62 @@ Status PlanCacheSize(const ModelOptions& options, Index room, Plan& plan) {
   return {};
 }
 
+Status PlanSteps(const ModelOptions& options, Index automatic_tokens, Plan& plan) {
+  KIMI_ASSIGN_OR_RETURN(plan.step_tokens, CountOr("step_tokens", options.step_tokens,
+                                                  kMostStepTokens, automatic_tokens));
+  if (options.running_sessions > static_cast<std::size_t>(plan.step_tokens)) {
+    return InvalidArgument(
+        "running_sessions is {}, but each needs a token of a step, and step_tokens is {}",
+        options.running_sessions, plan.step_tokens);
+  }
+  plan.running_sessions = options.running_sessions > 0
+                              ? static_cast<Index>(options.running_sessions)
+                              : std::min(kRunningSessions, plan.step_tokens);
+  plan.reuse_prefixes = options.reuse_prefixes;
+  return {};
+}
+
+// `spare_bytes` is what the weights leave, and `most_bytes` what can be had at all.
+Status PlanCheckpoints(const ModelOptions& options, Index spare_bytes, Index most_bytes,
+                       Plan& plan) {
+  const Index each = SnapshotPool::SnapshotBytes(plan.spec);
+  if (options.checkpoint_bytes > static_cast<std::uint64_t>(most_bytes)) {
+    return OutOfMemory("checkpoint_bytes is {}, but {} of memory is available for checkpoints",
+                       FormatBytes(static_cast<double>(options.checkpoint_bytes)),
+                       FormatBytes(static_cast<double>(most_bytes)));
+  }
+  const Index automatic =
+      std::clamp(spare_bytes / 4 / each, kFewestAutomaticCheckpoints, kMostAutomaticCheckpoints);
+  plan.checkpoints =
+      options.checkpoint_bytes > 0
+          ? std::min(static_cast<Index>(options.checkpoint_bytes) / each, kMostCheckpoints)
+          : std::min(automatic, most_bytes / each);
+
+  KIMI_ASSIGN_OR_RETURN(
+      const Index interval,
+      CountOr("checkpoint_tokens", options.checkpoint_tokens, kLongestContext, kCheckpointTokens));
+  plan.checkpoint_tokens = plan.recurrent() && plan.checkpoints > 0 ? interval : 0;
+  return {};
+}
+
+void NoteCheckpoints(const ModelOptions& options, Plan& plan) {
+  if (plan.recurrent() && plan.checkpoints == 0) {
+    plan.notes.push_back(
+        fmt::format("No checkpoint is kept, as one needs {}. So no prefix is reused, and a session "
+                    "that rewinds "
+                    "is evaluated again from its start.",
+                    FormatBytes(static_cast<double>(SnapshotPool::SnapshotBytes(plan.spec)))));
+  } else if (!plan.recurrent() && options.checkpoint_tokens > 0) {
+    plan.notes.emplace_back(
+        "No checkpoints are taken at intervals: this model can go on from any position without "
+        "one.");
+  }
+}
+
 // Mapped weights give way to other memory. Rounded weights and recurrent state do not.
 Status PlanHostMemory(const ModelOptions& options, Index memory_bytes, Plan& plan) {
   const Index rounded = plan.weights.rounded;
-  const Index states = StatePool::kSlotsOfOneCall * Decoder::StateBytes(plan.spec);
+  const Index states = SnapshotPool::kOfOneCall * Decoder::StateBytes(plan.spec);
   const auto text = [](Index bytes) { return FormatBytes(static_cast<double>(bytes)); };
   if (states > memory_bytes) {
     return OutOfMemory("a session's recurrent state needs {}, but {} of memory is available",
@@ -268,6 +327,9 @@ Status PlanHostMemory(const ModelOptions& options, Index memory_bytes, Plan& pla
                            plan.weights.held - rounded);
   KIMI_RETURN_IF_ERROR(CheckCacheFits(options, budget, plan.spec.max_context, 1));
   KIMI_RETURN_IF_ERROR(PlanCacheSize(options, budget.Comfortable(), plan));
+  KIMI_RETURN_IF_ERROR(PlanCheckpoints(options, memory_bytes - states - plan.weights.held,
+                                       memory_bytes - states - rounded, plan));
+  NoteCheckpoints(options, plan);
   if (plan.weights_fit && !budget.FitsBesideWeights(plan.context)) {
     plan.notes.push_back(
         fmt::format("A full context of {} tokens does not fit in memory beside the weights, so as "
@@ -295,8 +357,7 @@ Result<Plan> MakeHostPlan(const ModelSpec& spec, const WeightSizes& weights,
   KIMI_RETURN_IF_ERROR(ApplyYarn(options.yarn, plan.spec));
   KIMI_RETURN_IF_ERROR(PlanCacheType(options, plan));
   KIMI_RETURN_IF_ERROR(PlanHostMemory(options, machine.memory_bytes, plan));
-  KIMI_ASSIGN_OR_RETURN(plan.step_tokens, CountOr("step_tokens", options.step_tokens,
-                                                  kMostStepTokens, kHostStepTokens));
+  KIMI_RETURN_IF_ERROR(PlanSteps(options, kHostStepTokens, plan));
   if (!plan.weights_fit) {
     plan.notes.push_back(fmt::format(
         "The weights take {} but {} of memory is available, so they will be read from disk as they "
@@ -323,15 +384,15 @@ Result<Plan> MakeGpuPlan(const ModelSpec& spec, const WeightSizes& weights,
   KIMI_RETURN_IF_ERROR(PlanCacheType(options, plan));
   KIMI_RETURN_IF_ERROR(
       PlanCacheSize(options, plan.spec.max_context + kMostAutomaticCacheTokens, plan));
-  KIMI_ASSIGN_OR_RETURN(plan.step_tokens,
-                        CountOr("step_tokens", options.step_tokens, kMostStepTokens,
-                                std::min(kGpuStepTokens, plan.context)));
+  KIMI_RETURN_IF_ERROR(PlanSteps(options, std::min(kGpuStepTokens, plan.context), plan));
+  constexpr Index kPlenty = std::numeric_limits<Index>::max();
+  KIMI_RETURN_IF_ERROR(PlanCheckpoints(options, kPlenty, kPlenty, plan));
   return plan;
 }
 
 Status FitCacheToGpu(const ModelOptions& options, Index free_bytes, Plan& plan) {
-  const CacheBudget budget(plan, "GPU memory", std::max<Index>(free_bytes - kGpuHeadroomBytes, 0),
-                           0);
+  const Index spare = std::max<Index>(free_bytes - kGpuHeadroomBytes, 0);
+  const CacheBudget budget(plan, "GPU memory", spare, 0);
   const Index limit = plan.spec.max_context;
   const Status fits =
       CheckCacheFits(options, budget, limit, std::min(limit, kShortestAutomaticContext));
@@ -342,7 +403,11 @@ Status FitCacheToGpu(const ModelOptions& options, Index free_bytes, Plan& plan) 
         fits.message(), plan.step_tokens, FormatBytes(static_cast<double>(free_bytes)),
         FormatBytes(static_cast<double>(kGpuHeadroomBytes)));
   }
-  return PlanCacheSize(options, budget.Comfortable(), plan);
+  KIMI_RETURN_IF_ERROR(PlanCacheSize(options, budget.Comfortable(), plan));
+  const Index left = std::max<Index>(spare - budget.BytesFor(plan.cache_pages * kPageTokens), 0);
+  KIMI_RETURN_IF_ERROR(PlanCheckpoints(options, spare, left, plan));
+  NoteCheckpoints(options, plan);
+  return {};
 }
 
 }  // namespace kimi

@@ -41,9 +41,16 @@ struct Plan {
   Index context;
   Index cache_pages;
   Index step_tokens;
+  Index running_sessions;
+  bool reuse_prefixes;
+  Index checkpoints;
+  Index checkpoint_tokens;  // 0 unless there are checkpoints of recurrent state.
   WeightSizes weights;
   bool weights_fit;  // In memory. Otherwise they are read from disk as they are used.
   std::vector<std::string> notes;
+
+  bool recurrent() const { return spec.kda.heads > 0; }
+  Index dense_bits() const { return weights.rounded > 0 ? 8 : 16; }
 };
 
 // Whether a GPU is to be tried. Unless the device is kCuda, the host's plan is the fallback.
@@ -56,9 +63,9 @@ Result<Plan> MakeHostPlan(const ModelSpec& spec, const WeightSizes& weights,
 Result<Plan> MakeGpuPlan(const ModelSpec& spec, const WeightSizes& weights,
                          const ModelOptions& options, const Machine& machine);
 
-// Cuts that plan's cache, as far as `options` leave it open, to the memory that a GPU has left once
-// it holds the weights, the first recurrent states and the scratch for a step. Nothing in the plan
-// grows.
+// Cuts that plan's cache and checkpoints, as far as `options` leave them open, to the memory that a
+// GPU has left once it holds the weights, the first snapshots and the scratch for a step. Nothing
+// in the plan grows.
 Status FitCacheToGpu(const ModelOptions& options, Index free_bytes, Plan& plan);
 
 }  // namespace kimi

@@ -3,136 +3,238 @@
 #include <absl/cleanup/cleanup.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/errors.h"
 
 namespace kimi {
 
-Sequence::Sequence(std::shared_ptr<Engine> engine, LastLogits logits)
-    : engine_(std::move(engine)),
-      vocab_size_(engine_->plan().spec.vocab_size),
-      logits_(std::move(logits)) {
-  tokens_.reserve(engine_->plan().context);
-  pages_.reserve(CeilDiv(engine_->plan().context, kPageTokens));
+Sequence::Sequence(std::shared_ptr<Scheduler> scheduler) : scheduler_(std::move(scheduler)) {
+  tokens_.reserve(plan().context);
+  if (!scheduler_->engine().in_host_memory()) fetched_.reserve(plan().spec.vocab_size);
+  scheduler_->Add(track_);
+}
+
+Sequence::~Sequence() {
+  last_ = {};
+  scheduler_->Remove(track_);
 }
 
 Status Sequence::Append(std::span<const TokenId> tokens, float* all_logits) {
   if (tokens.empty()) return {};
-  const Index count = std::ssize(tokens);
-  for (Index i = 0; i < count; ++i) {
-    if (tokens[i] < 0 || tokens[i] >= vocab_size_) {
-      return InvalidArgument("token id {} at index {} is outside the vocabulary, 0 to {}",
-                             tokens[i], i, vocab_size_ - 1);
-    }
-  }
-  KIMI_RETURN_IF_ERROR(Reserve(count));
-
-  const Index old_size = size();
-  Index kept = old_size;
-  const absl::Cleanup settle = [&] { Truncate(kept); };
-  tokens_.resize(old_size + count);
-  std::ranges::copy(tokens, tokens_.begin() + old_size);
-
-  Progress reached{evaluated_.tokens};
-  Status status = Evaluate(old_size, all_logits, reached);
-  const bool stopped_midway = status.code() == ErrorCode::kCancelled && reached.tokens > old_size;
-  if (!status.ok() && !stopped_midway) return status;
-
-  kept = reached.tokens;
-  if (all_logits != nullptr) {
-    logits_.Assign(std::span(all_logits + (kept - old_size - 1) * vocab_size_, vocab_size_));
-  } else if (stopped_midway) {
-    ++kept;  // No logits follow the finished steps, so the next token stays, and is pending.
-  }
-  evaluated_ = std::move(reached);
-  return status;
+  KIMI_RETURN_IF_ERROR(CheckTokens(tokens, size()));
+  return Replace(size(), tokens, all_logits, /*syncs=*/false);
 }
+
+Status Sequence::Enqueue(std::span<const TokenId> tokens) {
+  if (tokens.empty()) return {};
+  KIMI_RETURN_IF_ERROR(CheckTokens(tokens, size()));
+  Splice(size(), tokens);
+  Publish();
+  return {};
+}
+
+Status Sequence::Sync(std::span<const TokenId> tokens) {
+  if (tokens.empty()) return Rewind(0);
+  KIMI_RETURN_IF_ERROR(CheckTokens(tokens, 0));
+  const Index kept = std::ranges::mismatch(tokens, tokens_).in1 - tokens.begin();
+  return Replace(kept, tokens.subspan(kept), nullptr, /*syncs=*/true);
+}
+
+Status Sequence::Rewind(std::size_t size) {
+  if (size > tokens_.size()) {
+    return InvalidArgument("cannot rewind to {} tokens: the session has only {}", size,
+                           tokens_.size());
+  }
+  if (size < tokens_.size()) Truncate(static_cast<Index>(size));
+  Publish();
+  return {};
+}
+
+void Sequence::ForkFrom(const Sequence& other) {
+  tokens_.assign(other.tokens_.begin(), other.tokens_.end());
+  last_ = other.last_;
+  in_turn_ = other.in_turn_;
+  scheduler_->Share(other.track_, track_);
+  Publish();
+}
+
+Status Sequence::CheckRoom(Index more) const { return CheckFits(size(), more); }
 
 void Sequence::Defer(TokenId token) {
   tokens_.push_back(token);
-  size_ = std::ssize(tokens_);
+  Publish();
 }
 
 Status Sequence::EvaluatePending() {
   if (tokens_.empty()) {
     return FailedPrecondition("the session is empty; append at least one token before sampling");
   }
-  if (Progress reached{evaluated_.tokens}; reached.tokens < size()) {
-    KIMI_RETURN_IF_ERROR(Evaluate(size(), nullptr, reached));
-    evaluated_ = std::move(reached);
-  }
-  return {};
+  if (ready()) return {};
+  BeginJob();
+  RunJob();
+  return EndJob();
+}
+
+Job* Sequence::BeginJob() { return PrepareJob(Job::Goal::kLogits, tokens_); }
+
+Status Sequence::EndJob() {
+  Status status = TakeResult();
+  Publish();
+  return status;
 }
 
 Result<TokenId> Sequence::BestToken() {
   KIMI_RETURN_IF_ERROR(EvaluatePending());
-  return logits_.best();
+  return last_->best;
 }
 
 Result<std::span<const float>> Sequence::Logits() {
   KIMI_RETURN_IF_ERROR(EvaluatePending());
-  return logits_.Values();
-}
-
-void Sequence::Clear() noexcept {
-  Truncate(0);
-  evaluated_ = {};
-  cancelled_.store(false);
-}
-
-Status Sequence::Reserve(Index more_tokens) {
-  const Index context = engine_->plan().context;
-  if (more_tokens > context - size()) {
-    return ContextFull(
-        "the context is full: the session has {} of {} tokens, so {} more do not fit; use fewer, "
-        "or open the model with a longer context",
-        size(), context, more_tokens);
+  Engine& engine = scheduler_->engine();
+  const Index vocab_size = plan().spec.vocab_size;
+  if (engine.in_host_memory()) return std::span<const float>(last_->logits, vocab_size);
+  if (fetched_serial_ != last_->serial) {
+    fetched_serial_ = 0;
+    fetched_.resize(vocab_size);
+    KIMI_RETURN_IF_ERROR(
+        engine.Download(fetched_.data(), last_->logits, BytesOf<float>(vocab_size)));
+    fetched_serial_ = last_->serial;
   }
-  return engine_->cache().Grow(pages_, size() + more_tokens);
+  return std::span<const float>(fetched_);
 }
 
-// Evaluates the tokens from `reached` on, a step at a time, and advances it past each step that
-// succeeds. `all_logits` receives the logits of the positions from `first_output` on; if it is
-// null, `logits_` takes those of the last.
-Status Sequence::Evaluate(Index first_output, float* all_logits, Progress& reached) {
-  while (reached.tokens < std::ssize(tokens_)) {
-    const Index first = reached.tokens;
-    const Index count = std::min(engine_->plan().step_tokens, std::ssize(tokens_) - first);
-    KIMI_ASSIGN_OR_RETURN(StatePool::Slot next, engine_->states().Take());
-    Status status =
-        EvaluateStep({.tokens = tokens().subspan(first, count),
-                      .first_position = first,
-                      .pages = pages_,
-                      .state_before = (reached.state ? reached : evaluated_).state.get(),
-                      .state_after = next.get()},
-                     first_output, all_logits);
-    if (status.code() == ErrorCode::kCancelled) cancelled_.store(false);
-    if (!status.ok()) return status;
-    reached = {first + count, std::move(next)};
+Status Sequence::Save(std::span<const std::byte> attachment, ByteSink& sink) {
+  Engine& engine = scheduler_->engine();
+  if (tokens_.empty()) return WriteSession(engine, {}, {}, attachment, sink);
+
+  PrepareJob(Job::Goal::kRows, tokens_);
+  RunJob();
+  KIMI_RETURN_IF_ERROR(EndJob());
+  // Had the rows to be computed again, so had the snapshot. The caller has seen the old one.
+  const absl::Cleanup unpin = [&] { scheduler_->Unpin(track_, last_, tokens_); };
+  return WriteSession(engine, tokens_, {&*last_, track_.path.pages}, attachment, sink);
+}
+
+Status Sequence::Restore(const SavedSession& saved) {
+  const std::span<const TokenId> tokens = saved.tokens();
+  if (tokens.empty()) return Rewind(0);
+  KIMI_RETURN_IF_ERROR(CheckTokens(tokens, 0));
+
+  PrepareJob(Job::Goal::kRoom, tokens);
+  RunJob();
+  Job room = std::exchange(job_, {});
+  if (!room.status.ok()) return std::move(room.status);
+  Status status = CatchAll([&] { return saved.Load({&*room.result, track_.path.pages}); });
+  if (!status.ok()) {
+    scheduler_->Unpin(track_);
+    return status;
   }
+
+  tokens_.assign(tokens.begin(), tokens.end());
+  last_ = std::move(room.result);
+  scheduler_->Unpin(track_, last_, tokens_);
+  Publish();
   return {};
 }
 
-Status Sequence::EvaluateStep(StepSequence step, Index first_output, float* all_logits) {
-  const Index end = step.first_position + std::ssize(step.tokens);
-  if (all_logits == nullptr) {
-    if (end < std::ssize(tokens_)) return engine_->Step({&step, 1}, nullptr, cancelled_);
-    step.logit_rows = 1;
-    return logits_.Evaluate(step, cancelled_);
-  }
-
-  const Index first_row = std::max(first_output, step.first_position);
-  step.logit_rows = std::max<Index>(end - first_row, 0);
-  const std::span rows(all_logits + (first_row - first_output) * vocab_size_,
-                       step.logit_rows * vocab_size_);
-  KIMI_RETURN_IF_ERROR(engine_->Step({&step, 1}, rows.data(), cancelled_));
-  return CheckFinite(rows, vocab_size_, first_row);
+void Sequence::Clear() noexcept {
+  tokens_.clear();
+  last_ = {};
+  scheduler_->Clear(track_);
+  track_.cancelled.store(false);
+  Publish();
 }
 
-void Sequence::Truncate(Index tokens) noexcept {
-  tokens_.resize(tokens);
-  size_ = tokens;
-  engine_->cache().Shrink(pages_, tokens);
+// Whether `tokens` may follow the first `kept`.
+Status Sequence::CheckTokens(std::span<const TokenId> tokens, Index kept) const {
+  const Index vocab_size = plan().spec.vocab_size;
+  for (std::size_t i = 0; i < tokens.size(); ++i) {
+    if (tokens[i] < 0 || tokens[i] >= vocab_size) {
+      return InvalidArgument("token id {} at index {} is outside the vocabulary, 0 to {}",
+                             tokens[i], i, vocab_size - 1);
+    }
+  }
+  return CheckFits(kept, std::ssize(tokens));
+}
+
+// A context never exceeds the cache, so whatever fits the one can be given the other.
+Status Sequence::CheckFits(Index kept, Index more) const {
+  const Index context = plan().context;
+  if (more <= context - kept) return {};
+  const bool fills_cache = kept + more > plan().cache_pages * kPageTokens;
+  return ContextFull(
+      "the context is full: the session would have {} tokens{}, but can hold {}; use fewer, or "
+      "open "
+      "the model with a longer context{}",
+      kept + more, kept > 0 ? fmt::format(" ({} and {} more)", kept, more) : "", context,
+      fills_cache ? " and a larger cache" : "");
+}
+
+// Puts `more` in place of all but the first `kept` tokens, and evaluates them.
+Status Sequence::Replace(Index kept, std::span<const TokenId> more, float* all_logits, bool syncs) {
+  const std::vector<TokenId> dropped(tokens_.begin() + kept, tokens_.end());
+  SnapshotRef before = last_;
+  const bool was_in_turn = in_turn_;
+
+  Splice(kept, more);
+  PrepareJob(Job::Goal::kLogits, tokens_);
+  job_.ends_turn = in_turn_ || syncs;
+  job_.counts_all = syncs;
+  job_.all_logits = all_logits;
+  job_.first_output = kept;
+  RunJob();
+  Status status = TakeResult();
+
+  if (status.code() == ErrorCode::kCancelled && last_.tokens() > kept) {
+    Truncate(last_.tokens());
+  } else if (!status.ok()) {
+    Truncate(kept);
+    tokens_.insert(tokens_.end(), dropped.begin(), dropped.end());
+    if (before.tokens() >= last_.tokens()) last_ = std::move(before);
+    in_turn_ = was_in_turn;
+  }
+  Publish();
+  return status;
+}
+
+// `more` may lie among the sequence's own tokens. Anything but adding one token begins a turn.
+void Sequence::Splice(Index kept, std::span<const TokenId> more) noexcept {
+  const Index old_size = std::ssize(tokens_);
+  const Index size = kept + std::ssize(more);
+  tokens_.resize(std::max(size, old_size));
+  if (!more.empty()) std::memmove(tokens_.data() + kept, more.data(), more.size_bytes());
+  tokens_.resize(size);
+  if (kept == old_size && kept > 0 && more.size() == 1) return;
+
+  scheduler_->Cut(track_, kept);
+  if (last_.tokens() > kept) last_ = {};
+  in_turn_ = in_turn_ || !more.empty();
+}
+
+void Sequence::Truncate(Index tokens) noexcept { Splice(tokens, {}); }
+
+Job* Sequence::PrepareJob(Job::Goal goal, std::span<const TokenId> tokens) {
+  job_ = {.track = &track_, .goal = goal, .tokens = tokens, .known = last_, .ends_turn = in_turn_};
+  return &job_;
+}
+
+void Sequence::RunJob() {
+  Job* job = &job_;
+  scheduler_->Run({&job, 1}, Scheduler::Until::kDone);
+}
+
+Status Sequence::TakeResult() {
+  Job job = std::exchange(job_, {});
+  if (job.result.tokens() > last_.tokens()) last_ = std::move(job.result);
+  return std::move(job.status);
+}
+
+void Sequence::Publish() noexcept {
+  const bool ready = last_ && last_.tokens() == std::ssize(tokens_);
+  if (ready || tokens_.empty()) in_turn_ = false;
+  size_ = std::ssize(tokens_);
+  ready_ = ready;
 }
 
 }  // namespace kimi

@@ -5,70 +5,91 @@
 #include <span>
 #include <vector>
 
-#include "engine/engine.h"
-#include "engine/last_logits.h"
+#include "engine/saved_session.h"
+#include "engine/scheduler.h"
 
 namespace kimi {
 
-// A session's tokens, cache pages, recurrent state and logits, with the guarantees of
-// kimi::Session. One call at a time, except Cancel() and size().
+// A session, with the guarantees of kimi::Session. One call at a time, except as stated there.
 //
-// The last token may be pending: part of the sequence, but not evaluated until logits are wanted or
-// more tokens follow. So a generated token reaches the caller a step sooner, and the last one of a
-// reply is evaluated together with the next prompt.
+// What a caller can see of it is its tokens and one snapshot. Its pages are only a cache of those,
+// which the scheduler may take away; so undoing a call is putting these two back.
 //
-// Recurrent state cannot be wound back. So each step leaves it in a new slot, and the sequence lets
-// go of the old one only when the call has settled what to keep.
+// The last tokens may be pending: part of the sequence, but not evaluated until logits are wanted.
+// So a generated token reaches the caller a step sooner, and the last one of a reply is evaluated
+// together with the next prompt.
 class Sequence {
  public:
-  Sequence(std::shared_ptr<Engine> engine, LastLogits logits);
+  explicit Sequence(std::shared_ptr<Scheduler> scheduler);
   Sequence(const Sequence&) = delete;
   Sequence& operator=(const Sequence&) = delete;
-  ~Sequence() { Clear(); }
+  ~Sequence();
 
   // `all_logits` is null, or receives a row for each token.
   Status Append(std::span<const TokenId> tokens, float* all_logits);
+  Status Enqueue(std::span<const TokenId> tokens);
+  Status Sync(std::span<const TokenId> tokens);
+  Status Rewind(std::size_t size);
 
-  // Makes sure that one more token fits, after which Defer() cannot fail.
-  Status ReserveNext() { return Reserve(1); }
-  // Adds a pending token. There is none yet, as EvaluatePending() has just succeeded.
+  // Makes this empty sequence the same as another of its scheduler.
+  void ForkFrom(const Sequence& other);
+
+  // Fails unless this many more tokens fit. If one does, Defer() can add it as pending.
+  Status CheckRoom(Index more) const;
   void Defer(TokenId token);
+  // Takes a checkpoint of as much as is evaluated.
+  void EndTurn() noexcept { scheduler_->Cut(track_, size()); }
 
   // Makes sure that there are logits for the last token.
   Status EvaluatePending();
 
-  // Each does that first. BestToken() leaves the logits on the backend.
+  // The same in parts, between which the scheduler runs the job. There must be pending tokens.
+  Job* BeginJob();
+  Status EndJob();
+
+  // Each evaluates first. BestToken() leaves the logits on the backend.
   Result<TokenId> BestToken();
   Result<std::span<const float>> Logits();
 
+  Status Save(std::span<const std::byte> attachment, ByteSink& sink);
+  Status Restore(const SavedSession& saved);
+
   void Clear() noexcept;
-  void Cancel() noexcept { cancelled_.store(true); }
+  void Cancel() noexcept { track_.cancelled.store(true); }
 
   std::span<const TokenId> tokens() const { return tokens_; }
   Index size() const noexcept { return size_.load(std::memory_order_relaxed); }
-  Index vocab_size() const { return vocab_size_; }
-  bool full() const { return size() == engine_->plan().context; }
+  bool ready() const noexcept { return ready_.load(std::memory_order_relaxed); }
+  bool full() const { return size() == plan().context; }
+  SessionCounters counters() const noexcept { return scheduler_->counters(track_); }
+
+  Scheduler& scheduler() const { return *scheduler_; }
+  const Plan& plan() const { return scheduler_->engine().plan(); }
 
  private:
-  // How far evaluation has come in every layer.
-  struct Progress {
-    Index tokens = 0;
-    StatePool::Slot state;  // Null until a step has finished.
-  };
-
-  Status Reserve(Index more_tokens);
-  Status Evaluate(Index first_output, float* all_logits, Progress& reached);
-  Status EvaluateStep(StepSequence step, Index first_output, float* all_logits);
+  Status CheckTokens(std::span<const TokenId> tokens, Index kept) const;
+  Status CheckFits(Index kept, Index more) const;
+  Status Replace(Index kept, std::span<const TokenId> more, float* all_logits, bool syncs);
+  void Splice(Index kept, std::span<const TokenId> more) noexcept;
   void Truncate(Index tokens) noexcept;
+  Job* PrepareJob(Job::Goal goal, std::span<const TokenId> tokens);
+  void RunJob();
+  Status TakeResult();
+  void Publish() noexcept;
 
-  std::shared_ptr<Engine> engine_;
-  Index vocab_size_;
-  std::vector<TokenId> tokens_;
-  PageTable pages_;
-  Progress evaluated_;  // If this is every token, `logits_` follows the last.
-  LastLogits logits_;
-  std::atomic<Index> size_ = 0;  // Of `tokens_` between calls, for other threads.
-  std::atomic<bool> cancelled_ = false;
+  std::shared_ptr<Scheduler> scheduler_;
+  std::vector<TokenId> tokens_;  // With the capacity for a whole context.
+  SnapshotRef last_;             // Follows some of them; all, if none is pending.
+  bool in_turn_ = false;         // Whether what is pending is a prompt, and not just decoding.
+  Track track_;
+  Job job_;
+
+  std::vector<float> fetched_;        // Logits from a GPU,
+  std::uint64_t fetched_serial_ = 0;  // and their snapshot's.
+
+  // As they were after the last call, for other threads.
+  std::atomic<Index> size_ = 0;
+  std::atomic<bool> ready_ = false;
 };
 
 }  // namespace kimi

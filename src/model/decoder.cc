@@ -46,11 +46,13 @@ Status Decoder::Reserve(const StepLimits& limits) {
   KIMI_RETURN_IF_ERROR(moe_.Reserve(limits.rows));
   KIMI_ASSIGN_OR_RETURN(logits_,
                         backend_.Allocate(BytesOf<float>(kHeadRows * spec_.vocab_size), "logits"));
+  KIMI_ASSIGN_OR_RETURN(best_tokens_,
+                        backend_.Allocate(BytesOf<TokenId>(limits.sequences), "tokens"));
   return backend_.Fence();
 }
 
 Status Decoder::Forward(std::span<const StepSequence> step, std::span<const CacheLayer> cache,
-                        float* logits, const std::atomic<bool>& cancelled) {
+                        TokenId* best, absl::FunctionRef<bool()> give_up) {
   inputs_.Upload(backend_, step);
   residual_.Embed(weights_.embedding, inputs_.tokens(), inputs_.batch().rows);
 
@@ -58,7 +60,7 @@ Status Decoder::Forward(std::span<const StepSequence> step, std::span<const Cach
   Memory memory{cache.data()};
   for (Index layer = 0; layer <= last_layer; ++layer) {
     backend_.Pace();
-    if (cancelled.load()) {
+    if (give_up()) {
       KIMI_RETURN_IF_ERROR(backend_.Fence());
       return Cancelled("the evaluation was cancelled");
     }
@@ -67,11 +69,10 @@ Status Decoder::Forward(std::span<const StepSequence> step, std::span<const Cach
   }
 
   // Nothing after the last attention is remembered, so only the rows that need logits go on.
-  if (inputs_.output_rows() > 0) {
-    residual_.Keep(inputs_.outputs(), inputs_.output_rows());
-    FeedForward(last_layer);
-    Head(logits);
-  }
+  residual_.Keep(inputs_.outputs(), inputs_.output_rows());
+  FeedForward(last_layer);
+  Head(step);
+  backend_.Download(best, best_tokens_.as<void>(), BytesOf<TokenId>(std::ssize(step)));
   return backend_.Fence();
 }
 
@@ -101,14 +102,27 @@ void Decoder::FeedForward(Index layer) {
   }
 }
 
-void Decoder::Head(float* logits) {
+void Decoder::Head(std::span<const StepSequence> step) {
+  const Index vocab = spec_.vocab_size;
   const float* x = residual_.Read(weights_.final_scorer, weights_.final_norm);
-  for (Index first = 0; first < residual_.rows(); first += kHeadRows) {
-    const Index count = std::min(kHeadRows, residual_.rows() - first);
-    backend_.Linear({weights_.head, x + first * spec_.hidden_size, count, logits_.as<float>()});
-    backend_.Download(logits + first * spec_.vocab_size, logits_.as<void>(),
-                      BytesOf<float>(count * spec_.vocab_size));
+  auto* best = best_tokens_.as<TokenId>();
+  Index row = 0;
+  for (const StepSequence& sequence : step) {
+    for (Index i = 0; i < sequence.logit_rows; ++i, ++row) {
+      if (row % kHeadRows == 0) {
+        backend_.Linear({weights_.head, x + row * spec_.hidden_size,
+                         std::min(kHeadRows, residual_.rows() - row), logits_.as<float>()});
+      }
+      if (sequence.host_logits == nullptr) continue;
+      backend_.Download(sequence.host_logits + i * vocab, HeadRow(row), BytesOf<float>(vocab));
+    }
+    backend_.Download(sequence.last_logits, HeadRow(row - 1), BytesOf<float>(vocab));
+    backend_.BestToken({sequence.last_logits, vocab, best++});
   }
+}
+
+const float* Decoder::HeadRow(Index row) const {
+  return logits_.as<float>() + row % kHeadRows * spec_.vocab_size;
 }
 
 }  // namespace kimi

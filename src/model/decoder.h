@@ -1,6 +1,7 @@
 #pragma once
 
-#include <atomic>
+#include <absl/functional/function_ref.h>
+
 #include <span>
 #include <vector>
 
@@ -31,11 +32,11 @@ class Decoder {
 
   Status Reserve(const StepLimits& limits);
 
-  // Evaluates one step and writes the logits that it asks for to the host's memory, in order. Gives
-  // up between two layers if `cancelled` is set. Even then, nothing has been written but the cache
-  // rows of the step's own positions, and each sequence's `state_after`.
+  // Evaluates one step. `best` receives Backend::BestToken() of each sequence's last logits. Stops
+  // between two layers if `give_up` says so. However it ends, nothing has been written but the
+  // cache rows of the step's own positions, and what its sequences name as outputs.
   Status Forward(std::span<const StepSequence> step, std::span<const CacheLayer> cache,
-                 float* logits, const std::atomic<bool>& cancelled);
+                 TokenId* best, absl::FunctionRef<bool()> give_up);
 
  private:
   // Where the next layer finds what it remembers.
@@ -46,7 +47,8 @@ class Decoder {
 
   void Attend(Index layer, Memory& memory);
   void FeedForward(Index layer);
-  void Head(float* logits);
+  void Head(std::span<const StepSequence> step);
+  const float* HeadRow(Index row) const;
 
   Backend& backend_;
   const ModelSpec& spec_;
@@ -57,6 +59,7 @@ class Decoder {
   Kda kda_;
   Moe moe_;
   Buffer logits_;
+  Buffer best_tokens_;
 };
 
 }  // namespace kimi

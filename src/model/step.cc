@@ -27,8 +27,8 @@ Status StepInputs::Reserve(Backend& backend, const StepLimits& limits) {
   for (auto* column : {&tokens_, &positions_, &table_starts_, &outputs_}) {
     KIMI_RETURN_IF_ERROR(column->Reserve(backend, limits.rows));
   }
-  KIMI_RETURN_IF_ERROR(sequences_.Reserve(backend, limits.rows));
-  return pages_.Reserve(backend, limits.pages);
+  KIMI_RETURN_IF_ERROR(sequences_.Reserve(backend, limits.sequences));
+  return pages_.Reserve(backend, limits.sequences * CeilDiv(limits.context, kPageTokens));
 }
 
 void StepInputs::Upload(Backend& backend, std::span<const StepSequence> sequences) {

@@ -15,14 +15,16 @@ struct StepSequence {
   std::span<const TokenId> tokens;      // At least one, each in the vocabulary.
   Index first_position;                 // All earlier positions are in the cache.
   std::span<const std::int32_t> pages;  // Covering every position, these tokens' included.
-  Index logit_rows;                     // How many of the last tokens need logits.
+  float* last_logits;                   // For the last token's, in the backend's memory.
   const float* state_before = nullptr;  // As in SequenceRows. Both are null if there is no KDA.
   float* state_after = nullptr;
+  Index logit_rows = 1;          // How many of the last tokens need logits; at least one.
+  float* host_logits = nullptr;  // For all of those rows, or null.
 };
 
 struct StepLimits {
   Index rows;
-  Index pages;    // In all page tables together.
+  Index sequences;
   Index context;  // Of one sequence.
 };
 

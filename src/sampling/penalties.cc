@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "base/bytes.h"
 #include "sampling/scores.h"
 
 namespace kimi {
@@ -45,6 +46,36 @@ void Penalties::Clear() {
   entries_.clear();
   recent_.clear();
   oldest_ = 0;
+}
+
+// With a window, its tokens from the oldest on; otherwise each token with its count.
+void Penalties::Save(std::vector<std::byte>& bytes) const {
+  PutNumbers(bytes, window_ > 0 ? std::ssize(recent_) : std::ssize(entries_));
+  for (std::size_t i = 0; i < recent_.size(); ++i) {
+    PutNumbers(bytes, recent_[(oldest_ + i) % recent_.size()]);
+  }
+  if (window_ > 0) return;
+  for (const auto& [token, count] : entries_) PutNumbers(bytes, token, count);
+}
+
+bool Penalties::Restore(std::span<const std::byte>& bytes, TokenId largest) {
+  constexpr Index kMostCount = Index{1} << 62;
+  Index items = 0;
+  if (!TakeNumbers(bytes, items)) return false;
+  for (Index i = 0; i < items; ++i) {
+    Entry entry{};
+    if (!TakeNumbers(bytes, entry.token) || entry.token < 0 || entry.token > largest) return false;
+    if (window_ > 0) {
+      Remember(entry.token);
+      continue;
+    }
+    if (!TakeNumbers(bytes, entry.count) || entry.count < 1 || entry.count > kMostCount ||
+        (i > 0 && entry.token <= entries_.back().token)) {
+      return false;
+    }
+    entries_.push_back(entry);
+  }
+  return true;
 }
 
 void Penalties::Apply(std::span<float> scores) const {

@@ -25,6 +25,12 @@ class Penalties {
   void Remember(TokenId token);
   void Clear();
 
+  // Appends what is remembered.
+  void Save(std::vector<std::byte>& bytes) const;
+  // Takes that off the front of `bytes`, into an object with the same options that is still empty.
+  // Gives false if it is malformed, or has a token beyond `largest`.
+  bool Restore(std::span<const std::byte>& bytes, TokenId largest);
+
   // `scores` must cover every remembered token.
   void Apply(std::span<float> scores) const;
 

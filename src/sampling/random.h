@@ -20,6 +20,9 @@ class Random {
     return static_cast<double>(bits >> 11) * 0x1p-53;
   }
 
+  // A generator with this as its seed goes on alike.
+  std::uint64_t state() const { return state_; }
+
  private:
   std::uint64_t state_;
 };

@@ -5,6 +5,7 @@
 #include <limits>
 #include <random>
 
+#include "base/bytes.h"
 #include "base/errors.h"
 #include "sampling/scores.h"
 
@@ -122,6 +123,48 @@ void TokenSampler::Reset() {
   penalties_.Clear();
   largest_seen_ = -1;
   vocab_size_ = 0;
+}
+
+std::vector<std::byte> TokenSampler::Save() const {
+  const SamplerOptions& o = options_;
+  std::vector<std::byte> bytes;
+  PutNumbers(bytes, o.repetition_penalty, o.presence_penalty, o.frequency_penalty, o.temperature,
+             o.top_p, o.min_p, o.penalty_window, o.top_k, o.top_logprobs,
+             static_cast<std::uint32_t>(o.logprobs), largest_seen_, vocab_size_, seed_,
+             random_.state(), std::ssize(o.logit_bias));
+  for (const auto& [token, bias] : o.logit_bias) PutNumbers(bytes, token, bias);
+  penalties_.Save(bytes);
+  return bytes;
+}
+
+Result<TokenSampler> TokenSampler::Restore(std::span<const std::byte> bytes) {
+  SamplerOptions o;
+  std::uint32_t logprobs = 0;
+  TokenId largest_seen = 0;
+  Index vocab_size = 0;
+  std::uint64_t seed = 0;
+  std::uint64_t stream = 0;
+  Index biases = 0;
+  bool valid =
+      TakeNumbers(bytes, o.repetition_penalty, o.presence_penalty, o.frequency_penalty,
+                  o.temperature, o.top_p, o.min_p, o.penalty_window, o.top_k, o.top_logprobs,
+                  logprobs, largest_seen, vocab_size, seed, stream, biases);
+  o.logprobs = logprobs != 0;
+  while (valid && std::ssize(o.logit_bias) < biases) {
+    LogitBias& entry = o.logit_bias.emplace_back();
+    valid = TakeNumbers(bytes, entry.token, entry.bias);
+  }
+
+  TokenSampler sampler(o, seed);
+  if (!valid || !CheckOptions(o).ok() || vocab_size < 0 ||
+      vocab_size > std::numeric_limits<TokenId>::max() ||
+      !sampler.penalties_.Restore(bytes, largest_seen) || !bytes.empty()) {
+    return DataLoss("the saved sampler is malformed");
+  }
+  sampler.random_ = Random(stream);
+  sampler.largest_seen_ = largest_seen;
+  sampler.vocab_size_ = vocab_size;
+  return sampler;
 }
 
 Status TokenSampler::CheckIds(Index vocab_size) const {

@@ -33,6 +33,10 @@ class TokenSampler {
 
   void Reset();
 
+  // Its options and its state, as docs/sessions.md defines them.
+  std::vector<std::byte> Save() const;
+  static Result<TokenSampler> Restore(std::span<const std::byte> bytes);
+
   // Not copyable, since a copy would lose the reserved memory.
   TokenSampler(TokenSampler&&) noexcept = default;
   TokenSampler& operator=(TokenSampler&&) noexcept = default;

@@ -3,6 +3,10 @@ kimi_test(api
   SOURCES dense_bits_test.cc generation_test.cc k3_test.cc model_test.cc session_test.cc
   LIBRARIES kimi kimi_test_checkpoints)
 
+add_library(kimi_test_sharing OBJECT batching_suite.cc reuse_suite.cc saving_suite.cc)
+target_link_libraries(kimi_test_sharing PUBLIC kimi kimi_test_checkpoints)
+kimi_test(sharing SOURCES sharing_test.cc LIBRARIES kimi_test_sharing)
+
 # A program of its own, as it replaces operator new.
 kimi_test(allocation SOURCES allocation_test.cc LIBRARIES kimi kimi_test_checkpoints)
 
@@ -13,6 +17,8 @@ if(KIMI_WITH_CUDA)
   kimi_emulated_test(api_cuda_fault OPTIONS --fault-at-launch 400
     SOURCES cuda_fault_test.cc
     LIBRARIES kimi kimi_test_checkpoints)
-  add_dependencies(api_cuda_test kimi_modules)
-  add_dependencies(api_cuda_fault_test kimi_modules)
+  kimi_emulated_test(sharing_cuda SOURCES cuda_sharing_test.cc LIBRARIES kimi_test_sharing)
+  foreach(test api_cuda api_cuda_fault sharing_cuda)
+    add_dependencies(${test}_test kimi_modules)
+  endforeach()
 endif()

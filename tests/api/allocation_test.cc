@@ -1,4 +1,5 @@
 // Counts and fails the library's heap allocations.
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <new>
@@ -30,36 +31,50 @@ namespace kimi::test {
 namespace {
 
 TEST(Allocation, NothingIsAllocatedPerToken) {
-  Session session = Session::Create(Model::Open(DemoModel(), {Device::kCpu}).value()).value();
+  const Model model = Model::Open(DemoModel(), {Device::kCpu}).value();
+  Session session = Session::Create(model).value();
   session.Append("It was").Check();
   Sampler sampler =
       Sampler::Create({.presence_penalty = 1, .top_p = 0.9F, .logprobs = true, .top_logprobs = 3})
           .value();
   Generation generation =
       Generation::Start(session, sampler, {.ignore_eos = true, .stop_strings = {" the @"}}).value();
-  const std::vector<TokenId> prompt(600, 5);
   generation.Next().status().Check();
 
+  const std::array batch = {&session};
   const std::int64_t before = allocations;
-  for (int i = 0; i < 200; ++i) generation.Next().status().Check();
-  session.Append(prompt).Check();
+  for (int i = 0; i < 200; ++i) {
+    if (i % 2 == 0) model.Step(batch).Check();
+    generation.Next().status().Check();
+  }
   EXPECT_EQ(allocations, before);
 }
 
 using AllocationTest = TinyModelTest;
 
-TEST_F(AllocationTest, ARecurrentModelAllocatesNothingPerToken) {
-  Session session = Session::Create(Open({.step_tokens = 16}, TinyK3())).value();
-  const std::vector<TokenId> prompt = Tokens(100);
-  const std::int64_t before = allocations;
-  session.Append(prompt).Check();
-  for (const TokenId token : std::span(prompt).first(20)) session.Append({token}).Check();
-  session.Append(prompt).Check();
-  EXPECT_EQ(allocations, before);
+TEST_F(AllocationTest, NothingIsAllocatedOnceTheCheckpointsAreAllTaken) {
+  for (const SafetensorsModel& tiny : {TinyK2(), TinyK3()}) {
+    const ModelInfo usual = Open({}, tiny).info();
+    const Model model = OpenWithReuse(
+        {.step_tokens = 16, .checkpoint_bytes = 2 * usual.checkpoint_bytes / usual.checkpoints},
+        tiny);
+    Session session = Session::Create(model).value();
+    const std::vector<TokenId> prompt = Tokens(40);
+    const auto turn = [&] {
+      session.Append(prompt).Check();
+      for (const TokenId token : std::span(prompt).first(10)) session.Append({token}).Check();
+    };
+    turn();
+    turn();
+    const std::int64_t before = allocations;
+    turn();
+    turn();
+    EXPECT_EQ(allocations, before);
+  }
 }
 
 TEST_F(AllocationTest, EachFailureWhileRunningIsAnErrorThatLosesNothing) {
-  const Model model = Open();
+  const Model model = Open({.checkpoint_bytes = 1});  // With any, a failure might only cost one.
   const std::vector<TokenId> prompt = Tokens(70);
   const GenerationOptions options{.max_tokens = 3, .ignore_eos = true};
   int failures = 0;
@@ -77,19 +92,27 @@ TEST_F(AllocationTest, EachFailureWhileRunningIsAnErrorThatLosesNothing) {
     Generation generation =
         retry([&] { return Generation::Start(session, sampler, options); }).value();
     while (!generation.done()) retry([&] { return generation.Next(); }).status().Check();
-    return session;
+    const auto saved = retry([&] { return session.SaveToMemory(&sampler); }).value();
+    Session fork = retry([&] { return session.Fork(); }).value();
+    retry([&] { return fork.Sync(prompt); }).Check();
+    retry([&] { return fork.RestoreFromMemory(saved, &sampler); }).Check();
+    return fork;
   };
 
+  // Sessions that come and go make the model's lists grow, so the count varies.
   const std::int64_t start = allocations;
   Session undisturbed = run();
   const std::int64_t count = allocations - start;
+  int planted = 0;
   for (std::int64_t i = 0; i < count; ++i) {
     failing_allocation = allocations + i;
     Session session = run();
+    planted += allocations > failing_allocation ? 1 : 0;
     failing_allocation = -1;
     EXPECT_EQ(LogitsOf(session), LogitsOf(undisturbed)) << i;
   }
-  EXPECT_EQ(failures, count);
+  EXPECT_EQ(failures, planted);
+  EXPECT_GT(planted, count / 2);
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ TEST_F(CudaFault, IsAnErrorThatLeavesSessionsAsTheyWere) {
   EXPECT_TRUE(Fails(session.Append({5}), failure));
   EXPECT_TRUE(Fails(session.Logits(), failure));
   EXPECT_TRUE(Fails(sampler.Sample(session), failure));
-  EXPECT_TRUE(Fails(Session::Create(model), failure));
+  EXPECT_TRUE(Fails(session.SaveToMemory(), failure));
   EXPECT_THAT(session.Tokens().value(), testing::ElementsAreArray(kept));
   EXPECT_TRUE(Fails(fetched.Append({5}), failure));
   EXPECT_EQ(LogitsOf(fetched), logits);

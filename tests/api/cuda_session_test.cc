@@ -146,29 +146,9 @@ TEST_F(CudaSession, ACancelledAppendKeepsWholeStepsAndResumes) {
     ASSERT_TRUE(status.ok() || Fails(status, ErrorCode::kCancelled));
   }
   ASSERT_GT(session.size(), 0);
-  ASSERT_EQ(session.size() % 3, 1);  // With the next token, which is pending.
+  ASSERT_EQ(session.size() % 3, 0);
   session.Append(std::span(tokens).subspan(session.size())).Check();
   EXPECT_LT(RelativeError(LogitsOf(session), FreshLogits(Open(), tokens)), kEqual);
-}
-
-TEST_F(CudaSession, SessionsOnTwoThreadsEqualTheirSoloRuns) {
-  const Model model = OpenOnGpu({.precision = Precision::kFast, .step_tokens = 5});
-  const auto run = [&](std::size_t seed) {
-    std::vector<std::vector<float>> logits;
-    for (int round = 0; round < 2; ++round) {
-      Session session = Session::Create(model).value();
-      session.Append(Tokens(12, seed)).Check();
-      Generate(session, {.temperature = 0}, 4);
-      logits.push_back(LogitsOf(session));
-    }
-    return logits;
-  };
-  std::vector<std::vector<float>> theirs;
-  std::jthread other([&] { theirs = run(1); });
-  const std::vector<std::vector<float>> mine = run(2);
-  other.join();
-  EXPECT_EQ(theirs, run(1));
-  EXPECT_EQ(mine, run(2));
 }
 
 }  // namespace

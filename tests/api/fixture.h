@@ -23,8 +23,14 @@ class TinyModelTest : public testing::Test {
     return folder;
   }
 
-  // On the CPU and in exact precision, unless `options` says otherwise.
+  // On the CPU and in exact precision, unless `options` says otherwise. Sessions reuse nothing of
+  // each other's, so that a new one is an independent check.
   Model Open(ModelOptions options = {}, const SafetensorsModel& model = TinyK2()) {
+    options.reuse_prefixes = false;
+    return OpenWithReuse(options, model);
+  }
+
+  Model OpenWithReuse(ModelOptions options, const SafetensorsModel& model) {
     if (options.device == Device::kAuto) options.device = Device::kCpu;
     if (options.precision == Precision::kAuto) options.precision = Precision::kExact;
     return Model::Open(Write(model), options).value();

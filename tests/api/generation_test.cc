@@ -98,7 +98,8 @@ TEST_F(GenerationTest, EqualsSamplingByHandAndSurvivesCancels) {
 
   EXPECT_TRUE(std::ranges::equal(session.Tokens().value(), manual.Tokens().value()));
   EXPECT_EQ(LogitsOf(session), LogitsOf(manual));
-  EXPECT_TRUE(Fails(Generation::Start(session, sampler), ErrorCode::kContextFull, "70 of 70"));
+  EXPECT_TRUE(
+      Fails(Generation::Start(session, sampler), ErrorCode::kContextFull, "71 tokens", "hold 70"));
 }
 
 TEST_F(GenerationTest, GreedyEqualsSamplingTheLogitsWhateverElseIsAsked) {

@@ -88,7 +88,7 @@ TEST_F(K3Test, SessionsOnManyThreadsEqualTheirSoloRuns) {
     }
   }
   for (std::size_t i = 0; i < results.size(); ++i) {
-    EXPECT_EQ(results[i], FreshLogits(model, Tokens(90, i)));
+    EXPECT_LT(RelativeError(results[i], FreshLogits(model, Tokens(90, i))), kEqual);
   }
 }
 

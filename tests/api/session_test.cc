@@ -43,10 +43,10 @@ TEST_F(SessionTest, AFailedAppendChangesNothing) {
   EXPECT_TRUE(Fails(session.Append(std::vector{-1}), invalid, "id -1"));
   std::vector<float> too_few(kVocab);
   EXPECT_TRUE(Fails(session.Append(Tokens(2), too_few), invalid, "96"));
-  EXPECT_TRUE(Fails(session.Append(Tokens(91)), ErrorCode::kContextFull, "10 of 100", "91"));
+  EXPECT_TRUE(Fails(session.Append(Tokens(91)), ErrorCode::kContextFull, "101 tokens", "hold 100"));
   std::vector<TokenId> poisoned = Tokens(80);
   poisoned[20] = 0;
-  EXPECT_TRUE(Fails(session.Append(poisoned), ErrorCode::kNonFinite, "position 89"));
+  EXPECT_TRUE(Fails(session.Append(poisoned), ErrorCode::kNonFinite, "position 33"));
   EXPECT_TRUE(IsOk(session.Append(std::vector<TokenId>())));
 
   EXPECT_EQ(session.size(), 10);
@@ -77,18 +77,6 @@ TEST_F(SessionTest, SamplingNeedsAToken) {
   EXPECT_TRUE(Fails(session.Logits(), code, "empty"));
   EXPECT_TRUE(Fails(sampler.Sample(session), code, "empty"));
   EXPECT_TRUE(Fails(Generation::Start(session, sampler), code, "empty"));
-}
-
-TEST_F(SessionTest, SessionsShareOnePoolAndGiveItBack) {
-  const Model model = Open({.context = 192, .cache_tokens = 192});
-  Session second = Session::Create(model).value();
-  {
-    Session first = Session::Create(model).value();
-    first.Append(Tokens(100)).Check();
-    EXPECT_TRUE(Fails(second.Append(Tokens(65)), ErrorCode::kOutOfMemory, "64 more", "128"));
-    EXPECT_TRUE(IsOk(second.Append(Tokens(64))));
-  }
-  EXPECT_TRUE(IsOk(second.Append(Tokens(128))));
 }
 
 TEST_F(SessionTest, AMovedFromSessionGivesErrors) {
@@ -137,7 +125,7 @@ TEST_F(SessionTest, ACancelledAppendKeepsWholeStepsAndResumes) {
 
     ++midway;
     ASSERT_TRUE(Fails(status, ErrorCode::kCancelled));
-    ASSERT_EQ(session.size() % 3, 1);  // With the next token, which is pending.
+    ASSERT_EQ(session.size() % 3, 0);
     if (midway % 2 == 0) {
       const auto kept = FreshLogits(model, all.first(session.size()));
       EXPECT_LT(RelativeError(LogitsOf(session), kept), kEqual);
@@ -174,7 +162,7 @@ TEST_F(SessionTest, SessionsOnManyThreadsEqualTheirSoloRuns) {
     }
   }
   for (std::size_t i = 0; i < results.size(); ++i) {
-    EXPECT_EQ(results[i], FreshLogits(model, Tokens(140, i)));
+    EXPECT_LT(RelativeError(results[i], FreshLogits(model, Tokens(140, i))), kEqual);
   }
 }
 

@@ -1,3 +1,3 @@
 kimi_test(base
-  SOURCES host_test.cc mapped_file_test.cc numeric_test.cc thread_pool_test.cc
+  SOURCES file_test.cc host_test.cc mapped_file_test.cc numeric_test.cc thread_pool_test.cc
   LIBRARIES kimi_base)

@@ -135,6 +135,12 @@ class BenchTest(ToolTest):
         self.assertEqual(list(result), ["prefill_tps", "decode_tps", "load_s", "peak_rss_bytes"])
         self.assertTrue(all(value > 0 for value in result.values()), result)
 
+    def test_a_repeated_prompt(self) -> None:
+        flags = ("--repeat-prompt", "--sessions", 3, "--running-sessions", 2, "-n", 0)
+        result = json.loads(self.output("bench", DEMO, "--json", "-p", 8, *flags))
+        self.assertGreater(result["repeat_s"], 0)
+        self.assert_fails(2, "no prompt", "bench", DEMO, "--repeat-prompt", "-p", 0)
+
     def test_a_count_of_0_skips_its_phase(self) -> None:
         result = json.loads(self.output("bench", DEMO, "--json", "-p", 0, "-n", 1))
         self.assertIsNone(result["prefill_tps"])

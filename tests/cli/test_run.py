@@ -119,3 +119,29 @@ class RunTest(ToolTest):
             failed = call(self.folder / "missing", "text", program=program)
             self.assertEqual(failed.returncode, 1)
             self.assertIn(b"missing", failed.stderr)
+
+    def test_the_batching_example_shares_its_steps(self) -> None:
+        text = self.output(DEMO, "It was", DEMO_PROMPT, "The", "She said", program="batch_cpp")
+        self.assertIn(DEMO_PROMPT, text)
+        self.assertLessEqual(int(text.split()[-2]), 40)
+
+    def test_the_saving_example_evaluates_nothing_twice(self) -> None:
+        words = (DEMO, self.folder / "session", DEMO_PROMPT)
+        first, second = (self.output(*words, program="fork_and_save_cpp") for _ in range(2))
+        self.assertRegex(first, r"^evaluated (\d+) of \1 ")
+        self.assertRegex(second, r"^evaluated 0 of ")
+        self.assertEqual(first.splitlines()[1:], second.splitlines()[1:])
+
+    def test_a_prompt_cache_is_reused_and_a_foreign_file_is_left_alone(self) -> None:
+        cache = self.folder / "cache"
+        words = ("run", "-n", 20, "--seed", 1, "--prompt-cache", cache, "--tokens")
+        first, second = (call(*words, self.write("ids", "300 301 302")) for _ in range(2))
+        self.assertEqual((first.returncode, first.stdout), (0, second.stdout))
+        self.assertNotIn(b"reused", first.stderr)
+        self.assertIn(b"reused: 3 of", second.stderr)
+        self.assertIn(b"reused: 2 of", call(*words, self.write("ids", "300 301 5 6")).stderr)
+
+        self.assert_fails(1, "kv_cache bf16", "run", "--kv-cache", "f32", "--prompt-cache", cache)
+        self.assert_fails(1, "missing", "run", "--prompt-cache", self.folder / "missing/cache")
+        self.assert_fails(1, "not a saved session", "run", "--prompt-cache", self.folder / "ids")
+        self.assertEqual((self.folder / "ids").read_text(), "300 301 5 6")

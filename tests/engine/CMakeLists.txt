@@ -1,7 +1,7 @@
-add_library(kimi_test_transactions STATIC transactions.cc)
+add_library(kimi_test_transactions STATIC random_walk.cc transactions.cc watched_engine.cc)
 target_link_libraries(kimi_test_transactions PUBLIC kimi_engine kimi_test_checkpoints)
 
-kimi_test(engine SOURCES plan_test.cc transactions_test.cc LIBRARIES kimi_test_transactions)
+kimi_test(engine SOURCES plan_test.cc scheduler_test.cc transactions_test.cc LIBRARIES kimi_test_transactions)
 
 if(KIMI_WITH_CUDA)
   kimi_emulated_test(engine_cuda ARCH sm_90

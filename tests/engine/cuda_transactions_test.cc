@@ -6,16 +6,28 @@
 namespace kimi::test {
 namespace {
 
-// The emulator is slow, and a cancellation is noticed only between layers.
-TransactionSetup OnGpu() {
-  return {{.device = Device::kCuda, .precision = Precision::kExact},
-          [] { return cuda::CreateBackend({.precision = Precision::kExact}).value(); },
-          /*stride=*/1000};
+Target Gpu() {
+  return {Device::kCuda,
+          [] { return cuda::CreateBackend({.precision = Precision::kExact}).value(); }};
 }
 
-TEST(CudaTransactions, ACancelledPrefillResumesExactly) { ExpectCancelledPrefillsResume(OnGpu()); }
-TEST(CudaTransactions, AFailedCallChangesNothing) { ExpectFailedCallsChangeNothing(OnGpu()); }
-TEST(CudaTransactions, ASlotStartsCleanWhateverItHeld) { ExpectSlotsStartClean(OnGpu()); }
+// The emulator is slow, and a cancellation is noticed only between layers.
+TEST(CudaTransactions, ACancelledPrefillResumesExactly) {
+  ExpectCancelledPrefillsResume(Gpu(), 1000);
+}
+TEST(CudaTransactions, AFailedCallChangesNothing) { ExpectFailedCallsChangeNothing(Gpu()); }
+TEST(CudaTransactions, ASlotStartsCleanWhateverItHeld) { ExpectSlotsStartClean(Gpu()); }
+
+TEST(CudaTransactions, RandomCallsEqualFreshRuns) {
+  for (const bool recurrent : {false, true})
+    ExpectRandomCallsEqualFreshRuns(Gpu(), {recurrent, 200, 2});
+}
+
+// This takes minutes, so it runs only with --gtest_also_run_disabled_tests.
+TEST(CudaTransactions, DISABLED_ThousandsOfRandomCallsEqualFreshRuns) {
+  for (const bool recurrent : {false, true})
+    ExpectRandomCallsEqualFreshRuns(Gpu(), {recurrent, 2000, 3});
+}
 
 }  // namespace
 }  // namespace kimi::test

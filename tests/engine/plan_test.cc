@@ -4,6 +4,7 @@
 
 #include "backend/operations.h"
 #include "base/status.h"
+#include "engine/snapshots.h"
 #include "model/decoder.h"
 #include "support/status.h"
 
@@ -16,6 +17,7 @@ constexpr WeightSizes kWeights = {.stored = 550 * kGiB, .held = 550 * kGiB};
 
 ModelSpec K2() {
   return {
+      .vocab_size = 163840,
       .max_context = 262144,
       .mla = {.latent_dim = 512, .rope_dim = 64, .rope = {50000, YarnSpec{64, 4096, 1, 1, 1, 1}}},
       .layers = std::vector<LayerSpec>(61)};
@@ -190,6 +192,35 @@ TEST(Plan, AFactorGivesYarnToAModelWithout) {
   EXPECT_EQ(plan.context, 32768);
   EXPECT_TRUE(Fails(PlanFor({.yarn = {.beta_fast = 4}}, 768 * kGiB, moonlight),
                     ErrorCode::kInvalidArgument, "does not use YaRN"));
+}
+
+TEST(Plan, EachRunningSessionNeedsATokenOfAStep) {
+  EXPECT_EQ(PlanFor({})->running_sessions, 64);
+  EXPECT_EQ(GpuPlanFor({.step_tokens = 5})->running_sessions, 5);
+  EXPECT_EQ(PlanFor({.running_sessions = 512})->running_sessions, 512);
+  EXPECT_TRUE(Fails(PlanFor({.running_sessions = 513}), ErrorCode::kInvalidArgument, "513", "512"));
+}
+
+TEST(Plan, CheckpointsTakeAQuarterOfWhatIsSpareOrWhatIsAsked) {
+  ModelSpec k3 = K2();
+  k3.kda = {.heads = 96, .head_dim = 128, .taps = 4};
+  k3.layers.resize(61 + 69, {.mixer = Mixer::kKda});
+  const Index each = SnapshotPool::SnapshotBytes(k3);
+  const Index base = kWeights.held + 3 * Decoder::StateBytes(k3);
+  EXPECT_EQ(PlanFor({}, base + 40 * each, k3)->checkpoints, 10);
+  EXPECT_EQ(PlanFor({}, base + 400 * each, k3)->checkpoints, 64);
+  EXPECT_EQ(PlanFor({}, base / 2, k3)->checkpoints, 2);
+  EXPECT_EQ(PlanFor({}, base, k3)->checkpoint_tokens, 4096);
+
+  const auto asking = [&](Index bytes) {
+    return PlanFor({.checkpoint_bytes = static_cast<std::uint64_t>(bytes)}, 768 * kGiB, k3);
+  };
+  EXPECT_EQ(asking(100 * each + 5)->checkpoints, 100);
+  EXPECT_EQ(asking(1)->checkpoint_tokens, 0);
+  EXPECT_THAT(asking(1)->notes, testing::ElementsAre(testing::HasSubstr("No checkpoint")));
+  EXPECT_TRUE(Fails(asking(800 * kGiB), ErrorCode::kOutOfMemory, "800.0 GiB", "766.7 GiB"));
+  EXPECT_THAT(PlanFor({.checkpoint_tokens = 9})->notes,
+              testing::ElementsAre(testing::HasSubstr("intervals")));
 }
 
 }  // namespace

@@ -4,28 +4,14 @@
 #include <set>
 
 #include "engine/sequence.h"
-#include "engine/watched_backend.h"
 #include "support/compare.h"
-#include "support/files.h"
 #include "support/status.h"
-#include "support/tiny_model.h"
 
 namespace kimi::test {
 namespace {
 
-constexpr double kEqual = 1e-4;
 constexpr Index kStepTokens = 65;  // A GPU launches the first three as they come.
-constexpr TinyK3Options kModel{.base = {.vocab = 16,
-                                        .hidden = 16,
-                                        .layers = 3,
-                                        .dense_width = 8,
-                                        .heads = 1,
-                                        .query_rank = 8,
-                                        .latent = 8,
-                                        .nope = 8,
-                                        .value = 8,
-                                        .experts = 3,
-                                        .expert_width = 8},
+constexpr TinyK3Options kModel{.base = kSmallest,
                                .kda_layers = 0b101,
                                .kda_dim = 16,
                                .residual_block = 2,
@@ -34,25 +20,18 @@ constexpr TinyK3Options kModel{.base = {.vocab = 16,
                                .index_dim = 8,
                                .top_k = 100};
 
-// A tiny K3.1 on a watched backend.
-class Bench {
+// A tiny K3.1 whose sequences reuse nothing.
+class Bench : public WatchedEngine {
  public:
-  explicit Bench(const TransactionSetup& setup) {
-    TinyK3(kModel).Write(dir_.path());
-    Checkpoint checkpoint = OpenCheckpoint(dir_.path()).value();
-    ModelOptions options = setup.options;
-    options.step_tokens = kStepTokens;
-    const WeightSizes sizes = MeasureWeights(checkpoint.weights, 0);
-    const auto make_plan = options.device == Device::kCuda ? MakeGpuPlan : MakeHostPlan;
-    Plan plan = make_plan(checkpoint.spec, sizes, options, Machine::Detect()).value();
-    auto watched = std::make_unique<WatchedBackend>(setup.create_backend());
-    backend = watched.get();
-    engine = Engine::Create(std::move(checkpoint), std::move(plan), std::move(watched)).value();
+  explicit Bench(const Target& target)
+      : WatchedEngine(
+            target, TinyK3(kModel),
+            {.step_tokens = kStepTokens, .reuse_prefixes = false, .checkpoint_bytes = 1}) {
     for (Index i = 0; i < 200; ++i) ids_.push_back(static_cast<TokenId>((i * i + i / 7) % 16));
   }
 
   std::span<const TokenId> tokens() const { return ids_; }
-  Sequence NewSequence() const { return {engine, LastLogits::Create(*engine).value()}; }
+  Sequence NewSequence() const { return Sequence(scheduler); }
 
   // Those that follow the first `count` tokens, from a run that nothing disturbed.
   std::span<const float> Expected(Index count) {
@@ -69,20 +48,17 @@ class Bench {
   }
 
   void SpoilFreeSlots() const {
-    const std::vector<float> nans(Decoder::StateBytes(engine->plan().spec) / sizeof(float), NAN);
-    std::vector<StatePool::Slot> slots;
-    for (Index i = 0; i <= StatePool::kSlotsOfOneCall; ++i) {
-      slots.push_back(engine->states().Take().value());
-      backend->Upload(slots.back().get(), nans.data(), kimi::BytesOf<float>(std::ssize(nans)));
+    Engine& engine = scheduler->engine();
+    const std::vector<float> nans(Decoder::StateBytes(engine.plan().spec) / sizeof(float), NAN);
+    std::vector<SnapshotRef> slots;
+    for (Index i = 0; i <= SnapshotPool::kOfOneCall; ++i) {
+      slots.push_back(engine.snapshots().Take().value());
+      backend->Upload(slots.back()->state, nans.data(), kimi::BytesOf<float>(std::ssize(nans)));
     }
     backend->Fence().Check();
   }
 
-  std::shared_ptr<Engine> engine;
-  WatchedBackend* backend;
-
  private:
-  TempDir dir_;
   std::vector<TokenId> ids_;
   std::vector<float> expected_;
 };
@@ -106,13 +82,13 @@ Index CancelAt(Bench& bench, Sequence& sequence, Index point, float* all_logits)
 
 }  // namespace
 
-void ExpectCancelledPrefillsResume(const TransactionSetup& setup) {
-  Bench bench(setup);
+void ExpectCancelledPrefillsResume(const Target& target, Index stride) {
+  Bench bench(target);
   bench.Expected(1);
   std::vector<Index> points;
   Index operations = 0;
   bench.backend->before_operation = [&](bool marks_layer) {
-    if (marks_layer || operations % setup.stride == 0) points.push_back(operations);
+    if (marks_layer || operations % stride == 0) points.push_back(operations);
     ++operations;
   };
   Sequence undisturbed = bench.NewSequence();
@@ -139,17 +115,16 @@ void ExpectCancelledPrefillsResume(const TransactionSetup& setup) {
   EXPECT_THAT(sizes, testing::ElementsAre(0, 1, 2, 3));
 }
 
-void ExpectFailedCallsChangeNothing(const TransactionSetup& setup) {
+void ExpectFailedCallsChangeNothing(const Target& target) {
   constexpr Index kBefore = 30;
-  Bench bench(setup);
+  Bench bench(target);
   bench.Expected(1);
   Sequence sequence = bench.NewSequence();
   sequence.Append(bench.tokens().first(kBefore - 1), nullptr).Check();
-  sequence.ReserveNext().Check();
   sequence.Defer(bench.tokens()[kBefore - 1]);
 
   {
-    const StatePool::Slot taken = bench.engine->states().Take().value();
+    const SnapshotRef taken = bench.scheduler->engine().snapshots().Take().value();
     bench.backend->out_of_memory = true;
     EXPECT_TRUE(Fails(sequence.Append(bench.tokens().subspan(kBefore), nullptr),
                       ErrorCode::kOutOfMemory, "recurrent state"));
@@ -173,8 +148,8 @@ void ExpectFailedCallsChangeNothing(const TransactionSetup& setup) {
   bench.ExpectLogitsOf(sequence);
 }
 
-void ExpectSlotsStartClean(const TransactionSetup& setup) {
-  Bench bench(setup);
+void ExpectSlotsStartClean(const Target& target) {
+  Bench bench(target);
   bench.Expected(1);
   Sequence sequence = bench.NewSequence();
   for (const Index first_chunk : {1, 2, 70}) {

@@ -2,21 +2,24 @@
 
 #include <gtest/gtest.h>
 
-#include "backend/cpu/cpu_backend.h"
-#include "backend/cpu/kernels.h"
-
 namespace kimi::test {
 namespace {
 
-TransactionSetup OnCpu() {
-  return {{.device = Device::kCpu, .precision = Precision::kExact}, [] {
-            return CreateCpuBackend({cpu::BestInstructionSet(), Precision::kExact, 1}).value();
-          }};
+TEST(Transactions, ACancelledPrefillResumesExactly) {
+  ExpectCancelledPrefillsResume(CpuTarget(), 1);
 }
+TEST(Transactions, AFailedCallChangesNothing) { ExpectFailedCallsChangeNothing(CpuTarget()); }
+TEST(Transactions, ASlotStartsCleanWhateverItHeld) { ExpectSlotsStartClean(CpuTarget()); }
 
-TEST(Transactions, ACancelledPrefillResumesExactly) { ExpectCancelledPrefillsResume(OnCpu()); }
-TEST(Transactions, AFailedCallChangesNothing) { ExpectFailedCallsChangeNothing(OnCpu()); }
-TEST(Transactions, ASlotStartsCleanWhateverItHeld) { ExpectSlotsStartClean(OnCpu()); }
+// With --gtest_shuffle, each repetition takes other walks.
+TEST(Transactions, RandomCallsEqualFreshRuns) {
+  const auto seed = static_cast<std::uint32_t>(
+      GTEST_FLAG_GET(shuffle) ? testing::UnitTest::GetInstance()->random_seed() : 1);
+  for (const bool recurrent : {false, true}) {
+    ExpectRandomCallsEqualFreshRuns(CpuTarget(), {recurrent, 4000, seed});
+    ExpectRandomCallsEqualFreshRuns(CpuTarget(), {recurrent, 1000, seed, /*reuse_prefixes=*/false});
+  }
+}
 
 }  // namespace
 }  // namespace kimi::test

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 
 #include "engine/engine.h"
@@ -14,7 +15,6 @@ constexpr Index kVocab = TinyOptions().vocab;
 void ExpectARaggedStepEqualsSoloRuns(const SafetensorsModel& model) {
   const TempDir dir;
   model.Write(dir.path());
-  const std::atomic<bool> cancelled = false;
   std::vector<TokenId> ids(200);
   for (std::size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<TokenId>(i * i % kVocab);
   const std::span<const TokenId> tokens(ids);
@@ -24,27 +24,36 @@ void ExpectARaggedStepEqualsSoloRuns(const SafetensorsModel& model) {
     const auto engine = Engine::Create(OpenCheckpoint(dir.path()).value(),
                                        {.device = device, .precision = Precision::kExact})
                             .value();
-    const auto run = [&](std::span<const StepSequence> step) {
+    const auto run = [&](std::vector<StepSequence> step) {
       Index rows = 0;
       for (const StepSequence& part : step) rows += part.logit_rows;
       std::vector<float> logits(rows * kVocab);
-      EXPECT_TRUE(IsOk(engine->Step(step, logits.data(), cancelled)));
+      float* next = logits.data();
+      for (StepSequence& part : step) {
+        part.host_logits = std::exchange(next, next + part.logit_rows * kVocab);
+      }
+      std::vector<TokenId> best(step.size());
+      EXPECT_TRUE(IsOk(engine->Step(step, best.data(), [] { return false; })));
+      for (std::size_t i = 0; i < step.size(); ++i) {
+        const std::span last(step[i].host_logits + (step[i].logit_rows - 1) * kVocab, kVocab);
+        EXPECT_TRUE(std::ranges::equal(last, std::span(step[i].last_logits, kVocab)));
+        EXPECT_EQ(best[i], std::ranges::max_element(last) - last.begin());
+      }
       return logits;
     };
-    std::array<StatePool::Slot, 4> slots;
-    for (StatePool::Slot& slot : slots) slot = engine->states().Take().value();
-    const StepSequence prompt{tokens.first(70), 0, std::span(pages).first(2), 0, nullptr,
-                              slots[0].get()};
+    std::array<SnapshotRef, 4> s;
+    for (SnapshotRef& snapshot : s) snapshot = engine->snapshots().Take().value();
+    const std::span all(pages);
     const std::vector<StepSequence> parts = {
-        {tokens.subspan(70, 1), 70, prompt.pages, 1, slots[0].get(), slots[1].get()},
-        {tokens.subspan(80, 9), 0, std::span(pages).subspan(2, 1), 0, nullptr, slots[2].get()},
-        {tokens.subspan(100, 100), 0, std::span(pages).last(2), 70, nullptr, slots[3].get()},
+        {tokens.subspan(70, 1), 70, all.first(2), s[1]->logits, s[0]->state, s[1]->state},
+        {tokens.subspan(80, 9), 0, all.subspan(2, 1), s[2]->logits, nullptr, s[2]->state},
+        {tokens.subspan(100, 100), 0, all.last(2), s[3]->logits, nullptr, s[3]->state, 70},
     };
-    run({&prompt, 1});
+    run({{tokens.first(70), 0, all.first(2), s[0]->logits, nullptr, s[0]->state}});
     const std::vector<float> together = run(parts);
     std::vector<float> alone;
     for (const StepSequence& part : parts) {
-      const std::vector<float> logits = run({&part, 1});
+      const std::vector<float> logits = run({part});
       alone.insert(alone.end(), logits.begin(), logits.end());
     }
     EXPECT_LT(RelativeError(together, alone), 1e-5);

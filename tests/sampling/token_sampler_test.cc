@@ -230,5 +230,50 @@ TEST(TokenSampler, RefusesBadOptionsByNameAndValue) {
   }
 }
 
+TEST(TokenSampler, ARestoredOneGoesOnAlikeAndResetsToItsSeed) {
+  const Logits logits = {0.1F, 0.5F, 0.3F, 0.2F, 0.4F, 0.0F};
+  for (const std::size_t window : {0, 3}) {
+    TokenSampler sampler = MakeSampler({.logit_bias = {{5, 1}},
+                                        .repetition_penalty = 2,
+                                        .presence_penalty = 0.5F,
+                                        .frequency_penalty = 0.7F,
+                                        .penalty_window = window,
+                                        .temperature = 0.8F,
+                                        .top_k = 5,
+                                        .top_p = 0.9F,
+                                        .min_p = 0.05F,
+                                        .logprobs = true,
+                                        .top_logprobs = 2});
+    for (int i = 0; i < 7; ++i) ASSERT_TRUE(IsOk(sampler.Sample(logits)));
+    TokenSampler restored = TokenSampler::Restore(sampler.Save()).value();
+    for (int i = 0; i < 200; ++i) {
+      const SampledToken got = restored.Sample(logits).value();
+      ASSERT_EQ(got.token, sampler.Sample(logits)->token) << i;
+      ASSERT_EQ(got.top_logprobs.size(), 2);
+      if (i != 100) continue;
+      sampler.Reset();
+      restored.Reset();
+    }
+  }
+}
+
+TEST(TokenSampler, MalformedStateIsRefusedOrHarmless) {
+  for (const std::size_t window : {0, 3}) {
+    TokenSampler sampler =
+        MakeSampler({.logit_bias = {{1, 1}}, .presence_penalty = 1, .penalty_window = window});
+    ASSERT_TRUE(IsOk(sampler.Observe(Tokens{0, 3, 3, 2})));
+    const std::vector<std::byte> saved = sampler.Save();
+    for (std::size_t i = 0; i < saved.size(); ++i) {
+      EXPECT_TRUE(Fails(TokenSampler::Restore(std::span(saved).first(i)), ErrorCode::kDataLoss));
+      std::vector<std::byte> changed = saved;
+      changed[i] ^= std::byte{0x41};
+      Result<TokenSampler> restored = TokenSampler::Restore(changed);
+      if (!restored.ok()) continue;
+      const Result<SampledToken> sample = restored->Sample(Logits(4));
+      EXPECT_TRUE(!sample.ok() || (sample->token >= 0 && sample->token < 4)) << i;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace kimi

@@ -1,0 +1,85 @@
+#include "checkpoint/fingerprint.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/bytes.h"
+
+namespace kimi {
+namespace {
+
+constexpr Index kBudgetBytes = Index{1} << 30;
+constexpr Index kPieceBytes = 4096;
+
+std::vector<std::byte> Describe(const ModelSpec& spec) {
+  std::vector<std::byte> bytes;
+  PutNumbers(bytes, spec.vocab_size, spec.hidden_size, spec.dense_width, spec.norm_epsilon,
+             spec.activation.gate_cap, spec.activation.up_cap, spec.residual_block);
+  const MlaSpec& mla = spec.mla;
+  PutNumbers(bytes, mla.heads, mla.query_rank, mla.latent_dim, mla.nope_dim, mla.rope_dim,
+             mla.value_dim, mla.gated);
+  const MoeSpec& moe = spec.moe;
+  PutNumbers(bytes, moe.experts, moe.experts_per_token, moe.expert_width, moe.shared_width,
+             moe.groups, moe.groups_per_token, moe.normalize_weights, moe.routed_scale,
+             moe.latent_dim, moe.latent_norm);
+  const IndexerSpec& indexer = spec.indexer;
+  PutNumbers(bytes, indexer.heads, indexer.head_dim, indexer.top_k, indexer.norm_epsilon);
+  const KdaSpec& kda = spec.kda;
+  PutNumbers(bytes, kda.heads, kda.head_dim, kda.taps, kda.least_log_decay, kda.full_rank_gate);
+  for (const LayerSpec& layer : spec.layers) {
+    PutNumbers(bytes, layer.moe, layer.mixer == Mixer::kKda, layer.mixer == Mixer::kSparseMla);
+  }
+  return bytes;
+}
+
+// The most that may be read of each array, for all of them to keep to the budget.
+Index ShareOfEach(const ModelWeights& weights) {
+  std::vector<Index> sizes;
+  ForEachMatrix(weights, [&](Part /*part*/, const Matrix& matrix) {
+    for (const auto array : matrix.Storage()) sizes.push_back(std::ssize(array));
+  });
+  std::ranges::sort(sizes);
+  Index bytes = kBudgetBytes;
+  Index arrays = std::ssize(sizes);
+  for (const Index size : sizes) {
+    if (size > bytes / arrays) return std::max(bytes / arrays, kPieceBytes);
+    bytes -= size;
+    --arrays;
+  }
+  return kBudgetBytes;
+}
+
+void AddSample(std::span<const std::byte> array, Index share, Checksum& checksum) {
+  if (std::ssize(array) <= share) return checksum.Add(array);
+  const Index pieces = share / kPieceBytes;
+  const Index stride = std::ssize(array) / pieces;
+  for (Index i = 0; i < pieces; ++i) checksum.Add(array.subspan(i * stride, kPieceBytes));
+}
+
+}  // namespace
+
+Checksum::Digest Fingerprint(const ModelSpec& spec, const ModelWeights& weights) {
+  Checksum checksum;
+  std::vector<std::byte> numbers = Describe(spec);
+  const Index share = ShareOfEach(weights);
+  ForEachMatrix(weights, [&](Part /*part*/, const Matrix& matrix) {
+    PutNumbers(numbers, matrix.rows, matrix.cols, matrix.StoredBytes(), matrix.factor);
+    for (const auto array : matrix.Storage()) AddSample(std::as_bytes(array), share, checksum);
+  });
+  checksum.Add(numbers);
+  return checksum.Finish();
+}
+
+Checksum::Digest Fingerprint(const RopeSpec& rope) {
+  std::vector<std::byte> numbers;
+  PutNumbers(numbers, rope.theta, rope.rotates);
+  if (const std::optional<YarnSpec>& yarn = rope.yarn) {
+    PutNumbers(numbers, yarn->factor, yarn->original_context, yarn->beta_fast, yarn->beta_slow,
+               yarn->mscale, yarn->mscale_all_dim);
+  }
+  Checksum checksum;
+  checksum.Add(numbers);
+  return checksum.Finish();
+}
+
+}  // namespace kimi

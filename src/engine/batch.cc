@@ -1,0 +1,103 @@
+#include "engine/batch.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/errors.h"
+
+namespace kimi {
+namespace {
+
+// A short prompt gets this many tokens of each step, however long those ahead of it are.
+constexpr Index kFairShare = 64;
+
+// Fails unless these whole rows, the first of which follows `first_position`, are finite.
+Status CheckFinite(std::span<const float> logits, Index vocab_size, Index first_position) {
+  const auto bad = std::ranges::find_if(logits, [](float logit) { return !std::isfinite(logit); });
+  if (bad == logits.end()) return {};
+  const Index offset = bad - logits.begin();
+  return NonFinite(
+      "the logits at position {} are not finite (token {} has {}); the weights are probably "
+      "damaged, so check the files or download them again",
+      first_position + offset / vocab_size, offset % vocab_size, *bad);
+}
+
+}  // namespace
+
+Batch::Batch(Engine& engine) : engine_(engine), best_(engine.plan().running_sessions) {
+  parts_.reserve(best_.size());
+  step_.reserve(best_.size());
+}
+
+void Batch::Add(Job& job, Index stop, SnapshotRef empty) {
+  parts_.push_back({&job, stop, std::move(empty)});
+}
+
+void Batch::Run() noexcept {
+  ShareTokens();
+  step_.clear();
+  for (const Part& part : parts_) step_.push_back(Describe(part));
+
+  const auto all_cancelled = [&] {
+    return std::ranges::all_of(parts_, [](const Part& part) { return part.job->cancelled(); });
+  };
+  const Status ran = CatchAll([&] { return engine_.Step(step_, best_.data(), all_cancelled); });
+  for (std::size_t i = 0; i < parts_.size(); ++i) {
+    parts_[i].next->best = best_[i];
+    parts_[i].status = CatchAll([&] { return ran.ok() ? Check(step_[i], best_[i]) : ran; });
+  }
+}
+
+// All get a fair share. The rest goes to the first, since a prompt is of no use until it is whole.
+void Batch::ShareTokens() {
+  Index left = engine_.plan().step_tokens;
+  const Index fair = std::min(kFairShare, left / std::ssize(parts_));
+  for (const Part& part : parts_) {
+    const Index first = part.job->track->path.rows;
+    part.next->tokens = std::min(part.stop, first + fair);
+    left -= part.next->tokens - first;
+  }
+  for (const Part& part : parts_) {
+    const Index more = std::min(part.stop - part.next->tokens, left);
+    part.next->tokens += more;
+    left -= more;
+  }
+}
+
+StepSequence Batch::Describe(const Part& part) const {
+  const Job& job = *part.job;
+  const Track& track = *job.track;
+  const Index first = track.path.rows;
+  const Index end = part.next->tokens;
+  StepSequence sequence{.tokens = job.tokens.subspan(first, end - first),
+                        .first_position = first,
+                        .pages = track.path.pages,
+                        .last_logits = part.next->logits,
+                        .state_before = track.reached ? track.reached->state : nullptr,
+                        .state_after = part.next->state};
+  if (job.all_logits != nullptr && end > job.first_output) {
+    const Index first_row = std::max(first, job.first_output);
+    sequence.logit_rows = end - first_row;
+    sequence.host_logits =
+        job.all_logits + (first_row - job.first_output) * engine_.plan().spec.vocab_size;
+  }
+  return sequence;
+}
+
+Status Batch::Check(const StepSequence& sequence, TokenId best) const {
+  const Index vocab_size = engine_.plan().spec.vocab_size;
+  const Index end = sequence.first_position + std::ssize(sequence.tokens);
+  if (sequence.host_logits != nullptr) {
+    return CheckFinite(std::span(sequence.host_logits, sequence.logit_rows * vocab_size),
+                       vocab_size, end - sequence.logit_rows);
+  }
+  if (best >= 0) return {};
+
+  std::vector<float> spoilt(vocab_size);
+  KIMI_RETURN_IF_ERROR(
+      engine_.Download(spoilt.data(), sequence.last_logits, BytesOf<float>(vocab_size)));
+  KIMI_RETURN_IF_ERROR(CheckFinite(spoilt, vocab_size, end - 1));
+  return InternalError("the backend found no best token in the logits at position {}", end - 1);
+}
+
+}  // namespace kimi

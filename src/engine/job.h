@@ -1,0 +1,64 @@
+// What a sequence and the scheduler share.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+
+#include "engine/prefix_tree.h"
+#include "engine/snapshots.h"
+#include "kimi/session.h"
+
+namespace kimi {
+
+// How firmly a sequence holds its pages.
+enum class Standing : std::uint8_t {
+  kIdle,      // Any job may take them.
+  kDecoding,  // It waits to evaluate one more token. Only another such job may take them.
+  kPinned,    // None may.
+};
+
+// The scheduler's record of a sequence. Its lock guards all but `cancelled`.
+struct Track {
+  Path path;            // Always spells a prefix of the sequence.
+  SnapshotRef reached;  // Where its latest evaluation got to.
+  Standing standing = Standing::kIdle;
+  std::uint64_t last_used = 0;
+  std::uint64_t ticket = 0;  // Its place in the queue, which it keeps until a job ends; or 0.
+  Index counted = 0;         // The tokens that are counted already, as evaluated or as reused.
+  bool following = false;    // Whether it has been waiting for another job to evaluate its tokens.
+  SessionCounters counters;
+  std::atomic<bool> cancelled = false;
+};
+
+// What one call asks for one sequence.
+struct Job {
+  enum class Goal : std::uint8_t {
+    kLogits,  // The snapshot that follows `tokens`.
+    kRows,    // That and all their rows, which stay pinned.
+    kRoom,    // Empty pages for them, which stay pinned, and an empty snapshot.
+  };
+
+  Track* track = nullptr;
+  Goal goal = Goal::kLogits;
+  std::span<const TokenId> tokens;  // The whole sequence, which is not empty.
+  SnapshotRef known;                // Follows some of them, as the track's does.
+  bool ends_turn = false;           // Whether the end deserves a checkpoint.
+  bool counts_all = false;          // Whether the tokens that it held before count as reused.
+  float* all_logits = nullptr;      // Null, or receives a row for each position
+  Index first_output = 0;           // from this one on.
+
+  Status status;
+  SnapshotRef result;  // After a failure too: the furthest that it got.
+
+  Index size() const { return std::ssize(tokens); }
+  bool cancelled() const { return track->cancelled.load(); }
+
+  // Whether all that is left is to go on by one token.
+  bool decodes() const {
+    return goal == Goal::kLogits && track->reached && track->reached.tokens() == size() - 1 &&
+           track->path.rows == size() - 1;
+  }
+};
+
+}  // namespace kimi

@@ -1,0 +1,141 @@
+#include "engine/page_pool.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+
+namespace kimi {
+
+PagePool::PagePool(Engine& engine)
+    : engine_(engine), tree_(engine.plan().cache_pages, engine.plan().checkpoints) {}
+
+void PagePool::Add(Track& track) {
+  track.path.pages.reserve(CeilDiv(engine_.plan().context, kPageTokens));
+  track.path.family = NewFamily();
+  tracks_.push_back(&track);
+}
+
+void PagePool::Remove(Track& track) noexcept {
+  Clear(track);
+  std::erase(tracks_, &track);
+  TrimSnapshots();
+}
+
+void PagePool::Cut(Track& track, Index tokens) noexcept {
+  tree_.Keep(track.path, track.reached);
+  tree_.Shrink(track.path, tokens);
+  if (track.reached.tokens() > tokens) track.reached = {};
+  track.counted = std::min(track.counted, tokens);
+}
+
+void PagePool::Clear(Track& track) noexcept {
+  Cut(track, 0);
+  track.ticket = 0;
+  if (!engine_.plan().reuse_prefixes) tree_.DropCached(track.path.family);
+  track.path.family = NewFamily();
+}
+
+void PagePool::Share(const Track& from, Track& to) noexcept {
+  tree_.Keep(from.path, from.reached);
+  to.path.family = from.path.family;
+  tree_.Attach(to.path, PrefixTree::EndOf(from.path));
+  to.reached = from.reached;
+  to.counted = from.counted;
+  to.last_used = from.last_used;
+}
+
+Index PagePool::Resume(const Job& job) {
+  Track& track = *job.track;
+  if (job.decodes()) return track.path.rows;
+
+  // Positions whose logits the caller wants must be evaluated, whatever is known.
+  const Index reusable = job.all_logits != nullptr ? job.first_output : job.size();
+  const PrefixTree::Found found = tree_.Find(track.path.family, job.tokens.first(reusable));
+
+  SnapshotRef start;
+  for (const SnapshotRef* own : {&std::as_const(track.reached), &job.known}) {
+    if (own->tokens() > start.tokens() && own->tokens() <= found.longest.rows) start = *own;
+  }
+  PrefixTree::Place place{found.longest.page, start.tokens()};
+  const bool from_checkpoint = found.checkpoint.tokens() > start.tokens();
+  if (from_checkpoint) {
+    start = found.checkpoint;
+    place = found.checkpoint_place;
+  }
+  // Without recurrent state, a snapshot is needed only for the logits at the very end.
+  if (const Index rows = std::min(found.longest.rows, job.size() - 1);
+      !engine_.plan().recurrent() && rows > place.rows) {
+    start = {};
+    place = {found.longest.page, rows};
+  }
+
+  if (place.rows <= track.path.rows) {
+    tree_.Shrink(track.path, place.rows);
+  } else {
+    tree_.Attach(track.path, place);
+  }
+  if (from_checkpoint) tree_.Keep(track.path, start);
+  track.reached = std::move(start);
+  return found.longest.rows;
+}
+
+Result<bool> PagePool::Reserve(Track& track, Index end) {
+  const auto copy = [&](PageId from, PageId to, Index rows) {
+    return engine_.CopyRows(from, to, rows);
+  };
+  // If a prompt could displace sequences that are decoding, they would displace it in turn.
+  const Standing safe =
+      track.standing == Standing::kDecoding ? Standing::kPinned : Standing::kDecoding;
+  for (bool first = true;; first = false) {
+    KIMI_ASSIGN_OR_RETURN(const bool reserved, tree_.BeginWrite(track.path, end, copy));
+    if (reserved) return true;
+    if ((first && !CouldFit(track, end, safe)) || !PreemptOne(track, safe)) return false;
+  }
+}
+
+Result<SnapshotRef> PagePool::TakeSnapshot() {
+  while (true) {
+    Result<SnapshotRef> taken = CatchAll([&] { return engine_.snapshots().Take(); });
+    if (taken.status().code() != ErrorCode::kOutOfMemory || !tree_.FreeACheckpoint()) return taken;
+  }
+}
+
+void PagePool::ClearCache() noexcept {
+  tree_.DropCheckpoints();
+  tree_.DropCached(std::nullopt);
+  TrimSnapshots();
+}
+
+Family PagePool::NewFamily() { return engine_.plan().reuse_prefixes ? 0 : ++families_; }
+
+// Whether the pages would be there once all were pre-empted that are not `safe`.
+bool PagePool::CouldFit(const Track& track, Index end, Standing safe) {
+  const Index whole = track.path.rows / kPageTokens;
+  tree_.ResetCount();
+  Index pages = tree_.CountNew(std::span(track.path.pages).first(whole));
+  for (const Track* other : tracks_) {
+    if (other != &track && other->standing >= safe) pages += tree_.CountNew(other->path.pages);
+  }
+  return pages + CeilDiv(end, kPageTokens) - whole <= tree_.pages();
+}
+
+bool PagePool::PreemptOne(const Track& spared, Standing safe) {
+  const auto rank = [](const Track* track) { return std::pair(track->standing, track->last_used); };
+  Track* victim = nullptr;
+  for (Track* track : tracks_) {
+    if (track == &spared || track->standing >= safe || track->path.pages.empty()) continue;
+    if (victim == nullptr || rank(track) < rank(victim)) victim = track;
+  }
+  if (victim == nullptr) return false;
+  tree_.Shrink(victim->path, 0);
+  victim->standing = Standing::kIdle;
+  ++preemptions_;
+  return true;
+}
+
+void PagePool::TrimSnapshots() noexcept {
+  const Index running = std::min(std::ssize(tracks_), engine_.plan().running_sessions);
+  engine_.snapshots().Trim(SnapshotPool::kOfOneCall + running);
+}
+
+}  // namespace kimi

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/engine.h"
+#include "engine/job.h"
+#include "engine/prefix_tree.h"
+
+namespace kimi {
+
+// Decides what a job can reuse, and who gives way when pages run short: first cached prefixes, then
+// idle sequences, the least recently used first. If that is not enough, the job waits.
+//
+// A pre-empted sequence only lets go of its pages. They are then cached like any others, so it
+// computes again no more than was really evicted. One call at a time.
+class PagePool {
+ public:
+  explicit PagePool(Engine& engine);
+
+  void Add(Track& track);
+  void Remove(Track& track) noexcept;
+
+  // Lets go of all that follows the first `tokens`, after taking a checkpoint of where it was.
+  void Cut(Track& track, Index tokens) noexcept;
+  void Clear(Track& track) noexcept;
+
+  // Makes an empty track hold what another does.
+  void Share(const Track& from, Track& to) noexcept;
+
+  // Moves a job's track to the furthest position from which it can be evaluated. Returns how many
+  // of its tokens have rows in the cache, which with recurrent state may be more.
+  Index Resume(const Job& job);
+
+  // Gives a track the pages for writing the positions before `end`, or gives false.
+  Result<bool> Reserve(Track& track, Index end);
+
+  // A snapshot to fill, for which checkpoints give way if memory is short.
+  Result<SnapshotRef> TakeSnapshot();
+
+  void ClearCache() noexcept;
+
+  PrefixTree& tree() { return tree_; }
+  Index preemptions() const { return preemptions_; }
+
+ private:
+  Family NewFamily();
+  bool CouldFit(const Track& track, Index end, Standing safe);
+  bool PreemptOne(const Track& spared, Standing safe);
+  void TrimSnapshots() noexcept;
+
+  Engine& engine_;
+  PrefixTree tree_;
+  std::vector<Track*> tracks_;
+  Family families_ = 0;
+  Index preemptions_ = 0;
+};
+
+}  // namespace kimi

@@ -1,0 +1,328 @@
+#include "engine/scheduler.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/errors.h"
+
+namespace kimi {
+namespace {
+
+using std::chrono_literals::operator""ms;
+
+// Threads that decode come back soon after a step. Were the next to start without them, they would
+// fall into two groups that take turns. So it waits for them, for a part of the last step's time.
+constexpr int kPatienceDivisor = 8;
+constexpr auto kLongestPatience = 20ms;
+
+// Cancel() cannot wake a thread, so one that has nothing to run looks this often.
+constexpr auto kCancelPoll = 20ms;
+
+Index CommonPrefix(std::span<const TokenId> a, std::span<const TokenId> b) {
+  return std::ranges::mismatch(a, b).in1 - a.begin();
+}
+
+}  // namespace
+
+Scheduler::Scheduler(std::shared_ptr<Engine> engine)
+    : engine_(std::move(engine)), plan_(engine_->plan()), pool_(*engine_), batch_(*engine_) {}
+
+void Scheduler::Add(Track& track) {
+  const Lock lock(mutex_);
+  queue_.reserve(std::bit_ceil(static_cast<std::size_t>(tracks_ + 1)));
+  pool_.Add(track);
+  ++tracks_;
+}
+
+void Scheduler::Remove(Track& track) noexcept {
+  const Lock lock(mutex_);
+  pool_.Remove(track);
+  --tracks_;
+}
+
+void Scheduler::Run(std::span<Job* const> jobs, Until until) noexcept {
+  if (jobs.empty()) return;
+  Call call{until, std::ssize(jobs)};
+  Lock lock(mutex_);
+  for (Job* job : jobs) {
+    Track& track = *job->track;
+    track.last_used = ++clock_;
+    if (track.ticket == 0) track.ticket = clock_;
+    if (job->decodes()) track.standing = Standing::kDecoding;
+    const auto ticket = [](const Entry& entry) { return entry.job->track->ticket; };
+    queue_.insert(std::ranges::upper_bound(queue_, track.ticket, {}, ticket), {job, &call});
+  }
+  ++calls_;
+  arrived_.notify_one();
+
+  while (true) {
+    round_ended_.wait(lock, [&] { return call.jobs == 0 || !driven_; });
+    if (call.jobs == 0) return;
+    driven_ = true;
+    Drive(lock, call);
+    driven_ = false;
+    round_ended_.notify_all();
+  }
+}
+
+void Scheduler::Unpin(Track& track, const SnapshotRef& filled,
+                      std::span<const TokenId> tokens) noexcept {
+  const Lock lock(mutex_);
+  if (filled) {
+    pool_.tree().Commit(track.path, tokens);
+    pool_.tree().Keep(track.path, filled);
+    track.reached = filled;
+    track.counted = filled.tokens();
+  }
+  pool_.tree().EndWrite(track.path);
+  track.standing = Standing::kIdle;
+  arrived_.notify_one();
+}
+
+void Scheduler::Cut(Track& track, Index tokens) noexcept {
+  const Lock lock(mutex_);
+  pool_.Cut(track, tokens);
+}
+
+void Scheduler::Clear(Track& track) noexcept {
+  const Lock lock(mutex_);
+  pool_.Clear(track);
+}
+
+void Scheduler::Share(const Track& from, Track& to) noexcept {
+  const Lock lock(mutex_);
+  pool_.Share(from, to);
+}
+
+void Scheduler::ClearCache() noexcept {
+  const Lock lock(mutex_);
+  pool_.ClearCache();
+}
+
+ModelCounters Scheduler::counters() noexcept {
+  const Lock lock(mutex_);
+  const PrefixTree& tree = pool_.tree();
+  ModelCounters now = counters_;
+  now.preemptions = pool_.preemptions();
+  now.pages_in_use = tree.pages_held();
+  now.pages_cached = tree.pages_cached();
+  now.pages_free = tree.pages() - tree.pages_held() - tree.pages_cached();
+  now.checkpoints = tree.checkpoints();
+  now.sessions_running = running_;
+  now.sessions_waiting = std::ssize(queue_) - running_;
+  return now;
+}
+
+SessionCounters Scheduler::counters(const Track& track) noexcept {
+  const Lock lock(mutex_);
+  return track.counters;
+}
+
+// One round.
+void Scheduler::Drive(Lock& lock, const Call& own) {
+  arrived_.wait_until(lock, expected_by_, [&] { return calls_ >= expected_calls_; });
+  const Index calls = calls_;
+  EndCancelled();
+  Admit();
+  if (own.jobs == 0) return;  // It had no need of a step.
+
+  FillBatch();
+  if (calls_ < calls) round_ended_.notify_all();
+  if (!batch_.parts().empty()) {
+    RunBatch(lock);
+  } else if (running_ == 0 && !own.progressed) {
+    arrived_.wait_for(lock, kCancelPoll);  // The pages are pinned, by a save or a restore.
+  }
+
+  for (Entry& entry : queue_) {
+    if (entry.call->until == Until::kProgress && entry.call->progressed) Leave(entry);
+  }
+  Compact();
+  EndCancelled();
+}
+
+void Scheduler::Admit() {
+  for (Entry& entry : queue_) entry.awaited = 0;
+  bool pages_are_owed = false;
+  for (Entry& entry : queue_) {
+    if (running_ == plan_.running_sessions) break;
+    if (entry.running) continue;
+    Status status = CatchAll([&] {
+      KIMI_ASSIGN_OR_RETURN(const bool served, TryToAdmit(entry, pages_are_owed));
+      pages_are_owed = pages_are_owed || !served;
+      return Status();
+    });
+    if (!status.ok()) End(entry, std::move(status));
+  }
+  Compact();
+}
+
+// Gives false if the job must wait for pages. While an earlier one does, only jobs of one token
+// overtake it, since they have let go again by the next round.
+Result<bool> Scheduler::TryToAdmit(Entry& entry, bool pages_are_owed) {
+  Job& job = *entry.job;
+  Track& track = *job.track;
+  if (job.goal == Job::Goal::kRoom) return pages_are_owed ? false : MakeRoom(entry);
+
+  const bool answered = job.goal == Job::Goal::kLogits && job.known.tokens() == job.size();
+  const Index cached = answered ? 0 : pool_.Resume(job);
+  const Index left = answered ? 0 : job.size() - track.path.rows;
+  if (left == 0) {
+    CountReuse(job, job.size());
+    End(entry, {});
+    return true;
+  }
+  track.following = Follows(job);
+  if (track.following) return true;
+  if (pages_are_owed && left > 1) return false;
+  KIMI_ASSIGN_OR_RETURN(const bool reserved, pool_.Reserve(track, job.size()));
+  if (!reserved) return false;
+
+  CountReuse(job, track.path.rows);
+  entry.branch =
+      plan_.checkpoint_tokens > 0 && cached - track.path.rows >= kPageTokens ? cached : 0;
+  entry.running = true;
+  track.standing = Standing::kPinned;
+  ++running_;
+  return true;
+}
+
+// Whether a running job is about to evaluate enough of this one's tokens to be worth the wait. Once
+// that has begun, any are enough.
+bool Scheduler::Follows(const Job& job) {
+  const Path& path = job.track->path;
+  const Index least = path.rows + (job.track->following ? 1 : kPageTokens);
+  if (job.size() < least || job.all_logits != nullptr ||
+      (plan_.recurrent() && plan_.checkpoints == 0)) {
+    return false;
+  }
+  for (Entry& leader : queue_) {
+    if (!leader.running || leader.job->track->path.family != path.family) continue;
+    const Index shared = CommonPrefix(job.tokens, leader.job->tokens);
+    if (shared < least || shared <= leader.job->track->path.rows) continue;
+    if (plan_.recurrent() && (leader.awaited == 0 || shared < leader.awaited))
+      leader.awaited = shared;
+    return true;
+  }
+  return false;
+}
+
+Result<bool> Scheduler::MakeRoom(Entry& entry) {
+  Job& job = *entry.job;
+  KIMI_ASSIGN_OR_RETURN(SnapshotRef empty, pool_.TakeSnapshot());
+  pool_.Cut(*job.track, 0);
+  KIMI_ASSIGN_OR_RETURN(const bool reserved, pool_.Reserve(*job.track, job.size()));
+  if (!reserved) return false;
+  End(entry, {});
+  job.result = std::move(empty);
+  return true;
+}
+
+void Scheduler::CountReuse(const Job& job, Index tokens) {
+  Track& track = *job.track;
+  const Index reused = std::max<Index>(tokens - (job.counts_all ? 0 : track.counted), 0);
+  track.counters.tokens_reused += reused;
+  counters_.tokens_reused += reused;
+  track.counted = std::max(track.counted, tokens);
+}
+
+// A job for whose snapshot there is no memory sits the step out, unless no other could run either.
+void Scheduler::FillBatch() {
+  for (Entry& entry : queue_) {
+    if (!entry.running) continue;
+    Result<SnapshotRef> empty = pool_.TakeSnapshot();
+    if (empty.ok()) {
+      batch_.Add(*entry.job, NextStop(entry), *std::move(empty));
+    } else if (batch_.parts().empty() || empty.status().code() != ErrorCode::kOutOfMemory) {
+      End(entry, CatchAll([&] { return empty.status(); }));
+    }
+  }
+  Compact();
+}
+
+// The next position at which a job needs a snapshot.
+Index Scheduler::NextStop(const Entry& entry) const {
+  const Index rows = entry.job->track->path.rows;
+  const Index interval = plan_.checkpoint_tokens;
+  Index stop = entry.job->size();
+  for (const Index at :
+       {entry.branch, entry.awaited, interval > 0 ? RoundUp(rows + 1, interval) : 0}) {
+    if (at > rows) stop = std::min(stop, at);
+  }
+  return stop;
+}
+
+void Scheduler::RunBatch(Lock& lock) {
+  lock.unlock();
+  const Clock::time_point start = Clock::now();
+  batch_.Run();
+  const Clock::time_point end = Clock::now();
+  lock.lock();
+
+  ++counters_.steps;
+  expected_calls_ = calls_;
+  expected_by_ =
+      end + std::min<Clock::duration>((end - start) / kPatienceDivisor, kLongestPatience);
+  auto entry = queue_.begin();
+  for (Batch::Part& part : batch_.parts()) {
+    entry = std::ranges::find(entry, queue_.end(), part.job, &Entry::job);
+    Advance(*entry, part);
+  }
+  batch_.Clear();
+  Compact();
+}
+
+void Scheduler::Advance(Entry& entry, Batch::Part& part) {
+  if (!part.status.ok()) return End(entry, std::move(part.status));
+  const Job& job = *entry.job;
+  Track& track = *job.track;
+  const Index end = part.next.tokens();
+  track.counters.tokens_evaluated += end - track.path.rows;
+  counters_.tokens_evaluated += end - track.path.rows;
+  track.counted = std::max(track.counted, end);
+  pool_.tree().Commit(track.path, job.tokens.first(end));
+  track.reached = std::move(part.next);
+
+  const Index interval = plan_.checkpoint_tokens;
+  if ((end == job.size() && job.ends_turn) || end == entry.branch || end == entry.awaited ||
+      (interval > 0 && end % interval == 0)) {
+    pool_.tree().Keep(track.path, track.reached);
+  }
+  entry.call->progressed = true;
+  if (end == job.size()) End(entry, {});
+}
+
+void Scheduler::EndCancelled() {
+  for (Entry& entry : queue_) {
+    if (!entry.job->cancelled()) continue;
+    End(entry, CatchAll([] { return Cancelled("the evaluation was cancelled"); }));
+  }
+  Compact();
+}
+
+void Scheduler::End(Entry& entry, Status status) {
+  Job& job = *entry.job;
+  if (status.code() == ErrorCode::kCancelled) job.track->cancelled = false;
+  job.track->ticket = 0;
+  job.track->following = false;
+  job.status = std::move(status);
+  entry.call->progressed = true;
+  Leave(entry);
+}
+
+void Scheduler::Leave(Entry& entry) {
+  Job& job = *std::exchange(entry.job, nullptr);
+  Track& track = *job.track;
+  const bool stays_pinned = job.goal != Job::Goal::kLogits && job.status.ok();
+  if (!stays_pinned) pool_.tree().EndWrite(track.path);
+  track.standing = stays_pinned ? Standing::kPinned : Standing::kIdle;
+  job.result = track.reached;
+  if (std::exchange(entry.running, false)) --running_;
+  if (--entry.call->jobs == 0) --calls_;
+}
+
+void Scheduler::Compact() {
+  std::erase_if(queue_, [](const Entry& entry) { return entry.job == nullptr; });
+}
+
+}  // namespace kimi

@@ -1,0 +1,10 @@
+#include "api/sharing.h"
+
+namespace kimi::test {
+
+INSTANTIATE_TEST_SUITE_P(Cuda, SharingTest,
+                         testing::Values(SharingCase{Device::kCuda, false},
+                                         SharingCase{Device::kCuda, true}),
+                         testing::PrintToStringParamName());
+
+}  // namespace kimi::test

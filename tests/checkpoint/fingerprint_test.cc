@@ -1,0 +1,31 @@
+#include "checkpoint/fingerprint.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "base/memory.h"
+
+namespace kimi::test {
+namespace {
+
+// Memory that is never written takes none.
+TEST(Fingerprint, OfLargeWeightsCoversSmallTensorsWholeAndAllPartsOfLargeOnes) {
+  constexpr Index kCols = 1 << 20;
+  constexpr Index kRows = 1 << 10;
+  const Buffer large = AllocateHost(BytesOf<float>(kRows * kCols), "a head").value();
+  std::vector<float> small(kCols);
+  const ModelWeights weights{.final_norm = MakeMatrix(Encoding::kF32, 1, kCols, small.data()),
+                             .head = MakeMatrix(Encoding::kF32, kRows, kCols, large.as<void>())};
+  const Checksum::Digest before = Fingerprint({}, weights);
+
+  small[777777] = 1;
+  EXPECT_NE(Fingerprint({}, weights), before);
+  small[777777] = 0;
+  std::fill_n(large.as<float>() + kRows * kCols - 8192, 8192, 1.0F);
+  EXPECT_NE(Fingerprint({}, weights), before);
+}
+
+}  // namespace
+}  // namespace kimi::test

@@ -2,6 +2,7 @@ find_package(benchmark REQUIRED)
 
 add_executable(kimi-bench-kernels
   attention_bench.cc harness.cc k3_bench.cc limits_bench.cc products_bench.cc
+  ${PROJECT_SOURCE_DIR}/tests/support/cache_values.cc
   ${PROJECT_SOURCE_DIR}/tests/support/random_matrix.cc)
 target_include_directories(kimi-bench-kernels PRIVATE . ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(kimi-bench-kernels PRIVATE kimi_backend_cpu benchmark::benchmark)

@@ -1,4 +1,4 @@
-// One layer's attention, with its BF16 kv_b matrix, over a BF16 cache.
+// One layer's attention, with its BF16 kv_b matrix, over a BF16 or FP8 cache.
 #include <algorithm>
 #include <numeric>
 
@@ -7,7 +7,7 @@
 namespace kimi::bench {
 namespace {
 
-void Attention(benchmark::State& state) {
+void Attention(benchmark::State& state, CacheType type) {
   const MlaSpec spec = K2Spec().mla;
   const Index rows = state.range(0);
   const Index depth = state.range(1);
@@ -22,7 +22,7 @@ void Attention(benchmark::State& state) {
   std::iota(positions.begin(), positions.end(), depth);
 
   test::Random random;
-  ColdWeights caches(Encoding::kBf16, std::ssize(pages) * kPageTokens, width);
+  ColdCache caches({nullptr, type, width, spec.rope_dim}, std::ssize(pages) * kPageTokens);
   ColdWeights weights(Encoding::kBf16, spec.heads * head_rows, spec.latent_dim);
   const std::vector<float> queries =
       test::RandomFloats(random, rows * spec.heads * (spec.nope_dim + spec.rope_dim));
@@ -37,7 +37,7 @@ void Attention(benchmark::State& state) {
         .key_up = {both, 0, head_rows, spec.nope_dim},
         .value_up = {both, spec.nope_dim, head_rows, spec.value_dim},
         .queries = queries.data(),
-        .cache = {const_cast<std::uint8_t*>(caches.Next().data), CacheType::kBf16, width},
+        .cache = caches.Next(),
         .out = out.data(),
     });
   }
@@ -52,16 +52,19 @@ void Attention(benchmark::State& state) {
 }  // namespace
 
 void RegisterAttention() {
-  benchmark::RegisterBenchmark("Attention", Attention)
-      ->ArgNames({"rows", "depth"})
-      ->Args({1, 0})
-      ->Args({1, 512})
-      ->Args({1, 8192})
-      ->Args({512, 0})
-      ->Args({8, 8192})
-      ->Args({512, 7680})
-      ->Unit(benchmark::kMillisecond)
-      ->UseRealTime();
+  for (const auto& [name, type] :
+       {std::pair("Attention", CacheType::kBf16), {"AttentionFp8", CacheType::kFp8}}) {
+    benchmark::RegisterBenchmark(name, Attention, type)
+        ->ArgNames({"rows", "depth"})
+        ->Args({1, 0})
+        ->Args({1, 512})
+        ->Args({1, 8192})
+        ->Args({512, 0})
+        ->Args({8, 8192})
+        ->Args({512, 7680})
+        ->Unit(benchmark::kMillisecond)
+        ->UseRealTime();
+  }
 }
 
 }  // namespace kimi::bench

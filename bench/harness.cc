@@ -10,6 +10,7 @@
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/kernels.h"
 #include "base/host.h"
+#include "support/cache_values.h"
 
 namespace kimi::bench {
 namespace {
@@ -77,6 +78,23 @@ Matrix ColdWeights::Next() {
     ++i;
   }
   return copy;
+}
+
+ColdCache::ColdCache(const CacheLayer& shape, Index tokens)
+    : shape_(shape),
+      bytes_(tokens * shape.row_bytes()),
+      copies_(CeilDiv(kColdBytes, bytes_)),
+      memory_(AllocateHost(copies_ * bytes_, "a cache").value()) {
+  test::Random random;
+  const std::vector<std::uint8_t> rows =
+      test::EncodeCache(shape, test::RandomCacheValues(random, shape, tokens));
+  auto* out = memory_.as<std::uint8_t>();
+  for (Index copy = 0; copy < copies_; ++copy) out = std::ranges::copy(rows, out).out;
+}
+
+CacheLayer ColdCache::Next() {
+  shape_.data = memory_.as<std::uint8_t>() + next_++ % copies_ * bytes_;
+  return shape_;
 }
 
 void ReportRates(benchmark::State& state, Index bytes, Index multiply_adds) {

@@ -36,6 +36,22 @@ class ColdWeights {
   Buffer memory_;
 };
 
+// Likewise one layer of a cache, of `tokens` rows.
+class ColdCache {
+ public:
+  ColdCache(const CacheLayer& shape, Index tokens);
+
+  CacheLayer Next();
+  Index bytes() const { return bytes_; }
+
+ private:
+  CacheLayer shape_;
+  Index bytes_;
+  Index copies_;
+  Index next_ = 0;
+  Buffer memory_;
+};
+
 // Reports the weights or cache read, in GB/s, and the multiply-adds, in GMAC/s.
 void ReportRates(benchmark::State& state, Index bytes, Index multiply_adds);
 

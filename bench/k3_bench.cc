@@ -47,7 +47,7 @@ void Kda(benchmark::State& state) {
   ReportRates(state, 2 * states.bytes(), 3 * values * spec.head_dim);
 }
 
-void Indexer(benchmark::State& state) {
+void Indexer(benchmark::State& state, CacheType type) {
   const IndexerSpec spec{32, 128, 2048};
   const Index rows = state.range(0);
   const Index length = state.range(1);
@@ -60,7 +60,7 @@ void Indexer(benchmark::State& state) {
   std::iota(positions.begin(), positions.end(), length - rows);
 
   test::Random random;
-  ColdWeights caches(Encoding::kBf16, std::ssize(pages) * kPageTokens, spec.head_dim);
+  ColdCache caches({nullptr, type, spec.head_dim}, std::ssize(pages) * kPageTokens);
   const std::vector<float> queries = test::RandomFloats(random, rows * spec.heads * spec.head_dim);
   const std::vector<float> head_weights = test::RandomFloats(random, rows * spec.heads);
   std::vector<std::int32_t> chosen(rows * (2 + spec.top_k));
@@ -72,7 +72,7 @@ void Indexer(benchmark::State& state) {
         .batch = {rows, positions.data(), table_starts.data(), pages.data()},
         .queries = queries.data(),
         .head_weights = head_weights.data(),
-        .cache = {const_cast<std::uint8_t*>(caches.Next().data), CacheType::kBf16, spec.head_dim},
+        .cache = caches.Next(),
         .selection = {chosen.data(), &chosen[rows], &chosen[2 * rows]},
         .spoilt = spoilt.data(),
         .spoilt_stride = 1,
@@ -91,12 +91,15 @@ void RegisterK3() {
       ->Arg(512)
       ->Unit(benchmark::kMillisecond)
       ->UseRealTime();
-  benchmark::RegisterBenchmark("Indexer", Indexer)
-      ->ArgNames({"rows", "length"})
-      ->Args({1, 131072})
-      ->Args({128, 32768})
-      ->Unit(benchmark::kMillisecond)
-      ->UseRealTime();
+  for (const auto& [name, type] :
+       {std::pair("Indexer", CacheType::kBf16), {"IndexerFp8", CacheType::kFp8}}) {
+    benchmark::RegisterBenchmark(name, Indexer, type)
+        ->ArgNames({"rows", "length"})
+        ->Args({1, 131072})
+        ->Args({128, 32768})
+        ->Unit(benchmark::kMillisecond)
+        ->UseRealTime();
+  }
 }
 
 }  // namespace kimi::bench

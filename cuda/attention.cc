@@ -87,7 +87,7 @@ void Attention::Append(const MlaAppendArgs& args) {
 
 void Attention::Attend(const MlaAttendArgs& args) {
   if (args.batch.rows == 0) return;
-  if (!can_decode_ || args.cache.type != CacheType::kBf16) {
+  if (!can_decode_ || args.cache.type == CacheType::kF32) {
     AttendPlain(args);
   } else if (args.batch.rows <= kGraphRows || args.batch.page_bits == 0) {
     AttendAbsorbed(args, 1);

@@ -1,14 +1,14 @@
 // The indexer's keys and scores: score[j] = sum_h weight[h] * max(query[h] . key[j], 0).
-// Layout:   keys are paged, in f32 or bf16. Offsets are 64-bit.
+// Layout:   keys are paged, and of any type. Offsets are 64-bit.
 // Work:     a row's warps take turns along its positions. On tensor cores all heads stay in a
 //           warp's registers as the left operand, and keys go straight to the right one.
 // Numerics: sums are f32. On tensor cores the queries are rounded to bf16.
-// Limits:   tensor cores need a bf16 cache and at most 32 heads of 128. The plain kernel takes any.
-//           Reference: the scalar IndexAppend and SelectPositions.
+// Limits:   tensor cores need a bf16 or FP8 cache and at most 32 heads of 128. The plain kernel
+//           takes any. Reference: the scalar IndexAppend and SelectPositions.
 #include <algorithm>
 
+#include "cuda/kernels/cache_rows.cuh"
 #include "cuda/kernels/indexer.h"
-#include "cuda/kernels/quads.cuh"
 
 namespace kimi::cuda {
 namespace {
@@ -20,10 +20,6 @@ constexpr int kBands = 2;   // Of 16 heads.
 constexpr int kOctets = 2;  // Of 8 positions, that a warp loads at once.
 constexpr int kBlocksPerMultiprocessor = 4;
 
-__device__ Activations CacheRow(const CacheLayer& cache, Index slot) {
-  return {cache.Row(slot), cache.type == CacheType::kF32 ? Element::kF32 : Element::kBf16};
-}
-
 // Unlike fmaxf, it keeps a NaN.
 __device__ float Relu(float x) { return x < 0 ? 0 : x; }
 
@@ -32,8 +28,7 @@ __global__ void __launch_bounds__(kWarp)
     IndexAppendKernel(const __grid_constant__ IndexAppendArgs args) {
   const int size = static_cast<int>(args.cache.width);
   const float* key = args.keys + Index{blockIdx.x} * size;
-  const Activations out =
-      CacheRow(args.cache, args.batch.Slot(blockIdx.x, args.batch.positions[blockIdx.x]));
+  std::uint8_t* out = args.cache.Row(args.batch.Slot(blockIdx.x, args.batch.positions[blockIdx.x]));
   const auto mean_of = [&](const auto& term) {
     float sum = 0;
     for (int i = threadIdx.x; i < size; i += kWarp) sum += term(key[i]);
@@ -43,11 +38,12 @@ __global__ void __launch_bounds__(kWarp)
   const float mean = mean_of([](float x) { return x; });
   const float scale =
       rsqrtf(mean_of([&](float x) { return (x - mean) * (x - mean); }) + args.epsilon);
-  for (int i = threadIdx.x; i < size; i += kWarp) {
-    Store(out, i,
-          fmaf((key[i] - mean) * scale, LoadFloat(args.norm.data, args.norm.encoding, i),
-               LoadFloat(args.bias.data, args.bias.encoding, i)));
-  }
+  const auto value_at = [&](int i) {
+    return fmaf((key[i] - mean) * scale, LoadFloat(args.norm.data, args.norm.encoding, i),
+                LoadFloat(args.bias.data, args.bias.encoding, i));
+  };
+  if (args.cache.type == CacheType::kFp8) return StoreCoded(args.cache.fp8(), out, value_at);
+  for (int i = threadIdx.x; i < size; i += kWarp) Store(FloatsOf(args.cache, out), i, value_at(i));
 }
 
 // The grids of these two are [rows, parts]. Here a thread takes a position.
@@ -59,13 +55,16 @@ __global__ void __launch_bounds__(kThreads) PlainScoresKernel(const __grid_const
   WaitForPrevious();
   if (length <= args.spec.top_k) return;
   for (Index j = blockIdx.y * kThreads + threadIdx.x; j < length; j += gridDim.y * kThreads) {
-    const Activations key = CacheRow(args.cache, args.batch.Slot(row, j));
+    std::uint8_t* key = args.cache.Row(args.batch.Slot(row, j));
     float score = 0;
     for (Index head = row * args.spec.heads; head < (row + 1) * args.spec.heads; ++head) {
       const Activations query{const_cast<float*>(args.queries) + head * size};
       float product = 0;
       for (int col = 0; col < size; col += 4) {
-        product = AddDot(product, LoadQuad(query, col, size), LoadQuad(key, col, size));
+        const float4 quad = args.cache.type == CacheType::kFp8
+                                ? LoadCodedQuad(args.cache.fp8(), key, col)
+                                : LoadQuad(FloatsOf(args.cache, key), col, size);
+        product = AddDot(product, LoadQuad(query, col, size), quad);
       }
       score = fmaf(args.head_weights[head], Relu(product), score);
     }
@@ -73,12 +72,51 @@ __global__ void __launch_bounds__(kThreads) PlainScoresKernel(const __grid_const
   }
 }
 
-// One lane's share of a row's queries. A dot product may take its columns in any order, so a lane
-// takes eight neighbours of every 32, and loads those of a key at once.
+constexpr int kPieces = kTensorDim / 32;
+
+// One lane's share of a key, as pieces of eight values. A dot product may take its columns in any
+// order, so four lanes take turns along the key, 16 bytes at a time.
+struct Bf16Key {
+  __device__ static int FirstColumn(int piece) { return 32 * piece + threadIdx.x % 4 * 8; }
+
+  __device__ void Load(const void* cache, Index slot) {
+    const uint4* key = static_cast<const uint4*>(cache) + slot * (kTensorDim / 8);
+#pragma unroll
+    for (int piece = 0; piece < kPieces; ++piece) pieces[piece] = key[FirstColumn(piece) / 8];
+  }
+  __device__ uint4 Piece(int piece) const { return pieces[piece]; }
+
+  uint4 pieces[kPieces];
+};
+
+struct Fp8Key {
+  __device__ static int FirstColumn(int piece) {
+    return piece / 2 * 64 + threadIdx.x % 4 * 16 + piece % 2 * 8;
+  }
+
+  __device__ void Load(const void* cache, Index slot) {
+    constexpr Fp8Row kLayout{kTensorDim, 0};
+    static_assert(kLayout.groups() == 1);
+    const std::uint8_t* key = static_cast<const std::uint8_t*>(cache) + slot * kLayout.bytes();
+#pragma unroll
+    for (int i = 0; i < kPieces / 2; ++i) {
+      codes[i] = *reinterpret_cast<const uint4*>(key + FirstColumn(2 * i));
+    }
+    scale = ScaleOf(kLayout, key, 0);
+  }
+  __device__ uint4 Piece(int piece) const {
+    const uint4& both = codes[piece / 2];
+    return WidenCodes(piece % 2 == 0 ? uint2{both.x, both.y} : uint2{both.z, both.w}, scale);
+  }
+
+  uint4 codes[kPieces / 2];
+  float scale;
+};
+
+// One lane's share of a row's queries: the columns that it has of each key.
+template <typename Key>
 class Queries {
  public:
-  static constexpr int kPieces = kTensorDim / 32;
-
   __device__ Queries(const SelectPositionsArgs& args, Index row) {
 #pragma unroll
     for (int i = 0; i < 2 * kBands; ++i) {
@@ -88,7 +126,7 @@ class Queries {
       weights_[i] = exists ? args.head_weights[at] : 0;
 #pragma unroll
       for (int step = 0; step < 2 * kPieces; ++step) {
-        const int quad = step / 2 * 8 + threadIdx.x % 4 * 2 + step % 2;
+        const int quad = Key::FirstColumn(step / 2) / 4 + step % 2;
         const auto* quads = reinterpret_cast<const float4*>(args.queries + at * kTensorDim);
         const uint2 bits = exists ? PackBf16(quads[quad]) : uint2{};
         operands_[i / 2][step][i % 2] = bits.x;
@@ -98,7 +136,10 @@ class Queries {
   }
 
   // Lanes 4g to 4g + 3 bring key g. Lane c gets the scores of keys 2c and 2c + 1.
-  __device__ __forceinline__ float2 Score(const uint4 (&key)[kPieces]) const {
+  __device__ __forceinline__ float2 Score(const Key& stored) const {
+    uint4 key[kPieces];
+#pragma unroll
+    for (int piece = 0; piece < kPieces; ++piece) key[piece] = stored.Piece(piece);
     float2 scores{};
 #pragma unroll
     for (int band = 0; band < kBands; ++band) {
@@ -124,6 +165,7 @@ class Queries {
   float weights_[2 * kBands];
 };
 
+template <typename Key>
 __global__ void __launch_bounds__(kThreads)
     TensorScoresKernel(const __grid_constant__ IndexPass p) {
   constexpr unsigned kAtOnce = 8 * kOctets;
@@ -136,17 +178,13 @@ __global__ void __launch_bounds__(kThreads)
   WaitForPrevious();
   if (last < args.spec.top_k || first > last) return;
 
-  const Queries queries(args, row);
+  const Queries<Key> queries(args, row);
   for (; first <= last; first += gridDim.y * kWarps * kAtOnce) {
-    uint4 keys[kOctets][Queries::kPieces];
+    Key keys[kOctets];
 #pragma unroll
     for (int octet = 0; octet < kOctets; ++octet) {
       const Index slot = SlotIn(args.batch, table, min(first + 8 * octet + lane / 4, last));
-      const uint4* key = static_cast<const uint4*>(args.cache.data) + slot * (kTensorDim / 8);
-#pragma unroll
-      for (int piece = 0; piece < Queries::kPieces; ++piece) {
-        keys[octet][piece] = key[4 * piece + lane % 4];
-      }
+      keys[octet].Load(args.cache.data, slot);
     }
     auto* out = reinterpret_cast<float2*>(p.scores + blockIdx.x * p.stride + first);
 #pragma unroll
@@ -165,11 +203,14 @@ void LaunchIndexAppend(Stream& stream, const IndexAppendArgs& args) {
 
 void LaunchIndexScores(Stream& stream, const IndexPass& pass, bool round) {
   const IndexerSpec& spec = pass.args.spec;
-  const bool tensor_cores = round && pass.args.cache.type == CacheType::kBf16 &&
-                            spec.head_dim == kTensorDim && spec.heads <= 16 * kBands;
+  const CacheType type = pass.args.cache.type;
+  const auto tensor_kernel =
+      type == CacheType::kFp8 ? TensorScoresKernel<Fp8Key> : TensorScoresKernel<Bf16Key>;
+  const bool tensor_cores =
+      round && type != CacheType::kF32 && spec.head_dim == kTensorDim && spec.heads <= 16 * kBands;
   const Index blocks = Index{kBlocksPerMultiprocessor} * stream.gpu().multiprocessors;
   const Index parts = std::min(CeilDiv(blocks, pass.rows), CeilDiv(pass.stride, kThreads));
-  stream.Launch(tensor_cores ? TensorScoresKernel : PlainScoresKernel,
+  stream.Launch(tensor_cores ? tensor_kernel : PlainScoresKernel,
                 {dim3(pass.rows, parts), kThreads}, pass);
 }
 

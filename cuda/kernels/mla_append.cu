@@ -1,6 +1,6 @@
 // The step before attention: rotates the queries, and caches [rms_norm(latent) | rotated key].
 // Layout:   queries [rows, heads, nope + rope] and latents [rows, latent + rope] in f32; the cache
-//           in f32 or bf16. Offsets are 64-bit.
+//           of any type. Offsets are 64-bit.
 // Work:     a row's first block norms its latent. In its others, a thread turns one pair of the key
 //           or of four heads. Angles and addresses are ready before the previous kernel ends.
 // Numerics: the f32 angle is reduced in f64, so sines and cosines are good to 2e-7 at any position.
@@ -9,7 +9,7 @@
 
 #include <algorithm>
 
-#include "cuda/kernels/common.cuh"
+#include "cuda/kernels/cache_rows.cuh"
 
 namespace kimi::cuda {
 namespace {
@@ -29,7 +29,7 @@ struct AppendParams {
   int pairs;
   float* queries;
   const float* latents;
-  Activations cache;
+  CacheLayer cache;
 };
 
 // The rotation of one pair at one position.
@@ -56,8 +56,8 @@ class Turn {
 __device__ void CacheLatent(const AppendParams& p, Index row, int position) {
   const int thread = threadIdx.x;
   const int threads = blockDim.x;
-  const float* x = p.latents + row * p.cache.row_stride;
-  const Index target = p.batch.Slot(row, position) * p.cache.row_stride;
+  const float* x = p.latents + row * p.cache.width;
+  std::uint8_t* target = p.cache.Row(p.batch.Slot(row, position));
   const auto weight_at = [&](int i) {
     return i < p.latent_dim ? LoadFloat(p.norm, p.norm_encoding, i) : 0;
   };
@@ -67,8 +67,11 @@ __device__ void CacheLatent(const AppendParams& p, Index row, int position) {
   float squares = 0;
   for (int i = thread; i < p.latent_dim; i += threads) squares += x[i] * x[i];
   const float scale = 1 / sqrtf(BlockSum(squares) / static_cast<float>(p.latent_dim) + p.epsilon);
+  if (p.cache.type == CacheType::kFp8) {
+    return StoreCoded(p.cache.fp8(), target, [&](int i) { return x[i] * scale * weight_at(i); });
+  }
   for (int i = thread; i < p.latent_dim; i += threads) {
-    Store(p.cache, target + i, x[i] * scale * weight);
+    Store(FloatsOf(p.cache, target), i, x[i] * scale * weight);
     weight = weight_at(i + threads);
   }
 }
@@ -78,11 +81,12 @@ __device__ void Rotate(const AppendParams& p, Index row, int position, int first
   const Turn turn(p.rotation, position, pair);
   if (first_head < 0) {
     const int column = p.latent_dim + 2 * pair;
-    const Index target = p.batch.Slot(row, position) * p.cache.row_stride + column;
+    const Activations target = FloatsOf(p.cache, p.cache.Row(p.batch.Slot(row, position)))
+                                   .From(p.cache.type == CacheType::kFp8 ? 2 * pair : column);
     WaitForPrevious();
-    const float2 key = turn(p.latents + row * p.cache.row_stride + column);
-    Store(p.cache, target, key.x);
-    Store(p.cache, target + 1, key.y);
+    const float2 key = turn(p.latents + row * p.cache.width + column);
+    Store(target, 0, key.x);
+    Store(target, 1, key.y);
     return;
   }
   const int width = p.nope_dim + 2 * p.pairs;
@@ -117,7 +121,6 @@ void LaunchMlaAppend(Stream& stream, const MlaAppendArgs& args) {
   const Index pairs = spec.rope_dim / 2;
   const Index items = (1 + CeilDiv(spec.heads, kHeadsPerThread)) * pairs;
   const Index threads = std::min<Index>(RoundUp(spec.latent_dim, kWarp), kMaxThreads);
-  const Element element = args.cache.type == CacheType::kF32 ? Element::kF32 : Element::kBf16;
   stream.Launch(MlaAppendKernel,
                 {dim3(args.batch.rows, 1 + CeilDiv(items, threads)), static_cast<int>(threads)},
                 AppendParams{.batch = args.batch,
@@ -131,7 +134,7 @@ void LaunchMlaAppend(Stream& stream, const MlaAppendArgs& args) {
                              .pairs = static_cast<int>(pairs),
                              .queries = args.queries,
                              .latents = args.latents,
-                             .cache = {args.cache.data, element, args.cache.width}});
+                             .cache = args.cache});
 }
 
 }  // namespace kimi::cuda

@@ -1,13 +1,16 @@
 // MLA decode over the latent cache:
 //           mixed[h] = sum_t softmax_t(scale * q[h] . kv[t]) * kv[t][0:512].
-// Layout:   q is [absorbed in bf16 | rotated part of the query in f32]; kv is paged, in bf16.
-//           Offsets are 64-bit.
+// Layout:   q is [absorbed in bf16 | rotated part of the query in f32]; kv is paged, in bf16 or
+//           FP8. Offsets are 64-bit.
 // Work:     a block takes 16, 32 or 64 queries, which are heads of one row or of several rows of a
 //           sequence, and its share of the cache (mla_schedule.cuh); mla_combine.cu merges the
 //           shares. Queries and sums stay in registers, so shared memory holds little but four
 //           tiles of 16 tokens. Four warps serve up to 32 queries, each with a quarter of the
 //           columns in both products. Their partial scores meet in shared memory, where four
 //           threads a query turn them into weights while the tile before is being summed.
+//           FP8 codes are copied into the tile that they will fill. The thread that copied them
+//           widens them there to bf16, so they are converted once, with no further barrier or
+//           memory.
 // Numerics: queries and weights are rounded to bf16 (mla_tiles.cuh); sums are f32. Rows of a page
 //           past the sequence's end are not read.
 // Limits:   latent 512 and rope 64, or at most 128 and 64 in multiples of 8. Any head count.
@@ -16,6 +19,7 @@
 
 #include <algorithm>
 
+#include "cuda/kernels/cache_rows.cuh"
 #include "cuda/kernels/mla_combine.h"
 #include "cuda/kernels/mla_schedule.cuh"
 #include "cuda/kernels/mla_tiles.cuh"
@@ -43,7 +47,7 @@ struct DecodeParams {
   int group_rows;
   const std::uint16_t* absorbed;
   const float* queries;
-  const std::uint16_t* cache;
+  const void* cache;
   MlaPartials partials;
 };
 
@@ -61,12 +65,12 @@ struct DecodeShared {
 };
 
 // One thread's part in attending to one segment.
-template <int kLatent, int kQueries>
-class Decoder {
+template <int kLatent, int kQueries, bool kFp8>
+class SegmentDecoder {
  public:
   using Shared = DecodeShared<kLatent, kQueries>;
 
-  __device__ Decoder(const DecodeParams& params, Shared& shared, const Segment& segment)
+  __device__ SegmentDecoder(const DecodeParams& params, Shared& shared, const Segment& segment)
       : p_(params),
         shared_(shared),
         segment_(segment),
@@ -83,12 +87,12 @@ class Decoder {
     WaitForPrevious();
     LoadQueries();
 
-    WaitForCopies<kStages - 1>();
+    Receive<kStages - 1>(tile);
     __syncthreads();
     Score(tile);
     __syncthreads();
     if (Weighs()) Weigh(tile);
-    WaitForCopies<kStages - 2>();
+    Receive<kStages - 2>(tile + 1);
     __syncthreads();
 
 #pragma unroll 1
@@ -99,7 +103,7 @@ class Decoder {
       if (Team() == 0 && Weighs()) Weigh(tile + 1);
       Accumulate(tile);
       if (Team() == 1) Weigh(tile + 1);
-      WaitForCopies<kStages - 3>();
+      Receive<kStages - 3>(tile + 2);
       __syncthreads();
       Fetch(tile + kStages);
     }
@@ -116,6 +120,8 @@ class Decoder {
   static constexpr int kSliceChunks = kSliceColumns / kChunkColumns;
   static constexpr int kSteps = kSliceColumns / 16;
   static constexpr int kLatentPanels = kLatent / kPanelColumns;
+  static constexpr int kGroups = kLatent / Fp8Row::kGroup;
+  static_assert(kGroups % kTeams == 0 && kGroups <= 4, "one copy brings a row's scales");
   static_assert(kTeamThreads == kTileTokens * kPanelChunks, "a team copies a panel at once");
   static_assert(kLatentPanels % kTeams == 0 && kRope == kSlices * 16);
   static_assert(kThreads >= kMlaDecodeRows && sizeof(Shared) <= kMaxSharedBytes);
@@ -147,30 +153,102 @@ class Decoder {
     return SlotIn(p_.batch, pages_, min(tile * kTileTokens + Token(), length_ - 1));
   }
 
+  // How many bytes of each chunk of the thread's token are read.
+  __device__ int BytesToCopy(unsigned tile) const {
+    return tile * kTileTokens + Token() < length_ ? kChunkBytes : 0;
+  }
+
+  __device__ __forceinline__ void CopyBf16(unsigned tile) {
+    const unsigned chunk = Team() * kPanelChunks + threadIdx.x % kPanelChunks;
+    const unsigned width = LatentDim() + RopeDim();
+    const std::uint16_t* source = static_cast<const std::uint16_t*>(p_.cache) +
+                                  chunk * kChunkColumns + std::uint64_t{next_slot_} * width;
+    const std::uint32_t target =
+        SharedAddress(shared_.stages) + Stage(tile) + Layout::Offset(Token(), chunk);
+    const int bytes = BytesToCopy(tile);
+    const auto copy = [&](int panel, int first, int end) {
+      const bool inside = !kPadded || first + chunk * kChunkColumns < end;
+      CopyAsync<kChunkBytes>(target + panel * Layout::kPanelBytes,
+                             inside ? source + first : p_.cache, inside ? bytes : 0);
+    };
+#pragma unroll
+    for (int panel = 0; panel < kLatentPanels; panel += kTeams) {
+      copy(panel, panel * kPanelColumns, LatentDim());
+    }
+    if (Team() == 0) copy(kLatentPanels, LatentDim(), width);
+  }
+
+  // Eight lanes share a group of codes, which becomes two panels. A lane's 16 codes land on one of
+  // the two chunks that they become: the even one in the first panel and the odd one in the second,
+  // so that the lanes meet no bank twice.
+  __device__ static bool LandsOnOdd() { return threadIdx.x % kPanelChunks >= kPanelChunks / 2; }
+  __device__ static std::uint32_t Landing(unsigned tile, int group) {
+    const unsigned chunk = 2 * (Team() * kPanelChunks + threadIdx.x % kPanelChunks) + LandsOnOdd();
+    return Stage(tile) + Layout::Offset(Token(), chunk) + 2 * group * Layout::kPanelBytes;
+  }
+
+  // The lane's own copy of the row's scales waits in the other chunk of its first group.
+  __device__ static std::uint32_t ScalesAt(unsigned tile) { return Landing(tile, 0) ^ kChunkBytes; }
+
+  __device__ __forceinline__ void CopyFp8(unsigned tile) {
+    const Fp8Row layout{LatentDim(), RopeDim()};
+    const unsigned chunk = threadIdx.x % kPanelChunks;
+    const auto* row = static_cast<const std::uint8_t*>(p_.cache) +
+                      std::uint64_t{next_slot_} * static_cast<unsigned>(layout.bytes());
+    const std::uint32_t stages = SharedAddress(shared_.stages);
+    const int bytes = BytesToCopy(tile);
+    const auto copy = [&](std::uint32_t target, unsigned first, unsigned end) {
+      const bool inside = !kPadded || first < end;
+      CopyAsync<kChunkBytes>(target, inside ? row + first : row, inside ? bytes : 0);
+    };
+#pragma unroll
+    for (int group = 0; group < kGroups; group += kTeams) {
+      copy(stages + Landing(tile, group), (group + Team()) * Fp8Row::kGroup + chunk * kChunkBytes,
+           layout.scales_at());
+    }
+    copy(stages + ScalesAt(tile), layout.scales_at(), layout.kept_at());
+    if (Team() == 0) {
+      copy(stages + Stage(tile) + Layout::Offset(Token(), kLatent / kChunkColumns + chunk),
+           layout.kept_at() + chunk * kChunkBytes, layout.bytes());
+    }
+  }
+
+  __device__ __forceinline__ void WidenFp8(unsigned tile) {
+    const auto stored = ReadStage<float4>(ScalesAt(tile));
+    const float scales[] = {stored.x, stored.y, stored.z, stored.w};
+    const bool odd = LandsOnOdd();
+#pragma unroll
+    for (int group = 0; group < kGroups; group += kTeams) {
+      const std::uint32_t landing = Landing(tile, group);
+      const uint4 codes = ReadStage<uint4>(landing);
+      const uint2 low = {codes.x, codes.y};
+      const uint2 high = {codes.z, codes.w};
+      const float scale = Team() == 0 ? scales[group] : scales[group + kTeams - 1];
+      WriteStage(landing, WidenCodes(odd ? high : low, scale));
+      WriteStage(landing ^ kChunkBytes, WidenCodes(odd ? low : high, scale));
+    }
+  }
+
   // Starts copying a tile, and looks up where the next one is.
   __device__ __forceinline__ void Fetch(unsigned tile) {
     if (tile < end_tile_) {
-      const unsigned token = Token();
-      const unsigned chunk = Team() * kPanelChunks + threadIdx.x % kPanelChunks;
-      const unsigned width = LatentDim() + RopeDim();
-      const std::uint16_t* source =
-          p_.cache + chunk * kChunkColumns + std::uint64_t{next_slot_} * width;
-      const std::uint32_t target =
-          SharedAddress(shared_.stages) + Stage(tile) + Layout::Offset(token, chunk);
-      const int bytes = tile * kTileTokens + token < length_ ? kChunkBytes : 0;
-      const auto copy = [&](int panel, int first, int end) {
-        const bool inside = !kPadded || first + chunk * kChunkColumns < end;
-        CopyAsync<kChunkBytes>(target + panel * Layout::kPanelBytes,
-                               inside ? source + first : p_.cache, inside ? bytes : 0);
-      };
-#pragma unroll
-      for (int panel = 0; panel < kLatentPanels; panel += kTeams) {
-        copy(panel, panel * kPanelColumns, LatentDim());
+      if constexpr (kFp8) {
+        CopyFp8(tile);
+      } else {
+        CopyBf16(tile);
       }
-      if (Team() == 0) copy(kLatentPanels, LatentDim(), width);
       if (tile + 1 < end_tile_) next_slot_ = SlotOf(tile + 1);
     }
     CommitCopies();
+  }
+
+  // Leaves the thread's share of a tile in bf16. kLater tiles have been fetched since.
+  template <int kLater>
+  __device__ __forceinline__ void Receive(int tile) {
+    WaitForCopies<kLater>();
+    if constexpr (kFp8) {
+      if (tile < end_tile_) WidenFp8(tile);
+    }
   }
 
   // A dot product may take its columns in any order. Each lane takes neighbouring ones, here and in
@@ -247,6 +325,10 @@ class Decoder {
   template <typename T>
   __device__ T ReadStage(std::uint32_t offset) const {
     return *reinterpret_cast<const T*>(shared_.stages + offset);
+  }
+
+  __device__ void WriteStage(std::uint32_t offset, uint4 chunk) {
+    *reinterpret_cast<uint4*>(shared_.stages + offset) = chunk;
   }
 
   __device__ __forceinline__ float4 AddScores() const {
@@ -369,13 +451,13 @@ class Decoder {
 
 // The grid is [blocks of a group's queries, parts]. Those of one part read the same tiles at about
 // the same time, so all but one find them in L2.
-template <int kLatent, int kQueries>
+template <int kLatent, int kQueries, bool kFp8>
 __global__ void __launch_bounds__(ThreadsFor(kQueries), 1) MlaDecodeKernel(const DecodeParams p) {
   extern __shared__ __align__(kPanelRowBytes) std::uint8_t decode_memory[];
   auto& shared = *reinterpret_cast<DecodeShared<kLatent, kQueries>*>(decode_memory);
   shared.schedule.Make(p.batch, p.group_rows, blockIdx.y, gridDim.y);
   for (int i = 0; i < shared.schedule.size(); ++i) {
-    Decoder<kLatent, kQueries>(p, shared, shared.schedule[i]).Run();
+    SegmentDecoder<kLatent, kQueries, kFp8>(p, shared, shared.schedule[i]).Run();
     __syncthreads();
   }
 }
@@ -388,26 +470,27 @@ struct Variant {
 };
 
 template <int kLatent, int kQueries>
-Variant VariantOf() {
-  return {MlaDecodeKernel<kLatent, kQueries>, kLatent, kQueries,
-          sizeof(DecodeShared<kLatent, kQueries>)};
+Variant VariantOf(CacheType type) {
+  return {type == CacheType::kFp8 ? MlaDecodeKernel<kLatent, kQueries, true>
+                                  : MlaDecodeKernel<kLatent, kQueries, false>,
+          kLatent, kQueries, sizeof(DecodeShared<kLatent, kQueries>)};
 }
 
 // The smallest block that holds a sequence's queries. Heads that would leave half of their last
 // large block empty, as 96 do, go to blocks of one team.
-Variant ChooseVariant(const MlaSpec& spec, Index rows_per_sequence) {
-  if (spec.latent_dim != kFullLatent) return VariantOf<kSmallLatent, 16>();
+Variant ChooseVariant(const MlaSpec& spec, CacheType type, Index rows_per_sequence) {
+  if (spec.latent_dim != kFullLatent) return VariantOf<kSmallLatent, 16>(type);
   const Index queries = spec.heads * rows_per_sequence;
   const Index teams = CeilDiv(spec.heads, kTeamQueries);
-  if (queries <= 16) return VariantOf<kFullLatent, 16>();
-  if (queries <= 32 || (teams > 1 && teams % 2 == 1)) return VariantOf<kFullLatent, 32>();
-  return VariantOf<kFullLatent, 64>();
+  if (queries <= 16) return VariantOf<kFullLatent, 16>(type);
+  if (queries <= 32 || (teams > 1 && teams % 2 == 1)) return VariantOf<kFullLatent, 32>(type);
+  return VariantOf<kFullLatent, 64>(type);
 }
 
 // How a variant covers a batch, and where its partial results lie in scratch memory.
 struct Plan {
-  Plan(const Gpu& gpu, const MlaSpec& spec, Index rows, Index rows_per_sequence)
-      : variant(ChooseVariant(spec, rows_per_sequence)),
+  Plan(const Gpu& gpu, const MlaSpec& spec, CacheType type, Index rows, Index rows_per_sequence)
+      : variant(ChooseVariant(spec, type, rows_per_sequence)),
         group_rows(std::clamp<Index>(variant.queries / spec.heads, 1, rows)),
         siblings(CeilDiv(spec.heads, variant.queries)),
         parts(std::max<Index>(gpu.multiprocessors * BlocksPerMultiprocessor() / siblings, 1)),
@@ -440,7 +523,9 @@ bool MlaDecodeCovers(const MlaSpec& spec) {
 Index MlaDecodeScratchBytes(const Gpu& gpu, const MlaSpec& spec, Index max_rows) {
   Index bytes = 0;
   for (Index rows_per_sequence = 1; rows_per_sequence <= kMlaDecodeRows; ++rows_per_sequence) {
-    bytes = std::max(bytes, Plan(gpu, spec, max_rows, rows_per_sequence).SplitsOffset());
+    // The cache's type changes only the kernel.
+    const Plan plan(gpu, spec, CacheType::kBf16, max_rows, rows_per_sequence);
+    bytes = std::max(bytes, plan.SplitsOffset());
   }
   return bytes + BytesOf<MlaSplits>(max_rows);
 }
@@ -448,7 +533,7 @@ Index MlaDecodeScratchBytes(const Gpu& gpu, const MlaSpec& spec, Index max_rows)
 void LaunchMlaDecode(Stream& stream, const MlaAttendArgs& args, Index rows_per_sequence,
                      const std::uint16_t* absorbed, void* scratch, std::uint16_t* mixed) {
   const MlaSpec& spec = args.spec;
-  const Plan plan(stream.gpu(), spec, args.batch.rows, rows_per_sequence);
+  const Plan plan(stream.gpu(), spec, args.cache.type, args.batch.rows, rows_per_sequence);
   auto* bytes = static_cast<std::uint8_t*>(scratch);
   const MlaPartials partials{.splits = reinterpret_cast<MlaSplits*>(bytes + plan.SplitsOffset()),
                              .states = reinterpret_cast<float2*>(bytes + plan.StatesOffset()),
@@ -467,7 +552,7 @@ void LaunchMlaDecode(Stream& stream, const MlaAttendArgs& args, Index rows_per_s
                              .group_rows = static_cast<int>(plan.group_rows),
                              .absorbed = absorbed,
                              .queries = args.queries,
-                             .cache = static_cast<const std::uint16_t*>(args.cache.data),
+                             .cache = args.cache.data,
                              .partials = partials});
   LaunchMlaCombine(stream, spec, args.batch.rows, partials, mixed);
 }

@@ -1,5 +1,5 @@
 // Absorbed attention in float32: mixed[h] = sum_t softmax_t(scale * q[h] . kv[t]) * latent[t].
-// Layout:   q is [absorbed | rotated part of the query]; the cache is paged, in f32 or bf16.
+// Layout:   q is [absorbed | rotated part of the query]; the cache is paged, and of any type.
 //           Offsets are 64-bit.
 // Work:     a block takes one head of one row, 64 tokens at a time. Eight lanes score a token; then
 //           each thread adds them to its own columns, which it keeps in `mixed`.
@@ -7,7 +7,7 @@
 // Limits:   any widths. Reference: the scalar MlaAttend.
 #include "cuda/kernels/mla_plain.h"
 
-#include "cuda/kernels/common.cuh"
+#include "cuda/kernels/cache_rows.cuh"
 
 namespace kimi::cuda {
 namespace {
@@ -27,34 +27,46 @@ struct PlainParams {
   int rope_dim;
   const float* absorbed;
   const float* queries;
-  const void* cache;
+  CacheLayer cache;
   float* mixed;
 };
 
-__device__ float Widen(float value) { return value; }
-__device__ float Widen(std::uint16_t bits) { return LowBf16(bits); }
+template <CacheType kType>
+__device__ float ValueAt(const CacheLayer& cache, const std::uint8_t* row, int col) {
+  if constexpr (kType == CacheType::kF32) {
+    return reinterpret_cast<const float*>(row)[col];
+  } else if constexpr (kType == CacheType::kBf16) {
+    return LoadFloat(row, Encoding::kBf16, col);
+  } else {
+    const Fp8Row layout = cache.fp8();
+    return col < layout.coded
+               ? LoadCoded(layout, row, col)
+               : LoadFloat(row + layout.kept_at(), Encoding::kBf16, col - layout.coded);
+  }
+}
 
-// This lane's share of a dot product.
-template <typename Cached>
-__device__ float PartialDot(const float* query, const Cached* key, int count) {
+// This lane's share of a dot product with `count` values of a row, from `first`.
+template <CacheType kType>
+__device__ float PartialDot(const float* query, const CacheLayer& cache, const std::uint8_t* row,
+                            int first, int count) {
   float sum = 0;
   for (int i = threadIdx.x % kLanesPerToken; i < count; i += kLanesPerToken) {
-    sum += query[i] * Widen(key[i]);
+    sum += query[i] * ValueAt<kType>(cache, row, first + i);
   }
   return sum;
 }
 
-template <typename Cached>
-__device__ void ScorePage(const PlainParams& p, Index query, const Cached* const* rows, int tokens,
-                          float* scores) {
+template <CacheType kType>
+__device__ void ScorePage(const PlainParams& p, Index query, const std::uint8_t* const* rows,
+                          int tokens, float* scores) {
   const float* absorbed = p.absorbed + query * p.latent_dim;
   const float* rotated = p.queries + query * (p.nope_dim + p.rope_dim) + p.nope_dim;
   for (int first = threadIdx.x / kWarp * kTokensPerWarp; first < tokens;
        first += kThreads / kLanesPerToken) {
     const int token = min(first + threadIdx.x % kWarp / kLanesPerToken, tokens - 1);
-    const Cached* key = rows[token];
-    float score = PartialDot(absorbed, key, p.latent_dim) +
-                  PartialDot(rotated, key + p.latent_dim, p.rope_dim);
+    const std::uint8_t* key = rows[token];
+    float score = PartialDot<kType>(absorbed, p.cache, key, 0, p.latent_dim) +
+                  PartialDot<kType>(rotated, p.cache, key, p.latent_dim, p.rope_dim);
 #pragma unroll
     for (int distance = kLanesPerToken / 2; distance > 0; distance /= 2) {
       score += __shfl_xor_sync(kAllLanes, score, distance);
@@ -71,15 +83,14 @@ __device__ float LargestInWarp(float value) {
   return value;
 }
 
-template <typename Cached>
+template <CacheType kType>
 __global__ void __launch_bounds__(kThreads) MlaPlainKernel(const PlainParams p) {
   __shared__ float scores[kPage];
   __shared__ float weights[kPage];
-  __shared__ const Cached* rows[kPage];
+  __shared__ const std::uint8_t* rows[kPage];
   const Index query = blockIdx.x;
   const int row = blockIdx.x / p.heads;
   const int lane = threadIdx.x % kWarp;
-  const Index width = p.latent_dim + p.rope_dim;
   float* mixed = p.mixed + query * p.latent_dim;
   WaitForPrevious();
   const int length = p.batch.positions[row] + 1;
@@ -90,11 +101,10 @@ __global__ void __launch_bounds__(kThreads) MlaPlainKernel(const PlainParams p) 
     const int tokens = min(length - start, kPage);
     __syncthreads();
     if (threadIdx.x < tokens) {
-      rows[threadIdx.x] =
-          static_cast<const Cached*>(p.cache) + p.batch.Slot(row, start + threadIdx.x) * width;
+      rows[threadIdx.x] = p.cache.Row(p.batch.Slot(row, start + threadIdx.x));
     }
     __syncthreads();
-    ScorePage(p, query, rows, tokens, scores);
+    ScorePage<kType>(p, query, rows, tokens, scores);
     __syncthreads();
 
     const float low = lane < tokens ? scores[lane] : -INFINITY;
@@ -112,11 +122,17 @@ __global__ void __launch_bounds__(kThreads) MlaPlainKernel(const PlainParams p) 
 
     for (int column = threadIdx.x; column < p.latent_dim; column += kThreads) {
       float sum = 0;
-      for (int i = 0; i < tokens; ++i) sum += weights[i] * Widen(rows[i][column]);
+      for (int i = 0; i < tokens; ++i) sum += weights[i] * ValueAt<kType>(p.cache, rows[i], column);
       if (start > 0) sum += mixed[column] * shrink;
       mixed[column] = start + tokens == length ? sum / total : sum;
     }
   }
+}
+
+auto KernelFor(CacheType type) {
+  if (type == CacheType::kF32) return MlaPlainKernel<CacheType::kF32>;
+  return type == CacheType::kBf16 ? MlaPlainKernel<CacheType::kBf16>
+                                  : MlaPlainKernel<CacheType::kFp8>;
 }
 
 }  // namespace
@@ -124,19 +140,17 @@ __global__ void __launch_bounds__(kThreads) MlaPlainKernel(const PlainParams p) 
 void LaunchMlaPlain(Stream& stream, const MlaAttendArgs& args, const float* absorbed,
                     float* mixed) {
   const MlaSpec& spec = args.spec;
-  stream.Launch(
-      args.cache.type == CacheType::kF32 ? MlaPlainKernel<float> : MlaPlainKernel<std::uint16_t>,
-      {dim3(args.batch.rows * spec.heads), kThreads},
-      PlainParams{.batch = args.batch,
-                  .scale = args.scale,
-                  .heads = static_cast<int>(spec.heads),
-                  .latent_dim = static_cast<int>(spec.latent_dim),
-                  .nope_dim = static_cast<int>(spec.nope_dim),
-                  .rope_dim = static_cast<int>(spec.rope_dim),
-                  .absorbed = absorbed,
-                  .queries = args.queries,
-                  .cache = args.cache.data,
-                  .mixed = mixed});
+  stream.Launch(KernelFor(args.cache.type), {dim3(args.batch.rows * spec.heads), kThreads},
+                PlainParams{.batch = args.batch,
+                            .scale = args.scale,
+                            .heads = static_cast<int>(spec.heads),
+                            .latent_dim = static_cast<int>(spec.latent_dim),
+                            .nope_dim = static_cast<int>(spec.nope_dim),
+                            .rope_dim = static_cast<int>(spec.rope_dim),
+                            .absorbed = absorbed,
+                            .queries = args.queries,
+                            .cache = args.cache,
+                            .mixed = mixed});
 }
 
 }  // namespace kimi::cuda

@@ -19,8 +19,9 @@ struct MlaSlab {
 
 bool MlaPrefillCovers(const MlaSpec& spec);
 
-// Copies `tokens` rows of a bf16 cache to `cache_rows`, and zeros up to a whole number of pages.
-// They are of the sequence of the batch's first row, from `start`, which is the start of a page.
+// Writes `tokens` rows of a bf16 or FP8 cache to `cache_rows`, and zeros up to a whole number of
+// pages. They are of the sequence of the batch's first row, from `start`, which is the start of a
+// page.
 void LaunchMlaGather(Stream& stream, const BatchRows& batch, const CacheLayer& cache, Index start,
                      Index tokens, std::uint16_t* cache_rows);
 

@@ -12,7 +12,7 @@ add_subdirectory(cpu)
 set(seam
   include/kimi/device.h include/kimi/result.h src/backend/backend.h src/backend/cuda_module.h
   src/backend/expert_store.h src/backend/operations.h src/base/memory.h
-  src/checkpoint/model_spec.h src/encoding/matrix.h src/encoding/weights.h)
+  src/checkpoint/model_spec.h src/encoding/fp8_row.h src/encoding/matrix.h src/encoding/weights.h)
 list(TRANSFORM seam PREPEND ${PROJECT_SOURCE_DIR}/)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${seam})
 set(digest "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} ${CMAKE_CXX_FLAGS}")

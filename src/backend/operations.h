@@ -12,6 +12,7 @@
 #include "backend/expert_store.h"
 #include "base/numeric.h"
 #include "checkpoint/model_spec.h"
+#include "encoding/fp8_row.h"
 #include "encoding/matrix.h"
 #include "encoding/weights.h"
 #include "kimi/common.h"
@@ -50,13 +51,18 @@ struct SequenceRows {
   std::int32_t rows;
 };
 
-// One layer's share of the cache: [pages * kPageTokens, width].
+// One layer's share of the cache: [pages * kPageTokens, width]. A row holds all that is needed to
+// read it, in the same bytes on every backend.
 struct CacheLayer {
   void* data = nullptr;
-  CacheType type = CacheType::kF32;  // kF32 or kBf16.
+  CacheType type = CacheType::kF32;  // Not kAuto.
   Index width = 0;
+  Index rope_dim = 0;  // The last values, which kFp8 keeps in bf16. For MLA, its spec's rope_dim.
 
-  constexpr Index row_bytes() const { return width * (type == CacheType::kF32 ? 4 : 2); }
+  constexpr Fp8Row fp8() const { return {width - rope_dim, rope_dim}; }
+  constexpr Index row_bytes() const {
+    return type == CacheType::kFp8 ? fp8().bytes() : width * (type == CacheType::kF32 ? 4 : 2);
+  }
   constexpr std::uint8_t* Row(Index slot) const {
     return static_cast<std::uint8_t*>(data) + slot * row_bytes();
   }

@@ -1,6 +1,7 @@
 kimi_test(backend
   SOURCES attention_test.cc backend_suite.cc best_token_test.cc decoding_test.cc experts_test.cc
-          indexer_test.cc kda_test.cc linear_test.cc rounding.cc rows_test.cc staging_test.cc
+          fp8_cache_test.cc indexer_test.cc kda_test.cc linear_test.cc rounding.cc rows_test.cc
+          staging_test.cc
   LIBRARIES kimi_backend_cpu kimi_backend_reference kimi_test_weights
             kimi_test_reference_matrices)
 

@@ -1,10 +1,11 @@
 // Multi-head latent attention over a paged cache.
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <numeric>
 
 #include "backend/backend_suite.h"
+#include "backend/cache_rows.h"
+#include "support/cache_values.h"
 
 namespace kimi::test {
 namespace {
@@ -18,7 +19,7 @@ struct Extent {
 class Scene {
  public:
   Scene(Random& random, const MlaSpec& spec, CacheType type, const std::vector<Extent>& extents)
-      : cache_{nullptr, type, spec.latent_dim + spec.rope_dim} {
+      : cache_{nullptr, type, spec.latent_dim + spec.rope_dim, spec.rope_dim} {
     for (const auto& [past, rows] : extents) {
       for (Index row = 0; row < rows; ++row) {
         positions_.push_back(static_cast<std::int32_t>(past + row));
@@ -34,7 +35,8 @@ class Scene {
     Index row = 0;
     for (const auto& [past, rows] : extents) {
       for (Index position = 0; position < past + rows; ++position) {
-        Write(batch().Slot(row, position), RandomFloats(random, cache_.width));
+        StoreCacheRow(cache_, batch().Slot(row, position),
+                      RandomCacheValues(random, cache_, 1).data());
       }
       row += rows;
     }
@@ -49,23 +51,13 @@ class Scene {
   std::vector<float> Appended() const {
     std::vector<float> values(positions_.size() * cache_.width);
     for (Index row = 0; row < batch().rows; ++row) {
-      Decode(MakeMatrix(cache_.type == CacheType::kF32 ? Encoding::kF32 : Encoding::kBf16, 1,
-                        cache_.width, cache_.Row(batch().Slot(row, positions_[row]))),
-             0, 0, std::span(values).subspan(row * cache_.width, cache_.width));
+      std::ranges::copy(LoadCacheRow(cache_, batch().Slot(row, positions_[row])),
+                        &values[row * cache_.width]);
     }
     return values;
   }
 
  private:
-  void Write(Index slot, const std::vector<float>& values) const {
-    if (cache_.type == CacheType::kF32) {
-      std::memcpy(cache_.Row(slot), values.data(), cache_.row_bytes());
-    } else {
-      std::ranges::transform(values, reinterpret_cast<std::uint16_t*>(cache_.Row(slot)),
-                             FloatToBf16);
-    }
-  }
-
   std::vector<std::int32_t> positions_;
   std::vector<std::int32_t> table_starts_;
   std::vector<std::int32_t> pages_;
@@ -132,6 +124,7 @@ class Attend {
 
 constexpr auto kF32Cache = CacheType::kF32;
 constexpr auto kBf16Cache = CacheType::kBf16;
+constexpr auto kFp8Cache = CacheType::kFp8;
 
 // Sequences of fewer than 32 rows are always absorbed.
 std::vector<AttendCase> AbsorbedCases() {
@@ -149,6 +142,8 @@ std::vector<AttendCase> AbsorbedCases() {
       {Mla(1, 17, 5, 2, 3), Encoding::kF16, true, kF32Cache, std::vector<Extent>(5, {3, 27})},
       {Mla(70, 24, 8, 8, 8), Encoding::kF32, true, kBf16Cache, {{129, 2}}},
       {Mla(5, 32, 16, 8, 16), Encoding::kF32, false, kF32Cache, {{400, 2}}, 60},
+      {Mla(4, 512, 128, 64, 128), Encoding::kBf16, false, kFp8Cache, {{70, 1}, {62, 3}}},
+      {Mla(2, 173, 5, 6, 3), Encoding::kF32, false, kFp8Cache, {{0, 1}, {130, 2}}},
   };
 }
 
@@ -161,6 +156,8 @@ std::vector<AttendCase> ExpandedCases() {
       {Mla(2, 24, 8, 8, 8), Encoding::kF32, true, kBf16Cache, {{3100, 33}}},
       {Mla(2, 17, 5, 2, 3), Encoding::kF16, true, kBf16Cache, {{9, 1}, {3, 131}, {0, 40}, {70, 2}}},
       {Mla(1, 4, 2, 2, 2), Encoding::kF32, false, kF32Cache, {{1, 2050}}, 20},
+      {Mla(1, 512, 128, 64, 128), Encoding::kBf16, false, kFp8Cache, {{3, 110}}, 0.14F},
+      {Mla(2, 17, 5, 2, 3), Encoding::kF16, true, kFp8Cache, {{9, 1}, {70, 40}}},
   };
 }
 
@@ -244,12 +241,17 @@ TEST_P(BackendTest, AttentionSurvivesExtremeValues) {
 }
 
 TEST_P(BackendTest, AttentionKeepsANanInTheCache) {
-  for (const Index rows : {1, 40}) {
-    const AttendCase test{Mla(2, 64, 8, 8, 8), Encoding::kF32, false, kBf16Cache, {{100, rows}}};
-    Attend attend(random_, test);
-    std::memset(attend.args().cache.Row(attend.args().batch.Slot(0, 7)), 0xFF, 2);
-    for (const float value : attend.On(*Create({.mla = test.spec}, rows)))
-      EXPECT_TRUE(std::isnan(value));
+  for (const auto& [type, bad] :
+       {std::pair(kBf16Cache, NAN), {kFp8Cache, NAN}, {kFp8Cache, INFINITY}}) {
+    for (const Index rows : {1, 40}) {
+      const AttendCase test{Mla(2, 64, 8, 8, 8), Encoding::kF32, false, type, {{100, rows}}};
+      Attend attend(random_, test);
+      std::vector<float> damaged = RandomFloats(random_, 72);
+      damaged[0] = bad;
+      StoreCacheRow(attend.args().cache, attend.args().batch.Slot(0, 7), damaged.data());
+      for (const float value : attend.On(*Create({.mla = test.spec}, rows)))
+        EXPECT_TRUE(std::isnan(value));
+    }
   }
 }
 
@@ -267,7 +269,7 @@ TEST_P(BackendTest, MlaAppendMatchesTheReference) {
   const MlaSpec spec = Mla(3, 40, 16, 8, 16);
   const RandomMatrix norm(random_, Encoding::kBf16, 1, 40);
   const std::vector<float> frequencies = {1, 0.1F, 0.01F, 1e-5F};
-  for (const CacheType type : {CacheType::kF32, CacheType::kBf16}) {
+  for (const CacheType type : {kF32Cache, kBf16Cache, kFp8Cache}) {
     const Scene scene(random_, spec, type, {{62, 4}, {0, 1}, {5000, 1}});
     const std::vector<float> queries = RandomFloats(random_, Index{6} * 3 * 24);
     const std::vector<float> latents = RandomFloats(random_, Index{6} * 48);

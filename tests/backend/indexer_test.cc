@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "backend/backend_suite.h"
+#include "support/cache_values.h"
 #include "support/sparse_case.h"
 
 namespace kimi::test {
@@ -10,9 +11,12 @@ namespace {
 TEST_P(BackendTest, IndexKeysMatchTheReference) {
   for (const Index size : {128, 5}) {
     const SparseCase test({2, size, 4}, CacheType::kF32, {{62, 4}, {0, 1}});
-    EXPECT_LT(
-        RelativeError(test.Append(*Create(test.model(), test.rows())), test.Append(reference_)),
-        kSameArithmetic);
+    const auto backend = Create(test.model(), test.rows());
+    const std::vector<float> keys = test.Append(*backend);
+    EXPECT_LT(RelativeError(keys, test.Append(reference_)), kSameArithmetic);
+    const CacheLayer fp8{nullptr, CacheType::kFp8, size};
+    EXPECT_EQ(SparseCase({2, size, 4}, fp8.type, {{62, 4}, {0, 1}}).Append(*backend),
+              DecodeCache(fp8, EncodeCache(fp8, keys)));
   }
 }
 
@@ -22,6 +26,8 @@ TEST_P(BackendTest, AttentionSeesExactlyTheBestPositions) {
            // Many equal scores; more than one pass; a single choice.
            SparseCase({1, 3, 70}, CacheType::kF32, {{1100, 2}, {0, 131}, {5, 1}}),
            SparseCase({5, 40, 1}, CacheType::kBf16, {{0, 19}}),
+           SparseCase({32, 128, 30}, CacheType::kFp8, {{130, 1}, {27, 5}}),
+           SparseCase({2, 133, 5}, CacheType::kFp8, {{60, 9}}),
        }) {
     const auto backend = Create(test.model(), test.rows());
     const SparseCase::Chosen chosen = test.Select(*backend);

@@ -4,8 +4,8 @@ include_guard(GLOBAL)
 find_package(Threads REQUIRED)
 block()
   set(sources host_matrix.cc replicas.cc rig.cc sizes.cc workloads.cc k3_workloads.cc
-      ../support/kda_case.cc ../support/random_matrix.cc ../support/row_cases.cc
-      ../support/sparse_case.cc)
+      ../support/cache_values.cc ../support/kda_case.cc ../support/random_matrix.cc
+      ../support/row_cases.cc ../support/sparse_case.cc)
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_LIST_DIR}/)
   add_library(kimi_gpu_workloads STATIC EXCLUDE_FROM_ALL ${sources})
 endblock()

@@ -6,6 +6,7 @@
 #include "gpu/attention_scene.h"
 #include "gpu/check.h"
 #include "gpu/compare.h"
+#include "support/cache_values.h"
 
 namespace kimi::gpu_check {
 namespace {
@@ -37,11 +38,19 @@ class AppendCase {
     }
   }
 
-  // The queries and the whole cache afterwards. It starts as zeros.
-  template <typename Cached>
-  std::pair<std::vector<float>, std::vector<Cached>> On(Rig& rig) const {
-    const std::vector<Cached> zeros(kPages * kPageTokens * width_);
-    Cached* cache = rig.Upload(zeros);
+  CacheLayer Shape(CacheType type) const { return {nullptr, type, width_, spec_.rope_dim}; }
+
+  // Makes one latent zero, and one not finite.
+  void AddExtremes() {
+    std::fill_n(latents_.begin(), width_, 0);
+    latents_[width_ + 1] = INFINITY;
+  }
+
+  // The queries afterwards, and the cache rows of their positions. No other row may change.
+  std::pair<std::vector<float>, std::vector<std::uint8_t>> On(Rig& rig, CacheType type) const {
+    CacheLayer cache = Shape(type);
+    const std::vector<std::uint8_t> before(kPages * kPageTokens * cache.row_bytes(), 0xA5);
+    cache.data = rig.Upload(before);
     float* queries = rig.Upload(queries_);
     rig->MlaAppend({spec_,
                     {kRows, rig.Upload(kPositions), rig.Upload(table_starts_), rig.Upload(pages_)},
@@ -50,8 +59,17 @@ class AppendCase {
                     1e-3F,
                     queries,
                     rig.Upload(latents_),
-                    {cache, sizeof(Cached) == 4 ? CacheType::kF32 : CacheType::kBf16, width_}});
-    return {rig.Download(queries, std::ssize(queries_)), rig.Download(cache, std::ssize(zeros))};
+                    cache});
+    std::vector<std::uint8_t> after = rig.Download(cache.Row(0), std::ssize(before));
+    std::vector<std::uint8_t> written;
+    const BatchRows batch{kRows, kPositions.data(), table_starts_.data(), pages_.data()};
+    for (Index row = 0; row < kRows; ++row) {
+      const auto first = after.begin() + batch.Slot(row, kPositions[row]) * cache.row_bytes();
+      written.insert(written.end(), first, first + cache.row_bytes());
+      std::fill_n(first, cache.row_bytes(), before[0]);
+    }
+    ExpectSameBits("other rows", after, before);
+    return {rig.Download(queries, std::ssize(queries_)), written};
   }
 
  private:
@@ -68,17 +86,23 @@ class AppendCase {
 
 void CheckAppend(const MlaSpec& spec, Encoding norm_encoding) {
   const Trace trace(spec.heads, " heads of latent ", spec.latent_dim);
-  const AppendCase test(spec, norm_encoding);
+  AppendCase test(spec, norm_encoding);
   Rig rig(Precision::kFast, SpecAround(spec), kRows);
   Rig host(std::make_unique<ReferenceBackend>(), Precision::kExact, SpecAround(spec), kRows);
-  const auto [queries, cache] = test.On<float>(rig);
-  const auto [expected_queries, expected_cache] = test.On<float>(host);
+  const auto floats = [&](std::span<const std::uint8_t> bytes) {
+    return test::DecodeCache(test.Shape(CacheType::kF32), bytes);
+  };
+  const auto [queries, cache] = test.On(rig, CacheType::kF32);
+  const auto [expected_queries, expected_cache] = test.On(host, CacheType::kF32);
   ExpectClose("queries", queries, expected_queries, {1e-6, 2e-6});
-  ExpectClose("cache", cache, expected_cache, {1e-6, 5e-6});
+  ExpectClose("cache", floats(cache), floats(expected_cache), {1e-6, 5e-6});
+  ExpectSameBits("bf16 cache", test.On(rig, CacheType::kBf16).second,
+                 test::EncodeCache(test.Shape(CacheType::kBf16), floats(cache)));
 
-  std::vector<std::uint16_t> rounded(cache.size());
-  std::ranges::transform(cache, rounded.begin(), FloatToBf16);
-  ExpectSameBits("bf16 cache", test.On<std::uint16_t>(rig).second, rounded);
+  test.AddExtremes();
+  ExpectSameBits(
+      "FP8 cache", test.On(rig, CacheType::kFp8).second,
+      test::EncodeCache(test.Shape(CacheType::kFp8), floats(test.On(rig, CacheType::kF32).second)));
 }
 
 KIMI_CHECK(Append, "attention/append", Runs::kAlways) {

@@ -1,5 +1,7 @@
 // Latent attention in each of its forms, against an oracle that rounds in the same places.
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <string_view>
 
 #include "backend/reference/reference_backend.h"
@@ -25,6 +27,7 @@ const MlaSpec kTiny = Mla(2, 32, 16, 8, 24);
 
 // Among tens of thousands of queries, one has a large value next to a rounding boundary.
 const SceneOptions kCoarse{.coarse = true};
+const SceneOptions kFp8Cache{.cache = CacheType::kFp8};
 
 void CheckAttention(const MlaSpec& spec, const Extents& extents, const SceneOptions& options = {}) {
   const Trace trace(spec.heads, " heads of latent ", spec.latent_dim, ", ", extents.size(),
@@ -73,6 +76,8 @@ KIMI_CHECK_PRECISIONS(Plain, "attention/plain", Runs::kAlways) {
     CheckAttention(Mla(3, 150, 9, 6, 21), {{0, 1}, {62, 3}, {0, 4}, {200, 1}}, options);
     CheckAttention(Mla(1, 17, 5, 2, 19), {{3, kMlaDecodeRows + 1}}, options);
   }
+  CheckAttention(Mla(3, 150, 9, 6, 21), {{0, 1}, {62, 3}},
+                 {.precision = precision, .cache = CacheType::kFp8, .encoding = kF32});
   CheckAttention(K2Mla(BySize(2, 4, 64)), {{BySize(70, 140, 5000), 2}},
                  {.precision = precision, .cache = CacheType::kF32});
 }
@@ -183,6 +188,53 @@ KIMI_CHECK(Peaks, "attention/peaks", Runs::kAlways) {
   CheckAttention(kTiny, {{300, 2}}, {.cache = CacheType::kF32, .sharpness = 30});
 }
 
+// Each size of block, and rows whose parts end within a chunk.
+KIMI_CHECK(Fp8Decode, "attention/fp8/decode", Runs::kAlways) {
+  CheckAttention(K2Mla(2), {{62, 3}, {0, 1}, {150, 1}, {15, 1}}, kFp8Cache);
+  for (const Index heads : {17, 33})
+    CheckAttention(K2Mla(heads), {{BySize(40, 70, 5000), 1}}, kFp8Cache);
+  for (const MlaSpec& spec : {kTiny, kDemo, Mla(1, 72, 64, 64, 32)}) {
+    CheckAttention(spec, {{100, 1}, {60, 7}}, kFp8Cache);
+  }
+}
+
+// Blocks get more tiles than they have stages.
+KIMI_CHECK(Fp8DecodeLong, "attention/fp8/long", Runs::kUnlessSmall) {
+  CheckAttention(K2Mla(2), {{20000, 1}, {5, 1}}, kFp8Cache);
+  CheckAttention(K2Mla(33), {{9000, 1}}, kFp8Cache);
+}
+
+KIMI_CHECK(Fp8Prefill, "attention/fp8/prefill", Runs::kAlways) {
+  const Index many = kExpandedAttentionRows;
+  AttentionScene scene(Mla(1, 40, 16, 8, 24),
+                       {{5, 1}, {BySize<Index>(70, kSlabTokens - 30, kSlabTokens - 30), many}},
+                       kFp8Cache);
+  scene.AppendAndAttend();
+  scene.Verify();
+  if (CurrentSizes() != Sizes::kSmall)
+    CheckAttention(K2Mla(BySize(1, 1, 64)), {{37, many}}, kFp8Cache);
+}
+
+KIMI_CHECK_PRECISIONS(Fp8Values, "attention/fp8/values", Runs::kAlways) {
+  const Index width = kTiny.latent_dim + kTiny.rope_dim;
+  for (const float magnitude : {0x1p-40F, 0x1p40F}) {
+    CheckAttention(kTiny, {{40, 2}},
+                   {.precision = precision, .cache = CacheType::kFp8, .magnitude = magnitude});
+  }
+  for (const Index rows : {Index{1}, precision == Precision::kFast ? kExpandedAttentionRows : 2}) {
+    AttentionScene scene(kTiny, {{40, rows}}, {.precision = precision, .cache = CacheType::kFp8});
+    for (const float value : {0.0F, NAN, INFINITY}) {
+      std::vector<float> row(width);
+      row[3] = value;
+      scene.Overwrite(7, row);
+      scene.Attend();
+      const auto follows = [&](float out) { return std::isfinite(out) == std::isfinite(value); };
+      Expect(std::ranges::all_of(scene.Download(), follows),
+             Text(rows, " rows after a cached ", value));
+    }
+  }
+}
+
 KIMI_CHECK(Encodings, "attention/encodings", Runs::kUnlessSmall) {
   const Extents extents = {{40, 2}};
   for (const Precision precision : {Precision::kExact, Precision::kFast}) {
@@ -270,6 +322,22 @@ KIMI_CHECK(DecodeTraffic, "attention/traffic/decode", Runs::kInEmulator) {
     const Index bytes = BytesLoadedFrom(counted, std::array{scene.cache()});
     Expect(bytes == passes * kTokens * 1152, Text("read ", bytes, " bytes of the cache"));
     ExpectCleanMainLoops(counted);
+  }
+}
+
+// Every other row starts in the middle of a sector, and so is asked for in more of them.
+KIMI_CHECK(Fp8DecodeTraffic, "attention/traffic/fp8", Runs::kInEmulator) {
+  constexpr Index kTokens = 200;
+  for (const Index heads : {8, 64}) {
+    const Trace trace(heads, " heads");
+    AttentionScene scene(K2Mla(heads), {{kTokens - 1, 1}}, kFp8Cache);
+    const Counted counted = CountKernel(scene, "MlaDecodeKernel");
+    const Index bytes = BytesLoadedFrom(counted, std::array{scene.cache()});
+    const Index teams = CeilDiv(heads, 32);
+    Expect(bytes == kTokens * (640 + 5 * 16 + teams * 32),
+           Text("read ", bytes, " bytes of the cache"));
+    ExpectCleanMainLoops(counted,
+                         [](std::string_view name) { return !name.starts_with("cp.async"); });
   }
 }
 

@@ -8,6 +8,7 @@
 #include "cuda/thresholds.h"
 #include "gpu/check.h"
 #include "gpu/compare.h"
+#include "support/cache_values.h"
 
 namespace kimi::gpu_check {
 namespace {
@@ -53,7 +54,7 @@ AttentionScene::AttentionScene(const MlaSpec& spec, const Extents& extents,
   std::iota(pages_.begin(), pages_.end(), static_cast<std::int32_t>(options.first_page));
   std::ranges::shuffle(pages_, random_);
 
-  CacheLayer cache{nullptr, options.cache, spec.latent_dim + spec.rope_dim};
+  CacheLayer cache{nullptr, options.cache, spec.latent_dim + spec.rope_dim, spec.rope_dim};
   const Index bytes = (options.first_page + std::ssize(pages_)) * kPageTokens * cache.row_bytes();
   cache.data = options.first_page > 0 ? rig_.Allocate(bytes) : rig_.Output<std::uint8_t>(bytes);
   const Index query_width = spec.nope_dim + spec.rope_dim;
@@ -77,11 +78,11 @@ AttentionScene::AttentionScene(const MlaSpec& spec, const Extents& extents,
   MoveTo(start.empty() ? extents : start);
 }
 
-std::vector<float> AttentionScene::Draw(Index count) {
-  std::vector<float> values = RandomFloats(random_, count);
+std::vector<float> AttentionScene::Adjusted(std::vector<float> values, float factor) const {
   if (options_.coarse) {
     for (float& value : values) value = std::round(value * 128) / 128;
   }
+  for (float& value : values) value *= factor;
   return values;
 }
 
@@ -107,19 +108,14 @@ void AttentionScene::Grow(Sequence& sequence, Index tokens) {
   const Index width = args_.cache.width;
   const Index first = std::ssize(sequence.cache) / width;
   if (first >= tokens) return;
-  std::vector<float> values = Draw((tokens - first) * width);
-  std::vector<std::uint16_t> halves(values.size());
-  CacheLayer host = args_.cache;
-  host.data = values.data();
-  if (host.type == CacheType::kBf16) {
-    std::ranges::transform(values, halves.begin(), FloatToBf16);
-    std::ranges::transform(halves, values.begin(), Bf16ToFloat);
-    host.data = halves.data();
-  }
+  const CacheLayer& cache = args_.cache;
+  const std::vector<std::uint8_t> bytes = test::EncodeCache(
+      cache, Adjusted(test::RandomCacheValues(random_, cache, tokens - first), options_.magnitude));
+  const std::vector<float> values = test::DecodeCache(cache, bytes);
   for (Index position = first, end = 0; position < tokens; position = end) {
     end = std::min(RoundUp(position + 1, kPageTokens), tokens);
-    rig_->Upload(DeviceRow(sequence, position), host.Row(position - first),
-                 (end - position) * host.row_bytes());
+    rig_->Upload(DeviceRow(sequence, position), &bytes[(position - first) * cache.row_bytes()],
+                 (end - position) * cache.row_bytes());
   }
   rig_.Fence();
   sequence.cache.insert(sequence.cache.end(), values.begin(), values.end());
@@ -139,11 +135,16 @@ void AttentionScene::MoveTo(const Extents& extents) {
   }
   const Index rows = std::ssize(positions);
   append_.batch.rows = args_.batch.rows = rows;
-  queries_ = Draw(rows * spec_.heads * (spec_.nope_dim + spec_.rope_dim));
+  queries_ = Adjusted(RandomFloats(random_, rows * spec_.heads * (spec_.nope_dim + spec_.rope_dim)),
+                      1 / options_.magnitude);
   rig_.Overwrite(positions_, positions);
   rig_.Overwrite(table_starts_, table_starts);
   rig_.Overwrite(append_.queries, queries_);
   rig_.Overwrite(append_.latents, RandomFloats(random_, rows * args_.cache.width));
+}
+
+void AttentionScene::Overwrite(Index position, const std::vector<float>& values) {
+  rig_.Overwrite(DeviceRow(sequences_[0], position), test::EncodeCache(args_.cache, values));
 }
 
 void AttentionScene::AppendAndAttend() {
@@ -154,15 +155,14 @@ void AttentionScene::AppendAndAttend() {
 
 void AttentionScene::ReadAppended() {
   const CacheLayer& cache = args_.cache;
-  const Encoding encoding = cache.type == CacheType::kF32 ? Encoding::kF32 : Encoding::kBf16;
   queries_ = rig_.Download(args_.queries, std::ssize(queries_));
   for (std::size_t i = 0; i < extents_.size(); ++i) {
     const auto [past, rows] = extents_[i];
     for (Index position = past; position < past + rows; ++position) {
       const std::vector bytes =
           rig_.Download(DeviceRow(sequences_[i], position), cache.row_bytes());
-      Decode(MakeMatrix(encoding, 1, cache.width, bytes.data()), 0, 0,
-             std::span(sequences_[i].cache).subspan(position * cache.width, cache.width));
+      std::ranges::copy(test::DecodeCache(cache, bytes),
+                        &sequences_[i].cache[position * cache.width]);
     }
   }
   appended_ = false;

@@ -29,6 +29,7 @@ struct SceneOptions {
   Encoding encoding = Encoding::kBf16;
   bool transposed_keys = false;  // As in most GGUF files.
   float sharpness = 1;           // Multiplies the softmax's scale.
+  float magnitude = 1;           // Multiplies the cache, and divides the queries.
   Index first_page = 0;          // Those before it are allocated and never touched.
 
   // Puts BF16 weights, queries and the cache on so coarse a grid that their first products are
@@ -50,6 +51,9 @@ class AttentionScene {
   // Draws queries for a step, and the cache up to its last row. No argument changes but the rows.
   void MoveTo(const Extents& extents);
 
+  // Replaces a cache row of the first sequence on the GPU alone.
+  void Overwrite(Index position, const std::vector<float>& values);
+
   // Queues attention, or a layer's two operations in a row, which replace the step's own tokens.
   void Attend() { rig_->MlaAttend(args_); }
   void AppendAndAttend();
@@ -65,7 +69,7 @@ class AttentionScene {
     std::vector<float> cache;  // [tokens so far, latent + rope]
   };
 
-  std::vector<float> Draw(Index count);
+  std::vector<float> Adjusted(std::vector<float> values, float factor) const;
   void PlaceWeights();
   void Grow(Sequence& sequence, Index tokens);
   std::uint8_t* DeviceRow(const Sequence& sequence, Index position) const;

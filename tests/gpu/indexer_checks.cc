@@ -6,6 +6,7 @@
 #include "gpu/attention_scene.h"
 #include "gpu/check.h"
 #include "gpu/compare.h"
+#include "support/cache_values.h"
 #include "support/sparse_case.h"
 
 namespace kimi::gpu_check {
@@ -19,11 +20,13 @@ KIMI_CHECK(Keys, "indexer/append", Runs::kAlways) {
     const std::vector<test::SparseExtent> extents = {{62, 4}, {0, 1}};
     const SparseCase test({2, size, 4}, CacheType::kF32, extents);
     Rig rig(Precision::kFast, test.model(), test.rows());
-    std::vector<float> keys = test.Append(rig.backend());
+    const std::vector<float> keys = test.Append(rig.backend());
     ExpectClose("keys", keys, test.Append(reference), kExactTolerance);
-    for (float& value : keys) value = RoundToBf16(value);
-    ExpectSameBits("bf16 keys",
-                   SparseCase({2, size, 4}, CacheType::kBf16, extents).Append(rig.backend()), keys);
+    for (const CacheType type : {CacheType::kBf16, CacheType::kFp8}) {
+      const CacheLayer shape{nullptr, type, size};
+      ExpectSameBits("rounded keys", SparseCase({2, size, 4}, type, extents).Append(rig.backend()),
+                     test::DecodeCache(shape, test::EncodeCache(shape, keys)));
+    }
   }
 }
 
@@ -51,6 +54,10 @@ KIMI_CHECK_PRECISIONS(Selection, "indexer/select", Runs::kAlways) {
   // Many equal scores, and more rows than a graph takes.
   CheckSelection(precision, SparseCase({1, 3, 70}, CacheType::kBf16, {{1100, 2}, {20, 70}}));
   CheckSelection(precision, SparseCase({3, 20, 1030}, CacheType::kF32, {{2500, 1}}));
+  CheckSelection(precision,
+                 SparseCase({32, 128, 30}, CacheType::kFp8, {{BySize(70, 130, 100000), 1}, {29, 2}},
+                            K2Mla(BySize(2, 2, 96))));
+  CheckSelection(precision, SparseCase({2, 133, 5}, CacheType::kFp8, {{60, 6}}));
 }
 
 // At this context, the scores' memory holds two rows.

@@ -62,21 +62,22 @@ class KdaRound final : public Round {
 
 class IndexRound final : public Round {
  public:
-  IndexRound(const ModelSpec& model, Index rows)
-      : Round(model, rows),
-        cache_values_(RoundUp(model.max_context, kPageTokens) * model.indexer.head_dim) {
+  IndexRound(const ModelSpec& model, Index rows, CacheType type)
+      : Round(model, rows), slots_(RoundUp(model.max_context, kPageTokens)) {
     const IndexerSpec& spec = model.indexer;
-    copies_ = Plan(CostOf(2 * cache_values_, rows * spec.heads * cache_values_));
+    const CacheLayer shape{nullptr, type, spec.head_dim};
+    copies_ = Plan(CostOf(slots_ * shape.row_bytes(), rows * spec.heads * slots_ * spec.head_dim));
     std::vector<std::int32_t> pages(CeilDiv(model.max_context, kPageTokens));
     std::vector<std::int32_t> positions(rows);
     std::iota(pages.begin(), pages.end(), 0);
     std::iota(positions.begin(), positions.end(), model.max_context - rows);
-    caches_ = RandomDeviceBf16(rig_, copies_ * cache_values_);
+    caches_ = RandomDeviceCache(rig_, shape, copies_ * slots_);
     args_ = {.spec = spec,
              .batch = {rows, rig_.Upload(positions), rig_.Upload(std::vector<std::int32_t>(rows)),
                        rig_.Upload(pages)},
              .queries = RandomDeviceFloats(rig_, rows * spec.heads * spec.head_dim),
              .head_weights = RandomDeviceFloats(rig_, rows * spec.heads),
+             .cache = caches_,
              .selection = {rig_.Output<std::int32_t>(rows), rig_.Output<std::int32_t>(rows),
                            rig_.Output<std::int32_t>(rows * spec.top_k)},
              .spoilt = rig_.Output<float>(rows),
@@ -85,14 +86,13 @@ class IndexRound final : public Round {
 
  private:
   void Queue(Index operation) override {
-    args_.cache = {caches_ + operation % copies_ * cache_values_, CacheType::kBf16,
-                   args_.spec.head_dim};
+    args_.cache.data = caches_.Row(operation % copies_ * slots_);
     rig_->SelectPositions(args_);
   }
 
-  Index cache_values_;
+  Index slots_;
   Index copies_;
-  std::uint16_t* caches_;
+  CacheLayer caches_;
   SelectPositionsArgs args_{};
 };
 
@@ -127,12 +127,12 @@ Workload Kda(Index heads, Index sequences, Index rows) {
           }};
 }
 
-Workload Select(Index rows, Index context) {
-  return {"index/" + Times(rows, context), [=] {
+Workload Select(Index rows, Index context, CacheType type = CacheType::kBf16) {
+  return {"index/" + Times(rows, context) + (type == CacheType::kFp8 ? "/fp8" : ""), [=] {
             ModelSpec model = SpecFor(8, 8);
             model.max_context = Shrunk(context, 200);
             model.indexer = {32, 128, Shrunk(2048, 50)};
-            return std::make_unique<IndexRound>(model, Shrunk(rows, 2));
+            return std::make_unique<IndexRound>(model, Shrunk(rows, 2), type);
           }};
 }
 
@@ -144,9 +144,18 @@ Workload Mix(Index rows) {
 }  // namespace
 
 std::vector<Workload> K3Workloads() {
-  return {Kda(96, 1, 1),    Kda(12, 1, 1),    Kda(12, 64, 1),     Kda(96, 1, 8192),
-          Kda(12, 1, 8192), Select(1, 32768), Select(1, 1 << 20), Select(2048, 32768),
-          Mix(1),           Mix(2048)};
+  return {Kda(96, 1, 1),
+          Kda(12, 1, 1),
+          Kda(12, 64, 1),
+          Kda(96, 1, 8192),
+          Kda(12, 1, 8192),
+          Select(1, 32768),
+          Select(1, 1 << 20),
+          Select(2048, 32768),
+          Select(1, 1 << 20, CacheType::kFp8),
+          Select(2048, 32768, CacheType::kFp8),
+          Mix(1),
+          Mix(2048)};
 }
 
 }  // namespace kimi::gpu_check

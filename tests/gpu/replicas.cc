@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "gpu/host_matrix.h"
+#include "support/cache_values.h"
 
 namespace kimi::gpu_check {
 namespace {
@@ -38,6 +39,16 @@ float* RandomDeviceFloats(Rig& rig, Index count) {
 }
 
 std::uint16_t* RandomDeviceBf16(Rig& rig, Index count) { return Fill(rig, count, FloatToBf16); }
+
+CacheLayer RandomDeviceCache(Rig& rig, CacheLayer shape, Index rows) {
+  Random random(rows);
+  const std::vector<std::uint8_t> drawn = test::EncodeCache(
+      shape, test::RandomCacheValues(random, shape, std::min(rows, kDrawnValues / shape.width)));
+  shape.data = rig.Allocate(rows * shape.row_bytes());
+  rig.Overwrite(shape.Row(0), drawn);
+  Multiply(rig, shape.Row(0), std::ssize(drawn), rows * shape.row_bytes());
+  return shape;
+}
 
 std::vector<Matrix> PlaceReplicas(Rig& rig, Encoding encoding, Index rows, Index cols,
                                   Index count) {

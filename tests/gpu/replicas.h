@@ -12,6 +12,9 @@ namespace kimi::gpu_check {
 float* RandomDeviceFloats(Rig& rig, Index count);
 std::uint16_t* RandomDeviceBf16(Rig& rig, Index count);
 
+// `shape` with `rows` rows of such values.
+CacheLayer RandomDeviceCache(Rig& rig, CacheLayer shape, Index rows);
+
 // `count` copies of one random matrix, placed.
 std::vector<Matrix> PlaceReplicas(Rig& rig, Encoding encoding, Index rows, Index cols, Index count);
 

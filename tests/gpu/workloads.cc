@@ -13,9 +13,9 @@
 namespace kimi::gpu_check {
 
 const char* const kWorkloadNotes =
-    "mla    MlaAttend over a bf16 cache, sequences x tokens. It includes the products with key_up\n"
-    "       and value_up and float32 queries and outputs, and so does its floor. Prefill counts\n"
-    "       the flops of the expanded form, with the expansion.\n"
+    "mla    MlaAttend, sequences x tokens, over a bf16 cache unless it says fp8. It includes the\n"
+    "       products with key_up and value_up and float32 queries and outputs, and so does its\n"
+    "       floor. Prefill counts the flops of the expanded form, with the expansion.\n"
     "moe    GroupedExperts, 8 of 384 experts, evenly spread: sorting, both products and the sum,\n"
     "       but not the router or the shared expert. tp8 is one rank's 256 of the 2048 columns.\n"
     "gemv   Linear on one row, outputs x inputs.\n"
@@ -54,8 +54,13 @@ Cost WeightCost(Encoding encoding, Index outputs, Index inputs, Index rows, Inde
 // Sequences of `context` tokens, each of which evaluates its last `queries`.
 class Attention {
  public:
-  Attention(const MlaSpec& spec, Index sequences, Index context, Index queries)
-      : spec_(spec), sequences_(sequences), context_(context), queries_(queries) {}
+  Attention(const MlaSpec& spec, Index sequences, Index context, Index queries,
+            CacheType type = CacheType::kBf16)
+      : spec_(spec),
+        shape_{nullptr, type, cache_width(), spec.rope_dim},
+        sequences_(sequences),
+        context_(context),
+        queries_(queries) {}
 
   Index rows() const { return sequences_ * queries_; }
   Index query_width() const { return spec_.heads * (spec_.nope_dim + spec_.rope_dim); }
@@ -67,7 +72,7 @@ class Attention {
     const Index per_pair = queries_ == 1 ? spec_.heads * (cache_width() + spec_.latent_dim)
                                          : query_width() + value_width();
     Cost cost = WeightCost(kBf16, spec_.heads * head_rows(), spec_.latent_dim, rows());
-    return cost += CostOf(sequences_ * context_ * cache_width() * 2 +
+    return cost += CostOf(sequences_ * context_ * shape_.row_bytes() +
                               BytesOf<float>(rows() * (query_width() + value_width())),
                           pairs * per_pair);
   }
@@ -85,8 +90,8 @@ class Attention {
     }
     const BatchRows batch{rows(), rig.Upload(positions), rig.Upload(table_starts),
                           rig.Upload(pages)};
-    const Index values = std::ssize(pages) * kPageTokens * cache_width();
-    std::uint16_t* cache = RandomDeviceBf16(rig, copies * values);
+    const Index slots = std::ssize(pages) * kPageTokens;
+    CacheLayer cache = RandomDeviceCache(rig, shape_, copies * slots);
     const float* queries = RandomDeviceFloats(rig, rows() * query_width());
     float* out = RandomDeviceFloats(rig, rows() * value_width());
     const float scale = 1 / std::sqrt(static_cast<float>(spec_.nope_dim + spec_.rope_dim));
@@ -98,9 +103,9 @@ class Attention {
                        .key_up = {up, 0, head_rows(), spec_.nope_dim},
                        .value_up = {up, spec_.nope_dim, head_rows(), spec_.value_dim},
                        .queries = queries,
-                       .cache = {cache, CacheType::kBf16, cache_width()},
+                       .cache = cache,
                        .out = out});
-      cache += values;
+      cache.data = cache.Row(slots);
     }
   }
 
@@ -110,6 +115,7 @@ class Attention {
   Index head_rows() const { return spec_.nope_dim + spec_.value_dim; }
 
   MlaSpec spec_;
+  CacheLayer shape_;
   Index sequences_;
   Index context_;
   Index queries_;
@@ -288,15 +294,17 @@ class LayerRound final : public Round {
 
 std::string Name(Encoding encoding) { return std::string(InfoOf(encoding).name); }
 
-Workload Mla(Index heads, Index sequences, Index context, bool prefill = false) {
+Workload Mla(Index heads, Index sequences, Index context, bool prefill = false,
+             CacheType type = CacheType::kBf16) {
   return {std::string(prefill ? "mla/prefill/" : "mla/decode/") + std::to_string(heads) +
-              "_heads/" + std::to_string(sequences) + "x" + std::to_string(context),
+              "_heads/" + std::to_string(sequences) + "x" + std::to_string(context) +
+              (type == CacheType::kFp8 ? "/fp8" : ""),
           [=] {
             ModelSpec spec = Spec();
             spec.mla.heads = Shrunk(heads, spec.mla.heads);
             const Index tokens = Shrunk(context, prefill ? 20 : 100);
-            return std::make_unique<MlaRound>(
-                spec, Attention(spec.mla, Shrunk(sequences, 2), tokens, prefill ? tokens : 1));
+            return std::make_unique<MlaRound>(spec, Attention(spec.mla, Shrunk(sequences, 2),
+                                                              tokens, prefill ? tokens : 1, type));
           }};
 }
 
@@ -349,6 +357,8 @@ void Round::WarmUp() {
 std::vector<Workload> AllWorkloads() {
   std::vector<Workload> all = {Mla(8, 1, 1024),  Mla(8, 1, 32768),  Mla(64, 1, 32768),
                                Mla(8, 64, 8192), Mla(64, 64, 8192), Mla(64, 1, 8192, true)};
+  for (const Index heads : {8, 64}) all.push_back(Mla(heads, 64, 8192, false, CacheType::kFp8));
+  all.push_back(Mla(64, 1, 8192, true, CacheType::kFp8));
   for (const Encoding encoding : {kInt4, kFp8}) {
     for (const Index rows : {1, 16, 64, 8192}) all.push_back(Moe(encoding, 8, rows));
   }

@@ -12,6 +12,7 @@ add_library(kimi_test_reference_matrices STATIC reference_matrices.cc)
 target_link_libraries(kimi_test_reference_matrices
   PUBLIC kimi_test_support kimi_encoding PRIVATE kimi_checkpoint)
 
-add_library(kimi_test_weights STATIC kda_case.cc random_matrix.cc row_cases.cc sparse_case.cc)
+add_library(kimi_test_weights STATIC
+  cache_values.cc kda_case.cc random_matrix.cc row_cases.cc sparse_case.cc)
 target_include_directories(kimi_test_weights PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(kimi_test_weights PUBLIC kimi_backend)

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "support/cache_values.h"
+
 namespace kimi::test {
 namespace {
 
@@ -39,8 +41,12 @@ SparseCase::SparseCase(const IndexerSpec& spec, CacheType type,
   for (const auto& [past, count] : extents) {
     for (Index position = 0; position < past + count; ++position) {
       const Index slot = batch.Slot(row, position);
-      std::ranges::copy(SmallIntegers(random_, spec.head_dim), &keys_[slot * spec.head_dim]);
-      std::ranges::copy(RandomFloats(random_, latent_width()), &latents_[slot * latent_width()]);
+      // In FP8, neighbours get different scales.
+      const auto factor = static_cast<float>(type == CacheType::kFp8 ? 1 + position % 3 : 1);
+      std::ranges::transform(SmallIntegers(random_, spec.head_dim), &keys_[slot * spec.head_dim],
+                             [&](float value) { return factor * value; });
+      std::ranges::copy(RandomCacheValues(random_, {nullptr, type, latent_width()}, 1),
+                        &latents_[slot * latent_width()]);
     }
     row += count;
   }
@@ -62,12 +68,11 @@ BatchRows SparseCase::Batch(OnBackend& device) const {
   return {rows(), device.Upload(positions_), device.Upload(table_starts_), device.Upload(pages_)};
 }
 
-CacheLayer SparseCase::Cache(OnBackend& device, const std::vector<float>& values,
-                             Index width) const {
-  if (type_ == CacheType::kF32) return {device.Upload(values), type_, width};
-  std::vector<std::uint16_t> rounded(values.size());
-  std::ranges::transform(values, rounded.begin(), FloatToBf16);
-  return {device.Upload(rounded), type_, width};
+CacheLayer SparseCase::Cache(OnBackend& device, const std::vector<float>& values, Index width,
+                             Index rope_dim) const {
+  CacheLayer cache{nullptr, type_, width, rope_dim};
+  cache.data = device.Upload(EncodeCache(cache, values));
+  return cache;
 }
 
 std::vector<float> SparseCase::Append(Backend& backend) const {
@@ -86,9 +91,7 @@ std::vector<float> SparseCase::Append(Backend& backend) const {
   for (Index row = 0; row < rows(); ++row) {
     const auto stored =
         device.Download(cache.Row(batch.Slot(row, positions_[row])), cache.row_bytes());
-    Decode(MakeMatrix(type_ == CacheType::kF32 ? Encoding::kF32 : Encoding::kBf16, 1, size,
-                      stored.data()),
-           0, 0, std::span(keys).subspan(row * size, size));
+    std::ranges::copy(DecodeCache(cache, stored), &keys[row * size]);
   }
   return keys;
 }
@@ -103,7 +106,7 @@ MlaAttendArgs SparseCase::Attention(OnBackend& device, const BatchRows& batch,
           .key_up = {both, 0, stride, mla_.nope_dim},
           .value_up = {both, mla_.nope_dim, stride, mla_.value_dim},
           .queries = device.Upload(attention_queries_),
-          .cache = Cache(device, latents, latent_width()),
+          .cache = Cache(device, latents, latent_width(), mla_.rope_dim),
           .out = device.Upload(std::vector<float>(rows() * mla_.heads * mla_.value_dim, NAN))};
 }
 

@@ -15,8 +15,8 @@ struct SparseExtent {
 };
 
 // Pages are shuffled, and cache rows that no sequence has reached hold NaN. The indexer's queries,
-// keys and weights are small integers, so its scores are exact in every arithmetic, and often
-// equal.
+// keys and weights are small integers, so its scores are exact in every arithmetic and cache type,
+// and often equal.
 class SparseCase {
  public:
   SparseCase(const IndexerSpec& spec, CacheType type, const std::vector<SparseExtent>& extents,
@@ -44,7 +44,8 @@ class SparseCase {
 
  private:
   BatchRows Batch(OnBackend& device) const;
-  CacheLayer Cache(OnBackend& device, const std::vector<float>& values, Index width) const;
+  CacheLayer Cache(OnBackend& device, const std::vector<float>& values, Index width,
+                   Index rope_dim = 0) const;
   MlaAttendArgs Attention(OnBackend& device, const BatchRows& batch,
                           const std::vector<float>& latents) const;
   Index latent_width() const { return mla_.latent_dim + mla_.rope_dim; }

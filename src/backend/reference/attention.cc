@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "backend/cache_rows.h"
 #include "backend/reference/reference_backend.h"
 
 namespace kimi {
@@ -20,22 +21,6 @@ void Rotate(const Rotation& rotation, Index position, float* x, Index count) {
   }
 }
 
-void WriteCache(const CacheLayer& cache, Index slot, const float* values) {
-  if (cache.type == CacheType::kF32) {
-    std::copy_n(values, cache.width, reinterpret_cast<float*>(cache.Row(slot)));
-  } else {
-    std::transform(values, values + cache.width, reinterpret_cast<std::uint16_t*>(cache.Row(slot)),
-                   FloatToBf16);
-  }
-}
-
-std::vector<float> ReadCache(const CacheLayer& cache, Index slot) {
-  const Encoding encoding = cache.type == CacheType::kF32 ? Encoding::kF32 : Encoding::kBf16;
-  std::vector<float> values(cache.width);
-  Decode(MakeMatrix(encoding, 1, cache.width, cache.Row(slot)), 0, 0, values);
-  return values;
-}
-
 }  // namespace
 
 void ReferenceBackend::MlaAppend(const MlaAppendArgs& args) {
@@ -49,7 +34,7 @@ void ReferenceBackend::MlaAppend(const MlaAppendArgs& args) {
     float* latent = args.latents + row * args.cache.width;
     RmsNorm({args.latent_norm, args.epsilon, latent, 1, latent});
     Rotate(args.rotation, position, latent + spec.latent_dim, spec.rope_dim);
-    WriteCache(args.cache, args.batch.Slot(row, position), latent);
+    StoreCacheRow(args.cache, args.batch.Slot(row, position), latent);
   }
 }
 
@@ -58,7 +43,7 @@ void ReferenceBackend::MlaAttend(const MlaAttendArgs& args) {
   for (Index row = 0; row < args.batch.rows; ++row) {
     std::vector<std::vector<float>> past;
     for (Index position = 0; position <= args.batch.positions[row]; ++position) {
-      past.push_back(ReadCache(args.cache, args.batch.Slot(row, position)));
+      past.push_back(LoadCacheRow(args.cache, args.batch.Slot(row, position)));
     }
     for (Index head = 0; head < spec.heads; ++head) {
       // q . (K c) is (K^T q) . c, and the sum of V c is V times the sum of c.
@@ -93,7 +78,7 @@ void ReferenceBackend::IndexAppend(const IndexAppendArgs& args) {
     for (float& value : key) value = static_cast<float>(value - mean);
     RmsNorm({args.norm, args.epsilon, key.data(), 1, key.data()});
     for (Index i = 0; i < width; ++i) key[i] += bias[i];
-    WriteCache(args.cache, args.batch.Slot(row, args.batch.positions[row]), key.data());
+    StoreCacheRow(args.cache, args.batch.Slot(row, args.batch.positions[row]), key.data());
   }
 }
 
@@ -105,7 +90,7 @@ void ReferenceBackend::SelectPositions(const SelectPositionsArgs& args) {
     const Index length = args.batch.positions[row] + Index{1};
     std::vector<double> scores(length);
     for (Index j = 0; j < length && length > top_k; ++j) {
-      const std::vector<float> key = ReadCache(args.cache, args.batch.Slot(row, j));
+      const std::vector<float> key = LoadCacheRow(args.cache, args.batch.Slot(row, j));
       for (Index head = row * heads; head < (row + 1) * heads; ++head) {
         const double product = Dot(args.queries + head * size, key.data(), size);
         scores[j] += args.head_weights[head] * (product < 0 ? 0 : product);

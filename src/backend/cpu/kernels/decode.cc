@@ -83,11 +83,16 @@ void DecodeFloats(const Matrix& matrix, Index row, Index first_col, Index count,
 }
 
 void DecodeCacheRow(const CacheLayer& cache, Index slot, float* out) {
-  const Matrix row{.encoding = cache.type == CacheType::kF32 ? Encoding::kF32 : Encoding::kBf16,
-                   .rows = 1,
-                   .cols = cache.width,
-                   .data = cache.Row(slot)};
-  DecodeFloats(row, 0, 0, cache.width, out);
+  const std::uint8_t* row = cache.Row(slot);
+  if (cache.type == CacheType::kFp8) {
+    const Fp8Row layout = cache.fp8();
+    DecodeFloats(layout.Coded(row), 0, 0, layout.coded, out);
+    if (layout.kept > 0) DecodeFloats(layout.Kept(row), 0, 0, layout.kept, out + layout.coded);
+  } else {
+    const Encoding encoding = cache.type == CacheType::kF32 ? Encoding::kF32 : Encoding::kBf16;
+    DecodeFloats({.encoding = encoding, .rows = 1, .cols = cache.width, .data = row}, 0, 0,
+                 cache.width, out);
+  }
 }
 
 }  // namespace kimi::cpu::KIMI_ISA

@@ -127,7 +127,7 @@ Result<Buffer> Engine::AllocateSnapshot(Index bytes) {
 }
 
 Status Engine::ReserveCache() {
-  return cache_.Reserve(*backend_, Decoder::CacheWidths(plan_.spec), plan_.cache_type,
+  return cache_.Reserve(*backend_, Decoder::CacheLayers(plan_.spec, plan_.cache_type),
                         plan_.cache_pages);
 }
 

@@ -4,16 +4,14 @@
 
 namespace kimi {
 
-Index PagedCache::TokenBytes(std::span<const Index> widths, CacheType type) {
+Index PagedCache::TokenBytes(std::span<const CacheLayer> layers) {
   Index bytes = 0;
-  for (const Index width : widths) bytes += CacheLayer{nullptr, type, width}.row_bytes();
+  for (const CacheLayer& layer : layers) bytes += layer.row_bytes();
   return bytes;
 }
 
-Status PagedCache::Reserve(Backend& backend, std::span<const Index> widths, CacheType type,
-                           Index pages) {
-  for (const Index width : widths) {
-    CacheLayer layer{nullptr, type, width};
+Status PagedCache::Reserve(Backend& backend, std::span<const CacheLayer> layers, Index pages) {
+  for (CacheLayer layer : layers) {
     KIMI_ASSIGN_OR_RETURN(Buffer memory,
                           backend.Allocate(pages * kPageTokens * layer.row_bytes(),
                                            "a layer's cache; use a shorter context"));

@@ -13,10 +13,10 @@ using PageId = std::int32_t;
 // The memory of the cache. A page has the same number in every layer.
 class PagedCache {
  public:
-  // The bytes that one token takes in layers of these widths.
-  static Index TokenBytes(std::span<const Index> widths, CacheType type);
+  // The bytes that one token takes in these layers.
+  static Index TokenBytes(std::span<const CacheLayer> layers);
 
-  Status Reserve(Backend& backend, std::span<const Index> widths, CacheType type, Index pages);
+  Status Reserve(Backend& backend, std::span<const CacheLayer> layers, Index pages);
 
   std::span<const CacheLayer> layers() const { return layers_; }
   Index page_bytes() const;

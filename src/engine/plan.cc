@@ -164,7 +164,7 @@ class CacheBudget {
  public:
   // `memory` names it in errors. `weight_bytes` of it are still to be taken.
   CacheBudget(const Plan& plan, std::string_view memory, Index memory_bytes, Index weight_bytes)
-      : token_bytes_(PagedCache::TokenBytes(Decoder::CacheWidths(plan.spec), plan.cache_type)),
+      : token_bytes_(PagedCache::TokenBytes(Decoder::CacheLayers(plan.spec, plan.cache_type))),
         memory_(memory),
         memory_bytes_(memory_bytes),
         weight_bytes_(weight_bytes) {}
@@ -207,9 +207,6 @@ class CacheBudget {
 
 Status PlanCacheType(const ModelOptions& options, Plan& plan) {
   KIMI_RETURN_IF_ERROR(CheckEnum("kv_cache", options.kv_cache, CacheType::kFp8));
-  if (options.kv_cache == CacheType::kFp8) {
-    return Unsupported("this version of libkimi has no fp8 cache; use bf16 or f32");
-  }
   const CacheType natural = plan.precision == Precision::kFast ? CacheType::kBf16 : CacheType::kF32;
   plan.cache_type = options.kv_cache == CacheType::kAuto ? natural : options.kv_cache;
   return {};

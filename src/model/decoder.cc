@@ -22,13 +22,15 @@ Decoder::Decoder(Backend& backend, const ModelSpec& spec, const ModelWeights& we
       kda_(backend, spec),
       moe_(backend, spec, experts) {}
 
-std::vector<Index> Decoder::CacheWidths(const ModelSpec& spec) {
-  std::vector<Index> widths;
+std::vector<CacheLayer> Decoder::CacheLayers(const ModelSpec& spec, CacheType type) {
+  const CacheLayer latents{nullptr, type, Mla::CacheWidth(spec.mla), spec.mla.rope_dim};
+  const CacheLayer index_keys{nullptr, type, spec.indexer.head_dim};
+  std::vector<CacheLayer> layers;
   for (const LayerSpec& layer : spec.layers) {
-    if (layer.mixer != Mixer::kKda) widths.push_back(Mla::CacheWidth(spec.mla));
-    if (layer.mixer == Mixer::kSparseMla) widths.push_back(spec.indexer.head_dim);
+    if (layer.mixer != Mixer::kKda) layers.push_back(latents);
+    if (layer.mixer == Mixer::kSparseMla) layers.push_back(index_keys);
   }
-  return widths;
+  return layers;
 }
 
 Index Decoder::StateBytes(const ModelSpec& spec) {

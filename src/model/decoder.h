@@ -23,9 +23,9 @@ class Decoder {
   Decoder(Backend& backend, const ModelSpec& spec, const ModelWeights& weights,
           const ExpertStore& experts);
 
-  // How many values each layer of the cache holds for a token. An MLA layer has one such layer, a
-  // sparse one a second for its indexer, and a KDA layer none.
-  static std::vector<Index> CacheWidths(const ModelSpec& spec);
+  // The layers of the cache, without their memory. An MLA layer has one such layer, a sparse one a
+  // second for its indexer, and a KDA layer none.
+  static std::vector<CacheLayer> CacheLayers(const ModelSpec& spec, CacheType type);
 
   // The size of one sequence's recurrent state; 0 if the model has none.
   static Index StateBytes(const ModelSpec& spec);

@@ -4,6 +4,7 @@
 
 #include "backend/operations.h"
 #include "base/status.h"
+#include "engine/paged_cache.h"
 #include "engine/snapshots.h"
 #include "model/decoder.h"
 #include "support/status.h"
@@ -70,6 +71,20 @@ TEST(Plan, K3CachesOnlyItsMlaLayersAndLeavesRoomForItsState) {
                     "no rotary"));
 }
 
+TEST(Plan, AnFp8CacheTakesAtMostThreeFifthsOfBf16) {
+  EXPECT_EQ(PlanFor({.kv_cache = CacheType::kFp8})->cache_type, CacheType::kFp8);
+  const auto bytes = [](const ModelSpec& spec, CacheType type) {
+    return PagedCache::TokenBytes(Decoder::CacheLayers(spec, type));
+  };
+  ModelSpec k31 = K3();
+  k31.indexer = {32, 128, 2048};
+  for (Index i = 0; i < 24; ++i) k31.layers[i].mixer = Mixer::kSparseMla;
+  for (const ModelSpec& spec : {K2(), K3(), k31}) {
+    EXPECT_LE(5 * bytes(spec, CacheType::kFp8), 3 * bytes(spec, CacheType::kBf16));
+  }
+  EXPECT_EQ(bytes(k31, CacheType::kFp8), 24 * (656 + 144));
+}
+
 TEST(Plan, RoundedWeightsMustFitInMemory) {
   const WeightSizes sizes{.stored = 1500 * kGiB, .held = 1450 * kGiB, .rounded = 55 * kGiB};
   const auto plan = [&](Index memory) {
@@ -107,7 +122,6 @@ TEST(Plan, AContextThatCannotBeHadIsRefusedWithBothNumbers) {
 TEST(Plan, NoOptionIsAcceptedAndIgnored) {
   const auto unsupported = ErrorCode::kUnsupported;
   const auto invalid = ErrorCode::kInvalidArgument;
-  EXPECT_TRUE(Fails(PlanFor({.kv_cache = CacheType::kFp8}), unsupported, "fp8"));
   EXPECT_TRUE(Fails(PlanFor({Device::kReference, Precision::kFast}), unsupported, "fast"));
   EXPECT_TRUE(
       Fails(PlanFor({.device = Device::kReference, .instruction_set = InstructionSet::kAvx2}),

@@ -50,5 +50,12 @@ TEST_P(BackendTest, ANanScoreSpoilsOnlyARowThatMustChoose) {
   }
 }
 
+TEST_P(BackendTest, AnInfiniteFp8KeySpoilsTheRowsThatSeeIt) {
+  SparseCase test({4, 32, 4}, CacheType::kFp8, {{8, 4}});
+  test.DamageKey(10);
+  EXPECT_THAT(test.Select(*Create(test.model(), test.rows())).spoilt_rows,
+              testing::ElementsAre(2, 3));
+}
+
 }  // namespace
 }  // namespace kimi::test

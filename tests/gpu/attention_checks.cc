@@ -260,6 +260,12 @@ KIMI_CHECK_PRECISIONS(FarPages, "attention/offsets", Runs::kUnlessSmall) {
     scene.AppendAndAttend();
     scene.Verify();
   }
+  AttentionScene fp8(K2Mla(1), {{70, 2}, {0, rows}},
+                     {.precision = precision,
+                      .cache = CacheType::kFp8,
+                      .first_page = CeilDiv(Index{1} << 32, kPageTokens * 656)});
+  fp8.AppendAndAttend();
+  fp8.Verify();
 }
 
 // One recording serves contexts of every length, and rows that move between sequences.

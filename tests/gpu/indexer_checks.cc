@@ -75,6 +75,11 @@ KIMI_CHECK_PRECISIONS(NanScores, "indexer/nan", Runs::kAlways) {
   Expect(chosen.spoilt_rows == std::vector<Index>{3}, "other rows than the fourth were spoilt");
   Expect(chosen.slots[3].size() == 10 && std::ranges::min(chosen.slots[3]) >= 0,
          "the spoilt row has no valid choice");
+
+  SparseCase fp8({4, 128, 10}, CacheType::kFp8, {{8, 5}});
+  fp8.DamageKey(11);
+  Expect(fp8.Select(rig.backend()).spoilt_rows == std::vector<Index>{3, 4},
+         "an infinite FP8 key did not spoil just the rows that see it");
 }
 
 }  // namespace

@@ -64,6 +64,11 @@ ModelSpec SparseCase::model() const {
           .indexer = spec_};
 }
 
+void SparseCase::DamageKey(Index position) {
+  const BatchRows batch{rows(), positions_.data(), table_starts_.data(), pages_.data()};
+  keys_[batch.Slot(0, position) * spec_.head_dim] = INFINITY;
+}
+
 BatchRows SparseCase::Batch(OnBackend& device) const {
   return {rows(), device.Upload(positions_), device.Upload(table_starts_), device.Upload(pages_)};
 }

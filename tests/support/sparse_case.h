@@ -29,6 +29,9 @@ class SparseCase {
   // Makes one of a row's scores NaN.
   void Damage(Index row) { queries_[row * spec_.heads * spec_.head_dim] = __builtin_nanf(""); }
 
+  // Makes the key at a position of the first sequence infinite.
+  void DamageKey(Index position);
+
   // What IndexAppend() stores for random keys, row by row.
   std::vector<float> Append(Backend& backend) const;
 

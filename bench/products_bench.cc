@@ -65,8 +65,8 @@ void Register(const std::string& name, void (*function)(benchmark::State&, Encod
 }  // namespace
 
 void RegisterProducts() {
-  Register("Linear", Linear, {1, 512});
-  Register("Experts", Experts, {1, 2, 4, 8, 11, 16, 64});
+  Register("Linear", Linear, {1, 16, 512});
+  Register("Experts", Experts, {1, 2, 3, 4, 8, 11, 16, 64});
 }
 
 }  // namespace kimi::bench

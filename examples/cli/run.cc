@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "command.h"
 #include "interrupt.h"
 #include "io.h"
@@ -117,8 +119,12 @@ class RunCommand : public Command {
     const Status synced = session.Sync(tokens);
     const double prefill_seconds = prefill.seconds();
     const std::size_t evaluated = session.counters().tokens_evaluated;
-    // The finished steps of an interrupted prompt are worth keeping too.
-    if (prompt_cache_ && evaluated > 0 && (synced.ok() || synced.code() == ErrorCode::kCancelled)) {
+    // The finished steps of an interrupted prompt are worth keeping too, unless they only replayed
+    // a part of the old one.
+    const std::span<const TokenId> held = session.Tokens().value();
+    const bool holds_prompt = std::ranges::mismatch(held, tokens).in1 == held.end();
+    if (prompt_cache_ && evaluated > 0 && holds_prompt &&
+        (synced.ok() || synced.code() == ErrorCode::kCancelled)) {
       session.Save(*prompt_cache_).Check();
     }
     synced.Check();

@@ -164,7 +164,8 @@ class KIMI_API Model {
 
   /// Lets one thread drive many sessions: runs one step over the tokens that Session::Enqueue() or
   /// a Generation has left pending in them. It may take more steps for all to become ready(). Those
-  /// with nothing pending are passed over.
+  /// with nothing pending are passed over. A prompt that others have pre-empted twice between its
+  /// steps is evaluated to its end in one call.
   ///
   /// A session that fails, or is cancelled, keeps its pending tokens and does not disturb the rest.
   /// `results`, unless empty, must be as long as `sessions`, and receives each one's outcome;

@@ -33,4 +33,10 @@ Result<Buffer> AllocateHost(Index bytes, std::string_view purpose) {
   return Buffer(data, bytes, Unmap);
 }
 
+void MakeResident(void* data, Index bytes) {
+  constexpr Index kSmallestPage = 4096;
+  auto* memory = static_cast<volatile char*>(data);
+  for (Index at = 0; at < bytes; at += kSmallestPage) memory[at] = memory[at];
+}
+
 }  // namespace kimi

@@ -35,4 +35,7 @@ class Buffer {
 // `purpose` names it in the error.
 Result<Buffer> AllocateHost(Index bytes, std::string_view purpose);
 
+// Makes the system provide host memory now, so that it no longer counts as available.
+void MakeResident(void* data, Index bytes);
+
 }  // namespace kimi

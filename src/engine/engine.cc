@@ -114,16 +114,19 @@ Status Engine::ReserveAllButCache() {
 
 Result<Buffer> Engine::AllocateSnapshot(Index bytes) {
   // The host promises memory that it does not have, and would end the process for using it.
-  if (const Index available = in_host_memory() && plan_.recurrent() ? AvailableMemory() : bytes;
-      available < bytes) {
+  const bool guarded = in_host_memory() && plan_.recurrent();
+  if (const Index available = guarded ? AvailableMemory() : bytes; available < bytes) {
     return OutOfMemory(
         "a session's recurrent state needs {}, but {} of memory is available; clear or destroy "
         "other sessions",
         FormatBytes(static_cast<double>(bytes)), FormatBytes(static_cast<double>(available)));
   }
   const std::lock_guard lock(backend_mutex_);
-  return backend_->Allocate(
+  Result<Buffer> memory = backend_->Allocate(
       bytes, plan_.recurrent() ? "a session's recurrent state" : "a session's logits");
+  // A step takes all its snapshots before it writes any.
+  if (guarded && memory.ok()) MakeResident(memory->as<void>(), bytes);
+  return memory;
 }
 
 Status Engine::ReserveCache() {

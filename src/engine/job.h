@@ -26,9 +26,18 @@ struct Track {
   std::uint64_t last_used = 0;
   std::uint64_t ticket = 0;  // Its place in the queue, which it keeps until a job ends; or 0.
   Index counted = 0;         // The tokens that are counted already, as evaluated or as reused.
+  Index branch = 0;          // Where its tokens part from cached ones, which gets a checkpoint.
+  int setbacks = 0;          // How often prompts have pre-empted it since it got its ticket.
   bool following = false;    // Whether it has been waiting for another job to evaluate its tokens.
   SessionCounters counters;
   std::atomic<bool> cancelled = false;
+
+  void GiveUpTicket() {
+    ticket = 0;
+    branch = 0;
+    setbacks = 0;
+    following = false;
+  }
 };
 
 // What one call asks for one sequence.
@@ -53,6 +62,12 @@ struct Job {
 
   Index size() const { return std::ssize(tokens); }
   bool cancelled() const { return track->cancelled.load(); }
+
+  // Whether the sequence itself has all that is asked for.
+  bool complete() const {
+    return known.tokens() == size() &&
+           (goal == Goal::kLogits || (goal == Goal::kRows && track->path.rows == size()));
+  }
 
   // Whether all that is left is to go on by one token.
   bool decodes() const {

@@ -26,11 +26,12 @@ void PagePool::Cut(Track& track, Index tokens) noexcept {
   tree_.Shrink(track.path, tokens);
   if (track.reached.tokens() > tokens) track.reached = {};
   track.counted = std::min(track.counted, tokens);
+  if (track.branch > tokens) track.branch = 0;
 }
 
 void PagePool::Clear(Track& track) noexcept {
   Cut(track, 0);
-  track.ticket = 0;
+  track.GiveUpTicket();
   if (!engine_.plan().reuse_prefixes) tree_.DropCached(track.path.family);
   track.path.family = NewFamily();
 }
@@ -129,6 +130,7 @@ bool PagePool::PreemptOne(const Track& spared, Standing safe) {
   if (victim == nullptr) return false;
   tree_.Shrink(victim->path, 0);
   victim->standing = Standing::kIdle;
+  if (victim->ticket != 0 && spared.standing != Standing::kDecoding) ++victim->setbacks;
   ++preemptions_;
   return true;
 }

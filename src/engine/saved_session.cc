@@ -103,25 +103,6 @@ Status Damaged(const ByteSource& source, std::string_view how) {
                   how);
 }
 
-Result<Header> ReadHeader(const ByteSource& source) {
-  Header header{.magic = {}};
-  const Index size = source.size();
-  KIMI_RETURN_IF_ERROR(source.Read(0, BytesIn(header).first(std::min(size, kHeaderBytes))));
-  if (header.magic != kMagic) return DataLoss("{}: this is not a saved session", source.name());
-  if (size < kHeaderBytes + kDigestBytes) return Damaged(source, "it ends within its header");
-  if (header.version != kVersion) {
-    return Unsupported(
-        "{}: the saved session has format version {}, but this libkimi reads only {}; use a newer "
-        "one",
-        source.name(), header.version, kVersion);
-  }
-  if (header.file_bytes != static_cast<std::uint64_t>(size)) {
-    return Damaged(source,
-                   fmt::format("it has {} bytes, but should have {}", size, header.file_bytes));
-  }
-  return header;
-}
-
 Result<Checksum::Digest> Verify(const ByteSource& source) {
   const Index end = source.size() - kDigestBytes;
   std::vector<std::byte> stage(std::min(end, kHostStageBytes));
@@ -135,6 +116,26 @@ Result<Checksum::Digest> Verify(const ByteSource& source) {
   KIMI_RETURN_IF_ERROR(source.Read(end, BytesIn(digest)));
   if (digest != checksum.Finish()) return Damaged(source, "its checksum is wrong");
   return digest;
+}
+
+Result<Header> ReadHeader(const ByteSource& source) {
+  Header header{.magic = {}};
+  const Index size = source.size();
+  KIMI_RETURN_IF_ERROR(source.Read(0, BytesIn(header).first(std::min(size, kHeaderBytes))));
+  if (header.magic != kMagic) return DataLoss("{}: this is not a saved session", source.name());
+  if (size < kHeaderBytes + kDigestBytes) return Damaged(source, "it ends within its header");
+  if (header.version != kVersion) {
+    KIMI_RETURN_IF_ERROR(Verify(source).status());  // Every version ends in the checksum.
+    return Unsupported(
+        "{}: the saved session has format version {}, but this libkimi reads only {}; use a newer "
+        "one",
+        source.name(), header.version, kVersion);
+  }
+  if (header.file_bytes != static_cast<std::uint64_t>(size)) {
+    return Damaged(source,
+                   fmt::format("it has {} bytes, but should have {}", size, header.file_bytes));
+  }
+  return header;
 }
 
 std::string NameOf(std::int32_t value, std::initializer_list<std::string_view> names) {

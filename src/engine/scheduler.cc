@@ -18,6 +18,10 @@ constexpr auto kLongestPatience = 20ms;
 // Cancel() cannot wake a thread, so one that has nothing to run looks this often.
 constexpr auto kCancelPoll = 20ms;
 
+// Two prompts that do not fit together and are stepped in turn would undo each other's steps for
+// ever. One that has lost its pages this often keeps them until it ends.
+constexpr int kMostSetbacks = 2;
+
 Index CommonPrefix(std::span<const TokenId> a, std::span<const TokenId> b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
 }
@@ -134,19 +138,27 @@ void Scheduler::Drive(Lock& lock, const Call& own) {
     arrived_.wait_for(lock, kCancelPoll);  // The pages are pinned, by a save or a restore.
   }
 
+  Withdraw();
+  EndCancelled();
+}
+
+void Scheduler::Withdraw() {
   for (Entry& entry : queue_) {
+    if (entry.running && entry.job->track->setbacks >= kMostSetbacks) continue;
     if (entry.call->until == Until::kProgress && entry.call->progressed) Leave(entry);
   }
   Compact();
-  EndCancelled();
 }
 
 void Scheduler::Admit() {
   for (Entry& entry : queue_) entry.awaited = 0;
   bool pages_are_owed = false;
   for (Entry& entry : queue_) {
-    if (running_ == plan_.running_sessions) break;
-    if (entry.running) continue;
+    // A job that is answered from the cache needs no place in the step. But that would count as
+    // its call's progress, and cost the call's other jobs theirs.
+    const bool full = running_ == plan_.running_sessions;
+    if (entry.running || (full && entry.call->until == Until::kProgress)) continue;
+    entry.tried = true;
     Status status = CatchAll([&] {
       KIMI_ASSIGN_OR_RETURN(const bool served, TryToAdmit(entry, pages_are_owed));
       pages_are_owed = pages_are_owed || !served;
@@ -157,14 +169,15 @@ void Scheduler::Admit() {
   Compact();
 }
 
-// Gives false if the job must wait for pages. While an earlier one does, only jobs of one token
+// Gives false if the job must wait for pages. While an earlier one does, only jobs that decode
 // overtake it, since they have let go again by the next round.
 Result<bool> Scheduler::TryToAdmit(Entry& entry, bool pages_are_owed) {
   Job& job = *entry.job;
   Track& track = *job.track;
-  if (job.goal == Job::Goal::kRoom) return pages_are_owed ? false : MakeRoom(entry);
+  if (pages_are_owed && !job.decodes() && !job.complete()) return false;
+  if (job.goal == Job::Goal::kRoom) return MakeRoom(entry);
 
-  const bool answered = job.goal == Job::Goal::kLogits && job.known.tokens() == job.size();
+  const bool answered = job.goal == Job::Goal::kLogits && job.complete();
   const Index cached = answered ? 0 : pool_.Resume(job);
   const Index left = answered ? 0 : job.size() - track.path.rows;
   if (left == 0) {
@@ -172,15 +185,14 @@ Result<bool> Scheduler::TryToAdmit(Entry& entry, bool pages_are_owed) {
     End(entry, {});
     return true;
   }
+  if (running_ == plan_.running_sessions) return true;
   track.following = Follows(job);
   if (track.following) return true;
-  if (pages_are_owed && left > 1) return false;
   KIMI_ASSIGN_OR_RETURN(const bool reserved, pool_.Reserve(track, job.size()));
   if (!reserved) return false;
 
   CountReuse(job, track.path.rows);
-  entry.branch =
-      plan_.checkpoint_tokens > 0 && cached - track.path.rows >= kPageTokens ? cached : 0;
+  if (plan_.checkpoint_tokens > 0 && cached - track.path.rows >= kPageTokens) track.branch = cached;
   entry.running = true;
   track.standing = Standing::kPinned;
   ++running_;
@@ -242,11 +254,12 @@ void Scheduler::FillBatch() {
 
 // The next position at which a job needs a snapshot.
 Index Scheduler::NextStop(const Entry& entry) const {
-  const Index rows = entry.job->track->path.rows;
+  const Track& track = *entry.job->track;
+  const Index rows = track.path.rows;
   const Index interval = plan_.checkpoint_tokens;
   Index stop = entry.job->size();
   for (const Index at :
-       {entry.branch, entry.awaited, interval > 0 ? RoundUp(rows + 1, interval) : 0}) {
+       {track.branch, entry.awaited, interval > 0 ? RoundUp(rows + 1, interval) : 0}) {
     if (at > rows) stop = std::min(stop, at);
   }
   return stop;
@@ -284,7 +297,7 @@ void Scheduler::Advance(Entry& entry, Batch::Part& part) {
   track.reached = std::move(part.next);
 
   const Index interval = plan_.checkpoint_tokens;
-  if ((end == job.size() && job.ends_turn) || end == entry.branch || end == entry.awaited ||
+  if ((end == job.size() && job.ends_turn) || end == track.branch || end == entry.awaited ||
       (interval > 0 && end % interval == 0)) {
     pool_.tree().Keep(track.path, track.reached);
   }
@@ -292,9 +305,12 @@ void Scheduler::Advance(Entry& entry, Batch::Part& part) {
   if (end == job.size()) End(entry, {});
 }
 
+// A job that has nothing to evaluate and need not wait leaves the cancellation for the next.
 void Scheduler::EndCancelled() {
   for (Entry& entry : queue_) {
-    if (!entry.job->cancelled()) continue;
+    const Job& job = *entry.job;
+    if (!job.cancelled() || job.complete()) continue;
+    if (job.goal == Job::Goal::kRoom && !entry.tried) continue;
     End(entry, CatchAll([] { return Cancelled("the evaluation was cancelled"); }));
   }
   Compact();
@@ -303,8 +319,7 @@ void Scheduler::EndCancelled() {
 void Scheduler::End(Entry& entry, Status status) {
   Job& job = *entry.job;
   if (status.code() == ErrorCode::kCancelled) job.track->cancelled = false;
-  job.track->ticket = 0;
-  job.track->following = false;
+  job.track->GiveUpTicket();
   job.status = std::move(status);
   entry.call->progressed = true;
   Leave(entry);

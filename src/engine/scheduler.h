@@ -63,11 +63,12 @@ class Scheduler {
     Job* job;  // Null from Leave() to Compact().
     Call* call;
     bool running = false;
-    Index branch = 0;   // A position at which its tokens part from cached ones,
-    Index awaited = 0;  // and one that a waiting job needs. Each gets a checkpoint.
+    bool tried = false;
+    Index awaited = 0;  // A position at which a waiting job needs a checkpoint.
   };
 
   void Drive(Lock& lock, const Call& own);
+  void Withdraw();
   void Admit();
   Result<bool> TryToAdmit(Entry& entry, bool pages_are_owed);
   bool Follows(const Job& job);

@@ -5,6 +5,8 @@ kimi_test(api
 
 add_library(kimi_test_sharing OBJECT batching_suite.cc reuse_suite.cc saving_suite.cc)
 target_link_libraries(kimi_test_sharing PUBLIC kimi kimi_test_checkpoints)
+target_compile_definitions(kimi_test_sharing
+  PRIVATE KIMI_SAVED_SESSIONS="${CMAKE_CURRENT_SOURCE_DIR}/saved")
 kimi_test(sharing SOURCES sharing_test.cc LIBRARIES kimi_test_sharing)
 
 # A program of its own, as it replaces operator new.

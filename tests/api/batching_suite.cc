@@ -149,6 +149,33 @@ TEST_P(SharingTest, APromptWaitsForSessionsThatAreDecoding) {
   EXPECT_TRUE(EqualsFresh(sessions[0]));
 }
 
+TEST_P(SharingTest, PromptsThatDoNotFitTogetherEndEvenIfTheyAreSteppedInTurn) {
+  const Model model = OpenShared({.cache_tokens = 128, .step_tokens = 16});
+  std::array sessions = {Session::Create(model).value(), Session::Create(model).value()};
+  sessions[0].Enqueue(Tokens(70, 0)).Check();
+  sessions[1].Enqueue(Tokens(70, 1)).Check();
+  for (int round = 0; round < 10; ++round) {
+    for (Session& session : sessions) model.Step(std::array{&session}).Check();
+  }
+  for (Session& session : sessions) {
+    EXPECT_TRUE(session.ready());
+    EXPECT_TRUE(EqualsFresh(session));
+  }
+}
+
+TEST_P(SharingTest, NewPromptsOfOneTokenDoNotOvertakeOneThatWaitsForPages) {
+  const Model model = OpenShared({.cache_tokens = 128});
+  std::array sessions = {Session::Create(model).value(), Holding(model, Tokens(5, 0)),
+                         Session::Create(model).value()};
+  sessions[0].Enqueue(Tokens(70, 1)).Check();
+  sessions[1].Enqueue({2}).Check();
+  sessions[2].Enqueue({9}).Check();
+  model.Step(PointersTo(sessions)).Check();
+  EXPECT_TRUE(!sessions[0].ready() && sessions[1].ready() && !sessions[2].ready());
+  model.Step(PointersTo(sessions)).Check();
+  EXPECT_TRUE(sessions[0].ready());
+}
+
 TEST_P(SharingTest, OneSessionCanFillThePoolAndNoMore) {
   const Model model = OpenShared({.cache_tokens = 128});
   Session session = Holding(model, Tokens(128));

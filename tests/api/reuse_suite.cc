@@ -110,6 +110,15 @@ TEST_P(SharingTest, ASharedStartGetsACheckpointWhenItIsFirstSeenAgain) {
   EXPECT_TRUE(EqualsFresh(third));
 }
 
+TEST_P(SharingTest, ASharedStartGetsItsCheckpointWhenItIsSteppedToo) {
+  const Model model = OpenShared({.step_tokens = 32});
+  Holding(model, Join(Tokens(70), kB));
+  Session second = Session::Create(model).value();
+  second.Enqueue(Join(Tokens(70), kC)).Check();
+  while (!second.ready()) model.Step(std::array{&second}).Check();
+  EXPECT_EQ(Holding(model, Join(Tokens(70), std::array{31, 32})).counters().tokens_evaluated, 2);
+}
+
 TEST_P(SharingTest, TheSameTokensAfterOtherOnesAreNoHit) {
   const Model model = OpenShared();
   std::vector<TokenId> tokens = Tokens(130);

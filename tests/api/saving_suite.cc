@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <optional>
 #include <thread>
+#include <tuple>
 
 #include "api/sharing.h"
 
@@ -58,9 +59,8 @@ std::size_t CountFiles(const std::filesystem::path& folder) {
 
 TEST_P(SharingTest, ANewProcessGoesOnBitForBit) {
   const std::optional<std::filesystem::path> parents = ParentsFolder();
-  for (const CacheType type : {CacheType::kF32, CacheType::kBf16}) {
-    const std::string name =
-        parents.value_or(dir_.path()) / (type == CacheType::kF32 ? "exact" : "fast");
+  for (const CacheType type : {CacheType::kF32, CacheType::kBf16, CacheType::kFp8}) {
+    const std::string name = parents.value_or(dir_.path()) / std::to_string(static_cast<int>(type));
     const Precision precision = type == CacheType::kF32 ? Precision::kExact : Precision::kFast;
     const Model model = OpenShared({.precision = precision, .kv_cache = type});
     Session session = Session::Create(model).value();
@@ -86,7 +86,7 @@ TEST_P(SharingTest, ANewProcessGoesOnBitForBit) {
   }
   if (parents) return;
   EXPECT_EQ(WaitFor(StartChild(dir_.path())), 0);
-  EXPECT_FALSE(std::filesystem::exists(dir_ / "exact"));
+  EXPECT_FALSE(std::filesystem::exists(dir_ / "1"));
 }
 
 TEST_P(SharingTest, ASessionMovesBetweenBackends) {
@@ -131,6 +131,35 @@ TEST_P(SharingTest, ASamplerIsSavedBesideItsSession) {
   EXPECT_EQ(generate(restored, other), generate(session, sampler));
 }
 
+// Users have files like these, so they are never written again: a new format adds its own.
+TEST_P(SharingTest, FilesOfFormatVersion1GoOn) {
+  const std::filesystem::path folder = std::filesystem::path(KIMI_SAVED_SESSIONS) / "v1";
+  for (const auto& [type, name, limit] : {std::tuple(CacheType::kF32, "f32", kEqual),
+                                          {CacheType::kBf16, "bf16", 1e-3},
+                                          {CacheType::kFp8, "fp8", 1e-3}}) {
+    const Model model = OpenShared({.kv_cache = type, .reuse_prefixes = false});
+    Session fresh = Holding(model, Tokens(5));
+    Sampler expected =
+        Sampler::Create({.logit_bias = {{0, -INFINITY}}, .frequency_penalty = 9, .seed = 3})
+            .value();
+    expected.Observe(Tokens(5)).Check();
+    const std::filesystem::path file = folder / (std::string(recurrent() ? "k3-" : "k2-") + name);
+
+    Session session = Session::Create(model).value();
+    Sampler sampler = Sampler::Create({.temperature = 0}).value();
+    ASSERT_TRUE(IsOk(session.Restore(file, &sampler)));
+    EXPECT_EQ(TokensOf(session), Tokens(5));
+    for (int i = 0; i < 3; ++i) {
+      EXPECT_LT(RelativeError(LogitsOf(session), LogitsOf(fresh)), limit) << file;
+      const TokenId token = expected.Sample(fresh)->token;
+      EXPECT_EQ(sampler.Sample(session)->token, token);
+      session.Append({token}).Check();
+      fresh.Append({token}).Check();
+    }
+    EXPECT_EQ(session.counters().tokens_evaluated, 3);
+  }
+}
+
 TEST_P(SharingTest, EmptyAndPreemptedSessionsAreSavedToo) {
   const Model model = OpenShared({.cache_tokens = 64});
   Session session = Session::Create(model).value();
@@ -146,6 +175,15 @@ TEST_P(SharingTest, EmptyAndPreemptedSessionsAreSavedToo) {
   EXPECT_TRUE(EqualsFresh(other));
   other.RestoreFromMemory(empty).Check();
   EXPECT_EQ(other.size(), 0);
+}
+
+TEST_P(SharingTest, ACancellationWaitsForACallThatEvaluates) {
+  Session session = Holding(OpenShared(), Tokens(9));
+  session.Cancel();
+  session.RestoreFromMemory(session.SaveToMemory().value()).Check();
+  session.Sync(Tokens(9)).Check();
+  EXPECT_TRUE(Fails(session.Append({5}), ErrorCode::kCancelled));
+  EXPECT_TRUE(IsOk(session.Append({5})));
 }
 
 TEST_P(SharingTest, DataThatDoesNotFitIsRefusedAndChangesNothing) {
@@ -177,11 +215,8 @@ TEST_P(SharingTest, DataThatDoesNotFitIsRefusedAndChangesNothing) {
 
   std::vector<std::byte> saved = saved_by({}, Tiny());
   for (std::size_t i = 0; i < saved.size(); ++i) {
-    const bool is_version = i / 4 == 2;
     saved[i] ^= std::byte{1} << i % 8;
-    ASSERT_TRUE(Fails(session.RestoreFromMemory(saved),
-                      is_version ? ErrorCode::kUnsupported : ErrorCode::kDataLoss))
-        << i;
+    ASSERT_TRUE(Fails(session.RestoreFromMemory(saved), ErrorCode::kDataLoss)) << i;
     saved[i] ^= std::byte{1} << i % 8;
     ASSERT_TRUE(Fails(session.RestoreFromMemory(std::span(saved).first(i)), ErrorCode::kDataLoss));
   }

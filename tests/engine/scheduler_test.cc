@@ -1,5 +1,6 @@
 // Threads that meet in the scheduler. A test holds a step until the others are in the queue.
 #include <array>
+#include <cstring>
 #include <thread>
 
 #include "engine/sequence.h"
@@ -99,6 +100,14 @@ TEST_F(SchedulerTest, NoMoreSessionsRunThanAreAllowed) {
   ExpectAllEqualFreshRuns();
 }
 
+TEST_F(SchedulerTest, ACallThatTheCacheAnswersNeedsNoPlaceInAStep) {
+  Start({.step_tokens = 10, .running_sessions = 1});
+  NewSequence().Append(Tokens(5, 1), nullptr).Check();
+  Together({Appending(NewSequence(), 30, 0), Appending(NewSequence(), 5, 1)},
+           [&](Index) { EXPECT_EQ(Counters().sessions_waiting, 0); });
+  ExpectAllEqualFreshRuns();
+}
+
 TEST_F(SchedulerTest, CancellingOneInMidStepLeavesTheOthers) {
   Start({.step_tokens = 20});
   Sequence& cancelled = NewSequence();
@@ -175,6 +184,22 @@ TEST_F(SchedulerTest, CheckpointsGiveWayAndThenSessionsTakeTurnsWhenMemoryIsShor
     EXPECT_TRUE(IsOk(second.EvaluatePending()));
   }
   ExpectAllEqualFreshRuns();
+}
+
+TEST_F(SchedulerTest, AWholeFileOfANewerVersionIsNotCalledDamaged) {
+  Start({});
+  MemorySink sink;
+  NewSequence().Save({}, sink).Check();
+  sink.bytes[8] = std::byte{2};
+  const std::span body = std::span(sink.bytes).first(sink.bytes.size() - sizeof(Checksum::Digest));
+  Checksum checksum;
+  checksum.Add(body);
+  const Checksum::Digest digest = checksum.Finish();
+  std::memcpy(body.data() + body.size(), &digest, sizeof(digest));
+
+  const MemorySource source(sink.bytes);
+  EXPECT_TRUE(Fails(SavedSession::Open(tested_->scheduler->engine(), source).status(),
+                    ErrorCode::kUnsupported, "version 2"));
 }
 
 TEST_F(SchedulerTest, DataThatChangesBetweenItsCheckAndItsUseIsRefused) {

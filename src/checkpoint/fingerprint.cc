@@ -52,8 +52,10 @@ Index ShareOfEach(const ModelWeights& weights) {
 void AddSample(std::span<const std::byte> array, Index share, Checksum& checksum) {
   if (std::ssize(array) <= share) return checksum.Add(array);
   const Index pieces = share / kPieceBytes;
-  const Index stride = std::ssize(array) / pieces;
-  for (Index i = 0; i < pieces; ++i) checksum.Add(array.subspan(i * stride, kPieceBytes));
+  const Index last = std::ssize(array) - kPieceBytes;
+  for (Index i = 0; i < pieces; ++i) {
+    checksum.Add(array.subspan(i * last / std::max<Index>(pieces - 1, 1), kPieceBytes));
+  }
 }
 
 }  // namespace

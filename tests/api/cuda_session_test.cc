@@ -88,7 +88,7 @@ TEST_F(CudaSession, GreedyDecodingIsOneGraphAStepAndLeavesTheLogitsOnTheGpu) {
     EXPECT_EQ(greedy.graph_instantiations, 0);
     EXPECT_LE(greedy.direct_launches, kSteps);  // The search for the best token.
     EXPECT_EQ(greedy.device_to_host_bytes, kSteps * sizeof(TokenId));
-    EXPECT_EQ(greedy.allocations, 0);
+    EXPECT_EQ(greedy.allocations, 1);  // The logits that ended the last turn stay cached.
 
     // The row is fetched when it is first asked for, and not again.
     control_->ResetStatistics();

@@ -60,7 +60,8 @@ std::size_t CountFiles(const std::filesystem::path& folder) {
 TEST_P(SharingTest, ANewProcessGoesOnBitForBit) {
   const std::optional<std::filesystem::path> parents = ParentsFolder();
   for (const CacheType type : {CacheType::kF32, CacheType::kBf16, CacheType::kFp8}) {
-    const std::string name = parents.value_or(dir_.path()) / std::to_string(static_cast<int>(type));
+    const std::string name =
+        parents.value_or(dir_.path()) / ("saved-" + std::to_string(static_cast<int>(type)));
     const Precision precision = type == CacheType::kF32 ? Precision::kExact : Precision::kFast;
     const Model model = OpenShared({.precision = precision, .kv_cache = type});
     Session session = Session::Create(model).value();
@@ -86,7 +87,7 @@ TEST_P(SharingTest, ANewProcessGoesOnBitForBit) {
   }
   if (parents) return;
   EXPECT_EQ(WaitFor(StartChild(dir_.path())), 0);
-  EXPECT_FALSE(std::filesystem::exists(dir_ / "1"));
+  EXPECT_FALSE(std::filesystem::exists(dir_ / "saved-1"));
 }
 
 TEST_P(SharingTest, ASessionMovesBetweenBackends) {

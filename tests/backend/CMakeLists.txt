@@ -8,7 +8,7 @@ kimi_test(backend
 # The AVX-512 kernels once more, for processors without it. Under a sanitizer they take too long.
 if(TARGET kimi_kernels_avx512 AND NOT KIMI_SANITIZE)
   kimi_cpu_kernels(stand_in ISA avx512 VECTOR_BYTES 64
-    SOURCES avx512/bf16.cc avx512/small_codebooks.cc
+    SOURCES avx512/bf16.cc avx512/small_codebooks.cc x86/q2k_direct.cc
     FLAGS -O1 -mavx2 -mfma -mf16c -Davx512=avx512_stand_in)
   target_include_directories(kimi_kernels_stand_in PRIVATE stand_in)
   set_target_properties(kimi_kernels_stand_in PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

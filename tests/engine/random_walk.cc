@@ -162,9 +162,10 @@ class Walker {
 
     if (status.ok()) {
       subject.tokens = wanted;
-      // A cancellation that came too late meets the next call.
+      // A cancellation that came too late meets the next call that has something to evaluate.
       if (cancelled) {
-        EXPECT_TRUE(Fails(sequence.Sync(wanted), ErrorCode::kCancelled));
+        const Tokens other = {wanted.front() == 0 ? 1 : 0};
+        EXPECT_TRUE(Fails(sequence.Sync(other), ErrorCode::kCancelled));
       }
       return;
     }

@@ -39,8 +39,9 @@ endfunction()
 kimi_instruction_set(generic VECTOR_BYTES 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(avx2_flags -mavx2 -mfma -mf16c)
-  kimi_instruction_set(avx2 VECTOR_BYTES 32 SOURCES avx2/q2k_direct.cc FLAGS ${avx2_flags})
-  kimi_instruction_set(avx512 VECTOR_BYTES 64 SOURCES avx512/bf16.cc avx512/small_codebooks.cc
+  kimi_instruction_set(avx2 VECTOR_BYTES 32 SOURCES x86/q2k_direct.cc FLAGS ${avx2_flags})
+  kimi_instruction_set(avx512 VECTOR_BYTES 64
+    SOURCES avx512/bf16.cc avx512/small_codebooks.cc x86/q2k_direct.cc
     FLAGS ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
   # GCC 12 warns about the undefined operands inside its own AVX-512 intrinsics.
   target_compile_options(kimi_kernels_avx512 PRIVATE

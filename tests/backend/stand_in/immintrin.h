@@ -181,6 +181,7 @@ STAND_IN __m512 AddBf16Dots(__m512 sums, __m512bh a, __m512bh b) {
 #define _mm512_packs_epi32 stand_in::Pack
 #define _mm512_permutex2var_epi8 stand_in::PermuteTwo<std::uint8_t>
 #define _mm512_permutex2var_epi16 stand_in::PermuteTwo<std::uint16_t>
+#define _mm512_permutex2var_epi32 stand_in::PermuteTwo<std::uint32_t>
 #define _mm512_permutexvar_epi16 stand_in::Permute<std::uint16_t>
 #define _mm512_permutexvar_epi64 stand_in::Permute<std::uint64_t>
 #define _mm512_permutexvar_ps stand_in::Permute<std::uint32_t>

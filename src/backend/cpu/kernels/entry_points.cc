@@ -31,7 +31,7 @@ void Multiply(const Product& product) {
   switch (const Form form = product.inputs.form) {
     case Form::kInt8Units:
     case Form::kInt8Stripes:
-      if constexpr (kVectorBytes == 32) {
+      if constexpr (kVectorBytes >= 32) {
         if (MultiplyQ2KDirect(product)) return;
       }
       if (count > MostDirectInputs(form)) return MultiplyInt8Panels(product);

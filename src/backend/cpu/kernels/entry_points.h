@@ -16,7 +16,7 @@ void MultiplyInt8Panels(const Product& product);
 void MultiplyFloatDirect(const Product& product);
 void MultiplyFloatDots(const Product& product);
 void MultiplyInt16Dots(const Product& product);
-// Only AVX2 has the first of these, and only AVX-512 the second. They return false for a product
+// Only x86 has the first of these, and only AVX-512 the second. They return false for a product
 // that they do not take.
 bool MultiplyQ2KDirect(const Product& product);
 bool MultiplySmallCodebook(const Product& product);

@@ -1,0 +1,89 @@
+// One stripe of x86/q2k_direct.cc on AVX-512. All 16 groups fit one vector, so a stripe takes 8
+// instructions for an input where int8_direct.cc takes 14.
+#pragma once
+
+#include "backend/cpu/kernels/decoders/k_quants.h"
+
+namespace kimi::cpu::avx512 {
+
+class Q2KStripe {
+ public:
+  static constexpr int kMostAtOnce = 8;     // Inputs whose sums fit in registers.
+  static constexpr Index kMostInputs = 16;  // With more, int8_panels.cc is faster.
+
+  // Lane i has group kGroup[i], and in step k its word i % 4 ^ k. So the first step takes the
+  // weights as they are stored.
+  struct Input {
+    Words codes[4];
+    Floats scales;  // Codes stay in their bits of the byte, which these undo.
+    Floats value_sums;
+  };
+
+  KIMI_INLINE static void Reorder(const StripeCodes& from, Input& to) {
+    const auto pick = [&](Index half, Words words) KIMI_INLINE_LAMBDA {
+      const std::int8_t* codes = from.codes + 128 * half;
+      return As<Words>(_mm512_permutex2var_epi32(Load<__m512i>(codes), As<__m512i>(words),
+                                                 Load<__m512i>(codes + 64)));
+    };
+    Unroll<4>([&](unsigned step) KIMI_INLINE_LAMBDA {
+      const Words words = kGroup * 4 + (kPlane ^ step);
+      to.codes[step] = kLane < 8 ? pick(0, words) : pick(1, words);
+    });
+    to.scales = from.scale / ToFloats(As<Ints>(1U << 2 * kPlane));
+    to.value_sums = _mm512_permutexvar_ps(As<__m512i>(kGroup), Load<Floats>(from.value_sums));
+  }
+
+  template <int kInputs>
+  KIMI_INLINE void Add(const std::uint8_t* block, const Input* x, Floats (&sums)[kInputs]) const {
+    Floats4 factors = _mm_cvtph_ps(_mm_cvtsi32_si128(Load<std::int32_t>(block + 80)));
+    KeepInMemory(factors);  // From where a broadcast is free.
+    const Bytes stored = LoadWindows<0>([=](Index) KIMI_INLINE_LAMBDA { return block; });
+    const auto both = As<Ints>(ShuffleChunks(stored, As<Bytes>(kGroup | 0x80808000)));
+    const Floats scales =
+        _mm512_permutexvar_ps(As<__m512i>(both), ToFloats(As<Ints>(kLane))) * factors[0];
+    const Floats mins = ToFloats(both >> 4) * factors[1];
+
+    const auto words = Load<Words>(block + 16);
+    const Bytes codes[4] = {Codes<0>(words), Codes<1>(words), Codes<2>(words), Codes<3>(words)};
+    Unroll<kInputs>([&](int i) KIMI_INLINE_LAMBDA {
+      Ints dots = {};
+      Unroll<4>([&](int step) KIMI_INLINE_LAMBDA {
+        dots = DotStep<Range::kNarrow>(dots, codes[step], As<Bytes>(x[i].codes[step]));
+      });
+      sums[i] += ToFloats(dots) * x[i].scales * scales;
+      sums[i] -= mins * x[i].value_sums;
+    });
+  }
+
+  // Lane i is the sum of s[i].
+  template <int kCount = kLanes>
+  KIMI_INLINE static Floats Totals(const Floats* s) {
+    if constexpr (kCount == 1) {
+      return *s;
+    } else {
+      const Floats a = Totals<kCount / 2>(s);
+      const Floats b = Totals<kCount / 2>(s + kCount / 2);
+      const auto pick = [&](Words lanes) KIMI_INLINE_LAMBDA {
+        return As<Floats>(
+            _mm512_permutex2var_epi32(As<__m512i>(a), As<__m512i>(lanes), As<__m512i>(b)));
+      };
+      return pick(2 * kLane) + pick(2 * kLane + 1);
+    }
+  }
+
+ private:
+  static constexpr Words kLane = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  static constexpr Words kGroup = {0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15};
+  static constexpr Words kPlane = kLane & 3;  // Which two bits of a byte are the lane's.
+
+  template <int kStep>
+  KIMI_INLINE static Bytes Codes(Words words) {
+    const auto shuffled = [&]<int... kAt>(std::integer_sequence<int, kAt...>) KIMI_INLINE_LAMBDA {
+      return __builtin_shufflevector(words, words, (kAt ^ kStep)...);
+    }
+    (std::make_integer_sequence<int, 16>{});
+    return As<Bytes>(shuffled & 0x03030303U << 2 * kPlane);
+  }
+};
+
+}  // namespace kimi::cpu::avx512

@@ -28,7 +28,7 @@ std::vector<Index> WidthsFor(Encoding encoding) {
 // At one width, each size of register tile and both sides of each threshold between kernels. At the
 // others, each kernel.
 std::vector<Index> RowCountsFor(Encoding encoding, Index cols) {
-  if (cols == 256 && IsPublished(encoding)) return {1, 2, 3, 4, 5, 6, 7, 8, 9, 15, 16, 17, 31, 33};
+  if (cols == 256 && IsPublished(encoding)) return {1, 2, 3, 4, 5, 6, 7, 8, 9, 15, 16, 31, 33};
   return IsPublished(encoding) ? std::vector<Index>{1, 3, 7, 33} : std::vector<Index>{1, 17};
 }
 

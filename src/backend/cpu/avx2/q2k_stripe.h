@@ -8,8 +8,7 @@ namespace kimi::cpu::avx2 {
 
 class Q2KStripe {
  public:
-  static constexpr int kMostAtOnce = 4;    // Inputs whose sums fit in registers.
-  static constexpr Index kMostInputs = 8;  // With more, int8_panels.cc is faster.
+  static constexpr int kMostAtOnce = 4;  // Inputs whose sums fit in registers.
 
   // Of each half's eight groups, lane i has group i % 4 * 2 + i / 4.
   struct alignas(64) Input {

@@ -8,8 +8,7 @@ namespace kimi::cpu::avx512 {
 
 class Q2KStripe {
  public:
-  static constexpr int kMostAtOnce = 8;     // Inputs whose sums fit in registers.
-  static constexpr Index kMostInputs = 16;  // With more, int8_panels.cc is faster.
+  static constexpr int kMostAtOnce = 8;  // Inputs whose sums fit in registers.
 
   // Lane i has group kGroup[i], and in step k its word i % 4 ^ k. So the first step takes the
   // weights as they are stored.
@@ -35,23 +34,24 @@ class Q2KStripe {
 
   template <int kInputs>
   KIMI_INLINE void Add(const std::uint8_t* block, const Input* x, Floats (&sums)[kInputs]) const {
-    Floats4 factors = _mm_cvtph_ps(_mm_cvtsi32_si128(Load<std::int32_t>(block + 80)));
-    KeepInMemory(factors);  // From where a broadcast is free.
     const Bytes stored = LoadWindows<0>([=](Index) KIMI_INLINE_LAMBDA { return block; });
     const auto both = As<Ints>(ShuffleChunks(stored, As<Bytes>(kGroup | 0x80808000)));
     const Floats scales =
-        _mm512_permutexvar_ps(As<__m512i>(both), ToFloats(As<Ints>(kLane))) * factors[0];
-    const Floats mins = ToFloats(both >> 4) * factors[1];
+        _mm512_permutexvar_ps(As<__m512i>(both), ToFloats(As<Ints>(kLane))) * HalfAt(block + 80);
+    const Floats mins = ToFloats(both >> 4) * HalfAt(block + 82);
 
     const auto words = Load<Words>(block + 16);
     const Bytes codes[4] = {Codes<0>(words), Codes<1>(words), Codes<2>(words), Codes<3>(words)};
-    Unroll<kInputs>([&](int i) KIMI_INLINE_LAMBDA {
-      Ints dots = {};
-      Unroll<4>([&](int step) KIMI_INLINE_LAMBDA {
-        dots = DotStep<Range::kNarrow>(dots, codes[step], As<Bytes>(x[i].codes[step]));
+    Ints dots[kInputs] = {};
+    Unroll<4>([&](int step) KIMI_INLINE_LAMBDA {
+      Unroll<kInputs>([&](int i) KIMI_INLINE_LAMBDA {
+        dots[i] = DotStep<Range::kNarrow>(dots[i], codes[step], As<Bytes>(x[i].codes[step]));
+        Pin(dots[i]);
       });
-      sums[i] += ToFloats(dots) * x[i].scales * scales;
+    });
+    Unroll<kInputs>([&](int i) KIMI_INLINE_LAMBDA {
       sums[i] -= mins * x[i].value_sums;
+      sums[i] += ToFloats(dots[i]) * (x[i].scales * scales);
     });
   }
 

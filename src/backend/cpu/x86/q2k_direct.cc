@@ -17,6 +17,7 @@ namespace {
 
 using Input = Q2KStripe::Input;
 constexpr Index kBlockBytes = Q2KDecoder::kStripeBytes;
+constexpr Index kMostInputs = 8;  // With more, int8_panels.cc is faster.
 constexpr Index kCachedBytes = 20 << 10;
 
 // For `kInputs` inputs from `first_input` on.
@@ -63,7 +64,7 @@ __attribute__((noinline)) void MultiplyRows(const Product& product, Index first_
 
 bool MultiplyQ2KDirect(const Product& product) {
   const Index stripes = product.weights.cols / kStripeCols;
-  if (!Q2KDecoder::Accepts(product.weights) || product.inputs.count > Q2KStripe::kMostInputs ||
+  if (!Q2KDecoder::Accepts(product.weights) || product.inputs.count > kMostInputs ||
       BytesOf<Input>(Q2KStripe::kMostAtOnce * stripes) > kProductScratchBytes) {
     return false;
   }

@@ -76,7 +76,8 @@ class Kimi:
 
     def batched(self, model: Path, sessions: int, generate: int) -> float:
         work = ("-p", 0, "-n", generate, "--depth", BATCH_PROMPT, "--sessions", sessions)
-        return float(run(self.program, "bench", model, *work, "--json", *self.flags).json["decode_tps"])
+        done = run(self.program, "bench", model, *work, "--json", *self.flags)
+        return float(done.json["decode_tps"])
 
     def first_token(self, model: Path, prompt: int) -> float:
         with tempfile.NamedTemporaryFile("w") as ids:

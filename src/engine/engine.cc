@@ -184,8 +184,9 @@ Status Engine::Download(std::byte* host, std::span<const Extent> device) {
 
 Status Engine::Upload(std::span<const Extent> device, const std::byte* host) {
   if (in_host_memory()) {
-    for (const auto& [data, bytes] : device)
+    for (const auto& [data, bytes] : device) {
       std::copy_n(std::exchange(host, host + bytes), bytes, data);
+    }
     return {};
   }
   const std::lock_guard lock(backend_mutex_);

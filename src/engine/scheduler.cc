@@ -212,8 +212,9 @@ bool Scheduler::Follows(const Job& job) {
     if (!leader.running || leader.job->track->path.family != path.family) continue;
     const Index shared = CommonPrefix(job.tokens, leader.job->tokens);
     if (shared < least || shared <= leader.job->track->path.rows) continue;
-    if (plan_.recurrent() && (leader.awaited == 0 || shared < leader.awaited))
+    if (plan_.recurrent() && (leader.awaited == 0 || shared < leader.awaited)) {
       leader.awaited = shared;
+    }
     return true;
   }
   return false;

@@ -165,8 +165,7 @@ Status Sequence::CheckFits(Index kept, Index more) const {
   const bool fills_cache = kept + more > plan().cache_pages * kPageTokens;
   return ContextFull(
       "the context is full: the session would have {} tokens{}, but can hold {}; use fewer, or "
-      "open "
-      "the model with a longer context{}",
+      "open the model with a longer context{}",
       kept + more, kept > 0 ? fmt::format(" ({} and {} more)", kept, more) : "", context,
       fills_cache ? " and a larger cache" : "");
 }

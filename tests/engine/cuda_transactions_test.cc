@@ -19,14 +19,9 @@ TEST(CudaTransactions, AFailedCallChangesNothing) { ExpectFailedCallsChangeNothi
 TEST(CudaTransactions, ASlotStartsCleanWhateverItHeld) { ExpectSlotsStartClean(Gpu()); }
 
 TEST(CudaTransactions, RandomCallsEqualFreshRuns) {
-  for (const bool recurrent : {false, true})
-    ExpectRandomCallsEqualFreshRuns(Gpu(), {recurrent, 200, 2});
-}
-
-// This takes minutes, so it runs only with --gtest_also_run_disabled_tests.
-TEST(CudaTransactions, DISABLED_ThousandsOfRandomCallsEqualFreshRuns) {
-  for (const bool recurrent : {false, true})
+  for (const bool recurrent : {false, true}) {
     ExpectRandomCallsEqualFreshRuns(Gpu(), {recurrent, 2000, 3});
+  }
 }
 
 }  // namespace

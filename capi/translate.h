@@ -75,6 +75,7 @@ T* NotNull(T* pointer, const char* name) {
 
 template <typename T>
 std::span<T> Array(T* data, std::uint64_t count, const char* name) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): the elements may be handles.
   if (count > std::numeric_limits<std::ptrdiff_t>::max() / sizeof(T)) {
     Refuse(name, "cannot have " + std::to_string(count) + " elements");
   }

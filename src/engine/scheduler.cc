@@ -8,15 +8,13 @@
 namespace kimi {
 namespace {
 
-using std::chrono_literals::operator""ms;
-
 // Threads that decode come back soon after a step. Were the next to start without them, they would
 // fall into two groups that take turns. So it waits for them, for a part of the last step's time.
 constexpr int kPatienceDivisor = 8;
-constexpr auto kLongestPatience = 20ms;
+constexpr auto kLongestPatience = std::chrono::milliseconds(20);
 
 // Cancel() cannot wake a thread, so one that has nothing to run looks this often.
-constexpr auto kCancelPoll = 20ms;
+constexpr auto kCancelPoll = std::chrono::milliseconds(20);
 
 // Two prompts that do not fit together and are stepped in turn would undo each other's steps for
 // ever. One that has lost its pages this often keeps them until it ends.

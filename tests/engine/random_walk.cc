@@ -220,7 +220,9 @@ class Walker {
   }
 
   void Fork(Subject& subject) {
-    Subject fork{NewSequence(), subject.tokens};
+    Subject fork;
+    fork.sequence = NewSequence();
+    fork.tokens = subject.tokens;
     fork.sequence->ForkFrom(*subject.sequence);
     Check(AnySubject() = std::move(fork));
   }

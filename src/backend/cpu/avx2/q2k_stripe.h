@@ -69,13 +69,6 @@ class Q2KStripe {
     });
   }
 
-  // Lane i is the sum of s[i].
-  KIMI_INLINE static Floats Totals(const Floats (&s)[kLanes]) {
-    const Floats front = _mm256_hadd_ps(_mm256_hadd_ps(s[0], s[1]), _mm256_hadd_ps(s[2], s[3]));
-    const Floats back = _mm256_hadd_ps(_mm256_hadd_ps(s[4], s[5]), _mm256_hadd_ps(s[6], s[7]));
-    return _mm256_blend_ps(front, back, 0xF0) + _mm256_permute2f128_ps(front, back, 0x21);
-  }
-
  private:
   Words masks_ = {0x03030303, 0x0C0C0C0C, 0x03030303, 0x0C0C0C0C,
                   0x03030303, 0x0C0C0C0C, 0x03030303, 0x0C0C0C0C};

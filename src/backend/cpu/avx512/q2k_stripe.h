@@ -55,22 +55,6 @@ class Q2KStripe {
     });
   }
 
-  // Lane i is the sum of s[i].
-  template <int kCount = kLanes>
-  KIMI_INLINE static Floats Totals(const Floats* s) {
-    if constexpr (kCount == 1) {
-      return *s;
-    } else {
-      const Floats a = Totals<kCount / 2>(s);
-      const Floats b = Totals<kCount / 2>(s + kCount / 2);
-      const auto pick = [&](Words lanes) KIMI_INLINE_LAMBDA {
-        return As<Floats>(
-            _mm512_permutex2var_epi32(As<__m512i>(a), As<__m512i>(lanes), As<__m512i>(b)));
-      };
-      return pick(2 * kLane) + pick(2 * kLane + 1);
-    }
-  }
-
  private:
   static constexpr Words kLane = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   static constexpr Words kGroup = {0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15};

@@ -54,11 +54,9 @@ __attribute__((noinline)) void MultiplyDotTile(const DotOperand* rows, const Dot
 
   const Floats4 scales = {rows[0].scale, rows[1].scale, rows[2].scale, rows[3].scale};
   Unroll<kInputs>([&](auto i) KIMI_INLINE_LAMBDA {
-    Words v[4];
-    Unroll<4>([&](auto r) KIMI_INLINE_LAMBDA { v[r] = As<Words>(ToFloats(sums[i][r])); });
-    TransposeChunks(v);
-    Floats4 totals =
-        SumChunks(As<Floats>(v[0]) + As<Floats>(v[1]) + As<Floats>(v[2]) + As<Floats>(v[3]));
+    Floats v[4];
+    Unroll<4>([&](auto r) KIMI_INLINE_LAMBDA { v[r] = ToFloats(sums[i][r]); });
+    Floats4 totals = SumFour(v);
     if constexpr (kIsScaled<Arithmetic>) totals *= scales * inputs[i].scale;
     Store(tile + i * kTileCols, Load<Floats4>(tile + i * kTileCols) + totals);
   });

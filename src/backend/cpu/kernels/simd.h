@@ -25,6 +25,14 @@ KIMI_INLINE void TransposeRows(const void* rows, Index stride, Index words, void
   }
 }
 
+// Lane i is the sum of vectors[i].
+KIMI_INLINE Floats4 SumFour(const Floats* vectors) {
+  Words v[4];
+  Unroll<4>([&](auto i) KIMI_INLINE_LAMBDA { v[i] = As<Words>(vectors[i]); });
+  TransposeChunks(v);
+  return SumChunks(As<Floats>(v[0]) + As<Floats>(v[1]) + As<Floats>(v[2]) + As<Floats>(v[3]));
+}
+
 // To about one unit in the last place. Gives 0 below -64, so that no subnormal value slows what
 // follows, and saturates above 88. NaN stays NaN.
 KIMI_INLINE Floats Exp(Floats x) {

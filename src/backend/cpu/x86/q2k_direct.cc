@@ -55,7 +55,8 @@ __attribute__((noinline)) void MultiplyRows(const Product& product, Index first_
       }
     }
     for (int i = 0; i < kInputs; ++i) {
-      Store(product.tile + (first_input + i) * kTileCols + first, Q2KStripe::Totals(band[i]));
+      float* const out = product.tile + (first_input + i) * kTileCols + first;
+      for (Index row = 0; row < rows; row += 4) Store(out + row, SumFour(band[i] + row));
     }
   }
 }

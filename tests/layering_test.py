@@ -13,7 +13,8 @@ LAYERS = [
     ["src/base"],
     ["src/encoding"],
     ["src/checkpoint"],
-    ["src/text", "src/sampling"],
+    ["src/text", "src/sampling", "src/grammar"],
+    ["src/chat"],
     ["src/backend"],
     ["src/backend/reference", "src/backend/cpu", "cuda"],
     ["src/model"],
@@ -31,6 +32,8 @@ ONLY = {
     "examples": PUBLIC,
     "src/text": (*PUBLIC, "src/base/", "src/checkpoint/vocabulary.h"),
     "src/sampling": (*PUBLIC, "src/base/"),
+    "src/grammar": (*PUBLIC, "src/base/"),
+    "src/chat": (*PUBLIC, "src/base/", "src/text/", "src/grammar/"),
 }
 FORMAT_FREE = ("src/checkpoint/model_spec.h", "src/checkpoint/model_weights.h")
 TENSOR_CODE = ("src/backend", "src/model", "cuda")

@@ -1,8 +1,8 @@
 #include "kimi/tokenizer.h"
 
 #include "api/internal.h"
+#include "base/utf8.h"
 #include "checkpoint/vocabulary.h"
-#include "text/utf8.h"
 
 namespace kimi {
 

@@ -4,7 +4,7 @@ kimi_library(checkpoint
     gguf_split.cc gguf_types.cc gguf_vocabulary.cc gguf_weights.cc json.cc locate.cc model_spec.cc
     model_weights.cc pattern_set.cc quant_methods.cc quantization_config.cc safetensors_file.cc
     safetensors_weights.cc settings.cc stored_module.cc tensor_table.cc tiktoken_vocabulary.cc
-    value.cc vocabulary.cc weight_source.cc
+    vocabulary.cc weight_source.cc
   LIBRARIES
     kimi_base kimi_encoding absl::flat_hash_map absl::flat_hash_set absl::function_ref
-    absl::inlined_vector absl::strings nlohmann_json::nlohmann_json PkgConfig::PCRE2)
+    absl::inlined_vector absl::strings PkgConfig::PCRE2)

@@ -5,9 +5,9 @@
 #include <filesystem>
 
 #include "base/mapped_file.h"
+#include "base/value.h"
 #include "checkpoint/settings.h"
 #include "checkpoint/tensor_table.h"
-#include "checkpoint/value.h"
 #include "kimi/result.h"
 
 namespace kimi {

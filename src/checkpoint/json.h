@@ -1,5 +1,4 @@
-// Reads JSON from files that nobody vouches for: depth and size are bounded, and a byte-order mark
-// is skipped.
+// JSON in the files of a checkpoint, where a fault is damage to the file.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -8,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "checkpoint/value.h"
+#include "base/value.h"
 #include "kimi/result.h"
 
 namespace kimi {
@@ -16,9 +15,7 @@ namespace kimi {
 // The file must hold one object.
 Result<Value> ReadJsonFile(const std::filesystem::path& path);
 
-// Hands over the members of one object as they are parsed, for objects too large to hold as a tree.
-// That object is the root of `text` if `section` is empty, and otherwise the root's member of that
-// name. Stops at the first failure of `visit`. `source` is for messages.
+// As ParseJsonMembers(). `source` is for messages.
 Status ForEachJsonMember(const std::filesystem::path& source, std::string_view text,
                          std::string_view section, absl::FunctionRef<Status(Value::Member&)> visit);
 

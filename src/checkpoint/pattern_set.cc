@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/errors.h"
-#include "checkpoint/value.h"
+#include "base/value.h"
 
 namespace kimi {
 namespace {

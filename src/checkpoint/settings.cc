@@ -35,10 +35,7 @@ Index Settings::Integer(std::string_view key, std::optional<Index> fallback) con
 double Settings::Number(std::string_view key, std::optional<double> fallback) const {
   const Value* value = Find(key);
   if (value == nullptr && fallback) return *fallback;
-  if (value != nullptr) {
-    if (const auto* number = value->As<double>()) return *number;
-    if (const auto* integer = value->As<Index>()) return static_cast<double>(*integer);
-  }
+  if (const auto number = value != nullptr ? value->AsNumber() : std::nullopt) return *number;
   Reject(key, "a number");
   return 0;
 }

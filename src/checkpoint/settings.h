@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "base/numeric.h"
-#include "checkpoint/value.h"
+#include "base/value.h"
 #include "kimi/result.h"
 
 namespace kimi {

@@ -10,7 +10,7 @@
 #include <tuple>
 
 #include "base/errors.h"
-#include "checkpoint/value.h"
+#include "base/value.h"
 
 namespace kimi {
 namespace {

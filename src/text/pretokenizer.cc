@@ -8,7 +8,7 @@
 
 #include "base/errors.h"
 #include "base/numeric.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 namespace kimi {
 namespace {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 namespace kimi {
 

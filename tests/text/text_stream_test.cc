@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <random>
 
+#include "base/utf8.h"
 #include "support/status.h"
-#include "text/utf8.h"
 
 namespace kimi {
 namespace {

@@ -1,11 +1,13 @@
-// The whole C++ API: open a Model, append a prompt to a Session, and read a Generation.
+// The whole C++ API: open a Model and a Session, then read a Reply to a chat or a Generation.
 #pragma once
 
-#include "kimi/common.h"      // IWYU pragma: export
-#include "kimi/device.h"      // IWYU pragma: export
-#include "kimi/generation.h"  // IWYU pragma: export
-#include "kimi/model.h"       // IWYU pragma: export
-#include "kimi/result.h"      // IWYU pragma: export
-#include "kimi/sampler.h"     // IWYU pragma: export
-#include "kimi/session.h"     // IWYU pragma: export
-#include "kimi/tokenizer.h"   // IWYU pragma: export
+#include "kimi/chat.h"          // IWYU pragma: export
+#include "kimi/common.h"        // IWYU pragma: export
+#include "kimi/conversation.h"  // IWYU pragma: export
+#include "kimi/device.h"        // IWYU pragma: export
+#include "kimi/generation.h"    // IWYU pragma: export
+#include "kimi/model.h"         // IWYU pragma: export
+#include "kimi/result.h"        // IWYU pragma: export
+#include "kimi/sampler.h"       // IWYU pragma: export
+#include "kimi/session.h"       // IWYU pragma: export
+#include "kimi/tokenizer.h"     // IWYU pragma: export

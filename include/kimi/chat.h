@@ -138,8 +138,9 @@ class KIMI_API ChatFormat {
   std::shared_ptr<const Impl> impl_;
 };
 
-/// Turns tokens that were generated elsewhere into the events of a Reply, less their `sample`. The
-/// result does not depend on how the tokens are divided among calls.
+/// Turns tokens that were generated elsewhere into the events of a Reply, less their `sample` and
+/// the usage of the prompt. The result does not depend on how the tokens are divided among calls,
+/// except in where texts are cut.
 ///
 /// One call at a time; a second fails with kBusy.
 class KIMI_API ReplyParser {

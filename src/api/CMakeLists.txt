@@ -1,3 +1,5 @@
 kimi_library(api
-  SOURCES generation.cc model.cc sampler.cc saving.cc session.cc stepping.cc tokenizer.cc version.cc
-  LIBRARIES kimi_engine kimi_sampling kimi_text absl::inlined_vector)
+  SOURCES
+    chat_format.cc generation.cc model.cc reply.cc reply_parser.cc sampler.cc saving.cc session.cc
+    stepping.cc token_source.cc tokenizer.cc version.cc
+  LIBRARIES kimi_chat kimi_engine kimi_sampling kimi_text absl::inlined_vector)

@@ -1,42 +1,21 @@
 #include "kimi/generation.h"
 
-#include <algorithm>
-
 #include "api/internal.h"
+#include "api/token_source.h"
 #include "text/text_stream.h"
 
 namespace kimi {
-namespace {
-
-Result<std::vector<TokenId>> StopTokens(const ModelInfo& model, const GenerationOptions& options) {
-  std::vector<TokenId> tokens = options.stop_tokens;
-  for (const TokenId token : tokens) {
-    if (token < 0 || static_cast<std::size_t>(token) >= model.vocab_size) {
-      return InvalidArgument("stop token {} is outside the vocabulary, 0 to {}", token,
-                             model.vocab_size - 1);
-    }
-  }
-  if (!options.ignore_eos) {
-    tokens.insert(tokens.end(), model.stop_tokens.begin(), model.stop_tokens.end());
-  }
-  return tokens;
-}
-
-}  // namespace
 
 struct Generation::Impl {
   static constexpr std::string_view kName = "generation";
 
   Result<GenerationEvent> Next(Sequence& sequence);
-  FinishReason ReasonAfter(TokenId token, const Sequence& sequence) const;
 
   std::shared_ptr<Internal::SessionImpl> session;
   std::shared_ptr<Internal::SamplerImpl> sampler;
   const BpeTokenizer* tokenizer;  // The session's model's; null if it has none.
   TextStream text;
-  std::vector<TokenId> stop_tokens;
-  std::size_t max_tokens;
-  std::size_t generated = 0;
+  TokenSource source;
   std::atomic<bool> done = false;
   std::atomic_flag in_use;
 };
@@ -44,14 +23,9 @@ struct Generation::Impl {
 Result<GenerationEvent> Generation::Impl::Next(Sequence& sequence) {
   if (done) return FailedPrecondition("the generation has finished; start another to go on");
 
-  // Sampling changes the sampler, so whatever else can fail comes before it.
-  KIMI_RETURN_IF_ERROR(sequence.EvaluatePending());
-  KIMI_RETURN_IF_ERROR(sequence.CheckRoom(1));
-  KIMI_ASSIGN_OR_RETURN(const SampledToken sample, SampleNext(sequence, sampler.get()));
-  sequence.Defer(sample.token);
-  ++generated;
-
-  FinishReason finish = ReasonAfter(sample.token, sequence);
+  KIMI_ASSIGN_OR_RETURN(const TokenSource::Token token, source.Next(sequence, sampler.get()));
+  const SampledToken& sample = token.sample;
+  FinishReason finish = token.finish;
   const bool has_text = finish != FinishReason::kStopToken && tokenizer != nullptr &&
                         sample.token < tokenizer->size();
   const std::string_view piece =
@@ -62,12 +36,6 @@ Result<GenerationEvent> Generation::Impl::Next(Sequence& sequence) {
   return GenerationEvent{sample, piece, finish};
 }
 
-FinishReason Generation::Impl::ReasonAfter(TokenId token, const Sequence& sequence) const {
-  if (std::ranges::find(stop_tokens, token) != stop_tokens.end()) return FinishReason::kStopToken;
-  if (generated == max_tokens) return FinishReason::kMaxTokens;
-  return sequence.full() ? FinishReason::kContextFull : FinishReason::kNone;
-}
-
 Result<Generation> Generation::Start(Session& session, Sampler& sampler,
                                      const GenerationOptions& options) {
   return Exclusively(Internal::ImplOf(session).get(), [&](auto& state) -> Result<Generation> {
@@ -75,7 +43,7 @@ Result<Generation> Generation::Start(Session& session, Sampler& sampler,
     if (state.sequence.size() == 0) {
       return FailedPrecondition("the session is empty; append a prompt before generating");
     }
-    KIMI_ASSIGN_OR_RETURN(auto stop_tokens, StopTokens(state.model.info(), options));
+    KIMI_ASSIGN_OR_RETURN(TokenSource source, TokenSource::Create(state.model.info(), options));
 
     const Result<Tokenizer>& tokenizer = Internal::ImplOf(state.model)->tokenizer;
     if (!tokenizer.ok() && !options.stop_strings.empty()) {
@@ -87,9 +55,9 @@ Result<Generation> Generation::Start(Session& session, Sampler& sampler,
         TextStream::Create(options.stop_strings, bpe != nullptr ? bpe->longest_token_bytes() : 0));
 
     KIMI_RETURN_IF_ERROR(state.sequence.CheckRoom(1));
-    return Generation(std::unique_ptr<Impl>(
-        new Impl{Internal::ImplOf(session), Internal::ImplOf(sampler), bpe, std::move(text),
-                 std::move(stop_tokens), options.max_tokens}));
+    return Generation(
+        std::unique_ptr<Impl>(new Impl{Internal::ImplOf(session), Internal::ImplOf(sampler), bpe,
+                                       std::move(text), std::move(source)}));
   });
 }
 

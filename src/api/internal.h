@@ -3,10 +3,13 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
+#include <string>
 #include <string_view>
 #include <utility>
 
 #include "base/errors.h"
+#include "chat/dialect.h"
 #include "engine/scheduler.h"
 #include "engine/sequence.h"
 #include "kimi/kimi.h"
@@ -16,7 +19,16 @@
 namespace kimi {
 
 struct Tokenizer::Impl {
+  Impl(BpeTokenizer made, std::string template_text);
+  ~Impl();
+
   BpeTokenizer bpe;
+  std::string chat_template;
+};
+
+struct ChatFormat::Impl {
+  Tokenizer tokenizer;
+  Dialect dialect;
 };
 
 struct Model::Impl {
@@ -54,7 +66,8 @@ struct Internal {
 };
 
 // Samples the token that follows `sequence`, and fetches its logits only if `sampler` needs them.
-Result<SampledToken> SampleNext(Sequence& sequence, Internal::SamplerImpl* sampler);
+Result<SampledToken> SampleNext(Sequence& sequence, Internal::SamplerImpl* sampler,
+                                TokenBits allowed = {});
 
 // The right to use an object that takes one call at a time.
 struct Leave {

@@ -6,11 +6,17 @@
 
 namespace kimi {
 
+Tokenizer::Impl::Impl(BpeTokenizer made, std::string template_text)
+    : bpe(std::move(made)), chat_template(std::move(template_text)) {}
+
+Tokenizer::Impl::~Impl() = default;
+
 Result<Tokenizer> Tokenizer::Open(const std::filesystem::path& path) {
   return CatchAll([&]() -> Result<Tokenizer> {
     KIMI_ASSIGN_OR_RETURN(Vocabulary vocabulary, ReadVocabulary(path));
+    std::string chat_template = std::move(vocabulary.chat_template);
     KIMI_ASSIGN_OR_RETURN(BpeTokenizer bpe, BpeTokenizer::Create(std::move(vocabulary)));
-    return Tokenizer(std::make_shared<const Impl>(Impl{std::move(bpe)}));
+    return Tokenizer(std::make_shared<const Impl>(std::move(bpe), std::move(chat_template)));
   });
 }
 

@@ -83,6 +83,10 @@ Result<Vocabulary> ReadGgufVocabulary(const GgufFile& file) {
   KIMI_RETURN_IF_ERROR(keys.status());
 
   Vocabulary vocabulary{.source = file.path()};
+  const Value* chat_template = file.keys().Find("tokenizer.chat_template");
+  if (const auto* text = chat_template != nullptr ? chat_template->As<std::string>() : nullptr) {
+    vocabulary.chat_template = *text;
+  }
   vocabulary.tokens.reserve(spellings.size());
   for (std::size_t id = 0; id < spellings.size(); ++id) {
     std::optional<Vocabulary::Token> token = MakeToken(spellings[id], types[id]);

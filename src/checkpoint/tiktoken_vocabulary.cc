@@ -6,8 +6,10 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/mapped_file.h"
 #include "checkpoint/json.h"
+#include "checkpoint/locate.h"
 #include "checkpoint/settings.h"
 #include "checkpoint/vocabulary_formats.h"
 
@@ -64,14 +66,13 @@ Result<std::vector<Vocabulary::Token>> ReadRanks(const std::filesystem::path& pa
   return tokens;
 }
 
-Status AppendControlTokens(const std::filesystem::path& path,
+Status AppendControlTokens(const std::filesystem::path& path, const Value& json,
                            std::vector<Vocabulary::Token>& tokens) {
   const Index first = std::ssize(tokens);
   for (Index id = first; id < first + kControlTokens; ++id) {
     tokens.push_back({fmt::format("<|reserved_token_{}|>", id), Vocabulary::Kind::kControl});
   }
 
-  KIMI_ASSIGN_OR_RETURN(const Value json, ReadJsonFile(path));
   const Settings config(path, json);
   const Value* added = config.Find("added_tokens_decoder");
   if (added == nullptr || added->As<Value::Object>() == nullptr) {
@@ -96,12 +97,26 @@ Status AppendControlTokens(const std::filesystem::path& path,
   return {};
 }
 
+// The config's may be a list of named templates.
+Result<std::string> ReadChatTemplate(const std::filesystem::path& folder, const Value& config) {
+  if (const std::filesystem::path path = folder / "chat_template.jinja"; IsPresent(path)) {
+    KIMI_ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
+    return std::string(file.text());
+  }
+  const Value* value = config.Find("chat_template");
+  if (value == nullptr) return std::string();
+  return value->As<std::string>() != nullptr ? *value->As<std::string>() : SpacedJson(*value);
+}
+
 }  // namespace
 
 Result<Vocabulary> ReadTiktokenVocabulary(const std::filesystem::path& folder) {
   Vocabulary vocabulary{.source = folder / kTiktokenFile};
   KIMI_ASSIGN_OR_RETURN(vocabulary.tokens, ReadRanks(vocabulary.source));
-  KIMI_RETURN_IF_ERROR(AppendControlTokens(folder / "tokenizer_config.json", vocabulary.tokens));
+  const std::filesystem::path config_path = folder / "tokenizer_config.json";
+  KIMI_ASSIGN_OR_RETURN(const Value config, ReadJsonFile(config_path));
+  KIMI_RETURN_IF_ERROR(AppendControlTokens(config_path, config, vocabulary.tokens));
+  KIMI_ASSIGN_OR_RETURN(vocabulary.chat_template, ReadChatTemplate(folder, config));
   return vocabulary;
 }
 

@@ -24,6 +24,7 @@ struct Vocabulary {
 
   std::filesystem::path source;  // For messages.
   std::vector<Token> tokens;     // By id.
+  std::string chat_template;     // Empty if there is none.
 };
 
 // `path` is a folder that holds `tiktoken.model`, a file in one, or a GGUF checkpoint. Fails with

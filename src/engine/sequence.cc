@@ -41,6 +41,15 @@ Status Sequence::Sync(std::span<const TokenId> tokens) {
   return Replace(kept, tokens.subspan(kept), nullptr, /*syncs=*/true);
 }
 
+Status Sequence::Prompt(std::span<const TokenId> tokens) {
+  KIMI_RETURN_IF_ERROR(CheckTokens(tokens, 0));
+  KIMI_RETURN_IF_ERROR(CheckFits(std::ssize(tokens), 1));
+  const Index kept = std::ranges::mismatch(tokens, tokens_).in1 - tokens.begin();
+  Splice(kept, tokens.subspan(kept));
+  Publish();
+  return {};
+}
+
 Status Sequence::Rewind(std::size_t size) {
   if (size > tokens_.size()) {
     return InvalidArgument("cannot rewind to {} tokens: the session has only {}", size,

@@ -29,6 +29,8 @@ class Sequence {
   Status Append(std::span<const TokenId> tokens, float* all_logits);
   Status Enqueue(std::span<const TokenId> tokens);
   Status Sync(std::span<const TokenId> tokens);
+  // Sync() with the tokens left pending. There must be room for one more.
+  Status Prompt(std::span<const TokenId> tokens);
   Status Rewind(std::size_t size);
 
   // Makes this empty sequence the same as another of its scheduler.

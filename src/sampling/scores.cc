@@ -63,6 +63,24 @@ Floats Exp(Floats x) {
 
 }  // namespace
 
+// Most words allow all their tokens or none.
+void ForbidOthers(TokenBits allowed, std::span<float> scores) {
+  if (allowed.empty()) return;
+  constexpr float kForbidden = -std::numeric_limits<float>::infinity();
+  for (std::size_t first = 0; first < scores.size(); first += 64) {
+    const auto block = scores.subspan(first, std::min<std::size_t>(64, scores.size() - first));
+    const std::uint64_t word = first / 64 < allowed.size() ? allowed[first / 64] : 0;
+    if (word == 0) {
+      std::ranges::fill(block, kForbidden);
+      continue;
+    }
+    for (std::uint64_t others = ~word; others != 0; others &= others - 1) {
+      const auto bit = static_cast<std::size_t>(std::countr_zero(others));
+      if (bit < block.size()) block[bit] = kForbidden;
+    }
+  }
+}
+
 float Saturate(double score) {
   constexpr double kLargest = std::numeric_limits<float>::max();
   return static_cast<float>(std::isinf(score) ? score : std::clamp(score, -kLargest, kLargest));

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <optional>
 #include <span>
@@ -13,6 +14,18 @@
 #include "kimi/sampler.h"
 
 namespace kimi {
+
+// The tokens that may be chosen: bit id % 64 of word id / 64, and none past the last word. With no
+// words at all, any may be.
+using TokenBits = std::span<const std::uint64_t>;
+
+inline bool IsAllowed(TokenBits allowed, TokenId token) {
+  const auto word = static_cast<std::size_t>(token) / 64;
+  return allowed.empty() || (word < allowed.size() && (allowed[word] >> token % 64 & 1) != 0);
+}
+
+// Gives minus infinity to the others.
+void ForbidOthers(TokenBits allowed, std::span<float> scores);
 
 // `score` as a float. If it is finite it stays so, at the nearest value.
 float Saturate(double score);

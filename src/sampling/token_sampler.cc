@@ -67,19 +67,20 @@ Result<TokenSampler> TokenSampler::Create(const SamplerOptions& options) {
 TokenSampler::TokenSampler(const SamplerOptions& options, std::uint64_t seed)
     : options_(options), seed_(seed), random_(seed), penalties_(options) {}
 
-Result<SampledToken> TokenSampler::Sample(std::span<const float> logits) {
+Result<SampledToken> TokenSampler::Sample(std::span<const float> logits, TokenBits allowed) {
   const Index vocab_size = std::ssize(logits);
   KIMI_RETURN_IF_ERROR(CheckIds(vocab_size));
   const std::optional<float> highest_logit = HighestScore(logits);
   if (!highest_logit) return DescribeInvalidLogit(logits);
 
   Reserve(vocab_size);
-  const std::span<const float> scores = Adjust(logits);
+  const std::span<const float> scores = Adjust(logits, allowed);
   const float highest =
       scores.data() == logits.data() ? *highest_logit : HighestScore(scores).value();
   if (highest == -kInfinity) {
-    return NonFinite("all {} tokens are forbidden by a logit or a bias of minus infinity",
-                     vocab_size);
+    return NonFinite("all {} are forbidden by a logit or a bias of minus infinity",
+                     allowed.empty() ? fmt::format("{} tokens", vocab_size)
+                                     : "the tokens that the constraint allows");
   }
 
   // Nothing fails from here on.
@@ -192,13 +193,14 @@ void TokenSampler::Reserve(Index vocab_size) {
   top_.reserve(2 * std::min<std::size_t>(most, vocab_size));
 }
 
-std::span<const float> TokenSampler::Adjust(std::span<const float> logits) {
-  if (options_.logit_bias.empty() && !penalties_.active()) return logits;
+std::span<const float> TokenSampler::Adjust(std::span<const float> logits, TokenBits allowed) {
+  if (options_.logit_bias.empty() && !penalties_.active() && allowed.empty()) return logits;
   adjusted_.assign(logits.begin(), logits.end());
   for (const auto& [token, bias] : options_.logit_bias) {
     adjusted_[token] = Saturate(static_cast<double>(adjusted_[token]) + bias);
   }
   penalties_.Apply(adjusted_);
+  ForbidOthers(allowed, adjusted_);
   return adjusted_;
 }
 

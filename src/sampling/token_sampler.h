@@ -11,6 +11,7 @@
 #include "sampling/distribution.h"
 #include "sampling/penalties.h"
 #include "sampling/random.h"
+#include "sampling/scores.h"
 
 namespace kimi {
 
@@ -20,7 +21,10 @@ class TokenSampler {
  public:
   static Result<TokenSampler> Create(const SamplerOptions& options);
 
-  Result<SampledToken> Sample(std::span<const float> logits);
+  Result<SampledToken> Sample(std::span<const float> logits, TokenBits allowed = {});
+
+  // Whether the ids that it holds suit a vocabulary of this size, as Sample() demands.
+  Status CheckIds(Index vocab_size) const;
 
   // Whether the sample is the token with the largest logit and nothing more. If so, TakeBest() can
   // stand in for Sample() on finite logits, given that token.
@@ -44,9 +48,8 @@ class TokenSampler {
  private:
   TokenSampler(const SamplerOptions& options, std::uint64_t seed);
 
-  Status CheckIds(Index vocab_size) const;
   void Reserve(Index vocab_size);
-  std::span<const float> Adjust(std::span<const float> logits);
+  std::span<const float> Adjust(std::span<const float> logits, TokenBits allowed);
   TokenId Draw(std::span<const float> scores, float highest);
   void AddLogprobs(std::span<const float> logits, float highest, SampledToken& sample);
 

@@ -27,6 +27,11 @@ class BpeTokenizer {
 
   Index size() const { return std::ssize(tokens_); }
 
+  // Whether `id` is an ordinary token. One past the vocabulary is not.
+  bool IsText(TokenId id) const {
+    return id < size() && tokens_[id].kind == Vocabulary::Kind::kOrdinary;
+  }
+
   // `id` must be in range. A control token gives its name.
   std::string_view Bytes(TokenId id) const { return tokens_[id].bytes; }
   Index longest_token_bytes() const { return longest_token_bytes_; }

@@ -86,6 +86,15 @@ Status Pcre2Error(std::string_view action, int error) {
 
 }  // namespace
 
+bool IsBlank(std::string_view text) {
+  while (!text.empty()) {
+    const Utf8Char next = DecodeUtf8(text);
+    if (!IsSpace(next.code_point)) return false;
+    text.remove_prefix(next.length);
+  }
+  return true;
+}
+
 struct Pretokenizer::Pattern {
   std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code{nullptr, pcre2_code_free};
 };

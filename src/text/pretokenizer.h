@@ -10,6 +10,9 @@
 
 namespace kimi {
 
+// Whether valid UTF-8 holds nothing but what Python takes for white space.
+bool IsBlank(std::string_view text);
+
 // Character classes come from PCRE2, so a code point newer than its Unicode tables is split like a
 // symbol. Safe to use from any thread.
 class Pretokenizer {

@@ -71,6 +71,7 @@ std::string_view TextStream::Push(std::string_view token_bytes, bool last) {
     stopped_ = longest_complete > 0;
     if (stopped_) held = longest_complete;
   }
+  if (last) std::ranges::for_each(matchers_, &Matcher::Reset);
   given_ = last && !stopped_ ? end : end - held;
   return std::string_view(text_).substr(0, given_);
 }

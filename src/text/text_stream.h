@@ -14,6 +14,8 @@ namespace kimi {
 // (the longest, if several end together). It does not depend on where the tokens divide the bytes.
 class TextStream {
  public:
+  TextStream() = default;  // With no stop strings.
+
   // Fails if a stop string is empty or not UTF-8. Reserves all that Push() needs for tokens of up
   // to `longest_token_bytes`.
   static Result<TextStream> Create(std::vector<std::string> stop_strings,
@@ -21,7 +23,7 @@ class TextStream {
 
   // Gives the text that is now decided, valid until the next call. An unfinished character and the
   // possible start of a stop string are held back, unless this token is the `last`, after which
-  // no call may follow.
+  // a new text begins.
   std::string_view Push(std::string_view token_bytes, bool last);
 
   // Whether a stop string was found. Push() then gives nothing more.
@@ -37,6 +39,7 @@ class TextStream {
    public:
     explicit Matcher(std::string stop);
     void Feed(char byte) { matched_ = Advance(matched_, byte); }
+    void Reset() { matched_ = 0; }
     std::size_t matched() const { return matched_; }
     bool complete() const { return matched_ == stop_.size(); }
 
@@ -48,7 +51,6 @@ class TextStream {
     std::size_t matched_ = 0;
   };
 
-  TextStream() = default;
   void Decode(std::string_view token_bytes, bool last);
 
   std::vector<Matcher> matchers_;

@@ -1,0 +1,106 @@
+#include "base/errors.h"
+#include "base/json.h"
+#include "chat/conversation.h"
+#include "chat/openai.h"
+
+namespace kimi {
+namespace {
+
+Role ReadRole(const Fields& message) {
+  const std::string name = message.RequiredText("role");
+  if (name == "developer") return Role::kSystem;
+  for (const Role role : {Role::kSystem, Role::kUser, Role::kAssistant, Role::kTool}) {
+    if (name == RoleName(role)) return role;
+  }
+  message.Reject("role", "system, developer, user, assistant or tool");
+  return Role::kUser;
+}
+
+Content ReadContent(const Fields& message) {
+  const Value* value = message.Find("content");
+  if (value == nullptr) return {};
+  if (const auto* text = value->As<std::string>()) return *text;
+  if (value->As<Value::List>() == nullptr) message.Reject("content", "a string or a list of parts");
+
+  Content content;
+  for (const Fields& part : message.Objects("content")) {
+    if (const std::string_view type = part.Text("type").value_or("text"); type != "text") {
+      part.Refuse("type", fmt::format("libkimi reads only text, not \"{}\"", Printable(type)));
+    }
+    content.parts.push_back({part.RequiredText("text")});
+  }
+  return content;
+}
+
+ToolCall ReadCall(const Fields& fields) {
+  const Fields function = fields.Section("function");
+  ToolCall call{std::string(fields.Text("id").value_or("")), function.RequiredText("name")};
+  if (const Value* arguments = function.Find("arguments")) {
+    const auto* text = arguments->As<std::string>();
+    call.arguments = text != nullptr ? *text : SpacedJson(*arguments);
+  }
+  return call;
+}
+
+Value Object(Value::Object members) { return {std::move(members)}; }
+
+Value WriteContent(const Content& content) {
+  if (content.parts.size() < 2) return {content.text()};
+  Value::List parts;
+  for (const ContentPart& part : content.parts) {
+    parts.push_back(Object({{"type", {"text"}}, {"text", {part.text}}}));
+  }
+  return {std::move(parts)};
+}
+
+Value WriteCalls(const std::vector<ToolCall>& calls) {
+  Value::List list;
+  for (const auto& [id, name, arguments] : calls) {
+    list.push_back(Object({{"id", {id}},
+                           {"type", {"function"}},
+                           {"function", Object({{"name", {name}}, {"arguments", {arguments}}})}}));
+  }
+  return {std::move(list)};
+}
+
+}  // namespace
+
+std::vector<std::string> ReadTools(const Fields& owner) {
+  std::vector<std::string> tools;
+  for (const Value& tool : owner.List("tools")) tools.push_back(SpacedJson(tool));
+  return tools;
+}
+
+Message ReadMessage(const Fields& fields) {
+  Message message{.role = ReadRole(fields), .content = ReadContent(fields)};
+  message.name = fields.Text("name").value_or("");
+  message.reasoning =
+      fields.Text(fields.Has("reasoning_content") ? "reasoning_content" : "reasoning").value_or("");
+  for (const Fields& call : fields.Objects("tool_calls")) {
+    message.tool_calls.push_back(ReadCall(call));
+  }
+  if (fields.Has("function_call")) fields.Refuse("function_call", "use tool_calls instead");
+  message.partial = fields.Flag("partial").value_or(false);
+  if (message.role == Role::kTool) message.tool_call_id = fields.RequiredText("tool_call_id");
+  message.tools = ReadTools(fields);
+  return message;
+}
+
+Result<std::string> WriteMessage(const Message& message) {
+  KIMI_RETURN_IF_ERROR(CheckMessage(message, "message"));
+  Value::Object members = {{"role", {std::string(RoleName(message.role))}},
+                           {"content", WriteContent(message.content)}};
+  if (!message.name.empty()) members.push_back({"name", {message.name}});
+  if (!message.reasoning.empty()) members.push_back({"reasoning_content", {message.reasoning}});
+  if (!message.tool_calls.empty())
+    members.push_back({"tool_calls", WriteCalls(message.tool_calls)});
+  if (message.partial) members.push_back({"partial", {true}});
+  if (message.role == Role::kTool) members.push_back({"tool_call_id", {message.tool_call_id}});
+  if (!message.tools.empty()) {
+    KIMI_ASSIGN_OR_RETURN(Value tools, ParseTools(message.tools, "message.tools"));
+    members.push_back({"tools", std::move(tools)});
+  }
+  return SpacedJson(Object(std::move(members)));
+}
+
+}  // namespace kimi

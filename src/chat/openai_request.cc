@@ -1,0 +1,128 @@
+#include "base/errors.h"
+#include "base/json.h"
+#include "chat/conversation.h"
+#include "chat/openai.h"
+
+namespace kimi {
+namespace {
+
+void ReadToolChoice(const Fields& fields, ChatRequest& request) {
+  const Value* value = fields.Find("tool_choice");
+  if (value == nullptr) return;
+  if (value->As<Value::Object>() != nullptr) {
+    const Fields choice = fields.Section("tool_choice");
+    if (choice.Text("type") != "function") choice.Reject("type", "\"function\"");
+    const Fields function = choice.Section("function");
+    request.tool_choice = ToolChoice::kRequired;
+    request.required_tool = function.RequiredText("name");
+    if (request.required_tool.empty()) function.Reject("name", "the name of a tool");
+    return;
+  }
+  const auto* name = value->As<std::string>();
+  if (name != nullptr && *name == "none") {
+    request.tool_choice = ToolChoice::kNone;
+  } else if (name != nullptr && *name == "required") {
+    request.tool_choice = ToolChoice::kRequired;
+  } else if (name == nullptr || *name != "auto") {
+    fields.Reject("tool_choice", "auto, none, required, or an object that names a function");
+  }
+}
+
+void ReadResponseFormat(const Fields& fields, ChatRequest& request) {
+  if (!fields.Has("response_format")) return;
+  const Fields format = fields.Section("response_format");
+  const std::string type = format.RequiredText("type");
+  if (type == "json_object") {
+    request.response_format = ResponseFormat::kJsonObject;
+    if (format.Has("schema")) format.Refuse("schema", "use the type json_schema for a schema");
+  } else if (type == "json_schema") {
+    request.response_format = ResponseFormat::kJsonSchema;
+    if (!format.Has("json_schema")) format.Reject("json_schema", "an object");
+    const Fields description = format.Section("json_schema");
+    description.RequiredText("name");
+    request.strict_schema = description.Flag("strict").value_or(true);
+    const Value* schema = description.Find("schema");
+    if (schema == nullptr || schema->As<Value::Object>() == nullptr) {
+      return description.Reject("schema", "an object");
+    }
+    request.schema = SpacedJson(*schema);
+  } else if (type != "text") {
+    format.Reject("type", "text, json_object or json_schema");
+  }
+}
+
+// Other families take any word, since clients send OpenAI's to every model.
+void ReadEffort(const ChatFamily& family, const Fields& owner, std::string_view key,
+                ChatRequest& request) {
+  const std::optional<std::string_view> name = owner.Text(key);
+  if (!name || !request.thinking || !family.info.has_thinking_effort) return;
+  for (const auto effort : {ThinkingEffort::kLow, ThinkingEffort::kHigh, ThinkingEffort::kMax}) {
+    if (name != EffortName(effort)) continue;
+    request.thinking_effort = effort;
+    return;
+  }
+  owner.Reject(key, "low, high or max");
+}
+
+// Each switch has several spellings, of which the first that is present counts.
+void ReadThinking(const ChatFamily& family, const Fields& fields, ChatRequest& request) {
+  const Fields kwargs = fields.Section("chat_template_kwargs");
+  const Fields thinking = fields.Section("thinking");
+  const std::optional<std::string_view> type = thinking.Text("type");
+  if (type && type != "enabled" && type != "disabled")
+    thinking.Reject("type", "enabled or disabled");
+  const bool no_effort = fields.Text("reasoning_effort") == "none";
+
+  request.thinking =
+      kwargs.Flag("thinking")
+          .value_or(kwargs.Flag("enable_thinking").value_or(type ? type == "enabled" : !no_effort));
+  request.preserve_thinking =
+      kwargs.Flag("preserve_thinking").value_or(thinking.Text("keep") == "all");
+  if (kwargs.Has("thinking_effort")) {
+    ReadEffort(family, kwargs, "thinking_effort", request);
+  } else if (thinking.Has("effort")) {
+    ReadEffort(family, thinking, "effort", request);
+  } else if (!no_effort) {
+    ReadEffort(family, fields, "reasoning_effort", request);
+  }
+}
+
+void ReadMessages(const Fields& fields, ChatRequest& request) {
+  if (!fields.Has("messages")) fields.Reject("messages", "a list");
+  for (const Fields& message : fields.Objects("messages")) {
+    request.messages.push_back(ReadMessage(message));
+  }
+  if (fields.Flag("continue_final_message") == true && !request.messages.empty()) {
+    request.messages.back().partial = true;
+  } else if (fields.Flag("add_generation_prompt") == false) {
+    fields.Refuse("add_generation_prompt", "it may be false only with continue_final_message");
+  }
+}
+
+}  // namespace
+
+Result<ChatRequest> ReadChatRequest(const ChatFamily& family, std::string_view json) {
+  KIMI_ASSIGN_OR_RETURN(const Value root, ParseObject(json, "the request"));
+  Status status;
+  const Fields fields(&root, "", status);
+
+  ChatRequest request;
+  ReadMessages(fields, request);
+  request.tools = ReadTools(fields);
+  ReadToolChoice(fields, request);
+  request.parallel_tool_calls = fields.Flag("parallel_tool_calls").value_or(true);
+  ReadResponseFormat(fields, request);
+  ReadThinking(family, fields, request);
+  ReadOptions(fields, request.sampling.emplace(family.Recommend(request)), request.generation);
+
+  for (const char* key : {"functions", "function_call"}) {
+    if (fields.Has(key)) fields.Refuse(key, "use tools and tool_choice instead");
+  }
+  for (const char* key : {"audio", "chat_template", "documents", "web_search_options"}) {
+    if (fields.Has(key)) fields.Refuse(key, "not supported");
+  }
+  KIMI_RETURN_IF_ERROR(status);
+  return request;
+}
+
+}  // namespace kimi

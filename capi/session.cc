@@ -18,7 +18,8 @@ using namespace kimi::capi;
 kimi_error* kimi_session_create(const kimi_model* model, kimi_session** out) {
   return Guard([&] {
     ClaimOutput(out);
-    *out = new kimi_session{kimi::Session::Create(NotNull(model, "model")->model).value()};
+    *out = new kimi_session{kimi::Session::Create(NotNull(model, "model")->model).value(),
+                            model->model};
   });
 }
 
@@ -57,7 +58,7 @@ kimi_error* kimi_session_rewind(kimi_session* session, uint64_t size) {
 kimi_error* kimi_session_fork(kimi_session* session, kimi_session** out) {
   return Guard([&] {
     ClaimOutput(out);
-    *out = new kimi_session{Unwrap(session).Fork().value()};
+    *out = new kimi_session{Unwrap(session).Fork().value(), session->model};
   });
 }
 

@@ -1,21 +1,9 @@
-#include <algorithm>
 #include <cstdlib>
-#include <new>
 
 #include "translate.h"
 
 namespace kimi::capi {
 namespace {
-
-// Hands the caller a copy of `values`, followed by a zero, for kimi_free().
-template <typename T>
-void GiveCopy(std::span<const T> values, T** out, uint64_t* out_size) {
-  T* copy = static_cast<T*>(std::calloc(values.size() + 1, sizeof(T)));
-  if (copy == nullptr) throw std::bad_alloc();
-  std::copy(values.begin(), values.end(), copy);
-  *out = copy;
-  *out_size = values.size();
-}
 
 const Tokenizer& Unwrap(const kimi_tokenizer* handle) {
   return NotNull(handle, "tokenizer")->tokenizer;

@@ -4,9 +4,12 @@
 // failed Result. Outputs are claimed first, so that they are cleared whichever check fails.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <limits>
+#include <new>
 #include <span>
 #include <string>
 #include <string_view>
@@ -27,6 +30,7 @@ struct kimi_tokenizer {
 
 struct kimi_session {
   kimi::Session session;
+  kimi::Model model;
 };
 
 struct kimi_sampler {
@@ -103,6 +107,16 @@ void ClaimOutput(T** out, std::uint64_t* out_size) {
   NotNull(out_size, "the output for the size");
 }
 
+// Hands the caller a copy of `values`, followed by a zero, for kimi_free().
+template <typename T>
+void GiveCopy(std::span<const T> values, T** out, uint64_t* out_size) {
+  T* copy = static_cast<T*>(std::calloc(values.size() + 1, sizeof(T)));
+  if (copy == nullptr) throw std::bad_alloc();
+  std::copy(values.begin(), values.end(), copy);
+  *out = copy;
+  *out_size = values.size();
+}
+
 // Structs that begin with their `struct_size`, which may be shorter or longer than ours.
 void ReadStruct(const void* from, void* to, std::size_t known_size);
 void ClaimStruct(void* out);
@@ -125,7 +139,7 @@ inline EncodeOptions Translate(const kimi_encode_options& options) {
   return {.parse_control_tokens = options.parse_control_tokens != 0};
 }
 
-// A kimi_sample or a kimi_event, with the fields that they share filled in.
+// A kimi_sample or an event, with the fields that they share filled in.
 template <typename Struct>
 Struct TranslateSample(const SampledToken& sample) {
   static_assert(sizeof(kimi_token_logprob) == sizeof(TokenLogprob) &&

@@ -1,4 +1,4 @@
-/* The C interface to libkimi: open a model, append a prompt to a session, and read a generation.
+/* The C interface to libkimi: open a model and a session, then read a chat reply or a generation.
  *
  * Conventions
  *
@@ -20,8 +20,8 @@
  * - Text. It is UTF-8. Text that comes with a size may hold NUL and need not end with one; all
  *   other text ends with NUL.
  *
- * - Threads. Models and tokenizers may be used from any number of threads. A session, sampler or
- *   generation takes one call at a time, and a second fails with KIMI_ERROR_BUSY. No handle may be
+ * - Threads. Models, tokenizers and chat formats may be used from any number of threads. Any other
+ *   handle takes one call at a time, and a second fails with KIMI_ERROR_BUSY. No handle may be
  *   released while a call is using it. No call changes the thread's current CUDA device.
  */
 #ifndef KIMI_H_
@@ -47,6 +47,10 @@ typedef struct kimi_session kimi_session;       /* One token sequence and its at
 typedef struct kimi_sampler kimi_sampler;       /* Chooses tokens from logits. */
 typedef struct kimi_generation kimi_generation; /* Continues a session, token by token. */
 typedef struct kimi_buffer kimi_buffer;         /* A session that is saved in memory. */
+
+typedef struct kimi_reply kimi_reply;               /* The assistant's next message, as events. */
+typedef struct kimi_chat_format kimi_chat_format;   /* How a family writes conversations. */
+typedef struct kimi_reply_parser kimi_reply_parser; /* Reads tokens generated elsewhere. */
 
 typedef int32_t kimi_token; /* An index into a model's vocabulary. */
 
@@ -277,7 +281,7 @@ KIMI_API kimi_error* kimi_tokenizer_find_control_token(const kimi_tokenizer* tok
 
 KIMI_API void kimi_tokenizer_release(kimi_tokenizer* tokenizer);
 
-/* Frees the output of kimi_tokenizer_encode() or kimi_tokenizer_decode(). Accepts NULL. */
+/* Frees the outputs that are said to need it. Accepts NULL. */
 KIMI_API void kimi_free(void* memory);
 
 /* ---- Sessions ------------------------------------------------------------------------------- */
@@ -505,6 +509,123 @@ KIMI_API kimi_error* kimi_generation_start(kimi_session* session, kimi_sampler* 
 KIMI_API kimi_error* kimi_generation_next(kimi_generation* generation, kimi_event* out);
 
 KIMI_API void kimi_generation_release(kimi_generation* generation);
+
+/* ---- Chat ----------------------------------------------------------------------------------- */
+
+/* A request is the JSON of an OpenAI chat completion request: messages, tools, tool_choice,
+ * response_format, thinking, sampling and limits, as docs/chat.md lists them. None of its text can
+ * become a control token. Sampling defaults to what Moonshot recommends for the model. */
+
+/* Later versions may add kinds; pass over those that you do not know. */
+enum {
+  KIMI_CHAT_NONE = 0,           /* A token with nothing to show, such as a marker. */
+  KIMI_CHAT_REASONING = 1,      /* `text` is more of the reasoning. */
+  KIMI_CHAT_TEXT = 2,           /* `text` is more of the content. */
+  KIMI_CHAT_TOOL_CALL = 3,      /* Call number `call` begins, with its `call_id` and `tool_name`. */
+  KIMI_CHAT_TOOL_ARGUMENTS = 4, /* `text` is more of the arguments of call number `call`. */
+  KIMI_CHAT_FINISH = 5          /* The last event, with `finish` and the final counts. */
+};
+
+enum {
+  KIMI_CHAT_FINISH_NONE = 0,      /* More is to come. */
+  KIMI_CHAT_FINISH_STOP = 1,      /* The model ended its turn, or met a stop token or string. */
+  KIMI_CHAT_FINISH_LENGTH = 2,    /* The limit on tokens or the context cut the reply short. */
+  KIMI_CHAT_FINISH_TOOL_CALLS = 3 /* The model awaits the results of its calls. */
+};
+
+/* One piece of a reply; the pieces add up to exactly its message. Texts are whole characters and
+ * never NULL. Pointers are valid until the reply or parser next advances. */
+typedef struct kimi_chat_event {
+  uint64_t struct_size;
+  int32_t kind;   /* KIMI_CHAT_* */
+  int32_t finish; /* KIMI_CHAT_FINISH_* */
+  kimi_text text;
+
+  uint64_t call; /* Counted from 0 in each reply. */
+  kimi_text call_id;
+  kimi_text tool_name;
+
+  /* So far. */
+  uint64_t prompt_tokens;
+  uint64_t cached_tokens; /* Those of the prompt that did not have to be evaluated. */
+  uint64_t completion_tokens;
+  uint64_t reasoning_tokens; /* Those of the completion that were spent on thinking. */
+
+  /* As in kimi_sample, on the first event of each generated token. Otherwise `token` is -1. */
+  kimi_token token;
+  float logprob;
+  const kimi_token_logprob* top_logprobs;
+  uint64_t top_logprob_count;
+} kimi_chat_event;
+
+/* Makes the session hold the request's prompt, and returns at once: the prompt is pending, as after
+ * kimi_session_enqueue(). What the session or the cache has of it is not evaluated again, so give
+ * each turn the whole conversation. Leave the session to the reply until it is finished or
+ * released. */
+KIMI_API kimi_error* kimi_reply_start(kimi_session* session, const char* request,
+                                      uint64_t request_size, kimi_reply** out);
+
+/* Generates one token at most, so kimi_model_step() can drive many replies. Fails with
+ * KIMI_ERROR_FAILED_PRECONDITION after the last event. After any other failure it may be called
+ * again, and nothing is lost; but a reply that ran out of memory for its own text stays failed. */
+KIMI_API kimi_error* kimi_reply_next(kimi_reply* reply, kimi_chat_event* out);
+
+/* The message so far, as JSON to add to the next request's messages. A NUL that `*out_size` does
+ * not count follows it. Pass `*out` to kimi_free(). */
+KIMI_API kimi_error* kimi_reply_message(const kimi_reply* reply, char** out, uint64_t* out_size);
+
+KIMI_API void kimi_reply_release(kimi_reply* reply);
+
+/* ---- Chat formats, for running a model some other way --------------------------------------- */
+
+typedef struct kimi_chat_format_info {
+  uint64_t struct_size;
+  const char* family; /* "moonlight", "k2", "k2-thinking", "k2.5", "k2.6" or "k3". Static. */
+
+  /* Flags. The last three say which of a request's preferences have an effect. */
+  uint64_t has_tools;
+  uint64_t has_thinking;
+  uint64_t switches_thinking;
+  uint64_t has_thinking_effort;
+  uint64_t switches_preserve_thinking;
+} kimi_chat_format_info;
+
+/* Recognises the family from the tokenizer's control tokens and its chat template. */
+KIMI_API kimi_error* kimi_chat_format_create(const kimi_tokenizer* tokenizer,
+                                             kimi_chat_format** out);
+
+KIMI_API kimi_error* kimi_chat_format_get_info(const kimi_chat_format* format,
+                                               kimi_chat_format_info* out);
+
+/* The prompt, up to where the reply begins. Pass `*out` to kimi_free(). */
+KIMI_API kimi_error* kimi_chat_format_render(const kimi_chat_format* format, const char* request,
+                                             uint64_t request_size, kimi_token** out,
+                                             uint64_t* out_count);
+
+KIMI_API void kimi_chat_format_release(kimi_chat_format* format);
+
+/* Its events are a reply's, less the sampled token and the prompt's counts. They do not depend on
+ * how the tokens are divided among calls, except in where texts are cut. */
+KIMI_API kimi_error* kimi_reply_parser_create(const kimi_chat_format* format, const char* request,
+                                              uint64_t request_size, kimi_reply_parser** out);
+
+/* Gives the number of events that `tokens` make. A stop token or string ends the reply, and
+ * whatever follows it is passed over. */
+KIMI_API kimi_error* kimi_reply_parser_feed(kimi_reply_parser* parser, const kimi_token* tokens,
+                                            uint64_t count, uint64_t* out_events);
+
+/* Ends the reply as cut short, unless it has ended, and gives the number of last events. */
+KIMI_API kimi_error* kimi_reply_parser_end(kimi_reply_parser* parser, uint64_t* out_events);
+
+/* One of the events of the latest of those two calls. */
+KIMI_API kimi_error* kimi_reply_parser_get_event(const kimi_reply_parser* parser, uint64_t index,
+                                                 kimi_chat_event* out);
+
+/* As kimi_reply_message(). */
+KIMI_API kimi_error* kimi_reply_parser_message(const kimi_reply_parser* parser, char** out,
+                                               uint64_t* out_size);
+
+KIMI_API void kimi_reply_parser_release(kimi_reply_parser* parser);
 
 #ifdef __cplusplus
 }

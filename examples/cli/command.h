@@ -42,10 +42,13 @@ class Command {
   virtual void Run() = 0;
 };
 
+std::unique_ptr<Command> MakeChatCommand();
 std::unique_ptr<Command> MakeRunCommand();
 std::unique_ptr<Command> MakeInspectCommand();
 std::unique_ptr<Command> MakeBenchCommand();
 std::unique_ptr<Command> MakeTokenizeCommand();
+std::unique_ptr<Command> MakeRenderCommand();
+std::unique_ptr<Command> MakeParseCommand();
 std::unique_ptr<Command> MakeLogitsCommand();
 
 // All of `text` as a decimal number, if it is one and fits.
@@ -79,8 +82,9 @@ inline Flag Switch(const char* names, bool& target, const char* help) {
 }
 
 template <typename T>
-Flag Value(const char* names, const char* value_name, T& target, const char* help) {
-  return {names, value_name, help, [&target](const std::string& text) { Parse(text, target); }};
+Flag Value(const char* names, const char* value_name, T& target, std::string help) {
+  return {names, value_name, std::move(help),
+          [&target](const std::string& text) { Parse(text, target); }};
 }
 
 // A value for each time that the flag is given.

@@ -17,6 +17,7 @@ void OnInterrupt(int /*signal*/) {
 }  // namespace
 
 void CatchInterrupt() {
+  interrupted = false;
   struct sigaction action = {};
   action.sa_handler = OnInterrupt;
   action.sa_flags = SA_RESETHAND | SA_RESTART;

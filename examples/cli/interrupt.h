@@ -5,7 +5,7 @@
 
 namespace kimi::cli {
 
-// From now on, the first Ctrl-C is only recorded. A second ends the process.
+// Forgets any Ctrl-C so far. The next is only recorded, and a second ends the process.
 void CatchInterrupt();
 
 bool Interrupted();

@@ -25,6 +25,8 @@ void Print(std::string_view text) {
 
 void Remark(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
+bool InputComesFromTerminal() { return isatty(STDIN_FILENO) != 0; }
+bool OutputGoesToTerminal() { return isatty(STDOUT_FILENO) != 0; }
 bool RemarksGoToTerminal() { return isatty(STDERR_FILENO) != 0; }
 
 std::string ReadAll(std::FILE* file, const std::string& name) {
@@ -35,6 +37,13 @@ std::string ReadAll(std::FILE* file, const std::string& name) {
     if (std::ferror(file) != 0) ThrowSystemError("read " + name);
   }
   return bytes;
+}
+
+std::string ReadFile(const std::filesystem::path& path) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rb"),
+                                                             std::fclose);
+  if (!file) ThrowSystemError("open " + path.string());
+  return ReadAll(file.get(), path);
 }
 
 std::vector<TokenId> ParseIds(std::string_view text, const std::string& source) {
@@ -61,10 +70,7 @@ std::vector<TokenId> ParseIds(std::string_view text, const std::string& source) 
 }
 
 std::vector<TokenId> ReadIds(const std::filesystem::path& path) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rb"),
-                                                             std::fclose);
-  if (!file) ThrowSystemError("open " + path.string());
-  std::vector<TokenId> ids = ParseIds(ReadAll(file.get(), path), path);
+  std::vector<TokenId> ids = ParseIds(ReadFile(path), path);
   if (ids.empty()) throw std::runtime_error(path.string() + " holds no token ids");
   return ids;
 }

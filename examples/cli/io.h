@@ -23,9 +23,12 @@ void Print(std::string_view text);
 // Writes remarks to standard error. A failure to do so is ignored.
 void Remark(std::string_view text);
 
+bool InputComesFromTerminal();
+bool OutputGoesToTerminal();
 bool RemarksGoToTerminal();
 
 std::string ReadAll(std::FILE* file, const std::string& name);
+std::string ReadFile(const std::filesystem::path& path);
 
 // Ids separated by white space. `source` names the text in errors.
 std::vector<TokenId> ParseIds(std::string_view text, const std::string& source);

@@ -1,14 +1,31 @@
 #include "json.h"
 
+#include <algorithm>
+#include <iostream>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
+#include "io.h"
+
 namespace kimi::cli {
+namespace {
+
+std::runtime_error Missing(const std::string& what, const std::string& key) {
+  return std::runtime_error("expected an object with " + what + " under \"" + key + "\"");
+}
+
+}  // namespace
 
 Json::Json(const std::string& value)
     : text_(nlohmann::json(value).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)) {}
 
 Json::Json(double value) : text_(nlohmann::json(value).dump()) {}
+
+Json Json::Verbatim(std::string text) {
+  Json json;
+  json.text_ = std::move(text);
+  return json;
+}
 
 Json Json::Array(const std::vector<Json>& items) {
   Json array;
@@ -31,13 +48,59 @@ Json Json::Object(const std::vector<std::pair<std::string, Json>>& members) {
   return object;
 }
 
+// The text is cut out rather than written again, which would change the spelling of numbers.
+std::string_view FindJsonMember(std::string_view json, const std::string& key) {
+  if (!nlohmann::json::parse(json).contains(key)) throw Missing("a value", key);
+  std::string_view found;
+  std::string_view name;
+  std::size_t start = 0;
+  for (std::size_t i = 0, depth = 0; i < json.size(); ++i) {
+    const char c = json[i];
+    if (c == '"') {
+      for (++i; json[i] != '"'; ++i) i += json[i] == '\\' ? 1 : 0;
+    }
+    if (c == '{' || c == '[') ++depth;
+    if (depth == 1 && (c == '{' || c == ':' || c == ',' || c == '}')) {
+      const std::string_view piece = json.substr(start, i - start);
+      start = i + 1;
+      if (c != '{' && c != ':' && nlohmann::json::parse(name) == key) found = piece;
+      name = piece;
+    }
+    if (c == '}' || c == ']') --depth;
+  }
+  return found;
+}
+
 std::string ReadJsonString(std::string_view json, const std::string& key) {
   const nlohmann::json object = nlohmann::json::parse(json);
   const auto member = object.find(key);
-  if (member == object.end() || !member->is_string()) {
-    throw std::runtime_error("expected an object with a string under \"" + key + "\"");
-  }
+  if (member == object.end() || !member->is_string()) throw Missing("a string", key);
   return member->get<std::string>();
+}
+
+std::vector<TokenId> ReadJsonIds(std::string_view json, const std::string& key) {
+  const nlohmann::json object = nlohmann::json::parse(json);
+  const auto member = object.find(key);
+  const auto is_id = [](const nlohmann::json& id) {
+    return id.is_number_unsigned() && id.get<std::uint64_t>() <= INT32_MAX;
+  };
+  if (member == object.end() || !member->is_array() ||
+      !std::all_of(member->begin(), member->end(), is_id)) {
+    throw Missing("a list of token ids", key);
+  }
+  return member->get<std::vector<TokenId>>();
+}
+
+void AnswerLines(const std::function<Json(std::string_view line)>& answer) {
+  for (std::string line; std::getline(std::cin, line);) {
+    Json json;
+    try {
+      json = answer(line);
+    } catch (const std::exception& error) {
+      json = Json::Object({{"error", std::string(error.what())}});
+    }
+    Print(json.text() + "\n");
+  }
 }
 
 }  // namespace kimi::cli

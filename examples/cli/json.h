@@ -4,11 +4,14 @@
 
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
+
+#include "kimi/common.h"
 
 namespace kimi::cli {
 
@@ -27,6 +30,7 @@ class Json {
   template <typename T>
   Json(const std::optional<T>& value) : Json(value ? Json(*value) : Json()) {}
 
+  static Json Verbatim(std::string text);  // It is JSON already, on one line.
   static Json Array(const std::vector<Json>& items);
   static Json Object(const std::vector<std::pair<std::string, Json>>& members);
 
@@ -36,7 +40,13 @@ class Json {
   std::string text_ = "null";
 };
 
-// The string that the object `json` has under `key`. Throws, saying why, if there is none.
+// What the object `json` has under `key`: as it is written, as a string, and as a list of ids. Each
+// throws, saying why, if there is no such thing.
+std::string_view FindJsonMember(std::string_view json, const std::string& key);
 std::string ReadJsonString(std::string_view json, const std::string& key);
+std::vector<TokenId> ReadJsonIds(std::string_view json, const std::string& key);
+
+// Prints the answer to each line of standard input, or {"error": ...} if there is none.
+void AnswerLines(const std::function<Json(std::string_view line)>& answer);
 
 }  // namespace kimi::cli

@@ -23,13 +23,16 @@ struct CommandEntry {
   std::unique_ptr<Command> (*make)();
 };
 
-constexpr std::array<CommandEntry, 5> kCommands = {{
+constexpr auto kCommands = std::to_array<CommandEntry>({
+    {"Commands", "chat", "Talk with a model", MakeChatCommand},
     {"Commands", "run", "Continue a text", MakeRunCommand},
     {"Commands", "inspect", "Describe a checkpoint without loading it", MakeInspectCommand},
     {"Commands", "bench", "Measure prefill and decode speed", MakeBenchCommand},
     {"Probing commands", "tokenize", "Convert between text and token ids", MakeTokenizeCommand},
+    {"Probing commands", "render", "Turn a chat request into its prompt", MakeRenderCommand},
+    {"Probing commands", "parse", "Turn generated ids into a chat message", MakeParseCommand},
     {"Probing commands", "logits", "Write each token's logits to a .npy file", MakeLogitsCommand},
-}};
+});
 
 CLI::Option* AddFlag(CLI::App& app, const Flag& flag) {
   if (flag.value_name.empty()) {

@@ -10,48 +10,12 @@
 #include "json.h"
 #include "kimi/kimi.h"
 #include "model_flags.h"
+#include "sampler_flags.h"
 
 namespace kimi::cli {
 namespace {
 
 constexpr const char* kDemoPrompt = "It was a fine morning, and";
-
-FlagGroup SamplerFlags(SamplerOptions& options) {
-  const auto add_bias = [&options](const std::string& text) {
-    const std::size_t equals = text.find('=');
-    if (equals == std::string::npos) throw UsageError("expected ID=BIAS, not '" + text + "'");
-    LogitBias& entry = options.logit_bias.emplace_back();
-    Parse(text.substr(0, equals), entry.token);
-    Parse(text.substr(equals + 1), entry.bias);
-  };
-  return {"Sampling",
-          {
-              Value("--temperature", "T", options.temperature, "0 is greedy (default: 0.7)"),
-              Value("--top-k", "K", options.top_k, "Keep the K likeliest tokens (default: all)"),
-              Value("--top-p", "P", options.top_p,
-                    "Keep the likeliest tokens up to a total of P (default: 0.95)"),
-              Value("--min-p", "P", options.min_p,
-                    "Keep tokens at least P times as likely as the likeliest"),
-              Value("--repetition-penalty", "X", options.repetition_penalty,
-                    "Scale down the logits of earlier tokens (default: 1, none)"),
-              Value("--presence-penalty", "X", options.presence_penalty,
-                    "Subtract X from the logits of earlier tokens"),
-              Value("--frequency-penalty", "X", options.frequency_penalty,
-                    "The same, once for each time that they occurred"),
-              Value("--penalty-window", "N", options.penalty_window,
-                    "Penalise only the last N tokens (default: all)"),
-              {.names = "--logit-bias",
-               .value_name = "ID=BIAS",
-               .help = "Add to a token's logit; -inf forbids it (may be repeated)",
-               .set = add_bias,
-               .repeats = true},
-              Value("--seed", "N", options.seed, "Repeat a run exactly (default: random)"),
-              Switch("--logprobs", options.logprobs,
-                     "Print a line of JSON for each token, with its log-probability"),
-              Value("--top-logprobs", "N", options.top_logprobs,
-                    "With --logprobs, add the N likeliest tokens"),
-          }};
-}
 
 Json ToJson(const GenerationEvent& event) {
   std::vector<Json> top;
@@ -95,17 +59,24 @@ class RunCommand : public Command {
                   "End at this token (may be repeated)"),
              Switch("--ignore-eos", generation_.ignore_eos,
                     "Carry on past the model's own stop tokens"),
+             Switch("--logprobs", logprobs_,
+                    "Print a line of JSON for each token, with its log-probability"),
+             Value("--top-logprobs", "N", top_logprobs_,
+                   "With --logprobs, add the N likeliest tokens"),
          }},
-        SamplerFlags(sampling_),
+        sampling_.Flags("0.7", "0.95"),
         ModelFlags(options_),
     };
   }
 
   void Run() override {
     CheckPrompt();
-    Sampler sampler = Sampler::Create(sampling_).value();
+    SamplerOptions sampling = sampling_.Over({.temperature = 0.7F, .top_p = 0.95F});
+    sampling.logprobs = logprobs_;
+    sampling.top_logprobs = top_logprobs_;
+    Sampler sampler = Sampler::Create(sampling).value();
     const std::string prompt = prompt_.value_or(kDemoPrompt);
-    const std::vector<TokenId> tokens = CheckedTokens(prompt);
+    const std::vector<TokenId> tokens = CheckedTokens(prompt, sampling);
 
     const Model model = LoadModel(path_, options_);
     RemarkNotes(model.info());
@@ -134,7 +105,7 @@ class RunCommand : public Command {
     Status outcome;
     if (generation_.max_tokens > 0) {
       Generation generation = Generation::Start(session, sampler, generation_).value();
-      if (!tokens_file_ && !sampling_.logprobs && RemarksGoToTerminal()) Remark(prompt);
+      if (!tokens_file_ && !logprobs_ && RemarksGoToTerminal()) Remark(prompt);
       outcome = Stream(generation);
     }
     const double decode_seconds = decode.seconds();
@@ -166,11 +137,12 @@ class RunCommand : public Command {
   }
 
   // The prompt's ids, once all that needs no weights has been checked.
-  std::vector<TokenId> CheckedTokens(const std::string& prompt) const {
+  std::vector<TokenId> CheckedTokens(const std::string& prompt,
+                                     const SamplerOptions& sampling) const {
     const Preflight preflight(path_, options_);
     preflight.CheckIds(generation_.stop_tokens, "--stop-token");
     std::vector<TokenId> biased;
-    for (const LogitBias& entry : sampling_.logit_bias) biased.push_back(entry.token);
+    for (const LogitBias& entry : sampling.logit_bias) biased.push_back(entry.token);
     preflight.CheckIds(biased, "--logit-bias");
 
     const std::filesystem::path& tokenizer =
@@ -190,7 +162,7 @@ class RunCommand : public Command {
   }
 
   std::string Format(const GenerationEvent& event) const {
-    if (sampling_.logprobs) return ToJson(event).text() + "\n";
+    if (logprobs_) return ToJson(event).text() + "\n";
     if (tokens_file_) return fmt::format("{}{}", generated_ > 0 ? " " : "", event.sample.token);
     return std::string(event.text);
   }
@@ -204,8 +176,8 @@ class RunCommand : public Command {
       if (generation.done()) break;
     }
     // Text is left exactly as it was generated, so its line is ended on standard error.
-    if (tokens_file_ && !sampling_.logprobs) Print("\n");
-    Remark(tokens_file_ || sampling_.logprobs ? "\n" : "\n\n");
+    if (tokens_file_ && !logprobs_) Print("\n");
+    Remark(tokens_file_ || logprobs_ ? "\n" : "\n\n");
     if (event.ok() && event->finish == FinishReason::kContextFull) {
       Remark("note: The output ends because the context is full.\n");
     }
@@ -218,7 +190,9 @@ class RunCommand : public Command {
   std::optional<std::filesystem::path> prompt_cache_;
   EncodeOptions encode_;
   GenerationOptions generation_ = {.max_tokens = 200};
-  SamplerOptions sampling_ = {.temperature = 0.7F, .top_p = 0.95F};
+  SamplerFlags sampling_;
+  bool logprobs_ = false;
+  std::size_t top_logprobs_ = 0;
   ModelOptions options_;
   std::size_t generated_ = 0;
 };

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <iostream>
-
 #include "command.h"
 #include "io.h"
 #include "json.h"
@@ -47,10 +45,10 @@ class TokenizeCommand : public Command {
     }
     const Tokenizer tokenizer = Tokenizer::Open(path_).value();
     if (jsonl_) {
-      for (std::string line; std::getline(std::cin, line);) {
-        Print(Answer(tokenizer, line).text() + "\n");
-      }
-      return;
+      return AnswerLines([&](std::string_view line) {
+        const auto ids = tokenizer.Encode(ReadJsonString(line, "text"), encode_).value();
+        return Json::Object({{"ids", Json::Array({ids.begin(), ids.end()})}});
+      });
     }
 
     const std::string source = input_ ? "--prompt" : "standard input";
@@ -65,15 +63,6 @@ class TokenizeCommand : public Command {
   }
 
  private:
-  Json Answer(const Tokenizer& tokenizer, std::string_view line) const {
-    try {
-      const auto ids = tokenizer.Encode(ReadJsonString(line, "text"), encode_).value();
-      return Json::Object({{"ids", Json::Array({ids.begin(), ids.end()})}});
-    } catch (const std::exception& error) {
-      return Json::Object({{"error", std::string(error.what())}});
-    }
-  }
-
   std::filesystem::path path_;
   std::optional<std::string> input_;
   EncodeOptions encode_;

@@ -8,8 +8,9 @@ from pathlib import Path
 
 HEADER = Path(__file__).resolve().parents[2] / "capi/include/kimi.h"
 PUBLIC_CXX = re.compile(
-    r"kimi::(Generation|Model|Sampler|Session|Tokenizer)::(~?\w+|operator=)(\[abi:\w+\])?\(.*"
-    r"|kimi::(Version|tools::Inspect)\(.*"
+    r"kimi::(ChatFormat|Generation|Model|Reply|ReplyParser|Sampler|Session|Tokenizer)"
+    r"::(~?\w+|operator=)(\[abi:\w+\])?\(.*"
+    r"|kimi::(ReadJsonOptions|ToJson|Version|tools::Inspect)(\[abi:\w+\])?\(.*"
     r"|(typeinfo|typeinfo name|vtable) for kimi::Error@@KIMI_CXX"
 )
 

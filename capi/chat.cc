@@ -1,0 +1,173 @@
+#include "translate.h"
+
+struct kimi_chat_format {
+  kimi::ChatFormat format;
+};
+
+struct kimi_reply {
+  kimi::Reply reply;
+};
+
+struct kimi_reply_parser {
+  kimi::ReplyParser parser;
+  std::span<const kimi::ChatEvent> events;  // Of the last call.
+};
+
+namespace kimi::capi {
+namespace {
+
+using Kind = ChatEvent::Kind;
+
+static_assert(Same(KIMI_CHAT_NONE, Kind::kNone) && Same(KIMI_CHAT_REASONING, Kind::kReasoning) &&
+              Same(KIMI_CHAT_TEXT, Kind::kText) && Same(KIMI_CHAT_TOOL_CALL, Kind::kToolCall) &&
+              Same(KIMI_CHAT_TOOL_ARGUMENTS, Kind::kToolArguments) &&
+              Same(KIMI_CHAT_FINISH, Kind::kFinish));
+static_assert(Same(KIMI_CHAT_FINISH_NONE, ChatFinish::kNone) &&
+              Same(KIMI_CHAT_FINISH_STOP, ChatFinish::kStop) &&
+              Same(KIMI_CHAT_FINISH_LENGTH, ChatFinish::kLength) &&
+              Same(KIMI_CHAT_FINISH_TOOL_CALLS, ChatFinish::kToolCalls));
+
+kimi_text Translate(std::string_view text) {
+  return {text.empty() ? "" : text.data(), text.size()};
+}
+
+kimi_chat_event Translate(const ChatEvent& given) {
+  auto event = TranslateSample<kimi_chat_event>(given.sample.value_or(SampledToken{.token = -1}));
+  event.kind = static_cast<int32_t>(given.kind);
+  event.finish = static_cast<int32_t>(given.finish);
+  event.text = Translate(given.text);
+  event.call = given.call;
+  event.call_id = Translate(given.call_id);
+  event.tool_name = Translate(given.tool_name);
+  event.prompt_tokens = given.usage.prompt_tokens;
+  event.cached_tokens = given.usage.cached_tokens;
+  event.completion_tokens = given.usage.completion_tokens;
+  event.reasoning_tokens = given.usage.reasoning_tokens;
+  return event;
+}
+
+const ChatFormat& Unwrap(const kimi_chat_format* handle) {
+  return NotNull(handle, "format")->format;
+}
+
+ChatRequest Read(const ChatFormat& format, const char* request, uint64_t size) {
+  return format.ReadRequest(Text(request, size, "request")).value();
+}
+
+}  // namespace
+}  // namespace kimi::capi
+
+using namespace kimi::capi;
+
+kimi_error* kimi_reply_start(kimi_session* session, const char* request, uint64_t request_size,
+                             kimi_reply** out) {
+  return Guard([&] {
+    ClaimOutput(out);
+    const kimi::Tokenizer tokenizer = NotNull(session, "session")->model.tokenizer().value();
+    const auto read = Read(kimi::ChatFormat::Create(tokenizer).value(), request, request_size);
+    // The handle is allocated before its initialiser changes the session.
+    *out = new kimi_reply{kimi::Reply::Start(session->session, read).value()};
+  });
+}
+
+kimi_error* kimi_reply_next(kimi_reply* reply, kimi_chat_event* out) {
+  return Guard([&] {
+    ClaimStruct(out);
+    WriteStruct(Translate(NotNull(reply, "reply")->reply.Next().value()), out);
+  });
+}
+
+kimi_error* kimi_reply_message(const kimi_reply* reply, char** out, uint64_t* out_size) {
+  return Guard([&] {
+    ClaimOutput(out, out_size);
+    GiveCopy<char>(kimi::ToJson(*NotNull(reply, "reply")->reply.message()).value(), out, out_size);
+  });
+}
+
+void kimi_reply_release(kimi_reply* reply) { delete reply; }
+
+kimi_error* kimi_chat_format_create(const kimi_tokenizer* tokenizer, kimi_chat_format** out) {
+  return Guard([&] {
+    ClaimOutput(out);
+    *out = new kimi_chat_format{
+        kimi::ChatFormat::Create(NotNull(tokenizer, "tokenizer")->tokenizer).value()};
+  });
+}
+
+kimi_error* kimi_chat_format_get_info(const kimi_chat_format* format, kimi_chat_format_info* out) {
+  return Guard([&] {
+    ClaimStruct(out);
+    const kimi::ChatFormatInfo& info = Unwrap(format).info();
+    WriteStruct(
+        kimi_chat_format_info{.family = info.family.data(),
+                              .has_tools = info.has_tools,
+                              .has_thinking = info.has_thinking,
+                              .switches_thinking = info.switches_thinking,
+                              .has_thinking_effort = info.has_thinking_effort,
+                              .switches_preserve_thinking = info.switches_preserve_thinking},
+        out);
+  });
+}
+
+kimi_error* kimi_chat_format_render(const kimi_chat_format* format, const char* request,
+                                    uint64_t request_size, kimi_token** out, uint64_t* out_count) {
+  return Guard([&] {
+    ClaimOutput(out, out_count);
+    const auto tokens = Unwrap(format).Render(Read(Unwrap(format), request, request_size));
+    GiveCopy<kimi_token>(tokens.value(), out, out_count);
+  });
+}
+
+void kimi_chat_format_release(kimi_chat_format* format) { delete format; }
+
+kimi_error* kimi_reply_parser_create(const kimi_chat_format* format, const char* request,
+                                     uint64_t request_size, kimi_reply_parser** out) {
+  return Guard([&] {
+    ClaimOutput(out);
+    const kimi::ChatRequest read = Read(Unwrap(format), request, request_size);
+    *out = new kimi_reply_parser{kimi::ReplyParser::Create(Unwrap(format), read).value()};
+  });
+}
+
+kimi_error* kimi_reply_parser_feed(kimi_reply_parser* parser, const kimi_token* tokens,
+                                   uint64_t count, uint64_t* out_events) {
+  return Guard([&] {
+    ClaimOutput(out_events);
+    NotNull(parser, "parser")->events = {};
+    parser->events = parser->parser.Feed(Array(tokens, count, "tokens")).value();
+    *out_events = parser->events.size();
+  });
+}
+
+kimi_error* kimi_reply_parser_end(kimi_reply_parser* parser, uint64_t* out_events) {
+  return Guard([&] {
+    ClaimOutput(out_events);
+    NotNull(parser, "parser")->events = {};
+    parser->events = parser->parser.End().value();
+    *out_events = parser->events.size();
+  });
+}
+
+kimi_error* kimi_reply_parser_get_event(const kimi_reply_parser* parser, uint64_t index,
+                                        kimi_chat_event* out) {
+  return Guard([&] {
+    ClaimStruct(out);
+    const std::span<const kimi::ChatEvent> events = NotNull(parser, "parser")->events;
+    if (index >= events.size()) {
+      Refuse("index", "is " + std::to_string(index) + ", but the last call gave " +
+                          std::to_string(events.size()) + " events");
+    }
+    WriteStruct(Translate(events[index]), out);
+  });
+}
+
+kimi_error* kimi_reply_parser_message(const kimi_reply_parser* parser, char** out,
+                                      uint64_t* out_size) {
+  return Guard([&] {
+    ClaimOutput(out, out_size);
+    const kimi::Message message = NotNull(parser, "parser")->parser.message().value();
+    GiveCopy<char>(kimi::ToJson(message).value(), out, out_size);
+  });
+}
+
+void kimi_reply_parser_release(kimi_reply_parser* parser) { delete parser; }

@@ -1,0 +1,217 @@
+// kimi chat: a conversation in the terminal.
+
+#include <fmt/core.h>
+
+#include <iostream>
+#include <map>
+
+#include "chat_view.h"
+#include "command.h"
+#include "interrupt.h"
+#include "io.h"
+#include "kimi/kimi.h"
+#include "model_flags.h"
+#include "sampler_flags.h"
+
+namespace kimi::cli {
+namespace {
+
+constexpr const char* kHelp =
+    "Ctrl-C stops a reply. End a line with \\ to go on in the next.\n"
+    "  /clear         Forget the conversation\n"
+    "  /think on|off  Switch thinking\n"
+    "  /exit          Leave; so does Ctrl-D\n\n";
+
+ThinkingEffort ParseEffort(const std::string& name) {
+  const std::map<std::string, ThinkingEffort> efforts = {{"low", ThinkingEffort::kLow},
+                                                         {"high", ThinkingEffort::kHigh},
+                                                         {"max", ThinkingEffort::kMax}};
+  if (!efforts.contains(name)) throw UsageError("expected low, high or max, not '" + name + "'");
+  return efforts.at(name);
+}
+
+// Nothing at the end of the input.
+std::optional<std::string> ReadEntry(const std::string& prompt) {
+  const bool prompts = InputComesFromTerminal();
+  std::string entry;
+  for (std::string line;; entry.back() = '\n') {
+    if (prompts) Remark(entry.empty() ? prompt : "... ");
+    if (!std::getline(std::cin, line)) {
+      if (prompts) Remark("\n");
+      return entry.empty() ? std::nullopt : std::optional(entry);
+    }
+    entry += line;
+    if (!line.ends_with('\\')) return entry;
+  }
+}
+
+class ChatCommand : public Command {
+ public:
+  std::vector<FlagGroup> Flags() override {
+    return {
+        {"Options",
+         {
+             Value("MODEL", "PATH", path_, "A checkpoint's folder or file (default: the demo)"),
+             Value("--system", "TEXT", system_, "A system message"),
+             Switch("--no-thinking", no_thinking_, "Answer without reasoning first (K2.5 on)"),
+             {"--thinking-effort", "low|high|max", "How much to think (K3; default: max)",
+              [this](const std::string& name) { effort_ = ParseEffort(name); }},
+             Switch("--preserve-thinking", request_.preserve_thinking,
+                    "Keep the reasoning of earlier turns in the prompt (K2.6)"),
+             Value("--tools", "FILE", tools_file_,
+                   "A JSON list of tools in OpenAI's form; you type their results"),
+             Value("--json-schema", "FILE", schema_file_, "Make each answer fit this schema"),
+             Positive("-n,--max-tokens", request_.generation.max_tokens,
+                      "The most tokens in a reply (default: no limit)"),
+         }},
+        sampling_.Flags("the model's", "the model's"),
+        ModelFlags(options_),
+    };
+  }
+
+  void Run() override {
+    const auto tokenizer = Tokenizer::Open(options_.tokenizer.empty() ? path_ : options_.tokenizer);
+    const ChatFormat format = ChatFormat::Create(tokenizer.value()).value();
+    Prepare(format);
+
+    const Model model = LoadModel(path_, options_);
+    RemarkNotes(model.info());
+    Session session = Session::Create(model).value();
+    request_.sampling = sampling_.Over(format.RecommendedSampling(request_));
+    TryRequest(session);
+    if (InputComesFromTerminal()) {
+      Remark(fmt::format("{}, in the {} format\n", model.info().name, format.info().family));
+      Remark(DescribeSetup("", model.info()) + kHelp);
+    }
+
+    while (const std::optional<std::string> entry = ReadEntry("> ")) {
+      if (*entry == "/exit" || *entry == "/quit") break;
+      if (entry->empty() || Obey(*entry, format.info())) continue;
+      request_.sampling = sampling_.Over(format.RecommendedSampling(request_));
+      TakeTurn(session, *entry);
+    }
+  }
+
+ private:
+  // Refuses what it can before the weights are loaded.
+  void Prepare(const ChatFormat& format) {
+    const ChatFormatInfo& info = format.info();
+    const auto need = [&](bool given, bool has, const char* flag) {
+      if (!given || has) return;
+      throw UsageError(fmt::format("{} has no effect in the {} chat format", flag, info.family));
+    };
+    need(no_thinking_, info.switches_thinking || !info.has_thinking, "--no-thinking");
+    need(effort_.has_value(), info.has_thinking_effort, "--thinking-effort");
+    need(request_.preserve_thinking, info.switches_preserve_thinking, "--preserve-thinking");
+    request_.thinking = !no_thinking_;
+    request_.thinking_effort = effort_.value_or(request_.thinking_effort);
+
+    if (tools_file_) {
+      const auto read =
+          format.ReadRequest(R"({"messages": [], "tools": )" + ReadFile(*tools_file_) + "}");
+      if (!read.ok()) throw std::runtime_error(tools_file_->string() + ": expected a JSON list");
+      request_.tools = read->tools;
+    }
+    if (schema_file_) {
+      request_.response_format = ResponseFormat::kJsonSchema;
+      request_.schema = ReadFile(*schema_file_);
+    }
+    if (system_) request_.messages.push_back({.role = Role::kSystem, .content = *system_});
+    Sampler::Create(sampling_.Over({})).status().Check();
+    format.Render(WithEmptyTurn()).status().Check();
+  }
+
+  ChatRequest WithEmptyTurn() const {
+    ChatRequest request = request_;
+    request.messages.emplace_back();
+    return request;
+  }
+
+  // So that a bad schema is met before anything is typed.
+  void TryRequest(Session& session) const {
+    Reply::Start(session, WithEmptyTurn()).status().Check();
+  }
+
+  // False if `entry` is no command.
+  bool Obey(const std::string& entry, const ChatFormatInfo& info) {
+    if (entry == "/clear") {
+      request_.messages.resize(system_ ? 1 : 0);
+    } else if (entry == "/think on" || entry == "/think off") {
+      request_.thinking = entry == "/think on";
+      if (!info.switches_thinking) {
+        Remark(fmt::format("The {} chat format cannot switch thinking.\n", info.family));
+      }
+    } else if (entry == "/help" || entry == "/think") {
+      Remark(kHelp);
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  // A turn that comes to no answer is forgotten. A person can try again; a pipe cannot.
+  void TakeTurn(Session& session, const std::string& text) {
+    const std::size_t before = request_.messages.size();
+    request_.messages.push_back({.role = Role::kUser, .content = text});
+    try {
+      while (Answer(session) && AskForResults()) {
+      }
+    } catch (const Error& error) {
+      if (!InputComesFromTerminal()) throw;
+      const bool full = error.code() == ErrorCode::kContextFull;
+      Remark(fmt::format("kimi: {}{}\n\n", error.what(), full ? "; /clear starts again" : ""));
+    }
+    const Message& last = request_.messages.back();
+    if (last.role != Role::kAssistant || !last.tool_calls.empty()) request_.messages.resize(before);
+  }
+
+  // Adds the reply to the conversation, and says whether it awaits the results of calls.
+  bool Answer(Session& session) {
+    CatchInterrupt();
+    const CancelOnInterrupt cancel(session);
+    Reply reply = Reply::Start(session, request_).value();
+    ReplyView view;
+    ChatFinish finish = ChatFinish::kNone;
+    while (!reply.done() && !Interrupted()) {
+      const Result<ChatEvent> event = reply.Next();
+      if (event.status().code() == ErrorCode::kCancelled) continue;  // It may be an earlier one.
+      view.Show(event.value());
+      finish = event->finish;
+    }
+    CatchInterrupt();
+    view.End(!reply.done() ? "stopped" : finish == ChatFinish::kLength ? "cut short" : "");
+
+    Message message = reply.message().value();
+    const bool calls = finish == ChatFinish::kToolCalls;
+    if (!calls) message.tool_calls.clear();
+    if (reply.done() || !message.content.text().empty()) request_.messages.push_back(message);
+    return calls;
+  }
+
+  bool AskForResults() {
+    const std::vector<ToolCall> calls = request_.messages.back().tool_calls;
+    for (const ToolCall& call : calls) {
+      const auto result = ReadEntry(fmt::format("result of call {}> ", &call - calls.data() + 1));
+      if (!result) return false;
+      request_.messages.push_back(
+          {.role = Role::kTool, .content = *result, .tool_call_id = call.id});
+    }
+    return true;
+  }
+
+  std::filesystem::path path_ = KIMI_DEMO_MODEL;
+  std::optional<std::string> system_;
+  std::optional<std::filesystem::path> tools_file_;
+  std::optional<std::filesystem::path> schema_file_;
+  bool no_thinking_ = false;
+  std::optional<ThinkingEffort> effort_;
+  SamplerFlags sampling_;
+  ModelOptions options_;
+  ChatRequest request_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeChatCommand() { return std::make_unique<ChatCommand>(); }
+
+}  // namespace kimi::cli

@@ -12,7 +12,7 @@ include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
-foreach(folder base encoding checkpoint text sampling chat backend model engine api tools)
+foreach(folder base encoding checkpoint text sampling grammar chat backend model engine api tools)
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(capi)

@@ -7,6 +7,12 @@ add_executable(kimi-bench-kernels
 target_include_directories(kimi-bench-kernels PRIVATE . ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(kimi-bench-kernels PRIVATE kimi_backend_cpu benchmark::benchmark)
 
+add_executable(kimi-bench-grammar
+  grammar_bench.cc ${PROJECT_SOURCE_DIR}/tests/grammar/real_vocabulary.cc)
+target_include_directories(kimi-bench-grammar PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(kimi-bench-grammar
+  PRIVATE kimi_checkpoint kimi_grammar kimi_text benchmark::benchmark)
+
 if(KIMI_WITH_CUDA)
   include(${PROJECT_SOURCE_DIR}/tests/gpu/Workloads.cmake)
   add_executable(kimi-bench-gpu gpu_bench.cc)

@@ -32,6 +32,12 @@ class TokenMask {
     for (std::size_t i = 0; i < other.words_.size(); ++i) words_[i] |= other.words_[i];
   }
 
+  // Also allows what both `a` and `b` do, which must be of one size and no larger.
+  void AllowCommon(const TokenMask& a, const TokenMask& b) {
+    const std::size_t count = a.words_.size();
+    for (std::size_t i = 0; i < count; ++i) words_[i] |= a.words_[i] & b.words_[i];
+  }
+
   Index size() const { return size_; }
 
   // A token is bit id % 64 of word id / 64. Bits past the size are 0.

@@ -1,0 +1,69 @@
+#include "grammar/pointer.h"
+
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+
+#include <charconv>
+
+#include "base/errors.h"
+#include "grammar/char_decoder.h"
+
+namespace kimi::grammar {
+namespace {
+
+std::string PercentDecode(std::string_view text) {
+  std::string decoded;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const int high = text[i] == '%' && i + 2 < text.size() ? HexDigit(text[i + 1]) : -1;
+    const int low = high >= 0 ? HexDigit(text[i + 2]) : -1;
+    decoded += low >= 0 ? static_cast<char>(high * 16 + low) : text[i];
+    if (low >= 0) i += 2;
+  }
+  return decoded;
+}
+
+const Value* FindChild(const Value& parent, std::string_view key) {
+  const auto* list = parent.As<Value::List>();
+  if (list == nullptr) return parent.Find(key);
+  std::size_t index = 0;
+  const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), index);
+  const bool valid = error == std::errc() && end == key.data() + key.size() && index < list->size();
+  return valid ? &(*list)[index] : nullptr;
+}
+
+Index MemberCount(const Value& value) {
+  const auto* object = value.As<Value::Object>();
+  return object != nullptr ? std::ssize(*object) : 0;
+}
+
+}  // namespace
+
+Place Place::Enter(const Value& inner) const {
+  const Value* id = inner.Find("$id");
+  const auto* uri = id != nullptr ? id->As<std::string>() : nullptr;
+  return {&inner, uri != nullptr && !uri->empty() && !uri->starts_with('#') ? &inner : base};
+}
+
+Result<Place> Resolve(std::string_view reference, const Value& base, Budget& budget) {
+  Place place = {&base, &base};
+  if (reference == "#") return place;
+  if (!reference.starts_with("#/")) {
+    return Unsupported("\"{}\" is not a pointer into this schema, such as #/$defs/name",
+                       Printable(reference));
+  }
+  const std::string pointer = PercentDecode(reference.substr(2));
+  for (const absl::string_view step : absl::StrSplit(pointer, '/')) {
+    const std::string key = absl::StrReplaceAll(step, {{"~1", "/"}, {"~0", "~"}});
+    const Value* child = FindChild(*place.value, key);
+    if (child == nullptr) return InvalidArgument("\"{}\" points to nothing", Printable(reference));
+    KIMI_RETURN_IF_ERROR(budget.Spend(MemberCount(*place.value) + MemberCount(*child)));
+    place = place.Enter(*child);
+  }
+  return place;
+}
+
+std::string PointerStep(std::string_view key) {
+  return "/" + absl::StrReplaceAll(std::string(key), {{"~", "~0"}, {"/", "~1"}});
+}
+
+}  // namespace kimi::grammar

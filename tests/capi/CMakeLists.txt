@@ -1,4 +1,6 @@
-kimi_test(capi SOURCES arguments_test.cc capi_test.cc sessions_test.cc LIBRARIES kimi kimi_test_checkpoints)
+kimi_test(capi
+  SOURCES arguments_test.cc capi_test.cc chat_test.cc sessions_test.cc
+  LIBRARIES kimi kimi_test_checkpoints)
 
 # The header must stand alone as strict C99, and its structs must have no hidden padding.
 add_test(NAME capi_header

@@ -9,7 +9,7 @@ packages=
 for group in "$@"; do
   case $group in
     build) packages="$packages g++ cmake ninja-build pkg-config libabsl-dev libcli11-dev libfmt-dev
-                     libpcre2-dev libxxhash-dev nlohmann-json3-dev" ;;
+                     libcpp-httplib-dev libpcre2-dev libxxhash-dev nlohmann-json3-dev" ;;
     test) packages="$packages libgmock-dev libgtest-dev python3" ;;
     bench) packages="$packages libbenchmark-dev" ;;
     arm) packages="$packages g++-aarch64-linux-gnu qemu-user" ;;

@@ -10,3 +10,5 @@ set_source_files_properties(chat.cc run.cc PROPERTIES
 
 # The tool's time is spent in the library. Optimising its own code would only slow the build.
 target_compile_options(kimi_cli PRIVATE -O0)
+
+add_subdirectory(server)

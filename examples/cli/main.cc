@@ -26,6 +26,7 @@ struct CommandEntry {
 constexpr auto kCommands = std::to_array<CommandEntry>({
     {"Commands", "chat", "Talk with a model", MakeChatCommand},
     {"Commands", "run", "Continue a text", MakeRunCommand},
+    {"Commands", "serve", "Serve OpenAI's API, and a chat page", MakeServeCommand},
     {"Commands", "inspect", "Describe a checkpoint without loading it", MakeInspectCommand},
     {"Commands", "bench", "Measure prefill and decode speed", MakeBenchCommand},
     {"Probing commands", "tokenize", "Convert between text and token ids", MakeTokenizeCommand},

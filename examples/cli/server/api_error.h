@@ -1,0 +1,36 @@
+// A failure as a client is told of it. Routes throw these, or let the library's kimi::Error pass.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "kimi/result.h"
+
+namespace kimi::cli::server {
+
+class ApiError : public std::runtime_error {
+ public:
+  // `code` is for programs, and `param` is the key at fault. Both may be empty.
+  ApiError(int status, const std::string& message, std::string code = "", std::string param = "");
+
+  // What the exception that is being handled means to a client.
+  static ApiError Current();
+
+  int status() const { return status_; }
+  const std::string& code() const { return code_; }
+
+  std::string ToJson() const;  // In OpenAI's shape.
+
+ private:
+  int status_;
+  std::string code_;
+  std::string param_;
+};
+
+inline constexpr const char* kDeviceFailure = "device_failure";
+inline constexpr const char* kNonFiniteLogits = "non_finite_logits";
+
+// A 400 whose message is "`key` `complaint`".
+ApiError BadKey(const std::string& key, const std::string& complaint);
+
+}  // namespace kimi::cli::server

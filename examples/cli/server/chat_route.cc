@@ -1,0 +1,130 @@
+// POST /v1/chat/completions.
+
+#include <array>
+
+#include "answer.h"
+#include "json_writer.h"
+#include "kimi/chat.h"
+#include "logprobs.h"
+#include "routes.h"
+
+namespace kimi::cli::server {
+namespace {
+
+constexpr auto kUnsupported = std::to_array<Unsupported>({
+    {"echo", "false"},
+    {"modalities", R"(["text"])"},
+    {"return_token_ids", "false"},
+});
+
+const char* NameOf(ChatFinish finish) {
+  if (finish == ChatFinish::kToolCalls) return "tool_calls";
+  return finish == ChatFinish::kLength ? "length" : "stop";
+}
+
+// Empty if the event has nothing to show.
+Object DeltaOf(const ChatEvent& event) {
+  Object call;
+  switch (event.kind) {
+    case ChatEvent::Kind::kReasoning:
+      return Object().Add("reasoning_content", event.text);
+    case ChatEvent::Kind::kText:
+      return Object().Add("content", event.text);
+    case ChatEvent::Kind::kToolCall:
+      call.Add("index", event.call).Add("id", event.call_id).Add("type", "function");
+      call.Add("function", Object().Add("name", event.tool_name).Add("arguments", ""));
+      return Object().Add("tool_calls", Array().Add(call));
+    case ChatEvent::Kind::kToolArguments:
+      call.Add("index", event.call).Add("function", Object().Add("arguments", event.text));
+      return Object().Add("tool_calls", Array().Add(call));
+    default:
+      return {};
+  }
+}
+
+class ChatChoice : public Choice {
+ public:
+  // `request.sampling` is set.
+  ChatChoice(const Service& service, std::shared_ptr<const ChatRequest> request, bool streams,
+             std::size_t index)
+      : Choice(service.model, index), request_(std::move(request)), streams_(streams) {
+    if (sampling().logprobs) logprobs_.emplace(service.tokenizer);
+  }
+
+  // Throws if the library refuses the request. It evaluates nothing.
+  Reply& Start() {
+    if (reply_) return *reply_;
+    ChatRequest own = *request_;
+    own.sampling = ForChoice(sampling(), index_);
+    return reply_.emplace(Reply::Start(session_, own).value());
+  }
+
+  Piece Generate(Job& job) override {
+    Reply& reply = Start();
+    ChatEvent event = reply.Next().value();
+    // Only after the prompt, since clients time the first chunk as the first token.
+    if (streams_) job.Send(Wrap("delta", Object().Add("role", "assistant").Add("content", "")));
+
+    for (;; event = reply.Next().value()) {
+      if (event.sample) job.CountToken();
+      if (event.sample && logprobs_) logprobs_->Add(*event.sample);
+      if (event.kind == ChatEvent::Kind::kFinish) break;
+      if (!streams_) continue;
+      if (const Object delta = DeltaOf(event); !delta.empty()) job.Send(Wrap("delta", delta));
+    }
+
+    const char* reason = NameOf(event.finish);
+    Piece last = streams_
+                     ? Wrap("delta", Object(), reason)
+                     : Wrap("message", RawJson{ToJson(reply.message().value()).value()}, reason);
+    last.usage = event.usage;
+    return last;
+  }
+
+ private:
+  SamplerOptions sampling() const { return request_->sampling.value_or(SamplerOptions()); }
+
+  // It takes along the log-probabilities of all tokens since the last piece.
+  template <typename Json>
+  Piece Wrap(const char* key, const Json& value, std::optional<const char*> reason = {}) {
+    Object choice;
+    choice.Add("index", index_).Add(key, value);
+    choice.Add("logprobs", logprobs_ ? std::optional(logprobs_->Take()) : std::nullopt);
+    return {index_, choice.Add("finish_reason", reason).text()};
+  }
+
+  std::shared_ptr<const ChatRequest> request_;
+  bool streams_;
+  std::optional<ChatLogprobs> logprobs_;
+  std::optional<Reply> reply_;
+};
+
+Order ReadOrder(const Service& service, const Body& body) {
+  const Parameters parameters = ReadParameters(service, body);
+  Refuse(body, kUnsupported);
+  const auto chat =
+      std::make_shared<const ChatRequest>(service.RequireFormat().ReadRequest(body.text()).value());
+  const SamplerOptions sampling = chat->sampling.value_or(SamplerOptions());
+  CheckOptions(service, body, sampling, chat->generation);
+
+  Order order = {.id_prefix = "chatcmpl-",
+                 .object = parameters.stream ? "chat.completion.chunk" : "chat.completion",
+                 .parameters = parameters,
+                 .has_logit_bias = !sampling.logit_bias.empty()};
+  for (std::size_t index = 0; index < parameters.n; ++index) {
+    auto choice = std::make_unique<ChatChoice>(service, chat, parameters.stream, index);
+    // The first vouches for all, which leaves the others' rendering until they have slots.
+    if (index == 0) choice->Start();
+    order.choices.push_back(std::move(choice));
+  }
+  return order;
+}
+
+}  // namespace
+
+Response ChatCompletions(Service& service, Request& request) {
+  Order order = ReadOrder(service, Body(request.ReadBody()));  // The body is freed before the wait.
+  return Answer(service, request, std::move(order));
+}
+
+}  // namespace kimi::cli::server

@@ -1,0 +1,52 @@
+// HTTP/1.1 on one connection, and what routes see of it.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "options.h"
+
+namespace kimi::cli::server {
+
+class Connection;
+
+// It lives until its response has been sent.
+class Request {
+ public:
+  virtual const std::string& method() const = 0;
+  virtual const std::string& path() const = 0;
+  virtual std::string Header(const char* name) const = 0;  // Empty if there is none.
+
+  // The body of a POST, whatever its Content-Type. None of it is read before this call, which may
+  // be made once. Throws ApiError.
+  virtual std::string ReadBody() = 0;
+
+  virtual bool ClientLeft() const = 0;
+
+ protected:
+  ~Request() = default;
+};
+
+// Sends bytes, at least one, at once. False if the client has gone.
+using Writer = std::function<bool(std::string_view)>;
+
+struct Response {
+  int status = 200;
+  std::string content_type = "application/json";
+  std::string body;
+  std::vector<std::pair<std::string, std::string>> headers;
+
+  // If set, it writes the body once the headers have gone. Returning false breaks the connection,
+  // so that the client cannot take the body to be complete.
+  std::function<bool(const Writer&)> stream;
+};
+
+using Handler = std::function<Response(Request&)>;
+
+// Answers requests until the connection ends. Those that are not HTTP never reach `handler`.
+void ServeHttp(Connection& connection, const ServerOptions& options, const Handler& handler);
+
+}  // namespace kimi::cli::server

@@ -1,0 +1,80 @@
+// The work of one request. Slots generate its choices, each on a thread, and leave their JSON here
+// for the thread that has the connection. So a client that reads slowly holds up no slot.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api_error.h"
+#include "kimi/chat.h"
+#include "kimi/session.h"
+#include "metrics.h"
+#include "options.h"
+
+namespace kimi::cli::server {
+
+// An item of a response's `choices`: a whole choice, or some of one that is streamed.
+struct Piece {
+  std::size_t index = 0;
+  std::string json;
+  std::optional<ChatUsage> usage;  // Set on a choice's last piece.
+};
+
+class Job;
+
+class Choice {
+ public:
+  Choice(const Model& model, std::size_t index)
+      : session_(Session::Create(model).value()), index_(index) {}
+  virtual ~Choice() = default;
+
+  // Tells `job` of each token, sends it each piece but the last, and returns that. It may throw.
+  virtual Piece Generate(Job& job) = 0;
+
+  void Cancel() noexcept { session_.Cancel(); }
+
+ protected:
+  Session session_;
+  std::size_t index_;
+};
+
+// Safe to use from any thread.
+class Job {
+ public:
+  Job(std::vector<std::unique_ptr<Choice>> choices, Metrics& metrics);
+
+  std::size_t size() const { return choices_.size(); }
+
+  // Generates a choice and destroys it, which frees its pages. Gives its last piece, unless the
+  // job has failed.
+  std::optional<Piece> Run(std::size_t index);
+
+  void CountToken();
+  void Send(Piece piece);
+
+  // Cancels every choice, whether it has started or not. The first failure is the one that counts.
+  void Fail(const ApiError& error);
+
+  // The pieces that have been sent since the last call, after waiting a while for one. Once there
+  // are none and the job has failed, it throws the failure.
+  std::vector<Piece> Take(Seconds patience);
+
+ private:
+  Metrics& metrics_;
+  const Clock::time_point created_ = Clock::now();
+  std::atomic<bool> has_token_ = false;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::vector<std::unique_ptr<Choice>> choices_;  // Null once they have run.
+  std::vector<Piece> pieces_;
+  std::optional<ApiError> failure_;
+};
+
+}  // namespace kimi::cli::server

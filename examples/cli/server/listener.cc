@@ -1,0 +1,154 @@
+#include "listener.h"
+
+#include <fmt/core.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+#include <memory>
+#include <stdexcept>
+
+namespace kimi::cli::server {
+namespace {
+
+constexpr std::chrono::milliseconds kPause{10};
+constexpr int kReapMilliseconds = 500;
+
+void TurnOn(const Descriptor& socket, int level, int option) {
+  const int on = 1;
+  setsockopt(socket.get(), level, option, &on, sizeof(on));
+}
+
+Descriptor Listen(const std::string& host, std::uint16_t port) {
+  const addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found)) {
+    throw std::runtime_error(fmt::format("cannot resolve '{}': {}", host, gai_strerror(error)));
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
+
+  // A name such as localhost may have both kinds of address, and every client can reach IPv4.
+  const addrinfo* address = found;
+  while (address != nullptr && address->ai_family != AF_INET) address = address->ai_next;
+  if (address == nullptr) address = found;
+
+  Descriptor listening(socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  // For a restart at once. Unlike SO_REUSEPORT, it does not let two servers share the port.
+  if (listening.get() >= 0) TurnOn(listening, SOL_SOCKET, SO_REUSEADDR);
+  if (listening.get() < 0 || bind(listening.get(), address->ai_addr, address->ai_addrlen) != 0 ||
+      listen(listening.get(), SOMAXCONN) != 0) {
+    ThrowSystemError(fmt::format("listen on {}, port {}", host, port));
+  }
+  return listening;
+}
+
+// The usual soft limit of 1,024 suits select(), which is not used here.
+void RaiseDescriptorLimit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace
+
+Listener::Listener(const ServerOptions& options)
+    : client_timeout_(options.client_timeout), socket_(Listen(options.host, options.port)) {
+  RaiseDescriptorLimit();
+
+  sockaddr_storage storage{};
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof(storage);
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  if (getsockname(socket_.get(), address, &size) != 0 ||
+      getnameinfo(address, size, host.data(), host.size(), port.data(), port.size(),
+                  NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
+    ThrowSystemError("read the address that is listened on");
+  }
+  const std::string name = host.data();
+  is_loopback_ = name.starts_with("127.") || name == "::1";
+  url_ = "http://" + (storage.ss_family == AF_INET6 ? "[" + name + "]" : name) + ":" + port.data();
+}
+
+void Listener::Run(const Serve& serve) {
+  while (!draining_.is_set()) {
+    std::array<pollfd, 2> watched = {{{socket_.get(), POLLIN, 0}, {draining_.fd(), POLLIN, 0}}};
+    poll(watched.data(), watched.size(), kReapMilliseconds);
+    Reap();
+    if (watched[0].revents != 0) Accept(serve);
+  }
+  // The clients of those that the kernel has taken already may have sent their requests.
+  for (int taken = 0; taken < SOMAXCONN && Accept(serve);) ++taken;
+  socket_ = Descriptor();
+}
+
+bool Listener::Accept(const Serve& serve) {
+  const auto make_room = [this] {  // Descriptors, threads or memory have run out.
+    CutLongestStalled(0);
+    std::this_thread::sleep_for(kPause);
+    return false;
+  };
+
+  Descriptor socket(accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  if (socket.get() < 0) return errno == EAGAIN || errno == ECONNABORTED ? false : make_room();
+  TurnOn(socket, IPPROTO_TCP, TCP_NODELAY);
+  CutLongestStalled(kMaxStalledConnections - 1);
+
+  try {
+    std::list<Client> added;
+    Client& client = added.emplace_back(std::move(socket), client_timeout_, draining_);
+    client.thread = std::jthread([&client, serve] {
+      try {
+        serve(client.connection);
+      } catch (const std::exception& error) {
+        std::fprintf(stderr, "kimi: a connection failed: %s\n", error.what());
+      }
+      client.connection.Cut();
+      client.done = true;
+    });
+    clients_.splice(clients_.end(), added);
+    return true;
+  } catch (const std::exception&) {
+    return make_room();
+  }
+}
+
+void Listener::CutLongestStalled(std::size_t tolerated) {
+  if (clients_.size() <= tolerated) return;
+  std::size_t stalled = 0;
+  Connection* longest = nullptr;
+  Clock::time_point earliest = Clock::time_point::max();
+  for (Client& client : clients_) {
+    const std::optional<Clock::time_point> since = client.connection.stalled_since();
+    if (!since) continue;
+    ++stalled;
+    if (*since < earliest) {
+      earliest = *since;
+      longest = &client.connection;
+    }
+  }
+  if (longest != nullptr && stalled > tolerated) longest->Cut();
+}
+
+void Listener::Reap() {
+  clients_.remove_if([](const Client& client) { return client.done.load(); });
+}
+
+bool Listener::AwaitConnections(Seconds timeout) {
+  const auto end = Clock::now() + timeout;
+  for (Reap(); !clients_.empty() && Clock::now() < end; Reap()) std::this_thread::sleep_for(kPause);
+  return clients_.empty();
+}
+
+void Listener::CutAll() {
+  for (Client& client : clients_) client.connection.Cut();
+  clients_.clear();
+}
+
+}  // namespace kimi::cli::server

@@ -1,0 +1,178 @@
+// kimi serve: its flags, and the server's life from taking the port to draining.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <fstream>
+
+#include "../command.h"
+#include "../interrupt.h"
+#include "../io.h"
+#include "../model_flags.h"
+#include "listener.h"
+#include "routes.h"
+
+namespace kimi::cli::server {
+namespace {
+
+// How long requests that a drain has ended get to say so.
+constexpr Seconds kLastWords{1};
+
+std::atomic<Listener*> signalled = nullptr;
+
+// While it lives, SIGTERM or SIGINT drains the listener. The same again ends the process.
+class DrainOnSignal {
+ public:
+  explicit DrainOnSignal(Listener& listener) {
+    signalled = &listener;
+    struct sigaction action = {};
+    action.sa_handler = [](int /*signal*/) {
+      if (Listener* target = signalled) target->Drain();
+    };
+    action.sa_flags = SA_RESETHAND | SA_RESTART;
+    sigaction(SIGTERM, &action, nullptr);
+    sigaction(SIGINT, &action, nullptr);
+    if (Interrupted()) listener.Drain();
+  }
+  DrainOnSignal(const DrainOnSignal&) = delete;
+  DrainOnSignal& operator=(const DrainOnSignal&) = delete;
+  ~DrainOnSignal() { signalled = nullptr; }
+};
+
+template <typename T>
+T InRange(const std::string& text, T min, T max) {
+  const std::optional<T> number = ToNumber<T>(text);
+  if (number && *number >= min && *number <= max) return *number;
+  throw UsageError(fmt::format("expected a number from {} to {}, not '{}'", min, max, text));
+}
+
+template <typename T>
+Flag Bounded(const char* names, T& target, T min, T max, const char* help) {
+  return {names, "N", help,
+          [&target, min, max](const std::string& text) { target = InRange(text, min, max); }};
+}
+
+Flag Duration(const char* names, Seconds& target, double min, const char* help) {
+  return {names, "SECONDS", help,
+          [&target, min](const std::string& text) { target = Seconds(InRange(text, min, 1e6)); }};
+}
+
+void ReadKeys(const std::string& path, std::vector<std::string>& keys) {
+  std::ifstream file(path);
+  if (!file) ThrowSystemError("open " + path);
+  const std::size_t before = keys.size();
+  for (std::string key; file >> key;) keys.push_back(key);
+  if (keys.size() == before) throw std::runtime_error(path + " holds no key");
+}
+
+class ServeCommand : public Command {
+ public:
+  std::vector<FlagGroup> Flags() override {
+    ServerOptions& o = options_;
+    return {
+        {"Options",
+         {
+             Value("MODEL", "PATH", path_, "A checkpoint's folder or file (default: the demo)"),
+             Value("--host", "HOST", o.host, "The address to listen on (default: 127.0.0.1)"),
+             Bounded<std::uint16_t>("--port", o.port, 0, UINT16_MAX,
+                                    "The port, or 0 for any that is free (default: 8000)"),
+             List("--served-model-name", "NAME", o.model_names,
+                  "Answer to this name, and to no other (may be repeated)"),
+             List("--api-key", "KEY", o.api_keys, "Require this bearer token (may be repeated)"),
+             Value("--api-key-file", "FILE", key_file_,
+                   "The same for each line of FILE, which other users cannot see in ps"),
+             List("--allow-origin", "ORIGIN", o.allowed_origins,
+                  "Let web pages from here, or from '*', use the server (may be repeated)"),
+             Switch("--no-prefix-reuse", no_prefix_reuse_,
+                    "Share nothing between requests, so that timing tells nothing of others'"),
+             Switch("--moonshot-parameters", o.moonshot_parameters,
+                    "Refuse the sampling parameters that Moonshot's own service refuses"),
+             Switch("--log-requests", o.log_requests,
+                    "Print a line for each completion and each refusal"),
+         }},
+        {"Limits",
+         {
+             Bounded<std::size_t>("--parallel", model_.running_sessions, 1, 4096,
+                                  "The most choices that are generated at once (default: 64)"),
+             Value("--max-queue", "N", o.max_queue,
+                   "The most requests that wait for their turn (default: 256)"),
+             Bounded<std::size_t>("--max-body-bytes", o.max_body_bytes, 1, INT32_MAX,
+                                  "The largest request body (default: 16777216)"),
+             Duration("--keep-alive", o.keep_alive, 0.001,
+                      "The longest silence in a stream (default: 5)"),
+             Duration("--client-timeout", o.client_timeout, 0.001,
+                      "The longest wait for a client to send or read anything (default: 75)"),
+             Duration("--drain-timeout", o.drain_timeout, 0,
+                      "How long requests get to finish after SIGTERM (default: 25)"),
+         }},
+        ModelFlags(model_),
+    };
+  }
+
+  void Run() override {
+    SettleOptions();
+    Listener listener(options_);  // Before the model, which may take many minutes to load.
+    Service service(options_, LoadModel(path_, model_));
+    const DrainOnSignal drain(listener);
+    Announce(service, listener);
+
+    const Handler handler = [&service](Request& request) { return Route(service, request); };
+    listener.Run([&](Connection& connection) { ServeHttp(connection, options_, handler); });
+
+    Remark(fmt::format("stopping: requests have {} s to finish\n", options_.drain_timeout.count()));
+    if (!listener.AwaitConnections(options_.drain_timeout)) {
+      service.out_of_time = true;
+      listener.AwaitConnections(kLastWords);
+    }
+    listener.CutAll();
+  }
+
+ private:
+  void SettleOptions() {
+    // An unset shell variable must not turn into a server that is open, or has no name.
+    if (std::ranges::count(options_.api_keys, "") > 0) throw UsageError("--api-key is empty");
+    if (std::ranges::count(options_.model_names, "") > 0) {
+      throw UsageError("--served-model-name is empty");
+    }
+    for (const std::string& origin : options_.allowed_origins) {
+      const std::size_t scheme = origin.find("://");
+      if (origin == "*" || (scheme != std::string::npos && origin.rfind('/') == scheme + 2))
+        continue;
+      throw UsageError("--allow-origin: expected the likes of https://example.org, with no path");
+    }
+    if (key_file_) ReadKeys(*key_file_, options_.api_keys);
+    model_.reuse_prefixes = !no_prefix_reuse_;
+  }
+
+  void Announce(const Service& service, const Listener& listener) const {
+    const ModelInfo& info = service.model.info();
+    RemarkNotes(info);
+    if (!service.format.ok()) {
+      Remark(fmt::format("note: {} cannot be served: {}\n",
+                         service.tokenizer.ok() ? "Chat" : "Text",
+                         service.format.status().message()));
+    }
+    if (!listener.is_loopback() && options_.api_keys.empty()) {
+      Remark("note: Whoever can reach this address can use the model; see --api-key.\n");
+    }
+    Remark(DescribeSetup("device: ", info));
+    Remark(fmt::format("model:  {}, with a context of {} tokens, a cache of {} and {} slots\n",
+                       service.name, info.context, info.cache_tokens, info.running_sessions));
+    Print("listening on " + listener.url() + "\n");
+  }
+
+  std::filesystem::path path_ = KIMI_DEMO_MODEL;
+  std::optional<std::string> key_file_;
+  bool no_prefix_reuse_ = false;
+  ServerOptions options_;
+  ModelOptions model_;
+};
+
+}  // namespace
+}  // namespace kimi::cli::server
+
+std::unique_ptr<kimi::cli::Command> kimi::cli::MakeServeCommand() {
+  return std::make_unique<server::ServeCommand>();
+}

@@ -1,0 +1,52 @@
+// What all routes share. Safe to use from any thread.
+#pragma once
+
+#include <atomic>
+#include <ctime>
+#include <string>
+
+#include "api_error.h"
+#include "kimi/chat.h"
+#include "kimi/model.h"
+#include "metrics.h"
+#include "options.h"
+#include "slots.h"
+
+namespace kimi::cli::server {
+
+struct Service {
+  Service(const ServerOptions& server_options, const Model& loaded)
+      : options(server_options),
+        model(loaded),
+        name(options.model_names.empty() ? model.info().name : options.model_names.front()),
+        tokenizer(model.tokenizer()),
+        format(tokenizer.ok() ? ChatFormat::Create(*tokenizer) : tokenizer.status()),
+        slots(model.info().running_sessions, options.max_queue) {}
+
+  // A model may lack either of these. It then serves only what can do without.
+  const Tokenizer& RequireTokenizer() const { return Require(tokenizer, "tokenizer"); }
+  const ChatFormat& RequireFormat() const { return Require(format, "chat format"); }
+
+  const ServerOptions& options;
+  const Model model;
+  const std::string name;
+  const std::time_t started = std::time(nullptr);
+  const Result<Tokenizer> tokenizer;
+  const Result<ChatFormat> format;
+
+  std::atomic<bool> out_of_time = false;    // A drain has ended, and so must every request.
+  std::atomic<bool> device_failed = false;  // It is for good: only a restart helps.
+  Metrics metrics;
+  Slots slots;  // Last, since its threads use the rest.
+
+ private:
+  // The reason names files, so it is for the operator, who is told at the start.
+  template <typename T>
+  static const T& Require(const Result<T>& part, const std::string& what) {
+    if (part.ok()) return *part;
+    throw ApiError(400, "this model has no " + what + "; /v1/completions takes token ids",
+                   "unsupported");
+  }
+};
+
+}  // namespace kimi::cli::server

@@ -1,0 +1,76 @@
+// /tokenize, /detokenize and /tokenizer_info. vLLM and llama-server name their keys differently, so
+// requests may use either's, and responses have both.
+
+#include "body.h"
+#include "json_writer.h"
+#include "logprobs.h"
+#include "parameters.h"
+#include "routes.h"
+
+namespace kimi::cli::server {
+namespace {
+
+// `add_special` and `add_special_tokens` need no reading: no Kimi model has any to add.
+std::vector<TokenId> ReadTokens(const Service& service, const Body& body) {
+  if (body.Has("messages")) {
+    const ChatFormat& format = service.RequireFormat();
+    return format.Render(format.ReadRequest(body.text()).value()).value();
+  }
+  const std::optional<std::string> text = body.String(body.Has("prompt") ? "prompt" : "content");
+  if (!text) throw ApiError(400, "give prompt, content or messages");
+  const EncodeOptions options = {.parse_control_tokens = body.Flag("parse_special").value_or(true)};
+  return service.RequireTokenizer().Encode(*text, options).value();
+}
+
+// A piece is text, or a list of bytes if they are not whole characters.
+Array WithPieces(const Service& service, const std::vector<TokenId>& tokens) {
+  Array entries;
+  for (const TokenId token : tokens) {
+    const std::string name = TokenName(service.tokenizer, token);
+    Object entry = Object().Add("id", token);
+    const bool is_text = name == service.tokenizer->TokenBytes(token).value();
+    entries.Add(is_text ? entry.Add("piece", name)
+                        : entry.Add("piece", TokenBytes(service.tokenizer, token)));
+  }
+  return entries;
+}
+
+}  // namespace
+
+Response Tokenize(Service& service, Request& request) {
+  const Body body(request.ReadBody());
+  CheckModelName(service, body.String("model").value_or(service.name));
+  const bool with_pieces = body.Flag("with_pieces").value_or(false);
+  const std::vector<TokenId> tokens = ReadTokens(service, body);
+
+  Object answer;
+  answer.Add("tokens", with_pieces ? WithPieces(service, tokens) : Array::Of(tokens));
+  answer.Add("count", tokens.size()).Add("max_model_len", service.model.info().context);
+  if (body.Flag("return_token_strs").value_or(false)) {
+    Array names;
+    for (const TokenId token : tokens) names.Add(TokenName(service.tokenizer, token));
+    answer.Add("token_strs", names);
+  }
+  return {.body = answer.text()};
+}
+
+Response Detokenize(Service& service, Request& request) {
+  const Body body(request.ReadBody());
+  CheckModelName(service, body.String("model").value_or(service.name));
+  const std::string text = service.RequireTokenizer().Decode(body.Tokens("tokens")).value();
+  return {.body = Object().Add("prompt", text).Add("content", text).text()};
+}
+
+// What lm-evaluation-harness needs to use this server's tokenizer in place of its own.
+Response TokenizerInfo(Service& service, Request& /*request*/) {
+  const auto if_known = [&tokenizer = service.RequireTokenizer()](const char* name) {
+    return tokenizer.FindControlToken(name).ok() ? std::optional(name) : std::nullopt;
+  };
+  return {.body = Object()
+                      .Add("bos_token", if_known("[BOS]"))
+                      .Add("eos_token", if_known("[EOS]"))
+                      .Add("pad_token", if_known("[PAD]"))
+                      .text()};
+}
+
+}  // namespace kimi::cli::server

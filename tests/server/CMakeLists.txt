@@ -1,0 +1,3 @@
+add_test(NAME server
+  COMMAND Python3::Interpreter -B -m unittest discover -s ${CMAKE_CURRENT_SOURCE_DIR})
+set_tests_properties(server PROPERTIES ENVIRONMENT "KIMI_BIN=$<TARGET_FILE_DIR:kimi_cli>")

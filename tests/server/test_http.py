@@ -192,6 +192,7 @@ class HttpTest(ServerTest):
             (["--port", str(self.server.port)], 1, "Address already in use"),
             (["--port", "65536"], 2, "from 0 to 65535"),
             (["--api-key", ""], 2, "--api-key"),
+            (["--api-key", "a%41"], 2, "must not contain %"),
             (["--allow-origin", "https://friend.example/"], 2, "no path"),
             (["--keep-alive", "nan"], 2, "--keep-alive"),
         ]:

@@ -108,7 +108,7 @@ class LoadTest(ServerTest):
         self.server = Server("--threads", 1, *ONE_SLOT, "--drain-timeout", 0.1)
         with self.server:
             streamed = self.start(ENDLESS | STREAM).getresponse()
-            unstreamed = self.start(SHORT).getresponse()
+            unstreamed = self.start(ENDLESS).getresponse()
             self.server.terminate()
             self.assertEqual(list(events(streamed))[-1]["error"]["code"], "shutting_down")
             # Its status has gone already, so the body must not seem complete.

@@ -143,6 +143,10 @@ class ServeCommand : public Command {
       throw UsageError("--allow-origin: expected the likes of https://example.org, with no path");
     }
     if (key_file_) ReadKeys(*key_file_, options_.api_keys);
+    for (const std::string& key : options_.api_keys) {
+      // No bearer token has one, and older versions of cpp-httplib decode it as in a URL.
+      if (key.find('%') != std::string::npos) throw UsageError("an API key must not contain %");
+    }
     model_.reuse_prefixes = !no_prefix_reuse_;
   }
 

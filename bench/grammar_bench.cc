@@ -85,6 +85,8 @@ std::vector<Workload> Workloads() {
       String("pattern_words", R"("pattern": "^\\S+( \\S+)* ?$", "maxLength": 900)", prose),
       String("pattern_search", R"("pattern": "never seen", "maxLength": 900)", prose),
       String("pattern_no_letter", R"("pattern": "^[^qxZ\u6708]*$")", prose),
+      String("pattern_no_letter_short", R"("pattern": "^[^qxZ\u6708]{1,30}$")",
+             prose.substr(0, 30)),
       String("email", R"("format": "email")", "first.last+orders@mail.example.com"),
   };
 }

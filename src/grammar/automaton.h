@@ -53,8 +53,13 @@ class Automaton {
 
   State Next(State state, char32_t c) const {
     const std::span<const Edge> all = edges(state);
-    const auto edge = std::ranges::partition_point(all, [c](auto& e) { return e.chars.last < c; });
-    return edge != all.end() && edge->chars.first <= c ? edge->target : kNoState;
+    if (all.empty()) return kNoState;
+    // A binary search with no branch on `c`, which a walk of the vocabulary would mispredict.
+    const Edge* edge = all.data();
+    for (std::size_t size = all.size(); size > 1; size -= size / 2) {
+      edge += edge[size / 2].chars.first <= c ? size / 2 : 0;
+    }
+    return c - edge->chars.first <= edge->chars.last - edge->chars.first ? edge->target : kNoState;
   }
 
   bool Accepts(std::u32string_view text) const;

@@ -7,6 +7,7 @@
 
 #include "grammar/argument_cursor.h"
 #include "grammar/json_cursor.h"
+#include "grammar/string_masker.h"
 
 namespace kimi {
 
@@ -32,15 +33,18 @@ template <typename Cursor>
 class Matcher::Impl::Of : public Impl {
  public:
   Of(std::shared_ptr<const Schema> schema, const TokenTrie& trie)
-      : schema_(std::move(schema)), trie_(trie), cursor_(schema_->grammar()) {}
+      : schema_(std::move(schema)),
+        trie_(trie),
+        strings_(trie.plain()),
+        cursor_(schema_->grammar()) {}
 
   void FillMask(TokenMask& mask) override {
     mask.ForbidAll();
     const std::optional<grammar::StringPosition> position = cursor_.string_position();
     if (!position) return Walk(trie_.all(), mask);
     for (const grammar::Candidate& candidate : position->candidates) {
-      trie_.plain().Allow(schema_->grammar().strings[candidate.shape], candidate.state,
-                          position->length, position->bare_controls, mask);
+      const grammar::StringShape& shape = schema_->grammar().strings[candidate.shape];
+      strings_.Allow({shape, candidate.state, position->length, position->bare_controls}, mask);
     }
     Walk(trie_.not_plain(), mask);
   }
@@ -75,6 +79,7 @@ class Matcher::Impl::Of : public Impl {
 
   std::shared_ptr<const Schema> schema_;
   const TokenTrie& trie_;
+  grammar::StringMasker strings_;
   Cursor cursor_;
   std::vector<Cursor> path_;  // During a walk, by depth in the tree.
 };

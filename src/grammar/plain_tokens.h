@@ -12,26 +12,37 @@
 
 namespace kimi::grammar {
 
-// The plain tokens: whole characters that stand for themselves in every Spelling.
+// The viable start of a string.
+struct StringPrefix {
+  const StringShape& shape;
+  State state;
+  Index length;
+  bool bare_controls;  // Whether control characters need no escape.
+};
+
+// The plain tokens: those of whole characters, none of which ends a string or starts an escape in
+// any Spelling.
 //
-// They are sliced by alphabet. For a slice, the automaton tells how many characters of that
-// alphabet are sure to be allowed, whichever they are. Tokens up to that length come from masks
-// that were made beforehand, and only the longer ones are walked.
+// The short ones, which are nearly all, are sliced by alphabet. For a slice, the automaton tells
+// how many characters of that alphabet are sure to be allowed, whichever they are. Tokens up to
+// that length come from masks that were made beforehand, and only longer ones are walked.
 class PlainTokens {
  public:
+  static constexpr Index kLongestShort = 24;  // In characters.
+
   static bool IsPlain(std::string_view bytes);
 
-  // For a vocabulary of so many tokens.
-  explicit PlainTokens(Index tokens);
+  explicit PlainTokens(Index vocabulary_size);
 
   // As for a SymbolTree.
   void Add(std::u32string_view chars, TokenId token);
   void Finish();
 
-  // Allows those that may follow a viable prefix of `shape`. Tokens that have control characters
-  // are left out unless `bare_controls`.
-  void Allow(const StringShape& shape, State state, Index length, bool bare_controls,
-             TokenMask& mask) const;
+  Index vocabulary_size() const { return up_to_length_.front().size(); }
+
+  // These allow the tokens that may follow `prefix`.
+  void AllowShort(const StringPrefix& prefix, TokenMask& mask) const;
+  void AllowLong(const StringPrefix& prefix, TokenMask& mask) const;
 
  private:
   struct Slice {
@@ -40,8 +51,14 @@ class PlainTokens {
     SymbolTree tree;
   };
 
-  std::vector<Slice> slices_;            // A token is in the first that has all its characters.
-  std::vector<TokenMask> up_to_length_;  // By length in characters.
+  void AllowSlice(const Slice& slice, const StringPrefix& prefix, TokenMask& mask) const;
+
+  // A token is in the first slice that has all its characters. Many start with a space, which
+  // patterns allow in fewer places than letters, so those are kept apart and without it.
+  std::vector<Slice> slices_;
+  std::vector<Slice> spaced_slices_;
+  std::vector<TokenMask> up_to_length_;  // By length in a slice's tree.
+  SymbolTree long_;
 };
 
 }  // namespace kimi::grammar

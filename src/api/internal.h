@@ -18,12 +18,21 @@
 
 namespace kimi {
 
+struct Lexicon;
+
 struct Tokenizer::Impl {
   Impl(BpeTokenizer made, std::string template_text);
   ~Impl();
 
+  // Built when a reply is first constrained.
+  const Lexicon& lexicon() const;
+
   BpeTokenizer bpe;
   std::string chat_template;
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::unique_ptr<const Lexicon> lexicon_;
 };
 
 struct ChatFormat::Impl {

@@ -2,6 +2,7 @@
 
 #include "api/internal.h"
 #include "api/token_source.h"
+#include "chat/constraint.h"
 #include "chat/parser.h"
 #include "chat/prompt.h"
 
@@ -22,6 +23,7 @@ struct Reply::Impl {
   TokenSource source;
   Dialect dialect{};
   std::unique_ptr<Parser> parser;
+  std::optional<Constraint> constraint;
 
   ChatUsage usage;
   std::uint64_t evaluated_before = 0;  // By the session.
@@ -55,7 +57,9 @@ Result<SampledToken> Reply::Impl::Generate(Sequence& sequence) {
   if (static_cast<std::size_t>(sequence.size()) != usage.prompt_tokens + source.generated()) {
     return FailedPrecondition("the session was changed during the reply; start it again");
   }
-  KIMI_ASSIGN_OR_RETURN(const TokenSource::Token token, source.Next(sequence, &sampler));
+  KIMI_ASSIGN_OR_RETURN(
+      const TokenSource::Token token,
+      source.Next(sequence, &sampler, constraint ? constraint->Allowed().words() : TokenBits()));
   if (source.generated() == 1) {
     const std::uint64_t evaluated = sequence.counters().tokens_evaluated - evaluated_before;
     usage.cached_tokens =
@@ -77,7 +81,7 @@ Status Reply::Impl::Digest(const TokenSource::Token& token) {
   if (!stopped) parser->Feed(token.sample.token);
   if (parser->ended()) return {};
   if (token.finish == FinishReason::kNone) {
-    return Status();
+    return constraint ? constraint->Accept(token.sample.token) : Status();
   }
   parser->End(stopped);
   return {};
@@ -105,9 +109,9 @@ Result<Reply> Reply::Start(Session& session, const ChatRequest& request) {
         std::make_unique<Impl>(Internal::ImplOf(session), std::move(sampler), std::move(source));
     self->dialect = dialect;
     KIMI_ASSIGN_OR_RETURN(self->parser, Parser::Create(self->dialect, conversation));
-    if (request.response_format != ResponseFormat::kText ||
-        request.tool_choice == ToolChoice::kRequired) {
-      return Unsupported("replies cannot be constrained");
+    if (Constraint::IsNeeded(conversation)) {
+      KIMI_ASSIGN_OR_RETURN(self->constraint,
+                            Constraint::Create(self->dialect, text.lexicon(), conversation));
     }
     self->usage.prompt_tokens = prompt.size();
     self->evaluated_before = state.sequence.counters().tokens_evaluated;

@@ -2,6 +2,7 @@
 
 #include "api/internal.h"
 #include "base/utf8.h"
+#include "chat/constraint.h"
 #include "checkpoint/vocabulary.h"
 
 namespace kimi {
@@ -10,6 +11,12 @@ Tokenizer::Impl::Impl(BpeTokenizer made, std::string template_text)
     : bpe(std::move(made)), chat_template(std::move(template_text)) {}
 
 Tokenizer::Impl::~Impl() = default;
+
+const Lexicon& Tokenizer::Impl::lexicon() const {
+  const std::lock_guard lock(mutex_);
+  if (!lexicon_) lexicon_ = std::make_unique<const Lexicon>(bpe);
+  return *lexicon_;
+}
 
 Result<Tokenizer> Tokenizer::Open(const std::filesystem::path& path) {
   return CatchAll([&]() -> Result<Tokenizer> {

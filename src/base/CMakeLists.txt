@@ -9,6 +9,6 @@ kimi_library(base
     checksum.cc file.cc host.cc json_parser.cc json_writer.cc mapped_file.cc thread_pool.cc utf8.cc
     value.cc
   LIBRARIES
-    kimi_core absl::cleanup absl::flat_hash_map absl::function_ref fmt::fmt
+    kimi_core absl::cleanup absl::function_ref fmt::fmt
     nlohmann_json::nlohmann_json Threads::Threads)
 target_include_directories(kimi_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})

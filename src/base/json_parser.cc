@@ -1,6 +1,5 @@
-#include <absl/container/flat_hash_map.h>
-
 #include <limits>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <utility>
@@ -20,7 +19,7 @@ struct Stream {
 
 void MergeRepeatedKeys(Value::Object& object) {
   if (object.size() < 2) return;
-  absl::flat_hash_map<std::string, std::size_t> places;
+  std::map<std::string, std::size_t> places;
   for (Value::Member& member : object) {
     Value::Member& place = object[places.try_emplace(member.key, places.size()).first->second];
     if (&place != &member) place = std::move(member);

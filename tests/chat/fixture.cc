@@ -104,10 +104,10 @@ Status ToyChat::Check(std::string_view json) const {
 }
 
 // It has a few more tokens than the tokenizer, as some checkpoints do.
-Model ToyChat::OpenModel() const {
-  const TinyOptions options = {.vocab = 520, .layers = 4, .context = 4096, .eos_token = 256};
-  (format_.info().family == "k3" ? TinyK3({.base = options, .top_k = 0}) : TinyK2(options))
-      .Write(dir_.path());
+Model ToyChat::OpenModel(bool recurrent) const {
+  const TinyOptions options = {
+      .vocab = 520, .layers = recurrent ? 4 : 1, .context = 4096, .eos_token = 256};
+  (recurrent ? TinyK3({.base = options, .top_k = 0}) : TinyK2(options)).Write(dir_.path());
   return Model::Open(dir_.path(), {.device = Device::kCpu, .threads = 1}).value();
 }
 

@@ -39,8 +39,8 @@ class ToyChat {
   std::string Prompt(std::string_view json) const { return Spell(*format_.Render(Read(json))); }
   Status Check(std::string_view json) const;
 
-  // A random model of this vocabulary, with K3's architecture if that is the family.
-  Model OpenModel() const;
+  // A random model of this vocabulary.
+  Model OpenModel(bool recurrent = false) const;
 
  private:
   TempDir dir_;

@@ -168,7 +168,7 @@ TEST_F(ReplyTest, OneThreadDrivesManyAndSoDoMany) {
 // A reply to the same prompt finds a checkpoint of the recurrent state there.
 TEST(Reply, ReusesThePromptOnK3) {
   const ToyChat chat("k3");
-  Session session = Session::Create(chat.OpenModel()).value();
+  Session session = Session::Create(chat.OpenModel(/*recurrent=*/true)).value();
   const ChatRequest request = chat.Read(Ask(R"("seed": 1, "max_tokens": 40, "logprobs": true)"));
   Reply first = Reply::Start(session, request).value();
   const Listener once = Listen(first);

@@ -40,6 +40,12 @@ class ChatTest(ToolTest):
         self.assertIn(b'[calls get_weather] {"city": "Oslo"}\n', done.stderr)
         self.assertRegex(done.stdout, rb"\AIt is .* in Oslo")
 
+    def test_answers_fit_a_schema(self):
+        schema = self.write("schema.json", '{"enum": ["yes", "no"]}')
+        words = ["chat", "--temperature", 0, "--json-schema"]
+        self.assertIn(json.loads(self.output(*words, schema, stdin=b"Hello!\n")), ["yes", "no"])
+        self.assert_fails(1, "contains", *words, self.write("odd.json", '{"contains": {}}'))
+
     def test_flags_that_could_have_no_effect_are_refused(self):
         self.assert_fails(2, "no effect in the k2.5", "chat", "--thinking-effort", "low")
         self.assert_fails(2, "low, high or max", "chat", "--thinking-effort", "medium")

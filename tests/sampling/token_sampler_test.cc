@@ -257,6 +257,18 @@ TEST(TokenSampler, ARestoredOneGoesOnAlikeAndResetsToItsSeed) {
   }
 }
 
+TEST(TokenSampler, DrawsOnlyAllowedTokensAndReportsTheModelsOwnLogprobs) {
+  const std::vector<std::uint64_t> allowed = {0, 1U << 5U, ~std::uint64_t{0} >> 62U};
+  TokenSampler sampler = MakeSampler({.seed = 1, .logprobs = true});
+  std::set<TokenId> drawn;
+  for (int i = 0; i < 100; ++i) {
+    const SampledToken sample = sampler.Sample(Logits(200), allowed).value();
+    drawn.insert(sample.token);
+    EXPECT_NEAR(*sample.logprob, -std::log(200), 1e-5);
+  }
+  EXPECT_THAT(drawn, testing::ElementsAre(69, 128, 129));
+}
+
 TEST(TokenSampler, MalformedStateIsRefusedOrHarmless) {
   for (const std::size_t window : {0, 3}) {
     TokenSampler sampler =

@@ -72,7 +72,7 @@ def main() -> None:
         route.continue_(post_data=route.request.post_data_json | {"temperature": 0})
 
     # A long context keeps a reply that never ends going until it is stopped.
-    flags = ["--served-model-name", "demo", "--context", 50000]
+    flags = ["--served-model-name", "demo", "--yarn-factor", 64, "--context", 16000]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=args.chromium)
         page = browser.new_page(viewport={"width": 1000, "height": 760})

@@ -92,6 +92,10 @@ class CompletionsTest(ServerTest):
         for token, offset in pairs[:3] + pairs[6:]:
             self.assertTrue(choice["text"].startswith(token, offset), (token, offset))
 
+    def test_no_bias_leaves_nothing_to_sample(self) -> None:
+        for bias in (-1e300, 1e300):
+            self.choice({"prompt": PROMPT, "logit_bias": dict.fromkeys(range(3072), bias)})
+
     def test_refusals_come_before_the_stream(self) -> None:
         for change, words in [
             ({"prompt": None}, "prompt must be"),

@@ -77,6 +77,14 @@ class LoadTest(ServerTest):
         running.close()
         self.assertEqual(json.load(response)["usage"]["completion_tokens"], 2)
 
+    def test_a_client_that_does_not_read_holds_no_slot(self) -> None:
+        # These 13 MB are more than the kernel buffers, and take no evaluation.
+        flood = {"prompt": " Elizabeth" * 20000, "echo": True, "max_tokens": 0, "n": 64}
+        unread = self.start(flood | STREAM).getresponse()
+        self.server.await_metrics(slots_busy=0, requests_waiting=0)
+        texts = [chunk["choices"][0]["text"] for chunk in events(unread)]
+        self.assertTrue(texts == [flood["prompt"]] * 64)
+
     def test_more_choices_than_slots_take_turns_and_are_counted(self) -> None:
         before = self.server.metrics()
         answer = self.server.call(COMPLETIONS, SHORT | {"n": 5})

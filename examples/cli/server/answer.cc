@@ -41,7 +41,6 @@ class Responder {
       : service_(service),
         request_(request),
         parameters_(order.parameters),
-        has_logit_bias_(order.has_logit_bias),
         id_(order.id_prefix + RandomId()),
         endings_(order.choices.size()),
         job_(std::make_shared<Job>(std::move(order.choices), service.metrics)) {
@@ -115,7 +114,8 @@ class Responder {
       try {
         pieces = job_->Take(std::min(kWatchInterval, patience));
       } catch (const ApiError& error) {
-        throw Failed(error);
+        Failed(error);
+        throw;
       }
     } while (pieces.empty() && Clock::now() < end);
 
@@ -172,14 +172,11 @@ class Responder {
                     usage.cached_tokens, usage.completion_tokens));
   }
 
-  // Accounts for a failure, and gives what the client is to be told.
-  ApiError Failed(const ApiError& error) {
+  void Failed(const ApiError& error) {
     failed_ = true;
     ++service_.metrics.failed;
     if (error.code() == kDeviceFailure) service_.device_failed = true;
-    const bool blames_bias = error.code() == kNonFiniteLogits && has_logit_bias_;
-    Log(fmt::format("failed: {}", error.what()), error.status() >= 500 && !blames_bias);
-    return blames_bias ? ApiError(400, error.what(), error.code(), "logit_bias") : error;
+    Log(fmt::format("failed: {}", error.what()), /*always=*/error.status() >= 500);
   }
 
   void Log(const std::string& outcome, bool always = false) const {
@@ -190,7 +187,6 @@ class Responder {
   Service& service_;
   const Request& request_;
   const Parameters parameters_;
-  const bool has_logit_bias_;
   const std::string id_;
   const Stopwatch watch_;
   Object head_;  // The keys that every chunk starts with.

@@ -16,7 +16,6 @@ struct Order {
   const char* id_prefix;
   const char* object;  // The type of the response, or of its chunks.
   Parameters parameters;
-  bool has_logit_bias;  // If so, logits that cannot be sampled are taken to be the client's doing.
   std::vector<std::unique_ptr<Choice>> choices;  // `n` for each prompt in turn.
 };
 

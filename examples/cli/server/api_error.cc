@@ -20,8 +20,8 @@ ApiError FromLibrary(const Error& error) {
       return {400, error.what(), "context_length_exceeded"};
     case ErrorCode::kOutOfMemory:
       return {503, error.what(), "out_of_memory"};
-    case ErrorCode::kNonFinite:
-      return {500, error.what(), kNonFiniteLogits};
+    case ErrorCode::kNonFinite:  // No client can cause it: a logit_bias is read as a finite one.
+      return {500, error.what(), "non_finite_logits"};
     case ErrorCode::kDeviceFailure:
       return {500, error.what(), kDeviceFailure};
     default:

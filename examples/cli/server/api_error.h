@@ -28,7 +28,6 @@ class ApiError : public std::runtime_error {
 };
 
 inline constexpr const char* kDeviceFailure = "device_failure";
-inline constexpr const char* kNonFiniteLogits = "non_finite_logits";
 
 // A 400 whose message is "`key` `complaint`".
 ApiError BadKey(const std::string& key, const std::string& complaint);

@@ -109,8 +109,7 @@ Order ReadOrder(const Service& service, const Body& body) {
 
   Order order = {.id_prefix = "chatcmpl-",
                  .object = parameters.stream ? "chat.completion.chunk" : "chat.completion",
-                 .parameters = parameters,
-                 .has_logit_bias = !sampling.logit_bias.empty()};
+                 .parameters = parameters};
   for (std::size_t index = 0; index < parameters.n; ++index) {
     auto choice = std::make_unique<ChatChoice>(service, chat, parameters.stream, index);
     // The first vouches for all, which leaves the others' rendering until they have slots.

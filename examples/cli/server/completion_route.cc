@@ -134,10 +134,7 @@ Plan ReadPlan(const Service& service, const Body& body) {
 
 Response Completions(Service& service, Request& request) {
   const auto plan = std::make_shared<const Plan>(ReadPlan(service, Body(request.ReadBody())));
-  Order order = {.id_prefix = "cmpl-",
-                 .object = "text_completion",
-                 .parameters = plan->parameters,
-                 .has_logit_bias = !plan->sampling.logit_bias.empty()};
+  Order order = {.id_prefix = "cmpl-", .object = "text_completion", .parameters = plan->parameters};
   for (std::size_t index = 0; index < plan->prompts.size() * plan->parameters.n; ++index) {
     order.choices.push_back(std::make_unique<CompletionChoice>(service, plan, index));
   }

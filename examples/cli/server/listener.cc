@@ -1,6 +1,7 @@
 #include "listener.h"
 
 #include <fmt/core.h>
+#include <malloc.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -34,8 +35,9 @@ Descriptor Listen(const std::string& host, std::uint16_t port) {
 
   // A name such as localhost may have both kinds of address, and every client can reach IPv4.
   const addrinfo* address = found;
-  while (address != nullptr && address->ai_family != AF_INET) address = address->ai_next;
-  if (address == nullptr) address = found;
+  for (const addrinfo* other = found->ai_next; other != nullptr; other = other->ai_next) {
+    if (address->ai_family != AF_INET && other->ai_family == AF_INET) address = other;
+  }
 
   Descriptor listening(socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   // For a restart at once. Unlike SO_REUSEPORT, it does not let two servers share the port.
@@ -53,6 +55,13 @@ void RaiseDescriptorLimit() {
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// glibc keeps what many threads have freed, which after large bodies is hundreds of megabytes.
+void ReturnFreedMemory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 }  // namespace
@@ -77,11 +86,16 @@ Listener::Listener(const ServerOptions& options)
 }
 
 void Listener::Run(const Serve& serve) {
+  bool any_ended = false;
   while (!draining_.is_set()) {
     std::array<pollfd, 2> watched = {{{socket_.get(), POLLIN, 0}, {draining_.fd(), POLLIN, 0}}};
     poll(watched.data(), watched.size(), kReapMilliseconds);
-    Reap();
-    if (watched[0].revents != 0) Accept(serve);
+    any_ended |= Reap() > 0;
+    if (watched[0].revents != 0) {
+      Accept(serve);
+    } else if (std::exchange(any_ended, false)) {
+      ReturnFreedMemory();
+    }
   }
   // The clients of those that the kernel has taken already may have sent their requests.
   for (int taken = 0; taken < SOMAXCONN && Accept(serve);) ++taken;
@@ -136,8 +150,8 @@ void Listener::CutLongestStalled(std::size_t tolerated) {
   if (longest != nullptr && stalled > tolerated) longest->Cut();
 }
 
-void Listener::Reap() {
-  clients_.remove_if([](const Client& client) { return client.done.load(); });
+std::size_t Listener::Reap() {
+  return clients_.remove_if([](const Client& client) { return client.done.load(); });
 }
 
 bool Listener::AwaitConnections(Seconds timeout) {

@@ -51,7 +51,7 @@ class Listener {
 
   bool Accept(const Serve& serve);  // False if no connection could be taken.
   void CutLongestStalled(std::size_t tolerated);
-  void Reap();
+  std::size_t Reap();  // Removes those that have ended, and counts them.
 
   Seconds client_timeout_;
   Descriptor socket_;

@@ -82,7 +82,7 @@ class ServeCommand : public Command {
                   "Answer to this name, and to no other (may be repeated)"),
              List("--api-key", "KEY", o.api_keys, "Require this bearer token (may be repeated)"),
              Value("--api-key-file", "FILE", key_file_,
-                   "The same for each line of FILE, which other users cannot see in ps"),
+                   "The same for each line of FILE, which keeps keys off the command line"),
              List("--allow-origin", "ORIGIN", o.allowed_origins,
                   "Let web pages from here, or from '*', use the server (may be repeated)"),
              Switch("--no-prefix-reuse", no_prefix_reuse_,

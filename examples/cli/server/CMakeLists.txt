@@ -1,3 +1,7 @@
+target_sources(kimi_cli PRIVATE serve.cc)
+set_source_files_properties(serve.cc TARGET_DIRECTORY kimi_cli PROPERTIES
+  COMPILE_DEFINITIONS KIMI_DEMO_MODEL="${PROJECT_SOURCE_DIR}/examples/demo/model")
+
 if(NOT KIMI_SERVER)
   target_sources(kimi_cli PRIVATE absent.cc)
   return()
@@ -16,7 +20,7 @@ else()
 endif()
 
 target_sources(kimi_cli PRIVATE
-  serve.cc listener.cc connection.cc http.cc access.cc routes.cc
+  server.cc listener.cc connection.cc http.cc access.cc routes.cc
   chat_route.cc completion_route.cc page_route.cc tokenizer_routes.cc
   answer.cc job.cc slots.cc
   api_error.cc body.cc json_writer.cc logprobs.cc metrics.cc parameters.cc scoring.cc)
@@ -27,8 +31,6 @@ file(CONFIGURE OUTPUT page.inc CONTENT "R\"html(@page@)html\"\n" @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html)
 set_source_files_properties(page_route.cc TARGET_DIRECTORY kimi_cli PROPERTIES
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
-set_source_files_properties(serve.cc TARGET_DIRECTORY kimi_cli PROPERTIES
-  COMPILE_DEFINITIONS KIMI_DEMO_MODEL="${PROJECT_SOURCE_DIR}/examples/demo/model")
 
 # These go through every byte of a body and every logit of a prompt. json.cc instantiates the same
 # parser as body.cc, and the linker may keep either copy.

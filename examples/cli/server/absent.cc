@@ -1,22 +1,15 @@
-// kimi serve in a build without the server.
+// Takes the place of the server in a build without cpp-httplib.
 
-#include "../command.h"
+#include <stdexcept>
 
-namespace kimi::cli {
-namespace {
+#include "server.h"
 
-class AbsentCommand : public Command {
- public:
-  std::vector<FlagGroup> Flags() override { return {}; }
+namespace kimi::cli::server {
 
-  void Run() override {
-    throw std::runtime_error(
-        "this build has no server; install cpp-httplib and configure with -DKIMI_SERVER=ON");
-  }
-};
+void Serve(const std::filesystem::path& /*path*/, const ModelOptions& /*model_options*/,
+           const ServerOptions& /*options*/) {
+  throw std::runtime_error(
+      "this build has no server; install cpp-httplib and configure with -DKIMI_SERVER=ON");
+}
 
-}  // namespace
-
-std::unique_ptr<Command> MakeServeCommand() { return std::make_unique<AbsentCommand>(); }
-
-}  // namespace kimi::cli
+}  // namespace kimi::cli::server

@@ -1,45 +1,17 @@
-// kimi serve: its flags, and the server's life from taking the port to draining.
+// kimi serve: its flags.
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <atomic>
-#include <csignal>
 #include <fstream>
 
 #include "../command.h"
-#include "../interrupt.h"
 #include "../io.h"
 #include "../model_flags.h"
-#include "listener.h"
-#include "routes.h"
+#include "server.h"
 
 namespace kimi::cli::server {
 namespace {
-
-// How long requests that a drain has ended get to say so.
-constexpr Seconds kLastWords{1};
-
-std::atomic<Listener*> signalled = nullptr;
-
-// While it lives, SIGTERM or SIGINT drains the listener. The same again ends the process.
-class DrainOnSignal {
- public:
-  explicit DrainOnSignal(Listener& listener) {
-    signalled = &listener;
-    struct sigaction action = {};
-    action.sa_handler = [](int /*signal*/) {
-      if (Listener* target = signalled) target->Drain();
-    };
-    action.sa_flags = SA_RESETHAND | SA_RESTART;
-    sigaction(SIGTERM, &action, nullptr);
-    sigaction(SIGINT, &action, nullptr);
-    if (Interrupted()) listener.Drain();
-  }
-  DrainOnSignal(const DrainOnSignal&) = delete;
-  DrainOnSignal& operator=(const DrainOnSignal&) = delete;
-  ~DrainOnSignal() { signalled = nullptr; }
-};
 
 template <typename T>
 T InRange(const std::string& text, T min, T max) {
@@ -113,20 +85,7 @@ class ServeCommand : public Command {
 
   void Run() override {
     SettleOptions();
-    Listener listener(options_);  // Before the model, which may take many minutes to load.
-    Service service(options_, LoadModel(path_, model_));
-    const DrainOnSignal drain(listener);
-    Announce(service, listener);
-
-    const Handler handler = [&service](Request& request) { return Route(service, request); };
-    listener.Run([&](Connection& connection) { ServeHttp(connection, options_, handler); });
-
-    Remark(fmt::format("stopping: requests have {} s to finish\n", options_.drain_timeout.count()));
-    if (!listener.AwaitConnections(options_.drain_timeout)) {
-      service.out_of_time = true;
-      listener.AwaitConnections(kLastWords);
-    }
-    listener.CutAll();
+    Serve(path_, model_, options_);
   }
 
  private:
@@ -148,23 +107,6 @@ class ServeCommand : public Command {
       if (key.find('%') != std::string::npos) throw UsageError("an API key must not contain %");
     }
     model_.reuse_prefixes = !no_prefix_reuse_;
-  }
-
-  void Announce(const Service& service, const Listener& listener) const {
-    const ModelInfo& info = service.model.info();
-    RemarkNotes(info);
-    if (!service.format.ok()) {
-      Remark(fmt::format("note: {} cannot be served: {}\n",
-                         service.tokenizer.ok() ? "Chat" : "Text",
-                         service.format.status().message()));
-    }
-    if (!listener.is_loopback() && options_.api_keys.empty()) {
-      Remark("note: Whoever can reach this address can use the model; see --api-key.\n");
-    }
-    Remark(DescribeSetup("device: ", info));
-    Remark(fmt::format("model:  {}, with a context of {} tokens, a cache of {} and {} slots\n",
-                       service.name, info.context, info.cache_tokens, info.running_sessions));
-    Print("listening on " + listener.url() + "\n");
   }
 
   std::filesystem::path path_ = KIMI_DEMO_MODEL;

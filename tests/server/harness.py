@@ -39,6 +39,7 @@ WEATHER_TOOL = {
 
 # The tests mean the same on a machine that has a GPU.
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+os.environ.setdefault("TSAN_OPTIONS", f"suppressions='{ROOT}/tests/server/tsan.supp'")
 
 Json = dict[str, Any]
 

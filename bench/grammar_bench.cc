@@ -87,6 +87,7 @@ std::vector<Workload> Workloads() {
       String("pattern_no_letter", R"("pattern": "^[^qxZ\u6708]*$")", prose),
       String("pattern_no_letter_short", R"("pattern": "^[^qxZ\u6708]{1,30}$")",
              prose.substr(0, 30)),
+      String("pattern_capitals", R"("pattern": "^([A-Z][a-z]* ?){1,4}$")", "Sea Of Quiet Thought"),
       String("email", R"("format": "email")", "first.last+orders@mail.example.com"),
   };
 }

@@ -42,6 +42,18 @@ CharSet CharSet::operator|(const CharSet& other) const {
   return CharSet(std::move(both));
 }
 
+CharSet CharSet::operator&(const CharSet& other) const {
+  CharSet common;
+  auto a = ranges_.begin();
+  auto b = other.ranges_.begin();
+  while (a != ranges_.end() && b != other.ranges_.end()) {
+    const CharRange both = {std::max(a->first, b->first), std::min(a->last, b->last)};
+    if (both.first <= both.last) common.ranges_.push_back(both);
+    ++(a->last < b->last ? a : b);
+  }
+  return common;
+}
+
 bool CharSet::contains(char32_t c) const {
   const auto range = std::ranges::lower_bound(ranges_, c, {}, &CharRange::last);
   return range != ranges_.end() && range->first <= c;

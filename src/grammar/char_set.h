@@ -31,8 +31,9 @@ class CharSet {
 
   CharSet operator~() const;
   CharSet operator|(const CharSet& other) const;
-  CharSet operator&(const CharSet& other) const { return ~(~*this | ~other); }
+  CharSet operator&(const CharSet& other) const;
 
+  bool empty() const { return ranges_.empty(); }
   bool contains(char32_t c) const;
 
   // Ascending, with a gap between any two.

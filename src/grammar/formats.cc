@@ -34,7 +34,7 @@ std::string Ipv4() {
   return StrCat(kByte, R"((\.)", kByte, "){3}");
 }
 
-// Eight groups, or at most seven around "::".
+// Eight groups, or at most seven around "::". None is written as IPv4.
 std::string Ipv6() {
   const auto groups = [](int least, int most) {
     constexpr char kGroup[] = "[0-9A-Fa-f]{1,4}";
@@ -48,6 +48,7 @@ std::string Ipv6() {
   return pattern;
 }
 
+// RFC 1123. Punycode is not checked.
 constexpr char kLabel[] = "[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?";
 
 // RFC 5321's dot-string at a domain of two labels or more.

@@ -106,6 +106,16 @@ void PlainTokens::Finish() {
   for (Index n = 1; n <= kLongestShort; ++n) up_to_length_[n].Allow(up_to_length_[n - 1]);
 }
 
+void PlainTokens::AllowWithin(const CharSet& alphabet, TokenMask& mask) const {
+  const CharSet foreign = ~alphabet;
+  const auto allow = [&](const Slice& slice) {
+    if ((slice.alphabet & foreign).empty()) return mask.Allow(slice.tokens);
+    slice.tree.Walk(mask, [&](const SymbolTree::Node& n) { return alphabet.contains(n.symbol); });
+  };
+  std::ranges::for_each(slices_, allow);
+  if (alphabet.contains(' ')) std::ranges::for_each(spaced_slices_, allow);
+}
+
 void PlainTokens::AllowShort(const StringPrefix& prefix, TokenMask& mask) const {
   const StringPrefix spaced = {prefix.shape, prefix.shape.automaton().Next(prefix.state, ' '),
                                prefix.length + 1, prefix.bare_controls};
@@ -129,7 +139,9 @@ void PlainTokens::AllowSlice(const Slice& slice, const StringPrefix& prefix,
 
   const Index room = prefix.shape.max_length() - prefix.length;
   const Index longest = std::min<Index>(room, slice.tree.depth());
-  const Index sure = SureLength(prefix, slice.alphabet, longest);
+  const Index sure = prefix.shape.listed()
+                         ? 0
+                         : SureLength(prefix, slice.alphabet & prefix.shape.alphabet(), longest);
   if (sure > 0) mask.AllowCommon(slice.tokens, up_to_length_[sure]);
   if (sure < longest) Walk(slice.tree, prefix, sure, mask);
 }

@@ -40,7 +40,12 @@ class PlainTokens {
 
   Index vocabulary_size() const { return up_to_length_.front().size(); }
 
-  // These allow the tokens that may follow `prefix`.
+  // Allows the short tokens that have only characters of `alphabet`.
+  void AllowWithin(const CharSet& alphabet, TokenMask& mask) const;
+
+  // These allow the tokens that may follow `prefix`. Unless the shape is listed(), AllowShort() may
+  // also allow some that are not within its alphabet: by overlooking the characters that a pattern
+  // never takes, it needs no walk for the likes of [^aeiou]{1,30}.
   void AllowShort(const StringPrefix& prefix, TokenMask& mask) const;
   void AllowLong(const StringPrefix& prefix, TokenMask& mask) const;
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <utility>
 
 namespace kimi::grammar {
 namespace {
@@ -35,22 +34,36 @@ std::optional<std::vector<std::uint32_t>> Outlook(const StringPrefix& prefix) {
   return outlook;
 }
 
+template <typename Key, typename Make>
+const TokenMask& FindOrMake(absl::flat_hash_map<Key, TokenMask>& masks, const Key& key, Make make) {
+  if (const auto known = masks.find(key); known != masks.end()) return known->second;
+  if (masks.size() == kMostMasks) masks.clear();
+  return masks.emplace(key, make()).first->second;
+}
+
 }  // namespace
 
 void StringMasker::Allow(const StringPrefix& prefix, TokenMask& mask) {
   tokens_.AllowLong(prefix, mask);
   // A list of words allows few tokens, and never the same ones twice in a row.
-  auto outlook = prefix.shape.listed() ? std::nullopt : Outlook(prefix);
-  if (!outlook) return tokens_.AllowShort(prefix, mask);
+  if (prefix.shape.listed()) return tokens_.AllowShort(prefix, mask);
+  const auto make = [&] { return MakeShort(prefix); };
+  const std::optional<std::vector<std::uint32_t>> outlook = Outlook(prefix);
+  if (!outlook) return mask.Allow(make());
+  mask.Allow(FindOrMake(by_outlook_, *outlook, make));
+}
 
-  auto known = masks_.find(*outlook);
-  if (known == masks_.end()) {
+TokenMask StringMasker::MakeShort(const StringPrefix& prefix) {
+  const TokenMask& within = FindOrMake(within_alphabet_, &prefix.shape, [&] {
     TokenMask made(tokens_.vocabulary_size());
-    tokens_.AllowShort(prefix, made);
-    if (masks_.size() == kMostMasks) masks_.clear();
-    known = masks_.emplace(*std::move(outlook), std::move(made)).first;
-  }
-  mask.Allow(known->second);
+    tokens_.AllowWithin(prefix.shape.alphabet(), made);
+    return made;
+  });
+  TokenMask loose(tokens_.vocabulary_size());
+  tokens_.AllowShort(prefix, loose);
+  TokenMask exact(tokens_.vocabulary_size());
+  exact.AllowCommon(loose, within);
+  return exact;
 }
 
 }  // namespace kimi::grammar

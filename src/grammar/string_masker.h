@@ -19,12 +19,17 @@ class StringMasker {
   // Borrows `tokens`.
   explicit StringMasker(const PlainTokens& tokens) : tokens_(tokens) {}
 
-  // Allows the plain tokens that may follow `prefix`.
+  // Allows the plain tokens that may follow `prefix`, whose shape must outlive this.
   void Allow(const StringPrefix& prefix, TokenMask& mask);
 
  private:
+  TokenMask MakeShort(const StringPrefix& prefix);
+
   const PlainTokens& tokens_;
-  absl::flat_hash_map<std::vector<std::uint32_t>, TokenMask> masks_;  // Of short tokens.
+
+  // Both are of short tokens, and are emptied when they are full.
+  absl::flat_hash_map<std::vector<std::uint32_t>, TokenMask> by_outlook_;
+  absl::flat_hash_map<const StringShape*, TokenMask> within_alphabet_;
 };
 
 }  // namespace kimi::grammar

@@ -10,6 +10,7 @@ Result<StringShape> StringShape::Create(Automaton automaton, Counts lengths, boo
   KIMI_RETURN_IF_ERROR(budget.Spend(32 + 4 * row_steps));
   StringShape shape(std::move(automaton), lengths, listed);
   std::vector<std::int32_t> row = DistancesToAccept(shape.automaton_);
+  shape.alphabet_ = LiveChars(shape.automaton_, row);
   shape.excess_ = row;
   for (; shape.last_row_ < lengths.least; ++shape.last_row_) {
     KIMI_RETURN_IF_ERROR(budget.Spend(8 + row_steps));
@@ -24,6 +25,17 @@ Result<StringShape> StringShape::Create(Automaton automaton, Counts lengths, boo
     shape.excess_.insert(shape.excess_.end(), row.begin(), row.end());
   }
   return shape;
+}
+
+CharSet StringShape::LiveChars(const Automaton& automaton,
+                               std::span<const std::int32_t> distances) {
+  std::vector<CharRange> chars;
+  for (State state = kStart; state < automaton.size(); ++state) {
+    for (const Automaton::Edge& edge : automaton.edges(state)) {
+      if (distances[edge.target] != kNever) chars.push_back(edge.chars);
+    }
+  }
+  return CharSet(std::move(chars));
 }
 
 // Breadth first, backwards from the accepting states.

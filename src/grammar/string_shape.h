@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -23,6 +24,7 @@ class StringShape {
                                     Budget& budget);
 
   const Automaton& automaton() const { return automaton_; }
+  const CharSet& alphabet() const { return alphabet_; }  // Has every character of every string.
   Index max_length() const { return lengths_.most; }
   bool listed() const { return listed_; }
   bool empty() const { return !Viable(kStart, 0); }
@@ -49,8 +51,10 @@ class StringShape {
       : automaton_(std::move(automaton)), lengths_(lengths), listed_(listed) {}
 
   static std::vector<std::int32_t> DistancesToAccept(const Automaton& automaton);
+  static CharSet LiveChars(const Automaton& automaton, std::span<const std::int32_t> distances);
 
   Automaton automaton_;
+  CharSet alphabet_;
   Counts lengths_;
   bool listed_;
 

@@ -70,12 +70,13 @@ bool ArgumentCursor::Enter(Phase phase) {
 }
 
 bool ArgumentCursor::FeedLiteral(std::string_view literal, std::uint8_t byte) {
-  return matched_ < literal.size() && byte == literal[matched_++];
+  return matched_ < literal.size() && static_cast<char>(byte) == literal[matched_++];
 }
 
 bool ArgumentCursor::FeedType(std::uint8_t byte) {
   types_ &= TypesWhere([&](Type type) {
-    return matched_ < kTypeTexts[type].size() && byte == kTypeTexts[type][matched_];
+    return matched_ < kTypeTexts[type].size() &&
+           static_cast<char>(byte) == kTypeTexts[type][matched_];
   });
   ++matched_;
   return types_ != 0;

@@ -122,7 +122,7 @@ Outcome CharDecoder::ContinueHex(std::uint8_t byte) {
 Outcome CharDecoder::ContinueEntity(std::uint8_t byte) {
   if (count_ == 1) value_ = byte == 'a' ? '&' : '"';
   const std::string_view entity = value_ == '&' ? "&amp;" : "&quot;";
-  if (byte != entity[count_]) return Outcome::kInvalid;
+  if (static_cast<char>(byte) != entity[count_]) return Outcome::kInvalid;
   return ++count_ == entity.size() ? Finish(value_) : Narrow({value_, value_});
 }
 
@@ -144,12 +144,6 @@ Outcome CharDecoder::Finish(char32_t c) {
   phase_ = Phase::kBetween;
   value_ = c;
   return Outcome::kChar;
-}
-
-int HexDigit(char32_t c) {
-  if (c >= '0' && c <= '9') return static_cast<int>(c - '0');
-  const char32_t lower = c | 0x20;
-  return lower >= 'a' && lower <= 'f' ? static_cast<int>(lower - 'a' + 10) : -1;
 }
 
 }  // namespace kimi::grammar

@@ -68,7 +68,4 @@ class CharDecoder {
   std::array<CharRange, 2> possible_ = {};
 };
 
-// The digit's value, or -1.
-int HexDigit(char32_t c);
-
 }  // namespace kimi::grammar

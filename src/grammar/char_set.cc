@@ -59,6 +59,12 @@ bool CharSet::contains(char32_t c) const {
   return range != ranges_.end() && range->first <= c;
 }
 
+int HexDigit(char32_t c) {
+  if (c >= '0' && c <= '9') return static_cast<int>(c - '0');
+  const char32_t lower = c | 0x20;
+  return lower >= 'a' && lower <= 'f' ? static_cast<int>(lower - 'a' + 10) : -1;
+}
+
 std::u32string ToChars(std::string_view text) {
   std::u32string chars;
   while (!text.empty()) {

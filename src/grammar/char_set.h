@@ -43,6 +43,9 @@ class CharSet {
   std::vector<CharRange> ranges_;
 };
 
+// The digit's value, or -1.
+int HexDigit(char32_t c);
+
 // `text` must be valid UTF-8.
 std::u32string ToChars(std::string_view text);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "grammar/sorted.h"
+
 namespace kimi::grammar {
 namespace {
 
@@ -27,12 +29,6 @@ bool Overlap(std::span<const ShapeId> wanted, const Candidates& found) {
   return std::ranges::any_of(found, [&](const Candidate& candidate) {
     return std::ranges::binary_search(wanted, candidate.shape);
   });
-}
-
-template <typename List>
-void SortDistinct(List& list) {
-  std::ranges::sort(list);
-  list.erase(std::unique(list.begin(), list.end()), list.end());
 }
 
 }  // namespace
@@ -65,7 +61,7 @@ bool Container::TakesOneOf(NameRange names) const {
   for (const Candidate& candidate : candidates_) {
     for (const Property& p : PropertiesFrom(grammar_->objects[candidate.shape], names.begin)) {
       if (p.name >= names.end) break;
-      if (Usable(candidate, {p.node, true, p.required}) && !Seen(p.name)) return true;
+      if (Usable(candidate, Slot::Of(p)) && !Seen(p.name)) return true;
     }
   }
   return false;
@@ -151,8 +147,7 @@ std::optional<Container::Slot> Container::NextSlot(const Candidate& candidate, K
     const ObjectShape& object = grammar_->objects[candidate.shape];
     const std::span<const Property> rest = PropertiesFrom(object, key);
     const bool listed = !rest.empty() && static_cast<Key>(rest.front().name) == key;
-    slot = listed ? Slot{rest.front().node, true, rest.front().required}
-                  : Slot{object.other_properties};
+    slot = listed ? Slot::Of(rest.front()) : Slot{object.other_properties};
   }
   return Usable(candidate, slot) ? std::optional(slot) : std::nullopt;
 }

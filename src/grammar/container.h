@@ -66,6 +66,8 @@ class Container {
 
  private:
   struct Slot {
+    static Slot Of(const ObjectShape::Property& p) { return {p.node, /*listed=*/true, p.required}; }
+
     NodeId node;
     bool listed = false;
     bool required = false;

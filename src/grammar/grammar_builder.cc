@@ -5,15 +5,10 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "grammar/sorted.h"
 
 namespace kimi::grammar {
 namespace {
-
-template <typename T>
-void SortDistinct(std::vector<T>& items) {
-  std::ranges::sort(items);
-  items.erase(std::unique(items.begin(), items.end()), items.end());
-}
 
 // To a validator a float such as 1e300 is an integer too, though we do not spell one so.
 bool MayHoldHugeInteger(const NumberRange& range) {

@@ -54,7 +54,7 @@ bool JsonCursor::Feed(std::uint8_t byte) {
 
 bool JsonCursor::complete() const {
   if (container_->depth() != outer_depth_) return false;
-  if (phase_ == Phase::kBeforeKey) return !container_->Close().empty();
+  if (phase_ == Phase::kBeforeKey) return !container_->Close().empty();  // After EndValue().
   JsonCursor ended = *this;
   return ended.EndValue() && !ended.container_->Close().empty();
 }
@@ -193,7 +193,7 @@ bool JsonCursor::FeedNumber(std::uint8_t byte) {
 
 bool JsonCursor::FeedWord(std::uint8_t byte) {
   const std::string_view word = kWords[type_];
-  if (byte != word[length_]) return false;
+  if (static_cast<char>(byte) != word[length_]) return false;
   if (++length_ == std::ssize(word)) phase_ = Phase::kAfterValue;
   return true;
 }
@@ -240,7 +240,7 @@ bool JsonCursor::FinishNumber() {
 }
 
 bool JsonCursor::FinishContainer(const Container& container, std::uint8_t closer) {
-  if (closer != (container.type() == kArray ? ']' : '}')) return false;
+  if (static_cast<char>(closer) != (container.type() == kArray ? ']' : '}')) return false;
   phase_ = Phase::kAfterValue;
   type_ = container.type();
   value_key_ = container.key_in_parent();

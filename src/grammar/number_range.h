@@ -17,6 +17,7 @@ struct Decimal {
   explicit Decimal(Int128 integer);
   explicit Decimal(double number);  // The shortest that is read back as `number`.
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it misreads the comparison that is generated.
   std::strong_ordering operator<=>(const Decimal&) const = default;
 
   int scale = 0;
@@ -40,6 +41,7 @@ struct NumberRange {
 
   NumberRange Negated() const { return {-most_integer, -least_integer, -most, -least, multiple}; }
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it misreads the comparison that is generated.
   std::partial_ordering operator<=>(const NumberRange&) const = default;
 
   Int128 least_integer = -kLargestInteger;

@@ -10,6 +10,7 @@
 
 #include "base/errors.h"
 #include "grammar/regex_parser.h"
+#include "grammar/sorted.h"
 
 namespace kimi::grammar {
 namespace {
@@ -176,8 +177,7 @@ class SubsetBuilder {
     const std::vector<Move> moves = Moves(set);
     std::vector<char32_t> cuts;
     for (const Move& move : moves) cuts.insert(cuts.end(), {move.chars.first, move.chars.last + 1});
-    std::ranges::sort(cuts);
-    cuts.erase(std::unique(cuts.begin(), cuts.end()), cuts.end());
+    SortDistinct(cuts);
 
     std::vector<StateSet> targets(cuts.size());
     for (const Move& move : moves) {

@@ -6,7 +6,7 @@
 #include <charconv>
 
 #include "base/errors.h"
-#include "grammar/char_decoder.h"
+#include "grammar/char_set.h"
 
 namespace kimi::grammar {
 namespace {

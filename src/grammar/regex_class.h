@@ -11,6 +11,8 @@ namespace kimi::grammar {
 
 class RegexClass {
  public:
+  RegexClass() = default;  // Empty.
+
   static RegexClass Dot();
 
   // The class of \d, \D, \s, \S, \w or \W, by its letter.
@@ -21,8 +23,6 @@ class RegexClass {
 
   RegexClass Negated() const;
   CharSet InBothDialects() const { return CharSet(ecma_) & CharSet(python_); }
-
-  RegexClass() = default;
 
  private:
   RegexClass(const CharSet& ecma, const CharSet& python);

@@ -10,7 +10,6 @@
 #include "base/errors.h"
 #include "base/utf8.h"
 #include "grammar/budget.h"
-#include "grammar/char_decoder.h"
 #include "grammar/regex_class.h"
 
 namespace kimi::grammar {

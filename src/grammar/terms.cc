@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "grammar/sorted.h"
 
 namespace kimi::grammar {
 namespace {
@@ -78,8 +79,7 @@ Result<Terms> Expander::Conjoin(const Terms& a, const Terms& b, RuleId where) {
 }
 
 Status Expander::Normalize(Terms& terms, RuleId where) const {
-  std::ranges::sort(terms);
-  terms.erase(std::unique(terms.begin(), terms.end()), terms.end());
+  SortDistinct(terms);
   if (!terms.empty() && terms.front().empty()) terms.resize(1);  // Every value meets that one.
   if (std::ssize(terms) <= kMaxAlternatives) return {};
   return InvalidArgument("the schema at {} has {} alternatives, and the limit is {}",

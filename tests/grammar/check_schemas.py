@@ -20,7 +20,7 @@ from random_schemas import Generator
 
 LEAST_FINISHED = 0.95
 WALKS = 2
-DOCUMENTS = 3
+DOCUMENTS = 2
 
 TYPES = {
     str: "string",

@@ -238,7 +238,7 @@ class Declaration {
     }
 
     std::vector<Field> fields = Fields(schema, inner);
-    std::ranges::stable_partition(fields, &Field::required);
+    std::stable_partition(fields.begin(), fields.end(), [](const Field& f) { return f.required; });
     Texts entries;
     for (Field& field : fields) entries.push_back(std::move(field.text));
     if (others) entries.push_back(inner + "[k: string]: " + *others);

@@ -138,6 +138,16 @@ class ChatTest(ServerTest):
         error = self.assert_refused(CHAT, {"messages": user("so " * 3000)}, "2048")
         self.assertEqual(error["code"], "context_length_exceeded")
 
+    def test_a_schema_is_enforced_or_refused_before_the_stream(self) -> None:
+        def wanting(schema: Json) -> Json:
+            wanted = {"type": "json_schema", "json_schema": {"name": "a", "schema": schema}}
+            return RAMBLE | {"response_format": wanted, "max_tokens": 100}
+
+        chunks = self.server.stream(CHAT, wanting({"enum": [{"a": 1}]}) | {"n": 2})
+        for index in range(2):
+            self.assertEqual(json.loads(add_up(chunks, index)["message"]["content"]), {"a": 1})
+        self.assert_refused(CHAT, wanting({"type": "string", "pattern": "a" * 9000}), "8192")
+
     def test_moonshots_parameter_policy_is_opt_in(self) -> None:
         request = HELLO | {"max_tokens": 1}
         fixed = {"top_p": 0.95, "presence_penalty": 0.0, "frequency_penalty": 0, "n": 1}

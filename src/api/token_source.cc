@@ -25,7 +25,7 @@ Result<TokenSource> TokenSource::Create(const ModelInfo& model, const Generation
 Result<TokenSource::Token> TokenSource::Next(Sequence& sequence, Internal::SamplerImpl* sampler,
                                              TokenBits allowed) {
   // Sampling changes the sampler, so whatever else can fail comes before it.
-  KIMI_RETURN_IF_ERROR(sequence.EvaluatePending());
+  KIMI_RETURN_IF_ERROR(sequence.EvaluatePending(/*generates=*/true));
   KIMI_RETURN_IF_ERROR(sequence.CheckRoom(1));
   KIMI_ASSIGN_OR_RETURN(const SampledToken sample, SampleNext(sequence, sampler, allowed));
   sequence.Defer(sample.token);

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <span>
+#include <thread>
 
 #include "engine/prefix_tree.h"
 #include "engine/snapshots.h"
@@ -29,6 +31,10 @@ struct Track {
   Index branch = 0;          // Where its tokens part from cached ones, which gets a checkpoint.
   int setbacks = 0;          // How often prompts have pre-empted it since it got its ticket.
   bool following = false;    // Whether it has been waiting for another job to evaluate its tokens.
+  std::thread::id caller;    // Of its latest job.
+  // Until then it is idle only between two tokens of a generation, and other threads must treat it
+  // as decoding. Otherwise waiting prompts would take its pages whenever its caller was sampling.
+  std::chrono::steady_clock::time_point expected_by;
   SessionCounters counters;
   std::atomic<bool> cancelled = false;
 
@@ -54,6 +60,7 @@ struct Job {
   SnapshotRef known;                // Follows some of them, as the track's does.
   bool ends_turn = false;           // Whether the end deserves a checkpoint.
   bool counts_all = false;          // Whether the tokens that it held before count as reused.
+  bool generates = false;           // Whether its caller is about to come back with one more token.
   float* all_logits = nullptr;      // Null, or receives a row for each position
   Index first_output = 0;           // from this one on.
 

@@ -5,6 +5,14 @@
 #include "base/status.h"
 
 namespace kimi {
+namespace {
+
+Standing StandingOf(const Track& track, const Track& asker, PagePool::Time now) {
+  const bool expected = track.caller != asker.caller && now < track.expected_by;
+  return expected ? std::max(track.standing, Standing::kDecoding) : track.standing;
+}
+
+}  // namespace
 
 PagePool::PagePool(Engine& engine)
     : engine_(engine), tree_(engine.plan().cache_pages, engine.plan().checkpoints) {}
@@ -24,6 +32,7 @@ void PagePool::Remove(Track& track) noexcept {
 void PagePool::Cut(Track& track, Index tokens) noexcept {
   tree_.Keep(track.path, track.reached);
   tree_.Shrink(track.path, tokens);
+  track.expected_by = {};
   if (track.reached.tokens() > tokens) track.reached = {};
   track.counted = std::min(track.counted, tokens);
   if (track.branch > tokens) track.branch = 0;
@@ -87,10 +96,12 @@ Result<bool> PagePool::Reserve(Track& track, Index end) {
   // If a prompt could displace sequences that are decoding, they would displace it in turn.
   const Standing safe =
       track.standing == Standing::kDecoding ? Standing::kPinned : Standing::kDecoding;
+  Time now;
   for (bool first = true;; first = false) {
     KIMI_ASSIGN_OR_RETURN(const bool reserved, tree_.BeginWrite(track.path, end, copy));
     if (reserved) return true;
-    if ((first && !CouldFit(track, end, safe)) || !PreemptOne(track, safe)) return false;
+    if (first) now = std::chrono::steady_clock::now();
+    if ((first && !CouldFit(track, end, safe, now)) || !PreemptOne(track, safe, now)) return false;
   }
 }
 
@@ -110,21 +121,24 @@ void PagePool::ClearCache() noexcept {
 Family PagePool::NewFamily() { return engine_.plan().reuse_prefixes ? 0 : ++families_; }
 
 // Whether the pages would be there once all were pre-empted that are not `safe`.
-bool PagePool::CouldFit(const Track& track, Index end, Standing safe) {
+bool PagePool::CouldFit(const Track& track, Index end, Standing safe, Time now) {
   const Index whole = track.path.rows / kPageTokens;
   tree_.ResetCount();
   Index pages = tree_.CountNew(std::span(track.path.pages).first(whole));
   for (const Track* other : tracks_) {
-    if (other != &track && other->standing >= safe) pages += tree_.CountNew(other->path.pages);
+    if (other == &track || StandingOf(*other, track, now) < safe) continue;
+    pages += tree_.CountNew(other->path.pages);
   }
   return pages + CeilDiv(end, kPageTokens) - whole <= tree_.pages();
 }
 
-bool PagePool::PreemptOne(const Track& spared, Standing safe) {
-  const auto rank = [](const Track* track) { return std::pair(track->standing, track->last_used); };
+bool PagePool::PreemptOne(const Track& spared, Standing safe, Time now) {
+  const auto rank = [&](const Track* track) {
+    return std::pair(StandingOf(*track, spared, now), track->last_used);
+  };
   Track* victim = nullptr;
   for (Track* track : tracks_) {
-    if (track == &spared || track->standing >= safe || track->path.pages.empty()) continue;
+    if (track == &spared || rank(track).first >= safe || track->path.pages.empty()) continue;
     if (victim == nullptr || rank(track) < rank(victim)) victim = track;
   }
   if (victim == nullptr) return false;

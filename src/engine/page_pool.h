@@ -15,6 +15,8 @@ namespace kimi {
 // computes again no more than was really evicted. One call at a time.
 class PagePool {
  public:
+  using Time = std::chrono::steady_clock::time_point;
+
   explicit PagePool(Engine& engine);
 
   void Add(Track& track);
@@ -44,8 +46,8 @@ class PagePool {
 
  private:
   Family NewFamily();
-  bool CouldFit(const Track& track, Index end, Standing safe);
-  bool PreemptOne(const Track& spared, Standing safe);
+  bool CouldFit(const Track& track, Index end, Standing safe, Time now);
+  bool PreemptOne(const Track& spared, Standing safe, Time now);
   void TrimSnapshots() noexcept;
 
   Engine& engine_;

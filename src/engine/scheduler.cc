@@ -20,6 +20,9 @@ constexpr auto kCancelPoll = std::chrono::milliseconds(20);
 // ever. One that has lost its pages this often keeps them until it ends.
 constexpr int kMostSetbacks = 2;
 
+// How long a caller may take between two tokens of a generation before its session counts as idle.
+constexpr auto kBetweenTokens = std::chrono::milliseconds(250);
+
 Index CommonPrefix(std::span<const TokenId> a, std::span<const TokenId> b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
 }
@@ -49,6 +52,7 @@ void Scheduler::Run(std::span<Job* const> jobs, Until until) noexcept {
   for (Job* job : jobs) {
     Track& track = *job->track;
     track.last_used = ++clock_;
+    track.caller = std::this_thread::get_id();
     if (track.ticket == 0) track.ticket = clock_;
     if (job->decodes()) track.standing = Standing::kDecoding;
     const auto ticket = [](const Entry& entry) { return entry.job->track->ticket; };
@@ -330,6 +334,8 @@ void Scheduler::Leave(Entry& entry) {
   const bool stays_pinned = job.goal != Job::Goal::kLogits && job.status.ok();
   if (!stays_pinned) pool_.tree().EndWrite(track.path);
   track.standing = stays_pinned ? Standing::kPinned : Standing::kIdle;
+  track.expected_by =
+      job.generates && job.status.ok() ? Clock::now() + kBetweenTokens : Clock::time_point();
   job.result = track.reached;
   if (std::exchange(entry.running, false)) --running_;
   if (--entry.call->jobs == 0) --calls_;

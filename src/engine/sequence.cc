@@ -75,12 +75,12 @@ void Sequence::Defer(TokenId token) {
   Publish();
 }
 
-Status Sequence::EvaluatePending() {
+Status Sequence::EvaluatePending(bool generates) {
   if (tokens_.empty()) {
     return FailedPrecondition("the session is empty; append at least one token before sampling");
   }
   if (ready()) return {};
-  BeginJob();
+  BeginJob()->generates = generates;
   RunJob();
   return EndJob();
 }
@@ -174,7 +174,7 @@ Status Sequence::CheckFits(Index kept, Index more) const {
   const bool fills_cache = kept + more > plan().cache_pages * kPageTokens;
   return ContextFull(
       "the context is full: the session would have {} tokens{}, but can hold {}; use fewer, or "
-      "open the model with a longer context{}",
+      "give the model a longer context{}",
       kept + more, kept > 0 ? fmt::format(" ({} and {} more)", kept, more) : "", context,
       fills_cache ? " and a larger cache" : "");
 }

@@ -42,8 +42,8 @@ class Sequence {
   // Takes a checkpoint of as much as is evaluated.
   void EndTurn() noexcept { scheduler_->Cut(track_, size()); }
 
-  // Makes sure that there are logits for the last token.
-  Status EvaluatePending();
+  // Makes sure that there are logits for the last token. `generates` is as in Job.
+  Status EvaluatePending(bool generates = false);
 
   // The same in parts, between which the scheduler runs the job. There must be pending tokens.
   Job* BeginJob();

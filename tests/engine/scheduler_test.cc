@@ -100,6 +100,28 @@ TEST_F(SchedulerTest, NoMoreSessionsRunThanAreAllowed) {
   ExpectAllEqualFreshRuns();
 }
 
+TEST_F(SchedulerTest, OnlyOtherThreadsSpareASessionBetweenTwoOfItsTokens) {
+  Start({.context = 64, .cache_tokens = 64});
+  PagePool pool(tested_->scheduler->engine());
+  Track generating;
+  Track prompt;
+  pool.Add(generating);
+  pool.Add(prompt);
+  const auto displaces = [&](std::thread::id caller, std::chrono::hours expected_in) {
+    pool.Clear(prompt);
+    EXPECT_TRUE(pool.Reserve(generating, 1).value());
+    generating.caller = caller;
+    generating.expected_by = std::chrono::steady_clock::now() + expected_in;
+    return pool.Reserve(prompt, 1).value();
+  };
+  const std::thread::id another = std::this_thread::get_id();
+  EXPECT_TRUE(displaces(prompt.caller, std::chrono::hours(1)));
+  EXPECT_TRUE(displaces(another, std::chrono::hours(0)));
+  EXPECT_FALSE(displaces(another, std::chrono::hours(1)));
+  pool.Remove(generating);
+  pool.Remove(prompt);
+}
+
 TEST_F(SchedulerTest, ACallThatTheCacheAnswersNeedsNoPlaceInAStep) {
   Start({.step_tokens = 10, .running_sessions = 1});
   NewSequence().Append(Tokens(5, 1), nullptr).Check();

@@ -8,19 +8,14 @@
 namespace kimi {
 namespace {
 
+constexpr Index kMostSteps = Index{1} << 25;
+
 std::vector<std::string_view> TextOfTokens(const BpeTokenizer& tokenizer) {
   std::vector<std::string_view> bytes(tokenizer.size());
   for (TokenId token = 0; token < tokenizer.size(); ++token) {
     if (tokenizer.IsText(token)) bytes[token] = tokenizer.Bytes(token);
   }
   return bytes;
-}
-
-Result<std::shared_ptr<const Schema>> Compile(const Value& schema, bool object_only,
-                                              std::string_view path) {
-  auto compiled = Schema::Compile(schema, object_only);
-  if (compiled.ok()) return compiled;
-  return Status(compiled.status().code(), fmt::format("{}: {}", path, compiled.status().message()));
 }
 
 }  // namespace
@@ -63,6 +58,23 @@ Constraint::Constraint(const Dialect& dialect, const Lexicon& lexicon,
                       conversation.request.required_tool.empty()),
       earlier_calls_(conversation.calls),
       mask_(lexicon.text) {}
+
+// A request may hold thousands of schemas, so there is a limit on them all as well as on each.
+Result<std::shared_ptr<const Schema>> Constraint::Compile(const Value& schema, bool object_only,
+                                                          std::string_view path) {
+  if (steps_ > kMostSteps) {
+    return InvalidArgument(
+        "{}: the schemas before it took more than {} steps to compile; send fewer or simpler ones",
+        path, kMostSteps);
+  }
+  auto compiled = Schema::Compile(schema, object_only);
+  if (!compiled.ok()) {
+    return Status(compiled.status().code(),
+                  fmt::format("{}: {}", path, compiled.status().message()));
+  }
+  steps_ += (*compiled)->steps();
+  return compiled;
+}
 
 // Only strict schemas are promised, so only they are compiled ahead, and can fail the request.
 Status Constraint::CompileSchemas(const Conversation& conversation) {
@@ -164,7 +176,7 @@ Status Constraint::EnterResponse() {
 Status Constraint::EnterArguments(Callee& callee) {
   ++calls_;
   if (!callee.wanted.is_null()) {
-    auto schema = Schema::Compile(std::exchange(callee.wanted, {}), /*object_only=*/true);
+    auto schema = Compile(std::exchange(callee.wanted, {}), /*object_only=*/true, callee.name);
     if (schema.ok()) callee.schema = *std::move(schema);
   }
   const Markers& markers = dialect_->markers;

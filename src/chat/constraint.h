@@ -58,6 +58,8 @@ class Constraint {
   };
 
   Constraint(const Dialect& dialect, const Lexicon& lexicon, const Conversation& conversation);
+  Result<std::shared_ptr<const Schema>> Compile(const Value& schema, bool object_only,
+                                                std::string_view path);
   Status CompileSchemas(const Conversation& conversation);
 
   Status Enter(Part part, Callee* callee = nullptr);
@@ -76,6 +78,7 @@ class Constraint {
   Index earlier_calls_;
   std::shared_ptr<const Schema> response_;  // Null if the text is free.
   std::vector<Callee> callees_;
+  Index steps_ = 0;  // Spent on compiling their schemas.
 
   Index calls_ = 0;
   Part part_ = Part::kEnd;

@@ -31,6 +31,8 @@ class Budget {
     return InvalidArgument("the schema takes more than {} steps to compile; simplify it", kSteps);
   }
 
+  Index spent() const { return spent_; }
+
  private:
   Index spent_ = 0;
 };

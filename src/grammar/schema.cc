@@ -45,8 +45,7 @@ Status CheckBranchesAreDisjoint(const Rules& rules, Expander& expander, Budget& 
   return {};
 }
 
-Result<Grammar> CompileGrammar(const Value& schema, bool object_only) {
-  Budget budget;
+Result<Grammar> CompileGrammar(const Value& schema, bool object_only, Budget& budget) {
   KIMI_ASSIGN_OR_RETURN(const Rules rules, ReadRules(schema, budget));
   Expander expander(rules, budget);
   KIMI_RETURN_IF_ERROR(CheckBranchesAreDisjoint(rules, expander, budget));
@@ -71,11 +70,14 @@ Result<Grammar> CompileGrammar(const Value& schema, bool object_only) {
 }  // namespace grammar
 
 Result<std::shared_ptr<const Schema>> Schema::Compile(const Value& schema, bool object_only) {
-  KIMI_ASSIGN_OR_RETURN(grammar::Grammar compiled, grammar::CompileGrammar(schema, object_only));
-  return std::make_shared<const Schema>(std::make_unique<grammar::Grammar>(std::move(compiled)));
+  grammar::Budget budget;
+  KIMI_ASSIGN_OR_RETURN(auto compiled, grammar::CompileGrammar(schema, object_only, budget));
+  return std::make_shared<const Schema>(std::make_unique<grammar::Grammar>(std::move(compiled)),
+                                        budget.spent());
 }
 
-Schema::Schema(std::unique_ptr<const grammar::Grammar> grammar) : grammar_(std::move(grammar)) {}
+Schema::Schema(std::unique_ptr<const grammar::Grammar> grammar, Index steps)
+    : grammar_(std::move(grammar)), steps_(steps) {}
 
 Schema::~Schema() = default;
 

@@ -20,13 +20,17 @@ class Schema {
   // `object_only`, as for a tool's arguments, the root must also be an object. Borrows nothing.
   static Result<std::shared_ptr<const Schema>> Compile(const Value& schema, bool object_only);
 
-  explicit Schema(std::unique_ptr<const grammar::Grammar> grammar);
+  Schema(std::unique_ptr<const grammar::Grammar> grammar, Index steps);
   ~Schema();
 
   const grammar::Grammar& grammar() const { return *grammar_; }
 
+  // What compiling spent of its budget, which measures both time and memory.
+  Index steps() const { return steps_; }
+
  private:
   std::unique_ptr<const grammar::Grammar> grammar_;
+  Index steps_;
 };
 
 }  // namespace kimi

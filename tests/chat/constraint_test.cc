@@ -166,6 +166,19 @@ TEST(Constraint, LeavesAloneWhatAModelWouldWriteAnyway) {
   EXPECT_EQ(Reply::Start(session, request)->Finish()->content.text(), "\"x\"");
 }
 
+TEST(Constraint, SchemasAreLimitedTogether) {
+  const ToyChat chat("k2");
+  Session session = Session::Create(chat.OpenModel()).value();
+  ChatRequest request = chat.Read(Ask());
+  const std::string costly =
+      R"({"properties": {"a": {"type": "string", "pattern": "a[ab]{10}$"}}})";
+  for (int i = 0; i < 5000; ++i) {
+    request.tools.push_back(Tool("f" + std::to_string(i), costly, R"(, "strict": true)"));
+  }
+  EXPECT_TRUE(
+      Fails(Reply::Start(session, request), ErrorCode::kInvalidArgument, "schemas before it"));
+}
+
 TEST(Constraint, ABiasThatForbidsAllThatIsAllowedIsAnError) {
   const ToyChat chat("k2");
   Session session = Session::Create(chat.OpenModel()).value();

@@ -43,7 +43,8 @@ std::vector<fs::path> CgroupFolders(const fs::path& root, const std::string& con
     if (!names.empty() && ("," + names + ",").find("," + controller + ",") == std::string::npos) {
       continue;
     }
-    folders.push_back(root / "sys/fs/cgroup" / (names.empty() ? "" : controller));
+    // With no slash at the end: libstdc++ 12 frees twice if memory runs out in adding to one.
+    folders.push_back(root / (names.empty() ? "sys/fs/cgroup" : "sys/fs/cgroup/" + controller));
     for (const fs::path& part : fs::path(path).relative_path()) {
       folders.push_back(folders.back() / part);
     }

@@ -6,5 +6,5 @@ kimi_library(checkpoint
     safetensors_weights.cc settings.cc stored_module.cc tensor_table.cc tiktoken_vocabulary.cc
     vocabulary.cc weight_source.cc
   LIBRARIES
-    kimi_base kimi_encoding absl::flat_hash_map absl::flat_hash_set absl::function_ref
-    absl::inlined_vector absl::strings PkgConfig::PCRE2)
+    kimi_base kimi_encoding absl::function_ref absl::inlined_vector
+    absl::strings PkgConfig::PCRE2)

@@ -2,13 +2,12 @@
 // sizes of group can give the same shapes.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <tuple>
+#include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "checkpoint/pattern_set.h"
@@ -48,10 +47,10 @@ class CubicTargets {
 
   std::string source_;
   PatternSet patterns_;
-  absl::flat_hash_set<std::string> ignored_names_;
+  std::unordered_set<std::string> ignored_names_;
   std::vector<std::size_t> ignored_patterns_;
-  absl::flat_hash_map<std::string, Groups> word_targets_;  // Names of modules and of classes.
-  std::vector<Target> pattern_targets_;                    // The best first.
+  std::unordered_map<std::string, Groups> word_targets_;  // Names of modules and of classes.
+  std::vector<Target> pattern_targets_;                   // The best first.
 };
 
 }  // namespace kimi

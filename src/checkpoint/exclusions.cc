@@ -1,9 +1,8 @@
 #include "checkpoint/exclusions.h"
 
-#include <absl/container/flat_hash_set.h>
-
 #include <set>
 #include <string_view>
+#include <unordered_set>
 
 #include "base/errors.h"
 #include "checkpoint/module_names.h"
@@ -49,7 +48,7 @@ std::string_view QuantisedModule(std::string_view name, const Tensor& tensor) {
 // The first, by name, of the quantised modules that are listed; empty if there is none.
 Result<std::string> FindListedModule(const QuantizationConfig& config, const TensorTable& table) {
   using enum PatternSet::Extent;
-  absl::flat_hash_set<std::string> names;
+  std::unordered_set<std::string> names;
   PatternSet patterns(config.file);
   for (const std::string& entry : config.excluded) {
     if (entry.starts_with(kPatternMark)) {

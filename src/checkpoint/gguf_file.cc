@@ -1,11 +1,10 @@
 #include "checkpoint/gguf_file.h"
 
-#include <absl/container/flat_hash_set.h>
-
 #include <algorithm>
 #include <bit>
 #include <limits>
 #include <string>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -177,7 +176,7 @@ Result<GgufFile> GgufFile::Open(const std::filesystem::path& path) {
     cursor.Fail(fmt::format("the header claims {} tensors", gguf.tensor_count_));
   }
   Value::Object keys;
-  absl::flat_hash_set<std::string> seen;
+  std::unordered_set<std::string> seen;
   for (auto left = cursor.Read<std::uint64_t>(); left > 0 && cursor.ok(); --left) {
     std::string key = cursor.ReadString();
     if (!seen.insert(key).second) cursor.Fail(fmt::format("`{}` appears twice", Printable(key)));

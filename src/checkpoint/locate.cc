@@ -1,9 +1,12 @@
 #include "checkpoint/locate.h"
 
+#include <dirent.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <memory>
 #include <set>
 #include <string>
 #include <vector>
@@ -154,13 +157,18 @@ Result<fs::path> FolderAt(const fs::path& path) {
 
 Result<std::vector<fs::path>> ListFolder(const fs::path& folder) {
   std::vector<fs::path> names;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    fs::path name = entry->path().filename();
-    if (!name.native().starts_with('.')) names.push_back(std::move(name));
+  // Not fs::directory_iterator, which in libstdc++ ends the process if memory runs out.
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
+  while (listing) {
+    errno = 0;
+    const dirent* entry = readdir(listing.get());
+    if (entry == nullptr) break;
+    if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
   }
-  if (error) return IoError("{}: cannot list the folder: {}", folder.string(), error.message());
+  if (const int error = errno; error != 0) {
+    return IoError("{}: cannot list the folder: {}", folder.string(),
+                   std::generic_category().message(error));
+  }
   std::sort(names.begin(), names.end());
   return names;
 }

@@ -3,13 +3,12 @@
 // module's tensors say whether and how it is quantised.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <compare>
 #include <cstdint>
 #include <filesystem>
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "checkpoint/settings.h"
@@ -66,7 +65,7 @@ struct QuantizationConfig {
   QuantMethod method = QuantMethod::kNone;
   std::string file;          // The name of the one that declares the schemes, for messages.
   std::set<Scheme> schemes;  // Any that a module may have.
-  absl::flat_hash_map<std::string, Scheme> assigned;  // By module, in ModelOpt's mixed precision.
+  std::unordered_map<std::string, Scheme> assigned;  // By module, in ModelOpt's mixed precision.
   std::vector<CubicGroup> cubic_groups;
   std::vector<std::string> excluded;  // Names and patterns of modules said to be left as floats.
 };

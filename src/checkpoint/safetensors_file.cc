@@ -1,11 +1,10 @@
 #include "checkpoint/safetensors_file.h"
 
-#include <absl/container/flat_hash_set.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <string>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -135,7 +134,7 @@ bool StaysInFolder(const std::string& name) {
 Result<ShardIndex> ReadIndex(const fs::path& path) {
   KIMI_ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
   ShardIndex index;
-  absl::flat_hash_set<std::string> known;
+  std::unordered_set<std::string> known;
   const auto add_tensor = [&](Value::Member& member) -> Status {
     const auto* shard = member.value.As<std::string>();
     if (shard == nullptr || (!known.contains(*shard) && !StaysInFolder(*shard))) {

@@ -1,7 +1,6 @@
 // The tensors of all of a checkpoint's files, by name, whatever the container.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
 #include <absl/container/inlined_vector.h>
 #include <absl/functional/function_ref.h>
 
@@ -11,6 +10,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -92,7 +92,7 @@ class TensorTable {
   Status Misshapen(const std::string& name, const Shape& expected) const;
 
   const std::filesystem::path& location() const { return location_; }
-  const absl::flat_hash_map<std::string, Tensor>& tensors() const { return tensors_; }
+  const std::unordered_map<std::string, Tensor>& tensors() const { return tensors_; }
   Index bytes() const { return bytes_; }
 
   // Passes on the mappings, which views need. No tensor may be looked up afterwards.
@@ -101,7 +101,7 @@ class TensorTable {
  private:
   std::filesystem::path location_;
   std::vector<MappedFile> files_;
-  absl::flat_hash_map<std::string, Tensor> tensors_;
+  std::unordered_map<std::string, Tensor> tensors_;
   Index bytes_ = 0;
   std::string old_prefix_;  // Both are empty unless Rename() changed a name.
   std::string new_prefix_;

@@ -1,11 +1,10 @@
 #include "grammar/automaton.h"
 
-#include <absl/container/flat_hash_map.h>
-
 #include <queue>
 #include <utility>
 
 #include "base/errors.h"
+#include "base/hash_map.h"
 
 namespace kimi::grammar {
 
@@ -44,7 +43,7 @@ Automaton Automaton::OfWords(std::span<const std::u32string> words) {
 Result<Automaton> Automaton::Intersect(const Automaton& a, const Automaton& b, Budget& budget) {
   Automaton product;
   std::vector<std::pair<State, State>> pairs = {{kStart, kStart}};
-  absl::flat_hash_map<std::pair<State, State>, State> numbers = {{pairs.front(), kStart}};
+  HashMap<std::pair<State, State>, State> numbers = {{pairs.front(), kStart}};
   while (product.size() < std::ssize(pairs)) {
     const auto [in_a, in_b] = pairs[product.size()];
     KIMI_RETURN_IF_ERROR(CheckStateCount(std::ssize(pairs)));

@@ -1,8 +1,6 @@
 // Turns rules into nodes and shapes.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -12,6 +10,7 @@
 #include <tuple>
 #include <vector>
 
+#include "base/hash_map.h"
 #include "grammar/budget.h"
 #include "grammar/grammar.h"
 #include "grammar/rules.h"
@@ -66,11 +65,11 @@ class GrammarBuilder {
   Grammar grammar_;
   std::queue<Terms> waiting_;  // Of the nodes that have a number and are yet to be built.
   std::map<std::string_view, NameId> names_;
-  absl::flat_hash_map<Terms, NodeId> nodes_;
+  HashMap<Terms, NodeId> nodes_;
   std::map<NumberRange, ShapeId> numbers_;
-  absl::flat_hash_map<StringKey, ShapeId> strings_;
-  absl::flat_hash_map<Term, ShapeId> arrays_;
-  absl::flat_hash_map<Term, ShapeId> objects_;
+  HashMap<StringKey, ShapeId> strings_;
+  HashMap<Term, ShapeId> arrays_;
+  HashMap<Term, ShapeId> objects_;
 };
 
 }  // namespace kimi::grammar

@@ -2,13 +2,12 @@
 
 #include "grammar/pattern.h"
 
-#include <absl/container/flat_hash_map.h>
-
 #include <algorithm>
 #include <utility>
 #include <vector>
 
 #include "base/errors.h"
+#include "base/hash_map.h"
 #include "grammar/regex_parser.h"
 #include "grammar/sorted.h"
 
@@ -201,7 +200,7 @@ class SubsetBuilder {
   const CharSet all_ = CharSet::All();
   Automaton automaton_;
   std::vector<StateSet> sets_;  // By state of the automaton, until it is added.
-  absl::flat_hash_map<StateSet, State> numbers_;
+  HashMap<StateSet, State> numbers_;
 };
 
 }  // namespace

@@ -1,7 +1,5 @@
 #include "grammar/rules.h"
 
-#include <absl/container/flat_hash_map.h>
-
 #include <algorithm>
 #include <cmath>
 #include <queue>
@@ -9,6 +7,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "base/hash_map.h"
 #include "base/utf8.h"
 #include "grammar/formats.h"
 #include "grammar/pattern.h"
@@ -327,9 +326,9 @@ class Reader {
   Budget& budget_;
   Rules rules_;
   std::queue<std::pair<RuleId, Place>> waiting_;
-  absl::flat_hash_map<const Value*, RuleId> ids_;
-  absl::flat_hash_map<std::pair<const Value*, std::string_view>, RuleId> references_;
-  absl::flat_hash_map<std::string, PatternId> patterns_;
+  HashMap<const Value*, RuleId> ids_;
+  HashMap<std::pair<const Value*, std::string_view>, RuleId> references_;
+  HashMap<std::string, PatternId> patterns_;
   RuleId id_ = kAnythingRule;  // The subschema being read.
   Place place_ = {};
 };

@@ -35,7 +35,7 @@ std::optional<std::vector<std::uint32_t>> Outlook(const StringPrefix& prefix) {
 }
 
 template <typename Key, typename Make>
-const TokenMask& FindOrMake(absl::flat_hash_map<Key, TokenMask>& masks, const Key& key, Make make) {
+const TokenMask& FindOrMake(HashMap<Key, TokenMask>& masks, const Key& key, Make make) {
   if (const auto known = masks.find(key); known != masks.end()) return known->second;
   if (masks.size() == kMostMasks) masks.clear();
   return masks.emplace(key, make()).first->second;

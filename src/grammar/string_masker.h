@@ -1,11 +1,10 @@
 // Masks the plain tokens inside the strings of one output, and remembers the masks that it made.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <cstdint>
 #include <vector>
 
+#include "base/hash_map.h"
 #include "grammar/plain_tokens.h"
 #include "grammar/token_mask.h"
 
@@ -28,8 +27,8 @@ class StringMasker {
   const PlainTokens& tokens_;
 
   // Both are of short tokens, and are emptied when they are full.
-  absl::flat_hash_map<std::vector<std::uint32_t>, TokenMask> by_outlook_;
-  absl::flat_hash_map<const StringShape*, TokenMask> within_alphabet_;
+  HashMap<std::vector<std::uint32_t>, TokenMask> by_outlook_;
+  HashMap<const StringShape*, TokenMask> within_alphabet_;
 };
 
 }  // namespace kimi::grammar

@@ -35,8 +35,10 @@ Result<BpeTokenizer> BpeTokenizer::Create(Vocabulary vocabulary) {
 }
 
 BpeTokenizer::BpeTokenizer(std::vector<Vocabulary::Token> tokens, Pretokenizer pretokenizer)
-    : tokens_(std::move(tokens)), pretokenizer_(std::move(pretokenizer)) {
-  ordinary_.Reserve(tokens_.size());
+    : tokens_(std::move(tokens)),
+      pretokenizer_(std::move(pretokenizer)),
+      ordinary_(tokens_.size()),
+      controls_(std::ranges::count(tokens_, Vocabulary::Kind::kControl, &Vocabulary::Token::kind)) {
   for (TokenId id = 0; id < size(); ++id) {
     const auto& [bytes, kind] = tokens_[id];
     longest_token_bytes_ = std::max<Index>(longest_token_bytes_, std::ssize(bytes));

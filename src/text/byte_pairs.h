@@ -16,7 +16,9 @@ namespace kimi {
 // Finds tokens by their bytes, which it borrows.
 class TokenIndex {
  public:
-  void Reserve(std::size_t tokens) { ids_.reserve(tokens); }
+  // It must not be given more. Abseil's tables cannot be destroyed after failing to grow, so this
+  // one never grows.
+  explicit TokenIndex(std::size_t most_tokens) : ids_(most_tokens + most_tokens / 7 + 1) {}
 
   // Of two tokens with the same bytes, the first one added is kept.
   void Add(std::string_view bytes, TokenId id) {

@@ -50,6 +50,43 @@ TEST(Allocation, NothingIsAllocatedPerToken) {
   EXPECT_EQ(allocations, before);
 }
 
+// A reply that fails after it has taken a token cannot go on, and says so.
+TEST(Allocation, EachFailureInAReplyIsAnError) {
+  const Model model = Model::Open(DemoModel(), {.device = Device::kCpu, .threads = 1}).value();
+  const ChatRequest request = {
+      .messages = {{.content = "Hello!"}},
+      .tools = {R"({"type": "function", "function": {"name": "now", "strict": true}})"},
+      .tool_choice = ToolChoice::kRequired,
+      .parallel_tool_calls = false,
+      .thinking = false,
+      .sampling = {{.temperature = 0}}};
+  Session session = Session::Create(model).value();
+  const auto run = [&]() -> Result<Message> {
+    Result<Reply> reply = Reply::Start(session, request);
+    if (!reply.ok()) reply = Reply::Start(session, request);
+    Result<Message> message = reply->Finish();
+    return message.ok() ? std::move(message) : reply->Finish();
+  };
+
+  const std::string undisturbed = ToJson(run().value()).value();
+  const std::int64_t start = allocations;
+  run().status().Check();
+  const std::int64_t count = allocations - start;
+  int broken = 0;
+  for (std::int64_t i = 0; i < count; i += 3) {
+    failing_allocation = allocations + i;
+    const Result<Message> message = run();
+    failing_allocation = -1;
+    if (message.ok()) {
+      EXPECT_EQ(ToJson(*message).value(), undisturbed) << i;
+    } else {
+      EXPECT_TRUE(Fails(message, ErrorCode::kOutOfMemory, "start it again")) << i;
+      ++broken;
+    }
+  }
+  EXPECT_GT(broken, 0);
+}
+
 using AllocationTest = TinyModelTest;
 
 TEST_F(AllocationTest, NothingIsAllocatedOnceTheCheckpointsAreAllTaken) {
@@ -71,6 +108,28 @@ TEST_F(AllocationTest, NothingIsAllocatedOnceTheCheckpointsAreAllTaken) {
     turn();
     EXPECT_EQ(allocations, before);
   }
+}
+
+TEST_F(AllocationTest, EachFailureWhileLoadingIsAnError) {
+  const auto sweep = [](const auto& open, std::int64_t stride) {
+    const std::int64_t start = allocations;
+    ASSERT_TRUE(IsOk(open()));
+    const std::int64_t count = allocations - start;
+    std::int64_t failures = 0;
+    for (std::int64_t i = 0; i < count; i += i < count - 40 ? stride : 1) {
+      failing_allocation = allocations + i;
+      const Status status = open();
+      failing_allocation = -1;
+      failures += status.ok() ? 0 : 1;
+      EXPECT_TRUE(status.ok() || Fails(status, ErrorCode::kOutOfMemory)) << i << status.message();
+    }
+    EXPECT_GT(failures, count / stride / 2);
+  };
+  const std::filesystem::path tiny = Write();
+  const std::filesystem::path demo = DemoModel();
+  const ModelOptions options = {.device = Device::kCpu, .threads = 1};
+  sweep([&] { return Model::Open(tiny, options).status(); }, 1);
+  sweep([&] { return Tokenizer::Open(demo).status(); }, 7);
 }
 
 TEST_F(AllocationTest, EachFailureWhileRunningIsAnErrorThatLosesNothing) {

@@ -3,13 +3,14 @@
 # make run        builds what this machine needs, and writes text with the demo model; ARGS go to
 #                 `kimi run`
 # make test       builds and runs the tests; PRESET=asan or PRESET=tsan adds sanitizers
+# make check-all  runs CI, and then what is too slow for it
 # make bench      builds and runs the kernel benchmarks; ARGS go to Google Benchmark
 # make gpu-check  checks and times every CUDA kernel on a real GPU; needs only nvcc and CMake
 
 PRESET ?= release
 BUILD := build/$(PRESET)
 
-.PHONY: all run test bench gpu-check clean
+.PHONY: all run test check-all bench gpu-check clean
 .NOTPARALLEL:
 
 # The architectures of this machine's GPUs that can run the CUDA backend, such as 89.
@@ -41,6 +42,11 @@ run:
 test:
 	$(call build,build test,$(PORTABLE) -DKIMI_BUILD_TESTS=ON,all)
 	@ctest --preset $(PRESET) --parallel $$(nproc)
+
+check-all:
+	@.ci/run
+	@.ci/run serving oracle
+	@$(MAKE) test PRESET=tsan
 
 bench:
 	$(call build,build bench,-DKIMI_BUILD_BENCHMARKS=ON,kimi-bench-kernels)

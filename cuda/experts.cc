@@ -65,6 +65,7 @@ Status Experts::Reserve(const ModelSpec& model, Index max_rows) {
 
 Status Experts::Bind(const ExpertStore& store, Index layer) {
   std::vector<FfnWeights> experts;
+  experts.reserve(expert_count_);
   for (Index expert = 0; expert < expert_count_; ++expert)
     experts.push_back(store.Expert(layer, expert));
 

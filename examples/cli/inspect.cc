@@ -20,6 +20,7 @@ Json ToJson(const tools::CheckpointReport& report) {
                          {"beta_slow", report.yarn->beta_slow}});
   }
   std::vector<Json> weights;
+  weights.reserve(report.weights.size());
   for (const tools::WeightGroup& group : report.weights) {
     weights.push_back(Json::Object({{"part", group.part},
                                     {"encoding", group.encoding},

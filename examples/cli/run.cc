@@ -142,6 +142,7 @@ class RunCommand : public Command {
     const Preflight preflight(path_, options_);
     preflight.CheckIds(generation_.stop_tokens, "--stop-token");
     std::vector<TokenId> biased;
+    biased.reserve(sampling.logit_bias.size());
     for (const LogitBias& entry : sampling.logit_bias) biased.push_back(entry.token);
     preflight.CheckIds(biased, "--logit-bias");
 

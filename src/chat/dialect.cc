@@ -12,6 +12,7 @@ namespace {
 constexpr std::string_view kKimiIntroduction =
     "You are Kimi, an AI assistant created by Moonshot AI.";
 
+// The names are literals, which the C API gives out as C strings.
 constexpr ChatFamily kMoonlight = {
     .info = {.family = "moonlight"},
     .shows_names = false,

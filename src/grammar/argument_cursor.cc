@@ -70,7 +70,8 @@ bool ArgumentCursor::Enter(Phase phase) {
 }
 
 bool ArgumentCursor::FeedLiteral(std::string_view literal, std::uint8_t byte) {
-  return matched_ < literal.size() && static_cast<char>(byte) == literal[matched_++];
+  if (matched_ >= literal.size()) return false;
+  return static_cast<char>(byte) == literal[matched_++];
 }
 
 bool ArgumentCursor::FeedType(std::uint8_t byte) {

@@ -25,6 +25,7 @@ class KdaRound final : public Round {
     const Index slot = copies_ * state_size_;
     float* states = RandomDeviceFloats(rig_, 2 * sequences * slot);
     std::vector<SequenceRows> table;
+    table.reserve(sequences);
     for (Index i = 0; i < sequences; ++i) {
       table.push_back({states + 2 * i * slot, states + (2 * i + 1) * slot,
                        static_cast<std::int32_t>(i * rows_each),

@@ -91,6 +91,7 @@ void ExpectStateMovesOnce(Precision precision, Index sequences, Index rows, std:
   const float* before = rig.Upload(std::vector<float>(sequences * size, 0.01F));
   auto* after = rig.Output<float>(sequences * size);
   std::vector<SequenceRows> table;
+  table.reserve(sequences);
   for (Index i = 0; i < sequences; ++i) {
     table.push_back({before + i * size, after + i * size, static_cast<std::int32_t>(i * rows),
                      static_cast<std::int32_t>(rows)});

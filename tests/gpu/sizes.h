@@ -16,7 +16,7 @@ Sizes CurrentSizes();
 void UseSmallSizes();
 
 template <typename T>
-T BySize(T small, T emulated, T full) {
+T BySize(const T& small, const T& emulated, const T& full) {
   const Sizes sizes = CurrentSizes();
   return sizes == Sizes::kSmall ? small : sizes == Sizes::kEmulated ? emulated : full;
 }

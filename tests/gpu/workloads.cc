@@ -132,6 +132,7 @@ std::vector<FfnWeights> PlaceFfns(Rig& rig, Encoding encoding, Index hidden, Ind
   const std::vector<Matrix> wide = PlaceReplicas(rig, encoding, width, hidden, 2 * count);
   const std::vector<Matrix> tall = PlaceReplicas(rig, encoding, hidden, width, count);
   std::vector<FfnWeights> ffns;
+  ffns.reserve(count);
   for (Index i = 0; i < count; ++i) ffns.push_back({wide[2 * i], wide[2 * i + 1], tall[i]});
   return ffns;
 }

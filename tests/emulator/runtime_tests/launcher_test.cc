@@ -22,7 +22,9 @@ struct Outcome {
 };
 
 Outcome Emulate(const std::string& words, const std::string& prefix = "") {
+  // NOLINTNEXTLINE(bugprone-command-processor): the cases are lines for a shell.
   std::FILE* const pipe = popen((prefix + " '" KIMI_EMULATE "' " + words + " 2>&1").c_str(), "r");
+  if (pipe == nullptr) throw std::runtime_error("cannot start a shell");
   Outcome outcome;
   for (int c = 0; (c = std::fgetc(pipe)) != EOF;) outcome.output += static_cast<char>(c);
   outcome.status = WEXITSTATUS(pclose(pipe));

@@ -198,7 +198,8 @@ Outline ParseOutline(std::string_view text) {
     } else if (word == ".version" || word == ".address_size" || word == ".pragma") {
       lexer.SkipLine();
     } else if (lexer.Accept(".target")) {
-      outline.target = std::atoi(std::string(lexer.Peek()).erase(0, 3).c_str());  // After "sm_".
+      const std::string number = std::string(lexer.Peek()).erase(0, 3);  // After "sm_".
+      outline.target = static_cast<int>(std::strtol(number.c_str(), nullptr, 10));
       lexer.SkipLine();
     } else if (lexer.Accept(".file")) {
       const std::uint64_t index = lexer.NextInteger();

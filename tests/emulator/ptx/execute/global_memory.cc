@@ -80,7 +80,7 @@ void GlobalMemory::Resolve(Access& access) {
     use->bytes |= pattern << (address % kSectorBytes);
     access.data[lane] = anchor_data + std::int64_t(address - anchor);
   }
-  const std::span<SectorUse> uses(sectors.data(), use + 1);
+  const std::span<SectorUse> uses(sectors.data(), use == nullptr ? sectors.data() : use + 1);
 
   if (options_->checks.global_races && races_.duration() >= GlobalRaces::kMaxDuration) {
     access.Raise(First(access.lanes), FaultKind::kUnsupported,

@@ -26,7 +26,8 @@ SamplerOptions ChatFormat::RecommendedSampling(const ChatRequest& request) const
 Result<std::vector<TokenId>> ChatFormat::Render(const ChatRequest& request) const {
   return CatchAll([&]() -> Result<std::vector<TokenId>> {
     KIMI_ASSIGN_OR_RETURN(const auto checked, Conversation::Check(impl_->dialect.family, request));
-    return RenderPrompt(impl_->dialect, checked);
+    KIMI_ASSIGN_OR_RETURN(Prompt prompt, RenderPrompt(impl_->dialect, checked));
+    return std::move(prompt.tokens);
   });
 }
 

@@ -27,6 +27,7 @@ struct Reply::Impl {
 
   ChatUsage usage;
   std::uint64_t evaluated_before = 0;  // By the session.
+  std::uint64_t edits = 0;             // Its count after our latest.
   std::size_t events_given = 0;        // Of the latest token's.
   ErrorCode broken = ErrorCode::kOk;
   std::atomic<bool> done = false;
@@ -54,12 +55,13 @@ Result<ChatEvent> Reply::Impl::Next() {
 }
 
 Result<SampledToken> Reply::Impl::Generate(Sequence& sequence) {
-  if (static_cast<std::size_t>(sequence.size()) != usage.prompt_tokens + source.generated()) {
+  if (sequence.edits() != edits) {
     return FailedPrecondition("the session was changed during the reply; start it again");
   }
   KIMI_ASSIGN_OR_RETURN(
       const TokenSource::Token token,
       source.Next(sequence, &sampler, constraint ? constraint->Allowed().words() : TokenBits()));
+  edits = sequence.edits();
   if (source.generated() == 1) {
     const std::uint64_t evaluated = sequence.counters().tokens_evaluated - evaluated_before;
     usage.cached_tokens =
@@ -103,7 +105,9 @@ Result<Reply> Reply::Start(Session& session, const ChatRequest& request) {
         TokenSampler::Create(request.sampling.value_or(dialect.family.Recommend(request))));
     KIMI_RETURN_IF_ERROR(sampler.CheckIds(model.vocab_size));
     KIMI_ASSIGN_OR_RETURN(TokenSource source, TokenSource::Create(model, request.generation));
-    KIMI_ASSIGN_OR_RETURN(const auto prompt, RenderPrompt(dialect, conversation));
+    // A prompt that is only somewhat too long is refused below, with its length.
+    KIMI_ASSIGN_OR_RETURN(const Prompt prompt,
+                          RenderPrompt(dialect, conversation, 2 * model.context));
 
     auto self =
         std::make_unique<Impl>(Internal::ImplOf(session), std::move(sampler), std::move(source));
@@ -113,9 +117,10 @@ Result<Reply> Reply::Start(Session& session, const ChatRequest& request) {
       KIMI_ASSIGN_OR_RETURN(self->constraint,
                             Constraint::Create(self->dialect, text.lexicon(), conversation));
     }
-    self->usage.prompt_tokens = prompt.size();
+    self->usage.prompt_tokens = prompt.tokens.size();
     self->evaluated_before = state.sequence.counters().tokens_evaluated;
-    KIMI_RETURN_IF_ERROR(state.sequence.Prompt(prompt));
+    KIMI_RETURN_IF_ERROR(state.sequence.Propose(prompt.tokens, prompt.settled));
+    self->edits = state.sequence.edits();
     return Reply(std::move(self));
   });
 }

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/json.h"
+#include "base/status.h"
 #include "chat/call_id.h"
 #include "chat/prompt.h"
 #include "chat/token_writer.h"
@@ -13,13 +14,13 @@ namespace {
 
 class K2Prompt {
  public:
-  K2Prompt(const Dialect& dialect, const Conversation& conversation)
+  K2Prompt(const Dialect& dialect, const Conversation& conversation, std::size_t most_tokens)
       : family_(dialect.family),
         markers_(dialect.markers),
         conversation_(conversation),
-        out_(dialect) {}
+        out_(dialect, most_tokens) {}
 
-  Result<std::vector<TokenId>> Render() && {
+  Result<Prompt> Render() && {
     WriteTools();
     WriteDefaultSystem();
     const std::size_t first_reasoning = FirstWithReasoning();
@@ -28,7 +29,8 @@ class K2Prompt {
       out_.Marker(markers_.end_of_turn);
     }
     BeginReply();
-    return out_.Take();
+    KIMI_ASSIGN_OR_RETURN(std::vector<TokenId> tokens, out_.Take());
+    return Prompt{std::move(tokens)};
   }
 
  private:
@@ -114,8 +116,9 @@ class K2Prompt {
 
 }  // namespace
 
-Result<std::vector<TokenId>> RenderK2(const Dialect& dialect, const Conversation& conversation) {
-  return K2Prompt(dialect, conversation).Render();
+Result<Prompt> RenderK2(const Dialect& dialect, const Conversation& conversation,
+                        std::size_t most_tokens) {
+  return K2Prompt(dialect, conversation, most_tokens).Render();
 }
 
 }  // namespace kimi

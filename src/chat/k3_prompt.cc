@@ -47,13 +47,13 @@ std::string_view TypeName(const Value& value) {
 
 class K3Prompt {
  public:
-  K3Prompt(const Dialect& dialect, const Conversation& conversation)
+  K3Prompt(const Dialect& dialect, const Conversation& conversation, std::size_t most_tokens)
       : end_of_turn_(dialect.markers.end_of_turn),
         conversation_(conversation),
         request_(conversation.request),
-        out_(dialect) {}
+        out_(dialect, most_tokens) {}
 
-  Result<std::vector<TokenId>> Render() && {
+  Result<Prompt> Render() && {
     if (!conversation_.declared.is_null()) {
       WriteNote("tool-declare", WithJson(kDeclaredTools, conversation_.declared));
     }
@@ -61,14 +61,17 @@ class K3Prompt {
       WriteNote("thinking-effort", fmt::format(kEffort, EffortName(request_.thinking_effort)));
     }
     KIMI_RETURN_IF_ERROR(WriteHistory());
+    const Index history_end = std::ssize(out_);
     WriteDemands();
+    Prompt prompt{.settled = std::ssize(out_) > history_end ? history_end : 0};
     if (conversation_.partial != nullptr) {
       BeginMessage(*conversation_.partial);
     } else {
       out_.Open("message", {{"role", "assistant"}});
       out_.Open(conversation_.thinking ? "think" : "response");
     }
-    return out_.Take();
+    KIMI_ASSIGN_OR_RETURN(prompt.tokens, out_.Take());
+    return prompt;
   }
 
  private:
@@ -215,8 +218,9 @@ class K3Prompt {
 
 }  // namespace
 
-Result<std::vector<TokenId>> RenderK3(const Dialect& dialect, const Conversation& conversation) {
-  return K3Prompt(dialect, conversation).Render();
+Result<Prompt> RenderK3(const Dialect& dialect, const Conversation& conversation,
+                        std::size_t most_tokens) {
+  return K3Prompt(dialect, conversation, most_tokens).Render();
 }
 
 }  // namespace kimi

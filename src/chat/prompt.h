@@ -8,12 +8,20 @@
 
 namespace kimi {
 
-Result<std::vector<TokenId>> RenderK2(const Dialect& dialect, const Conversation& conversation);
-Result<std::vector<TokenId>> RenderK3(const Dialect& dialect, const Conversation& conversation);
+struct Prompt {
+  std::vector<TokenId> tokens;
+  Index settled = 0;  // Unless 0: where words for this reply alone begin, which the next will lack.
+};
 
-inline Result<std::vector<TokenId>> RenderPrompt(const Dialect& dialect,
-                                                 const Conversation& conversation) {
-  return (dialect.family.tagged ? RenderK3 : RenderK2)(dialect, conversation);
+// `most_tokens` is as for TokenWriter.
+Result<Prompt> RenderK2(const Dialect& dialect, const Conversation& conversation,
+                        std::size_t most_tokens);
+Result<Prompt> RenderK3(const Dialect& dialect, const Conversation& conversation,
+                        std::size_t most_tokens);
+
+inline Result<Prompt> RenderPrompt(const Dialect& dialect, const Conversation& conversation,
+                                   std::size_t most_tokens = SIZE_MAX) {
+  return (dialect.family.tagged ? RenderK3 : RenderK2)(dialect, conversation, most_tokens);
 }
 
 }  // namespace kimi

@@ -4,18 +4,19 @@
 
 #include <string>
 
-#include "base/status.h"
+#include "base/errors.h"
 
 namespace kimi {
 
 TokenWriter& TokenWriter::Marker(TokenId marker) {
-  tokens_.push_back(marker);
+  if (size() <= most_tokens_) tokens_.push_back(marker);
   return *this;
 }
 
 TokenWriter& TokenWriter::Text(std::string_view text) {
-  if (text.empty() || !status_.ok()) return *this;
-  const auto tokens = dialect_->tokenizer->Encode(text, /*parse_control_tokens=*/false);
+  if (text.empty() || !status_.ok() || size() > most_tokens_) return *this;
+  const auto tokens =
+      dialect_->tokenizer->Encode(text, /*parse_control_tokens=*/false, most_tokens_ - size());
   status_ = tokens.status();
   if (tokens.ok()) tokens_.insert(tokens_.end(), tokens->begin(), tokens->end());
   return *this;
@@ -36,6 +37,11 @@ TokenWriter& TokenWriter::Close(std::string_view tag) {
 
 Result<std::vector<TokenId>> TokenWriter::Take() {
   KIMI_RETURN_IF_ERROR(status_);
+  if (size() > most_tokens_) {
+    return ContextFull(
+        "the prompt has more than {} tokens, far more than the context can hold; use fewer",
+        most_tokens_);
+  }
   return std::move(tokens_);
 }
 

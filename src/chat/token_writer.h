@@ -14,7 +14,9 @@ class TokenWriter {
  public:
   using Attribute = std::pair<std::string_view, std::string_view>;
 
-  explicit TokenWriter(const Dialect& dialect) : dialect_(&dialect) {}
+  // Past `most_tokens` it fails with kContextFull, and spends no more time on text.
+  explicit TokenWriter(const Dialect& dialect, std::size_t most_tokens = SIZE_MAX)
+      : dialect_(&dialect), most_tokens_(most_tokens) {}
 
   TokenWriter& Marker(TokenId marker);
   TokenWriter& Text(std::string_view text);
@@ -23,11 +25,14 @@ class TokenWriter {
   TokenWriter& Open(std::string_view tag, const std::vector<Attribute>& attributes = {});
   TokenWriter& Close(std::string_view tag);
 
-  // The tokens, or the first failure to encode.
+  std::size_t size() const { return tokens_.size(); }
+
+  // The tokens, or the first failure.
   Result<std::vector<TokenId>> Take();
 
  private:
   const Dialect* dialect_;
+  std::size_t most_tokens_;
   std::vector<TokenId> tokens_;
   Status status_;
 };

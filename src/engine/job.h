@@ -59,10 +59,11 @@ struct Job {
   std::span<const TokenId> tokens;  // The whole sequence, which is not empty.
   SnapshotRef known;                // Follows some of them, as the track's does.
   bool ends_turn = false;           // Whether the end deserves a checkpoint.
-  bool counts_all = false;          // Whether the tokens that it held before count as reused.
-  bool generates = false;           // Whether its caller is about to come back with one more token.
-  float* all_logits = nullptr;      // Null, or receives a row for each position
-  Index first_output = 0;           // from this one on.
+  Index landmark = 0;       // Unless 0, a position that does too: a later prompt will part there.
+  bool counts_all = false;  // Whether the tokens that it held before count as reused.
+  bool generates = false;   // Whether its caller is about to come back with one more token.
+  float* all_logits = nullptr;  // Null, or receives a row for each position
+  Index first_output = 0;       // from this one on.
 
   Status status;
   SnapshotRef result;  // After a failure too: the furthest that it got.

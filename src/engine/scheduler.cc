@@ -261,8 +261,8 @@ Index Scheduler::NextStop(const Entry& entry) const {
   const Index rows = track.path.rows;
   const Index interval = plan_.checkpoint_tokens;
   Index stop = entry.job->size();
-  for (const Index at :
-       {track.branch, entry.awaited, interval > 0 ? RoundUp(rows + 1, interval) : 0}) {
+  for (const Index at : {track.branch, entry.awaited, entry.job->landmark,
+                         interval > 0 ? RoundUp(rows + 1, interval) : 0}) {
     if (at > rows) stop = std::min(stop, at);
   }
   return stop;
@@ -301,7 +301,7 @@ void Scheduler::Advance(Entry& entry, Batch::Part& part) {
 
   const Index interval = plan_.checkpoint_tokens;
   if ((end == job.size() && job.ends_turn) || end == track.branch || end == entry.awaited ||
-      (interval > 0 && end % interval == 0)) {
+      end == job.landmark || (interval > 0 && end % interval == 0)) {
     pool_.tree().Keep(track.path, track.reached);
   }
   entry.call->progressed = true;

@@ -41,11 +41,12 @@ Status Sequence::Sync(std::span<const TokenId> tokens) {
   return Replace(kept, tokens.subspan(kept), nullptr, /*syncs=*/true);
 }
 
-Status Sequence::Prompt(std::span<const TokenId> tokens) {
+Status Sequence::Propose(std::span<const TokenId> tokens, Index landmark) {
   KIMI_RETURN_IF_ERROR(CheckTokens(tokens, 0));
   KIMI_RETURN_IF_ERROR(CheckFits(std::ssize(tokens), 1));
   const Index kept = std::ranges::mismatch(tokens, tokens_).in1 - tokens.begin();
   Splice(kept, tokens.subspan(kept));
+  landmark_ = plan().checkpoint_tokens > 0 ? landmark : 0;
   Publish();
   return {};
 }
@@ -72,6 +73,7 @@ Status Sequence::CheckRoom(Index more) const { return CheckFits(size(), more); }
 
 void Sequence::Defer(TokenId token) {
   tokens_.push_back(token);
+  ++edits_;
   Publish();
 }
 
@@ -141,6 +143,7 @@ Status Sequence::Restore(const SavedSession& saved) {
   }
 
   tokens_.assign(tokens.begin(), tokens.end());
+  ++edits_;
   last_ = std::move(room.result);
   scheduler_->Unpin(track_, last_, tokens_);
   Publish();
@@ -149,6 +152,7 @@ Status Sequence::Restore(const SavedSession& saved) {
 
 void Sequence::Clear() noexcept {
   tokens_.clear();
+  ++edits_;
   last_ = {};
   scheduler_->Clear(track_);
   track_.cancelled.store(false);
@@ -213,6 +217,8 @@ void Sequence::Splice(Index kept, std::span<const TokenId> more) noexcept {
   tokens_.resize(std::max(size, old_size));
   if (!more.empty()) std::memmove(tokens_.data() + kept, more.data(), more.size_bytes());
   tokens_.resize(size);
+  ++edits_;
+  if (kept < landmark_) landmark_ = 0;
   if (kept == old_size && kept > 0 && more.size() == 1) return;
 
   scheduler_->Cut(track_, kept);
@@ -223,7 +229,12 @@ void Sequence::Splice(Index kept, std::span<const TokenId> more) noexcept {
 void Sequence::Truncate(Index tokens) noexcept { Splice(tokens, {}); }
 
 Job* Sequence::PrepareJob(Job::Goal goal, std::span<const TokenId> tokens) {
-  job_ = {.track = &track_, .goal = goal, .tokens = tokens, .known = last_, .ends_turn = in_turn_};
+  job_ = {.track = &track_,
+          .goal = goal,
+          .tokens = tokens,
+          .known = last_,
+          .ends_turn = in_turn_,
+          .landmark = landmark_};
   return &job_;
 }
 
@@ -240,7 +251,10 @@ Status Sequence::TakeResult() {
 
 void Sequence::Publish() noexcept {
   const bool ready = last_ && last_.tokens() == std::ssize(tokens_);
-  if (ready || tokens_.empty()) in_turn_ = false;
+  if (ready || tokens_.empty()) {
+    in_turn_ = false;
+    landmark_ = 0;
+  }
   size_ = std::ssize(tokens_);
   ready_ = ready;
 }

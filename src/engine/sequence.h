@@ -29,8 +29,8 @@ class Sequence {
   Status Append(std::span<const TokenId> tokens, float* all_logits);
   Status Enqueue(std::span<const TokenId> tokens);
   Status Sync(std::span<const TokenId> tokens);
-  // Sync() with the tokens left pending. There must be room for one more.
-  Status Prompt(std::span<const TokenId> tokens);
+  // Sync() with the tokens left pending. There must be room for one more. `landmark` is as in Job.
+  Status Propose(std::span<const TokenId> tokens, Index landmark);
   Status Rewind(std::size_t size);
 
   // Makes this empty sequence the same as another of its scheduler.
@@ -62,6 +62,7 @@ class Sequence {
   std::span<const TokenId> tokens() const { return tokens_; }
   Index size() const noexcept { return size_.load(std::memory_order_relaxed); }
   bool ready() const noexcept { return ready_.load(std::memory_order_relaxed); }
+  std::uint64_t edits() const { return edits_; }  // It differs once the tokens may.
   bool full() const { return size() == plan().context; }
   SessionCounters counters() const noexcept { return scheduler_->counters(track_); }
 
@@ -83,6 +84,8 @@ class Sequence {
   std::vector<TokenId> tokens_;  // With the capacity for a whole context.
   SnapshotRef last_;             // Follows some of them; all, if none is pending.
   bool in_turn_ = false;         // Whether what is pending is a prompt, and not just decoding.
+  Index landmark_ = 0;
+  std::uint64_t edits_ = 0;
   Track track_;
   Job job_;
 

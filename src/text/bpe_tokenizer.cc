@@ -65,8 +65,8 @@ std::optional<BpeTokenizer::ControlMatch> BpeTokenizer::FindFirstControl(
   return std::nullopt;
 }
 
-Result<std::vector<TokenId>> BpeTokenizer::Encode(std::string_view text,
-                                                  bool parse_control_tokens) const {
+Result<std::vector<TokenId>> BpeTokenizer::Encode(std::string_view text, bool parse_control_tokens,
+                                                  std::size_t enough) const {
   if (const std::optional<Index> offset = FindInvalidUtf8(text)) {
     return InvalidArgument("the text is not UTF-8 at byte {} (0x{:02X}); convert it to UTF-8",
                            *offset, static_cast<std::uint8_t>(text[*offset]));
@@ -74,7 +74,10 @@ Result<std::vector<TokenId>> BpeTokenizer::Encode(std::string_view text,
 
   std::vector<TokenId> ids;
   PairMerger merger(ordinary_);
-  const auto encode_piece = [&](std::string_view piece) { merger.Encode(piece, ids); };
+  const auto encode_piece = [&](std::string_view piece) {
+    merger.Encode(piece, ids);
+    return ids.size() <= enough;
+  };
   while (const auto control = parse_control_tokens ? FindFirstControl(text) : std::nullopt) {
     KIMI_RETURN_IF_ERROR(pretokenizer_.Split(text.substr(0, control->offset), encode_piece));
     ids.push_back(control->id);

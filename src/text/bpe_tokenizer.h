@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bitset>
+#include <cstdint>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -23,7 +24,9 @@ class BpeTokenizer {
 
   // With `parse_control_tokens`, the name of a control token becomes that token: the leftmost name
   // first, and the longest of those that start together. Otherwise names are text like any other.
-  Result<std::vector<TokenId>> Encode(std::string_view text, bool parse_control_tokens) const;
+  // Once there are more than `enough` tokens, it may leave out the rest.
+  Result<std::vector<TokenId>> Encode(std::string_view text, bool parse_control_tokens,
+                                      std::size_t enough = SIZE_MAX) const;
 
   Index size() const { return std::ssize(tokens_); }
 

@@ -115,7 +115,7 @@ Result<Pretokenizer> Pretokenizer::Create() {
 }
 
 Status Pretokenizer::Split(std::string_view text,
-                           absl::FunctionRef<void(std::string_view)> on_piece) const {
+                           absl::FunctionRef<bool(std::string_view)> on_piece) const {
   const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(
       pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
   if (!match) return Pcre2Error("split text", PCRE2_ERROR_NOMEMORY);
@@ -131,7 +131,7 @@ Status Pretokenizer::Split(std::string_view text,
       int outcome = match_start(cut, 0);
       if (outcome == PCRE2_ERROR_JIT_STACKLIMIT) outcome = match_start(cut, PCRE2_NO_JIT);
       if (outcome < 0) return Pcre2Error("split text", outcome);
-      on_piece(cut.substr(0, bounds[1]));
+      if (!on_piece(cut.substr(0, bounds[1]))) return {};
     }
   }
   return {};

@@ -20,7 +20,8 @@ class Pretokenizer {
   static Result<Pretokenizer> Create();
 
   // Calls `on_piece` with each piece in turn; together they are `text`, which must be valid UTF-8.
-  Status Split(std::string_view text, absl::FunctionRef<void(std::string_view)> on_piece) const;
+  // Stops early if that gives false.
+  Status Split(std::string_view text, absl::FunctionRef<bool(std::string_view)> on_piece) const;
 
   Pretokenizer(Pretokenizer&&) noexcept;
   Pretokenizer& operator=(Pretokenizer&&) noexcept;

@@ -170,9 +170,8 @@ TEST(Constraint, SchemasAreLimitedTogether) {
   const ToyChat chat("k2");
   Session session = Session::Create(chat.OpenModel()).value();
   ChatRequest request = chat.Read(Ask());
-  const std::string costly =
-      R"({"properties": {"a": {"type": "string", "pattern": "a[ab]{10}$"}}})";
-  for (int i = 0; i < 5000; ++i) {
+  const std::string costly = R"({"properties": {"a": {"pattern": "a[ab]{13}$"}}})";
+  for (int i = 0; i < 50; ++i) {
     request.tools.push_back(Tool("f" + std::to_string(i), costly, R"(, "strict": true)"));
   }
   EXPECT_TRUE(

@@ -100,7 +100,8 @@ TEST_F(ReplyTest, ABadRequestLeavesTheSessionAlone) {
   const std::vector<Message> hello = {{.content = "Hello"}};
   constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
   fails({}, kInvalid, "messages is empty");
-  fails({.messages = {{.content = std::string(2000, '7')}}}, ErrorCode::kContextFull, "256");
+  fails({.messages = {{.content = std::string(300, '7')}}}, ErrorCode::kContextFull, "hold 256");
+  fails({.messages = {{.content = std::string(2000, '7')}}}, ErrorCode::kContextFull, "than 512");
   fails({.messages = hello, .sampling = {{.temperature = -1}}}, kInvalid, "temperature");
   fails({.messages = hello, .sampling = {{.logit_bias = {{99999, 1}}}}}, kInvalid, "99999");
   fails({.messages = hello, .generation = {.stop_tokens = {99999}}}, kInvalid, "99999");
@@ -131,8 +132,11 @@ TEST_F(ReplyTest, GoesOnAfterACancellation) {
 
 TEST_F(ReplyTest, NoticesThatItsSessionWasChanged) {
   Reply reply = Reply::Start(session_, Question("Hello!")).value();
-  session_.Append({5}).Check();
+  const std::size_t size = session_.size();
+  Reply other = Reply::Start(session_, Question("Hello?")).value();
+  ASSERT_EQ(session_.size(), size);
   EXPECT_TRUE(Fails(reply.Next(), ErrorCode::kFailedPrecondition, "was changed"));
+  EXPECT_TRUE(IsOk(other.Next()));
 }
 
 TEST_F(ReplyTest, OneThreadDrivesManyAndSoDoMany) {
@@ -176,6 +180,21 @@ TEST(Reply, ReusesThePromptOnK3) {
   const Listener again = Listen(second);
   EXPECT_EQ(again.tokens, once.tokens);
   EXPECT_EQ(again.usage.cached_tokens, once.usage.prompt_tokens);
+}
+
+// K3's notes on a format follow the history, and the next turn has the reply in their place.
+TEST(Reply, ReusesTheHistoryBeforeK3sNotes) {
+  const ToyChat chat("k3");
+  Session session = Session::Create(chat.OpenModel(/*recurrent=*/true)).value();
+  ChatRequest request =
+      chat.Read(Ask(R"("max_tokens": 5, "response_format": {"type": "json_object"})"));
+  request.thinking = false;
+  request.messages.push_back(Reply::Start(session, request)->Finish().value());
+  request.messages.push_back({.content = "More"});
+  Reply second = Reply::Start(session, request).value();
+  EXPECT_GE(
+      Listen(second).usage.cached_tokens,
+      chat.Tokens("«open»message role=\"user\"«sep»Hi«close»message«sep»«end_of_msg»").size());
 }
 
 }  // namespace

@@ -12,7 +12,10 @@ using testing::ElementsAre;
 
 std::vector<std::string> Pieces(std::string_view text) {
   std::vector<std::string> pieces;
-  const auto keep = [&](std::string_view piece) { pieces.emplace_back(piece); };
+  const auto keep = [&](std::string_view piece) {
+    pieces.emplace_back(piece);
+    return true;
+  };
   EXPECT_TRUE(test::IsOk(Pretokenizer::Create()->Split(text, keep)));
   return pieces;
 }

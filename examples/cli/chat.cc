@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <iostream>
 #include <map>
 
@@ -32,17 +33,31 @@ ThinkingEffort ParseEffort(const std::string& name) {
 
 // Nothing at the end of the input.
 std::optional<std::string> ReadEntry(const std::string& prompt) {
-  const bool prompts = InputComesFromTerminal();
+  constexpr std::size_t kLongestTypedLine = 4095;  // Linux's terminals drop the rest.
+  const bool typed = InputComesFromTerminal();
+  if (typed) HintOnInterrupt("\n(Ctrl-D or /exit leaves)\n> ");
   std::string entry;
-  for (std::string line;; entry.back() = '\n') {
-    if (prompts) Remark(entry.empty() ? prompt : "... ");
+  for (std::string line;;) {
+    if (typed) Remark(entry.empty() ? prompt : "... ");
     if (!std::getline(std::cin, line)) {
-      if (prompts) Remark("\n");
+      if (typed) Remark("\n");
       return entry.empty() ? std::nullopt : std::optional(entry);
     }
+    if (typed && line.size() >= kLongestTypedLine) {
+      Remark("The terminal cut that line short, so it is left out. Break it up with \\.\n");
+      continue;
+    }
+    if (line.ends_with('\r')) line.pop_back();
     entry += line;
     if (!line.ends_with('\\')) return entry;
+    entry.back() = '\n';
   }
+}
+
+// A slash and a word or two, as against a path or a sentence.
+bool LooksLikeCommand(std::string_view entry) {
+  return entry.starts_with('/') && std::ranges::count(entry, ' ') < 2 &&
+         entry.find_first_not_of("abcdefghijklmnopqrstuvwxyz ", 1) == std::string_view::npos;
 }
 
 class ChatCommand : public Command {
@@ -103,13 +118,20 @@ class ChatCommand : public Command {
     need(no_thinking_, info.switches_thinking || !info.has_thinking, "--no-thinking");
     need(effort_.has_value(), info.has_thinking_effort, "--thinking-effort");
     need(request_.preserve_thinking, info.switches_preserve_thinking, "--preserve-thinking");
+    if (no_thinking_ && effort_)
+      throw UsageError("--thinking-effort does not go with --no-thinking");
     request_.thinking = !no_thinking_;
     request_.thinking_effort = effort_.value_or(request_.thinking_effort);
 
     if (tools_file_) {
+      // As the first member, so that an error's offset is only a little out.
       const auto read =
-          format.ReadRequest(R"({"messages": [], "tools": )" + ReadFile(*tools_file_) + "}");
-      if (!read.ok()) throw std::runtime_error(tools_file_->string() + ": expected a JSON list");
+          format.ReadRequest("{\"tools\":" + ReadFile(*tools_file_) + ",\"messages\":[]}");
+      if (!read.ok() || read->tools.empty()) {
+        throw std::runtime_error(fmt::format("{}: expected a JSON list of tools; {}",
+                                             tools_file_->string(),
+                                             read.ok() ? "it has none" : read.status().message()));
+      }
       request_.tools = read->tools;
     }
     if (schema_file_) {
@@ -141,7 +163,7 @@ class ChatCommand : public Command {
       if (!info.switches_thinking) {
         Remark(fmt::format("The {} chat format cannot switch thinking.\n", info.family));
       }
-    } else if (entry == "/help" || entry == "/think") {
+    } else if (LooksLikeCommand(entry)) {
       Remark(kHelp);
     } else {
       return false;
@@ -162,7 +184,9 @@ class ChatCommand : public Command {
       Remark(fmt::format("kimi: {}{}\n\n", error.what(), full ? "; /clear starts again" : ""));
     }
     const Message& last = request_.messages.back();
-    if (last.role != Role::kAssistant || !last.tool_calls.empty()) request_.messages.resize(before);
+    if (last.role == Role::kAssistant && last.tool_calls.empty()) return;
+    request_.messages.resize(before);
+    Remark("That turn came to no answer, and is forgotten.\n\n");
   }
 
   // Adds the reply to the conversation, and says whether it awaits the results of calls.
@@ -178,7 +202,6 @@ class ChatCommand : public Command {
       view.Show(event.value());
       finish = event->finish;
     }
-    CatchInterrupt();
     view.End(!reply.done() ? "stopped" : finish == ChatFinish::kLength ? "cut short" : "");
 
     Message message = reply.message().value();

@@ -35,6 +35,11 @@ class EmulatedTest(ToolTest):
             self.assertEqual(set(report["leaks"].values()), {0}, (machine, report["leaks"]))
         return Outcome(done.returncode, done.stdout.decode(), done.stderr.decode(), report)
 
+    def test_a_constraint_overrules_the_gpus_best_token(self) -> None:
+        schema = self.write("schema.json", '{"const": 7}')
+        chat = command("chat", *CUDA, "--temperature", 0, "--no-thinking", "--json-schema", schema)
+        self.assertEqual(self.output(*chat, program="kimi-emulate", stdin=b"Hello!\n"), "7\n")
+
     def test_the_demo_writes_the_cpus_text_by_graph_replay_across_a_page(self) -> None:
         prompt = " ".join([DEMO_PROMPT] * 7)
         length = len(self.output("tokenize", DEMO, "-p", prompt).split())

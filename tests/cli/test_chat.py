@@ -28,10 +28,10 @@ def lines(*objects):
 
 class ChatTest(ToolTest):
     def test_a_pipe_gets_the_answers_alone(self):
-        typed = b"What is the capital of France?\n/clear\n/think off\nWho are you?\n/exit\nHi\n"
+        typed = b"What is the capital of France?\n/clear\n/think off\n/thnk on\nWho are you?\n/exit\r\nHi\n"
         done = call("chat", "--temperature", 0, stdin=typed)
         self.assertRegex(done.stdout.decode(), rf"\A{PARIS}I am .*\n\Z")
-        self.assertRegex(done.stderr.decode(), r"\A.*France.*\n\[\d+ tokens.*\n\n\[\d+ tokens")
+        self.assertRegex(done.stderr.decode(), r"\A.*France.*\n\[\d+ tokens.*\n\nCtrl-C")
 
     def test_tool_results_are_typed_in(self):
         tools = self.write("tools.json", json.dumps([WEATHER]))
@@ -72,7 +72,10 @@ class ChatTest(ToolTest):
                     os.write(ours, b"Hello!\n")
                     read_until(b"\x1b[2m")
                     process.send_signal(signal.SIGINT)
-                    self.assertIn(b"[stopped; ", read_until(b"\n\x1b[0m> "))
+                    self.assertIn(b"[stopped; ", read_until(b"forgotten.\r\n\r\n> "))
+                for _ in range(2):
+                    process.send_signal(signal.SIGINT)
+                    read_until(b"leaves)\r\n> ")
                 os.write(ours, b"\x04")
                 self.assertEqual(process.wait(), 0)
             finally:

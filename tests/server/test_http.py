@@ -161,13 +161,15 @@ class HttpTest(ServerTest):
 
     def test_keys_and_names(self) -> None:
         keys = self.enterContext(tempfile.NamedTemporaryFile("w"))
-        print("second\nthird", file=keys, flush=True)
+        print("# team keys\nsecond\r\n\nthird", file=keys, flush=True)
         flags = ["--api-key", "first", "--api-key-file", keys.name]
         with Server("--threads", 1, *flags, "--served-model-name", "org/toy") as server:
             for wrong in (
                 "",
                 "first",
                 "Bearer ",
+                "Bearer #",
+                "Bearer team",
                 "Bearer firs",
                 "Bearer firstfirst",
                 "Bearer First",

@@ -19,6 +19,7 @@ constexpr auto kUnsupported = std::to_array<Unsupported>({
     {"response_format", R"({"type": "text"})"},
     {"skip_special_tokens", "false"},
     {"suffix", R"("")"},
+    {"tool_choice", R"("none")"},
     {"tools", "[]"},
 });
 

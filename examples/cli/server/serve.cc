@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <sstream>
 
 #include "../command.h"
 #include "../io.h"
@@ -35,7 +36,14 @@ void ReadKeys(const std::string& path, std::vector<std::string>& keys) {
   std::ifstream file(path);
   if (!file) ThrowSystemError("open " + path);
   const std::size_t before = keys.size();
-  for (std::string key; file >> key;) keys.push_back(key);
+  for (std::string line; std::getline(file, line);) {
+    std::istringstream words(line);
+    std::string key;
+    if (!(words >> key) || key.starts_with('#')) continue;
+    if (words >> line)
+      throw std::runtime_error(path + " has a line with a space; give one key a line");
+    keys.push_back(key);
+  }
   if (keys.size() == before) throw std::runtime_error(path + " holds no key");
 }
 
@@ -105,6 +113,9 @@ class ServeCommand : public Command {
     for (const std::string& key : options_.api_keys) {
       // No bearer token has one, and older versions of cpp-httplib decode it as in a URL.
       if (key.find('%') != std::string::npos) throw UsageError("an API key must not contain %");
+    }
+    if (model_.step_tokens > 0 && model_.running_sessions > model_.step_tokens) {
+      throw UsageError("--parallel must not exceed --step-tokens");
     }
     model_.reuse_prefixes = !no_prefix_reuse_;
   }

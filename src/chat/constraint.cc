@@ -39,7 +39,8 @@ Result<Constraint> Constraint::Create(const Dialect& dialect, const Lexicon& lex
                                       const Conversation& conversation) {
   if (conversation.request.generation.ignore_eos) {
     return InvalidArgument(
-        "ignore_eos cannot go with a response_format, a tool_choice or strict tools, which say "
+        "ignore_eos cannot go with a response_format, a tool_choice, parallel_tool_calls or strict "
+        "tools, which say "
         "where the reply ends");
   }
   Constraint constraint(dialect, lexicon, conversation);

@@ -71,20 +71,32 @@ void ReadThinking(const ChatFamily& family, const Fields& fields, ChatRequest& r
   const std::optional<std::string_view> type = thinking.Text("type");
   if (type && type != "enabled" && type != "disabled")
     thinking.Reject("type", "enabled or disabled");
-  const bool no_effort = fields.Text("reasoning_effort") == "none";
+  const std::string_view keep = thinking.Text("keep").value_or("none");
+  if (family.info.switches_preserve_thinking && keep != "all" && keep != "none") {
+    thinking.Reject("keep", "all or none");
+  }
+  const bool nested = !fields.Has("reasoning_effort");
+  const Fields effort_owner = nested ? fields.Section("reasoning") : fields;
+  const char* effort_key = nested ? "effort" : "reasoning_effort";
+  const bool no_effort = effort_owner.Text(effort_key) == "none";
+  const bool by_default = fields.Flag("enable_thinking").value_or(!no_effort);
 
   request.thinking =
       kwargs.Flag("thinking")
-          .value_or(kwargs.Flag("enable_thinking").value_or(type ? type == "enabled" : !no_effort));
-  request.preserve_thinking =
-      kwargs.Flag("preserve_thinking").value_or(thinking.Text("keep") == "all");
+          .value_or(kwargs.Flag("enable_thinking").value_or(type ? type == "enabled" : by_default));
+  request.preserve_thinking = kwargs.Flag("preserve_thinking").value_or(keep == "all");
   if (kwargs.Has("thinking_effort")) {
     ReadEffort(family, kwargs, "thinking_effort", request);
   } else if (thinking.Has("effort")) {
     ReadEffort(family, thinking, "effort", request);
   } else if (!no_effort) {
-    ReadEffort(family, fields, "reasoning_effort", request);
+    ReadEffort(family, effort_owner, effort_key, request);
   }
+
+  constexpr std::string_view kNoBudget = "reasoning has no limit of its own; use max_tokens";
+  if (!family.Thinks(request)) return;
+  if (thinking.Has("budget_tokens")) thinking.Refuse("budget_tokens", kNoBudget);
+  if (fields.Has("thinking_token_budget")) fields.Refuse("thinking_token_budget", kNoBudget);
 }
 
 void ReadMessages(const Fields& fields, ChatRequest& request) {
@@ -94,6 +106,9 @@ void ReadMessages(const Fields& fields, ChatRequest& request) {
   }
   if (fields.Flag("continue_final_message") == true && !request.messages.empty()) {
     request.messages.back().partial = true;
+    if (request.messages.back().role != Role::kAssistant) {
+      fields.Refuse("continue_final_message", "only an assistant's message can be continued");
+    }
   } else if (fields.Flag("add_generation_prompt") == false) {
     fields.Refuse("add_generation_prompt", "it may be false only with continue_final_message");
   }

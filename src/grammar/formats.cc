@@ -81,6 +81,10 @@ std::optional<Format> FindFormat(std::string_view name) {
   if (name == "date-time") return Whole(StrCat(Date(), "[Tt]", Time()));
   if (name == "duration") return Whole(Duration());
   if (name == "uuid") return Whole("[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}");
+  if (name == "uuid4") {
+    return Whole(
+        "[0-9A-Fa-f]{8}-[0-9A-Fa-f]{4}-4[0-9A-Fa-f]{3}-[89ABab][0-9A-Fa-f]{3}-[0-9A-Fa-f]{12}");
+  }
   if (name == "ipv4") return Whole(Ipv4());
   if (name == "ipv6") return Whole(Ipv6());
   if (name == "hostname") return Whole(StrCat(kLabel, R"((\.)", kLabel, ")*"), 253);

@@ -16,12 +16,14 @@
 namespace kimi::grammar {
 namespace {
 
+constexpr std::string_view kUnenforceable = "cannot be enforced; remove it, or set strict to false";
+
 // Definitions are read when something refers to them.
 bool ConstrainsNothing(std::string_view keyword) {
   constexpr std::string_view kInert[] = {
       "$comment",    "$defs",      "$id",         "$schema",       "default",
-      "definitions", "deprecated", "description", "discriminator", "examples",
-      "readOnly",    "title",      "writeOnly"};
+      "definitions", "deprecated", "description", "discriminator", "example",
+      "examples",    "readOnly",   "title",       "writeOnly"};
   return keyword.starts_with("x-") || std::ranges::count(kInert, keyword) > 0;
 }
 
@@ -153,6 +155,9 @@ class Reader {
 
     if (name == "minItems" || name == "maxItems") return ReadCount(value, is_least, own().items);
     if (name == "prefixItems") return ReadList(name, value, own().first_items);
+    if (name == "items" && value.As<Value::List>() != nullptr) {
+      return InvalidArgument("must be one schema; a list of them goes in prefixItems");
+    }
     if (name == "items") return ReadChild(name, value, own().later_items);
     if (name == "uniqueItems" && Is(value, false)) return {};
 
@@ -164,7 +169,7 @@ class Reader {
     if (name == "required") return ReadRequired(value);
     if (name == "propertyNames" && AllowsAllNames(value)) return {};
 
-    return Unsupported("cannot be enforced; remove it");
+    return Unsupported("{}", kUnenforceable);
   }
 
   Status ReadChild(std::string_view keyword, const Value& schema, RuleId& child) {
@@ -222,8 +227,16 @@ class Reader {
 
   Status ReadFormat(const Value& value) {
     KIMI_ASSIGN_OR_RETURN(const std::string_view name, ReadText(value));
+    // Hints to a program, which any string or any number that we write satisfies.
+    if (name == "password" || name == "path" || name == "double") return {};
+    if (name == "int32" || name == "int64") {
+      const Index most = name == "int32" ? INT32_MAX : INT64_MAX;
+      KIMI_RETURN_IF_ERROR(ReadBound({most}, /*is_least=*/false, false, own().numbers));
+      KIMI_RETURN_IF_ERROR(ReadBound({-most - 1}, /*is_least=*/true, false, own().numbers));
+      return own().numbers.Intersect({.multiple = 1});
+    }
     const std::optional<Format> format = FindFormat(name);
-    if (!format) return Unsupported("{} cannot be enforced; remove it", value.Describe());
+    if (!format) return Unsupported("{} {}", value.Describe(), kUnenforceable);
     own().format_length.most = format->max_length.value_or(Counts::kUnbounded);
     return AddPattern(format->pattern);
   }
@@ -304,7 +317,7 @@ class Reader {
     KIMI_RETURN_IF_ERROR(budget_.Spend(16));
     if (const auto* flag = place.value->As<bool>()) return *flag ? kAnythingRule : kNothingRule;
     if (place.value->As<Value::Object>() == nullptr) {
-      return InvalidArgument("{} holds {} where a schema, an object or a boolean, belongs",
+      return InvalidArgument("{} holds {} where a schema (an object or a boolean) belongs",
                              Printable(path), place.value->Describe());
     }
     if (const auto known = ids_.find(place.value); known != ids_.end()) return known->second;

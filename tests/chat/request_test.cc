@@ -35,6 +35,8 @@ TEST(Request, TheFirstSpellingOfASwitchCounts) {
   EXPECT_EQ(chat.Read(Ask(R"("thinking": {"effort": "high"}, "reasoning_effort": "low")"))
                 .thinking_effort,
             ThinkingEffort::kHigh);
+  EXPECT_FALSE(thinks(R"("enable_thinking": false)"));
+  EXPECT_FALSE(thinks(R"("reasoning": {"effort": "none"})"));
   EXPECT_TRUE(IsOk(ToyChat("k2.5").Check(Ask(R"("reasoning_effort": "medium")"))));
 }
 
@@ -140,6 +142,7 @@ TEST(Request, WhatCannotBeHonouredIsRefused) {
   EXPECT_TRUE(refused("k3", Messages(R"({"role": "user", "content": [{"type": "image_url"}]})"),
                       "only text"));
   EXPECT_TRUE(refused("k3", Ask(R"("guided_regex": "a")"), "guided_regex"));
+  EXPECT_TRUE(refused("k3", Ask(R"("thinking": {"budget_tokens": 9})"), "use max_tokens"));
   EXPECT_TRUE(refused("k3", Ask(R"("functions": [])"), "use tools"));
 }
 

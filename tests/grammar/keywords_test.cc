@@ -171,6 +171,13 @@ TEST(Strings, Formats) {
   EXPECT_TRUE(Matches("format", "date-time", {"2024-01-01T00:00:00Z"}, {"2024-01-01 00:00:00Z"}));
   EXPECT_TRUE(Matches("format", "duration", {"P1Y2MT3H", "PT5S", "P2W"}, {"P", "P1DT", "P1W1D"}));
   EXPECT_TRUE(Matches("format", "uuid", {"3f2b8c1e-9d4a-4e7b-a1c6-5B0E7D2F9A48"}, {"3f2b8c1e"}));
+  EXPECT_TRUE(Matches("format", "uuid4", {"3f2b8c1e-9d4a-4e7b-a1c6-5B0E7D2F9A48"},
+                      {"3f2b8c1e-9d4a-1e7b-a1c6-5B0E7D2F9A48"}));
+  EXPECT_TRUE(Matches("format", "path", {"any thing"}, {}));
+  EXPECT_TRUE(Separates(R"({"format": "int32", "example": 1})", {"2147483647", "-2147483648"},
+                        {"2147483648", "-2147483649", "0.5"}));
+  EXPECT_TRUE(Separates(R"({"format": "int64"})", {"9223372036854775807", "-9223372036854775808"},
+                        {"9223372036854775808"}));
   EXPECT_TRUE(Matches("format", "ipv4", {"192.0.2.255"}, {"192.0.2.256", "192.0.2.01", "1.2.3"}));
   EXPECT_TRUE(Matches("format", "ipv6", {"::", "2001:db8::1", "1:2:3:4:5:6:7:8"},
                       {"1::2::3", "1:2:3:4::5:6:7:8", "1:2:3"}));

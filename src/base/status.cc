@@ -11,7 +11,7 @@ std::string FormatBytes(double bytes) {
   if (bytes < 1024) return std::to_string(std::llround(bytes)) + " bytes";
   constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB"};
   std::size_t unit = 0;
-  for (bytes /= 1024; bytes >= 1024 && unit + 1 < kUnits.size(); bytes /= 1024) ++unit;
+  for (bytes /= 1024; bytes >= 1024 && unit + 1 < kUnits.size(); ++unit) bytes /= 1024;
   const long long tenths = std::llround(bytes * 10);
   return std::to_string(tenths / 10) + "." + std::to_string(tenths % 10) + " " + kUnits[unit];
 }

@@ -42,7 +42,7 @@ class ConstraintTest : public testing::TestWithParam<const char*> {
     request.sampling = {.temperature = 100, .seed = ++seed_};
     std::vector<LogitBias>& biases = request.sampling->logit_bias;
     for (TokenId marker = 256; marker < 269; ++marker) biases.push_back({marker, 300});
-    for (const char mark : std::string("\"}]").append(wanted)) biases.push_back({mark, 400});
+    for (const char mark : "\"}]" + std::string(wanted)) biases.push_back({mark, 400});
     Reply reply = Reply::Start(session_, request).value();
     Listener heard = Listen(reply);
     EXPECT_EQ(heard.tokens.back(), 257) << chat_.Spell(heard.tokens);

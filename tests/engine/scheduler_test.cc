@@ -107,12 +107,20 @@ TEST_F(SchedulerTest, OnlyOtherThreadsSpareASessionBetweenTwoOfItsTokens) {
   Track prompt;
   pool.Add(generating);
   pool.Add(prompt);
+  const auto takes_the_page = [&](Track& track) {
+    const bool reserved = pool.Reserve(track, 1).value();
+    if (reserved) {
+      pool.tree().Commit(track.path, Tokens(1, &track == &prompt ? 1 : 2));
+      pool.tree().EndWrite(track.path);
+    }
+    return reserved;
+  };
   const auto displaces = [&](std::thread::id caller, std::chrono::hours expected_in) {
     pool.Clear(prompt);
-    EXPECT_TRUE(pool.Reserve(generating, 1).value());
+    EXPECT_TRUE(takes_the_page(generating));
     generating.caller = caller;
     generating.expected_by = std::chrono::steady_clock::now() + expected_in;
-    return pool.Reserve(prompt, 1).value();
+    return takes_the_page(prompt);
   };
   const std::thread::id another = std::this_thread::get_id();
   EXPECT_TRUE(displaces(prompt.caller, std::chrono::hours(1)));

@@ -28,7 +28,8 @@ def lines(*objects):
 
 class ChatTest(ToolTest):
     def test_a_pipe_gets_the_answers_alone(self):
-        typed = b"What is the capital of France?\n/clear\n/think off\n/thnk on\nWho are you?\n/exit\r\nHi\n"
+        typed = b"What is the capital of France?\n/clear\n/think off\n"
+        typed += b"/thnk on\nWho are you?\n/exit\r\nHi\n"
         done = call("chat", "--temperature", 0, stdin=typed)
         self.assertRegex(done.stdout.decode(), rf"\A{PARIS}I am .*\n\Z")
         self.assertRegex(done.stderr.decode(), r"\A.*France.*\n\[\d+ tokens.*\n\nCtrl-C")

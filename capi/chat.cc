@@ -1,4 +1,4 @@
-#include "translate.h"
+#include "options.h"
 
 struct kimi_chat_format {
   kimi::ChatFormat format;
@@ -27,11 +27,7 @@ static_assert(Same(KIMI_CHAT_FINISH_NONE, ChatFinish::kNone) &&
               Same(KIMI_CHAT_FINISH_LENGTH, ChatFinish::kLength) &&
               Same(KIMI_CHAT_FINISH_TOOL_CALLS, ChatFinish::kToolCalls));
 
-kimi_text Translate(std::string_view text) {
-  return {text.empty() ? "" : text.data(), text.size()};
-}
-
-kimi_chat_event Translate(const ChatEvent& given) {
+kimi_chat_event Describe(const ChatEvent& given) {
   auto event = TranslateSample<kimi_chat_event>(given.sample.value_or(SampledToken{.token = -1}));
   event.kind = static_cast<int32_t>(given.kind);
   event.finish = static_cast<int32_t>(given.finish);
@@ -54,6 +50,13 @@ ChatRequest Read(const ChatFormat& format, const char* request, uint64_t size) {
   return format.ReadRequest(Text(request, size, "request")).value();
 }
 
+// A call that found the parser busy leaves the handle to the one that has it.
+uint64_t Keep(const Result<std::span<const ChatEvent>>& events, kimi_reply_parser& handle) {
+  if (events.status().code() != ErrorCode::kBusy) handle.events = {};
+  handle.events = events.value();
+  return events->size();
+}
+
 }  // namespace
 }  // namespace kimi::capi
 
@@ -73,8 +76,19 @@ kimi_error* kimi_reply_start(kimi_session* session, const char* request, uint64_
 kimi_error* kimi_reply_next(kimi_reply* reply, kimi_chat_event* out) {
   return Guard([&] {
     ClaimStruct(out);
-    WriteStruct(Translate(NotNull(reply, "reply")->reply.Next().value()), out);
+    WriteStruct(Describe(NotNull(reply, "reply")->reply.Next().value()), out);
   });
+}
+
+kimi_error* kimi_reply_finish(kimi_reply* reply, char** out, uint64_t* out_size) {
+  return Guard([&] {
+    ClaimOutput(out, out_size);
+    GiveCopy<char>(kimi::ToJson(*NotNull(reply, "reply")->reply.Finish()).value(), out, out_size);
+  });
+}
+
+int32_t kimi_reply_done(const kimi_reply* reply) {
+  return reply == nullptr || reply->reply.done() ? 1 : 0;
 }
 
 kimi_error* kimi_reply_message(const kimi_reply* reply, char** out, uint64_t* out_size) {
@@ -118,6 +132,16 @@ kimi_error* kimi_chat_format_render(const kimi_chat_format* format, const char* 
   });
 }
 
+kimi_error* kimi_chat_format_read_options(const kimi_chat_format* format, const char* request,
+                                          uint64_t request_size, kimi_json_options** out) {
+  return Guard([&] {
+    ClaimOutput(out);
+    kimi::ChatRequest read = Read(Unwrap(format), request, request_size);
+    *out = new kimi_json_options(read.sampling.value_or(Unwrap(format).RecommendedSampling(read)),
+                                 std::move(read.generation));
+  });
+}
+
 void kimi_chat_format_release(kimi_chat_format* format) { delete format; }
 
 kimi_error* kimi_reply_parser_create(const kimi_chat_format* format, const char* request,
@@ -133,18 +157,15 @@ kimi_error* kimi_reply_parser_feed(kimi_reply_parser* parser, const kimi_token* 
                                    uint64_t count, uint64_t* out_events) {
   return Guard([&] {
     ClaimOutput(out_events);
-    NotNull(parser, "parser")->events = {};
-    parser->events = parser->parser.Feed(Array(tokens, count, "tokens")).value();
-    *out_events = parser->events.size();
+    const auto fed = Array(tokens, count, "tokens");
+    *out_events = Keep(NotNull(parser, "parser")->parser.Feed(fed), *parser);
   });
 }
 
 kimi_error* kimi_reply_parser_end(kimi_reply_parser* parser, uint64_t* out_events) {
   return Guard([&] {
     ClaimOutput(out_events);
-    NotNull(parser, "parser")->events = {};
-    parser->events = parser->parser.End().value();
-    *out_events = parser->events.size();
+    *out_events = Keep(NotNull(parser, "parser")->parser.End(), *parser);
   });
 }
 
@@ -157,7 +178,7 @@ kimi_error* kimi_reply_parser_get_event(const kimi_reply_parser* parser, uint64_
       Refuse("index", "is " + std::to_string(index) + ", but the last call gave " +
                           std::to_string(events.size()) + " events");
     }
-    WriteStruct(Translate(events[index]), out);
+    WriteStruct(Describe(events[index]), out);
   });
 }
 

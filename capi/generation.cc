@@ -1,4 +1,4 @@
-#include "translate.h"
+#include "options.h"
 
 namespace kimi::capi {
 namespace {
@@ -8,16 +8,6 @@ static_assert(Same(KIMI_FINISH_NONE, FinishReason::kNone) &&
               Same(KIMI_FINISH_STOP_STRING, FinishReason::kStopString) &&
               Same(KIMI_FINISH_MAX_TOKENS, FinishReason::kMaxTokens) &&
               Same(KIMI_FINISH_CONTEXT_FULL, FinishReason::kContextFull));
-
-GenerationOptions Translate(const kimi_generation_options& given) {
-  const auto stop_tokens = Array(given.stop_tokens, given.stop_token_count, "stop_tokens");
-  GenerationOptions options = {.max_tokens = given.max_tokens, .ignore_eos = given.ignore_eos != 0};
-  options.stop_tokens.assign(stop_tokens.begin(), stop_tokens.end());
-  for (const kimi_text& stop : Array(given.stop_strings, given.stop_string_count, "stop_strings")) {
-    options.stop_strings.emplace_back(Text(stop.data, stop.size, "a stop string"));
-  }
-  return options;
-}
 
 }  // namespace
 }  // namespace kimi::capi
@@ -40,11 +30,14 @@ kimi_error* kimi_generation_next(kimi_generation* generation, kimi_event* out) {
     ClaimStruct(out);
     const kimi::GenerationEvent next = NotNull(generation, "generation")->generation.Next().value();
     auto event = TranslateSample<kimi_event>(next.sample);
-    event.text = next.text.empty() ? "" : next.text.data();
-    event.text_size = next.text.size();
+    event.text = Translate(next.text);
     event.finish = static_cast<int64_t>(next.finish);
     WriteStruct(event, out);
   });
+}
+
+int32_t kimi_generation_done(const kimi_generation* generation) {
+  return generation == nullptr || generation->generation.done() ? 1 : 0;
 }
 
 void kimi_generation_release(kimi_generation* generation) { delete generation; }

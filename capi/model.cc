@@ -22,6 +22,7 @@ static_assert(Same(KIMI_ISA_AUTO, InstructionSet::kAuto) &&
               Same(KIMI_ISA_AVX512, InstructionSet::kAvx512) &&
               Same(KIMI_ISA_AVX512_BF16, InstructionSet::kAvx512Bf16) &&
               Same(KIMI_ISA_NEON, InstructionSet::kNeon));
+static_assert(Same(KIMI_LOG_INFO, LogLevel::kInfo) && Same(KIMI_LOG_WARNING, LogLevel::kWarning));
 
 template <typename T>
 std::optional<T> UnlessZero(T value) {
@@ -52,8 +53,14 @@ ModelOptions Translate(const kimi_model_options& given) {
   if (given.tokenizer != nullptr) options.tokenizer = given.tokenizer;
   if (given.on_progress != nullptr) {
     options.on_progress = [callback = given.on_progress,
-                           user_data = given.user_data](const LoadProgress& progress) {
+                           user_data = given.progress_user_data](const LoadProgress& progress) {
       return callback(progress.loaded_bytes, progress.total_bytes, user_data) == 0;
+    };
+  }
+  if (given.on_log != nullptr) {
+    options.on_log = [callback = given.on_log, user_data = given.log_user_data](
+                         LogLevel level, std::string_view message) {
+      return callback(static_cast<int32_t>(level), std::string(message).c_str(), user_data) == 0;
     };
   }
   return options;

@@ -1,28 +1,7 @@
-#include "translate.h"
+#include "options.h"
 
 namespace kimi::capi {
 namespace {
-
-SamplerOptions Translate(const kimi_sampler_options& given) {
-  SamplerOptions options = {
-      .presence_penalty = given.presence_penalty,
-      .frequency_penalty = given.frequency_penalty,
-      .penalty_window = given.penalty_window,
-      .temperature = given.temperature,
-      .top_k = given.top_k,
-      .min_p = given.min_p,
-      .logprobs = given.logprobs != 0,
-      .top_logprobs = given.top_logprobs,
-  };
-  // Zero is not a valid value of these two, so it is free to mean the default.
-  if (given.repetition_penalty != 0) options.repetition_penalty = given.repetition_penalty;
-  if (given.top_p != 0) options.top_p = given.top_p;
-  if (given.seed != 0 || given.has_seed != 0) options.seed = given.seed;
-  for (const auto& [token, bias] : Array(given.logit_bias, given.logit_bias_count, "logit_bias")) {
-    options.logit_bias.push_back({token, bias});
-  }
-  return options;
-}
 
 Sampler& Unwrap(kimi_sampler* handle) { return NotNull(handle, "sampler")->sampler; }
 

@@ -71,6 +71,15 @@ kimi_error* kimi_session_logits(kimi_session* session, const float** out, uint64
   });
 }
 
+kimi_error* kimi_session_share_logits(kimi_session* session, kimi_buffer** out) {
+  return Guard([&] {
+    ClaimOutput(out);
+    const std::shared_ptr<const float[]> logits = Unwrap(session).ShareLogits().value();
+    const std::span values(logits.get(), session->model.info().vocab_size);
+    *out = new kimi_buffer{logits, std::as_bytes(values)};
+  });
+}
+
 kimi_error* kimi_session_tokens(const kimi_session* session, const kimi_token** out,
                                 uint64_t* out_count) {
   return Guard([&] {
@@ -109,7 +118,9 @@ kimi_error* kimi_session_save_to_memory(kimi_session* session, const kimi_sample
                                         kimi_buffer** out) {
   return Guard([&] {
     ClaimOutput(out);
-    *out = new kimi_buffer{Unwrap(session).SaveToMemory(IfAny(sampler)).value()};
+    const auto saved = std::make_shared<const std::vector<std::byte>>(
+        Unwrap(session).SaveToMemory(IfAny(sampler)).value());
+    *out = new kimi_buffer{saved, *saved};
   });
 }
 

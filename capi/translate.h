@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <limits>
+#include <memory>
 #include <new>
 #include <span>
 #include <string>
@@ -42,7 +43,8 @@ struct kimi_generation {
 };
 
 struct kimi_buffer {
-  std::vector<std::byte> bytes;
+  std::shared_ptr<const void> owner;
+  std::span<const std::byte> bytes;
 };
 
 namespace kimi::capi {
@@ -133,6 +135,10 @@ Options ReadOptions(const Options* given) {
 template <typename Struct>
 void WriteStruct(const Struct& value, Struct* out) noexcept {
   WriteStruct(&value, sizeof value, out);
+}
+
+inline kimi_text Translate(std::string_view text) {
+  return {text.empty() ? "" : text.data(), text.size()};
 }
 
 inline EncodeOptions Translate(const kimi_encode_options& options) {

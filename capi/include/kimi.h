@@ -20,9 +20,10 @@
  * - Text. It is UTF-8. Text that comes with a size may hold NUL and need not end with one; all
  *   other text ends with NUL.
  *
- * - Threads. Models, tokenizers and chat formats may be used from any number of threads. Any other
- *   handle takes one call at a time, and a second fails with KIMI_ERROR_BUSY. No handle may be
- *   released while a call is using it. No call changes the thread's current CUDA device.
+ * - Threads. Any handle may move between threads. Sessions, samplers, generations, replies and
+ *   parsers take one call at a time, and a second fails with KIMI_ERROR_BUSY; the others take any
+ *   number. No handle may be released while a call is using it, nor be used or released in the
+ *   child of a fork(). No call changes the thread's current CUDA device.
  */
 #ifndef KIMI_H_
 #define KIMI_H_
@@ -40,24 +41,33 @@ extern "C" {
 #define KIMI_API
 #endif
 
-typedef struct kimi_error kimi_error;
+typedef struct kimi_error kimi_error;           /* Why a call failed. */
 typedef struct kimi_model kimi_model;           /* Weights, threads and the attention cache. */
 typedef struct kimi_tokenizer kimi_tokenizer;   /* Converts between text and tokens. */
 typedef struct kimi_session kimi_session;       /* One token sequence and its attention state. */
 typedef struct kimi_sampler kimi_sampler;       /* Chooses tokens from logits. */
 typedef struct kimi_generation kimi_generation; /* Continues a session, token by token. */
-typedef struct kimi_buffer kimi_buffer;         /* A session that is saved in memory. */
+typedef struct kimi_buffer kimi_buffer;         /* Bytes that never change. */
 
 typedef struct kimi_reply kimi_reply;               /* The assistant's next message, as events. */
 typedef struct kimi_chat_format kimi_chat_format;   /* How a family writes conversations. */
 typedef struct kimi_reply_parser kimi_reply_parser; /* Reads tokens generated elsewhere. */
+typedef struct kimi_json_options kimi_json_options; /* The options that a request names. */
 
 typedef int32_t kimi_token; /* An index into a model's vocabulary. */
 
+/* Text that need not end with NUL. */
+typedef struct kimi_text {
+  const char* data;
+  uint64_t size;
+} kimi_text;
+
 /* ---- Version -------------------------------------------------------------------------------- */
 
-/* major * 10000 + minor * 100 + patch: of this header, and of the library that is loaded. */
+/* This header's version: major * 10000 + minor * 100 + patch. */
 #define KIMI_VERSION 100
+
+/* The same of the library that is loaded. */
 KIMI_API uint32_t kimi_version(void);
 
 /* ---- Errors --------------------------------------------------------------------------------- */
@@ -80,16 +90,18 @@ enum {
   KIMI_ERROR_DEVICE_FAILURE = 13      /* A GPU or its driver is missing or has failed. */
 };
 
-/* KIMI_OK for NULL. */
+/* One of the codes above; KIMI_OK for NULL. */
 KIMI_API int32_t kimi_error_code(const kimi_error* error);
 
 /* Names the cause and says what to do; "" for NULL. Valid until the error is released. */
 KIMI_API const char* kimi_error_message(const kimi_error* error);
 
+/* Frees the error and its message. */
 KIMI_API void kimi_error_release(kimi_error* error);
 
 /* ---- Models --------------------------------------------------------------------------------- */
 
+/* Where a model runs. */
 enum {
   KIMI_DEVICE_AUTO = 0,     /* The first usable GPU that the whole model fits, or else the CPU. */
   KIMI_DEVICE_CPU = 1,      /* Vectorised and threaded. */
@@ -97,12 +109,14 @@ enum {
   KIMI_DEVICE_REFERENCE = 3 /* Plain scalar float32 on one thread, for checking. Always exact. */
 };
 
+/* How precisely. */
 enum {
   KIMI_PRECISION_AUTO = 0, /* Fast, on a device that has it. */
   KIMI_PRECISION_FAST = 1, /* Activations are rounded to int8 or bf16 where that pays. */
   KIMI_PRECISION_EXACT = 2 /* Activations stay float32. */
 };
 
+/* How the attention cache stores its values. */
 enum {
   KIMI_CACHE_AUTO = 0, /* bf16 in fast precision, float32 in exact. */
   KIMI_CACHE_F32 = 1,
@@ -126,6 +140,19 @@ enum {
 typedef int32_t (*kimi_progress_callback)(uint64_t loaded_bytes, uint64_t total_bytes,
                                           void* user_data);
 
+/* Later versions may add levels. A larger number is graver. */
+enum {
+  KIMI_LOG_INFO = 10,   /* What was done. */
+  KIMI_LOG_WARNING = 20 /* What was assumed, reduced or slowed. */
+};
+
+/* Gets one sentence or a few, valid during the call. Failures are returned, and not logged. It runs
+ * on the thread of whichever call has something to say, for one message at a time, until the model
+ * and all handles that were made from it are released. It must not use any of them. Return 0 to go
+ * on, or anything else to get no more. */
+typedef int32_t (*kimi_log_callback)(int32_t level, const char* message, void* user_data);
+
+/* How to load a model, and how large to make its cache. */
 typedef struct kimi_model_options {
   uint64_t struct_size;
   int32_t device;          /* KIMI_DEVICE_* */
@@ -145,7 +172,9 @@ typedef struct kimi_model_options {
 
   const char* tokenizer; /* A path as for kimi_tokenizer_open(). NULL: the checkpoint's own. */
   kimi_progress_callback on_progress;
-  void* user_data; /* Passed to `on_progress`. */
+  void* progress_user_data; /* Passed to `on_progress`. */
+  kimi_log_callback on_log;
+  void* log_user_data; /* Passed to `on_log`. */
 
   uint32_t gpu;    /* The only GPU to try, numbered as by the CUDA runtime. 0: each in turn. */
   int32_t has_gpu; /* A flag: `gpu` is the only one even if it is 0. */
@@ -221,6 +250,7 @@ typedef struct kimi_model_counters {
 KIMI_API kimi_error* kimi_model_open(const char* path, const kimi_model_options* options,
                                      kimi_model** out);
 
+/* Describes the model. */
 KIMI_API kimi_error* kimi_model_get_info(const kimi_model* model, kimi_model_info* out);
 
 /* Gives a new handle, or says why the checkpoint has no usable tokenizer. Ids work without one. */
@@ -236,15 +266,18 @@ KIMI_API kimi_error* kimi_model_get_tokenizer(const kimi_model* model, kimi_toke
 KIMI_API kimi_error* kimi_model_step(const kimi_model* model, kimi_session* const* sessions,
                                      uint64_t count, kimi_error** out_errors);
 
+/* Reads the model's counters, all at one moment. */
 KIMI_API kimi_error* kimi_model_get_counters(const kimi_model* model, kimi_model_counters* out);
 
 /* Forgets every checkpoint, and the cached prefixes that no session holds. */
 KIMI_API kimi_error* kimi_model_clear_cache(const kimi_model* model);
 
+/* The model is closed once its sessions, and all that was made from them, are released too. */
 KIMI_API void kimi_model_release(kimi_model* model);
 
 /* ---- Tokenizers ----------------------------------------------------------------------------- */
 
+/* How to read text. */
 typedef struct kimi_encode_options {
   uint64_t struct_size;
   /* A flag: spellings such as "<|im_end|>" become control tokens. Never set it for text that
@@ -256,7 +289,7 @@ typedef struct kimi_encode_options {
  * GGUF checkpoint. No weights are needed. */
 KIMI_API kimi_error* kimi_tokenizer_open(const char* path, kimi_tokenizer** out);
 
-/* 0 for NULL. */
+/* The number of tokens; 0 for NULL. */
 KIMI_API uint64_t kimi_tokenizer_vocab_size(const kimi_tokenizer* tokenizer);
 
 /* No BOS or EOS is added: no Kimi model expects one. Pass `*out` to kimi_free(). */
@@ -279,6 +312,7 @@ KIMI_API kimi_error* kimi_tokenizer_token_bytes(const kimi_tokenizer* tokenizer,
 KIMI_API kimi_error* kimi_tokenizer_find_control_token(const kimi_tokenizer* tokenizer,
                                                        const char* name, kimi_token* out);
 
+/* Ends the life of the bytes that kimi_tokenizer_token_bytes() gave. */
 KIMI_API void kimi_tokenizer_release(kimi_tokenizer* tokenizer);
 
 /* Frees the outputs that are said to need it. Accepts NULL. */
@@ -298,6 +332,7 @@ typedef struct kimi_session_counters {
   uint64_t tokens_reused;    /* That were appended, enqueued or synced, and did not have to. */
 } kimi_session_counters;
 
+/* An empty session. */
 KIMI_API kimi_error* kimi_session_create(const kimi_model* model, kimi_session** out);
 
 /* Evaluates any number of tokens. Fails with KIMI_ERROR_CONTEXT_FULL if they do not fit. */
@@ -337,6 +372,10 @@ KIMI_API kimi_error* kimi_session_fork(kimi_session* session, kimi_session** out
 KIMI_API kimi_error* kimi_session_logits(kimi_session* session, const float** out,
                                          uint64_t* out_count);
 
+/* The same floats in a buffer, which outlasts any change to the session and keeps the model alive.
+ * They are copied only from a GPU, or from beside a recurrent state. */
+KIMI_API kimi_error* kimi_session_share_logits(kimi_session* session, kimi_buffer** out);
+
 /* The tokens so far, pending ones included. Valid until the session changes or its handle is
  * released. */
 KIMI_API kimi_error* kimi_session_tokens(const kimi_session* session, const kimi_token** out,
@@ -348,7 +387,7 @@ KIMI_API uint64_t kimi_session_size(const kimi_session* session);
 /* A flag: it has tokens, and none is pending. 0 for NULL. Callable from any thread at any time. */
 KIMI_API int32_t kimi_session_ready(const kimi_session* session);
 
-/* Callable from any thread at any time. */
+/* Reads the session's counters. Callable from any thread at any time. */
 KIMI_API kimi_error* kimi_session_get_counters(const kimi_session* session,
                                                kimi_session_counters* out);
 
@@ -356,6 +395,8 @@ KIMI_API kimi_error* kimi_session_get_counters(const kimi_session* session,
  * are evaluated first. However the call or the process ends, `path` is the old file or the new. */
 KIMI_API kimi_error* kimi_session_save(kimi_session* session, const char* path,
                                        const kimi_sampler* sampler);
+
+/* The same bytes in a buffer. */
 KIMI_API kimi_error* kimi_session_save_to_memory(kimi_session* session, const kimi_sampler* sampler,
                                                  kimi_buffer** out);
 
@@ -367,13 +408,10 @@ KIMI_API kimi_error* kimi_session_save_to_memory(kimi_session* session, const ki
  * may reuse what is restored, so restore only data that you trust. */
 KIMI_API kimi_error* kimi_session_restore(kimi_session* session, const char* path,
                                           kimi_sampler* sampler);
+
+/* The same from `size` bytes. */
 KIMI_API kimi_error* kimi_session_restore_from_memory(kimi_session* session, const void* data,
                                                       uint64_t size, kimi_sampler* sampler);
-
-/* Valid until the buffer is released. NULL and 0 for NULL. */
-KIMI_API const void* kimi_buffer_data(const kimi_buffer* buffer);
-KIMI_API uint64_t kimi_buffer_size(const kimi_buffer* buffer);
-KIMI_API void kimi_buffer_release(kimi_buffer* buffer);
 
 /* Empties the session, lets go of its cache and recurrent state, and withdraws a cancel that no
  * evaluation has met. */
@@ -385,15 +423,29 @@ KIMI_API kimi_error* kimi_session_clear(kimi_session* session);
  * Callable from any thread and from a signal handler. Accepts NULL. */
 KIMI_API void kimi_session_cancel(kimi_session* session);
 
+/* What the session has evaluated stays in the cache, for others to reuse. */
 KIMI_API void kimi_session_release(kimi_session* session);
+
+/* ---- Buffers -------------------------------------------------------------------------------- */
+
+/* Aligned for what it holds, and valid until the buffer is released. NULL for NULL. */
+KIMI_API const void* kimi_buffer_data(const kimi_buffer* buffer);
+
+/* In bytes; 0 for NULL. */
+KIMI_API uint64_t kimi_buffer_size(const kimi_buffer* buffer);
+
+/* Lets go of the bytes. */
+KIMI_API void kimi_buffer_release(kimi_buffer* buffer);
 
 /* ---- Samplers ------------------------------------------------------------------------------- */
 
+/* Makes one token more or less likely. */
 typedef struct kimi_logit_bias {
   kimi_token token;
   float bias; /* Added to the token's logit. Minus infinity forbids the token. */
 } kimi_logit_bias;
 
+/* A token, and the natural logarithm of its probability. */
 typedef struct kimi_token_logprob {
   kimi_token token;
   float logprob;
@@ -423,6 +475,7 @@ typedef struct kimi_sampler_options {
   uint64_t top_logprobs; /* How many of the likeliest tokens to report. Needs `logprobs`. */
 } kimi_sampler_options;
 
+/* A token that was chosen. */
 typedef struct kimi_sample {
   uint64_t struct_size;
   kimi_token token;
@@ -431,6 +484,7 @@ typedef struct kimi_sample {
   uint64_t top_logprob_count;
 } kimi_sample;
 
+/* A sampler holds a random stream, and the tokens that penalties apply to. */
 KIMI_API kimi_error* kimi_sampler_create(const kimi_sampler_options* options, kimi_sampler** out);
 
 /* Chooses a token and remembers it. Minus infinity forbids a token; NaN, plus infinity, or no token
@@ -451,15 +505,12 @@ KIMI_API kimi_error* kimi_sampler_observe(kimi_sampler* sampler, const kimi_toke
 /* Forgets all tokens and restarts the random stream from its seed. */
 KIMI_API kimi_error* kimi_sampler_reset(kimi_sampler* sampler);
 
+/* A generation that uses the sampler can go on. */
 KIMI_API void kimi_sampler_release(kimi_sampler* sampler);
 
 /* ---- Generation ----------------------------------------------------------------------------- */
 
-typedef struct kimi_text {
-  const char* data;
-  uint64_t size;
-} kimi_text;
-
+/* When a generation ends. */
 typedef struct kimi_generation_options {
   uint64_t struct_size;
   uint64_t max_tokens;           /* 0: no limit but the context. */
@@ -470,6 +521,7 @@ typedef struct kimi_generation_options {
   uint64_t ignore_eos; /* A flag: carry on past the model's own stop tokens. */
 } kimi_generation_options;
 
+/* Why a generation ended. */
 enum {
   KIMI_FINISH_NONE = 0, /* More is to come. */
   KIMI_FINISH_STOP_TOKEN = 1,
@@ -486,8 +538,7 @@ typedef struct kimi_event {
   /* The text that this token completes, in whole characters; never NULL. The start of a character
    * or of a possible stop string is held back until it is decided, so the text may be empty. A stop
    * token or stop string is never part of it. Always empty if the model has no tokenizer. */
-  const char* text;
-  uint64_t text_size;
+  kimi_text text;
 
   int64_t finish; /* KIMI_FINISH_*. Not 0 on the last event. */
 
@@ -498,16 +549,22 @@ typedef struct kimi_event {
   uint64_t top_logprob_count;
 } kimi_event;
 
-/* Fails with KIMI_ERROR_FAILED_PRECONDITION if the session is empty, and with
- * KIMI_ERROR_CONTEXT_FULL if it is full. */
+/* Evaluates nothing yet. Fails with KIMI_ERROR_FAILED_PRECONDITION if the session is empty, and
+ * with KIMI_ERROR_CONTEXT_FULL if it is full. */
 KIMI_API kimi_error* kimi_generation_start(kimi_session* session, kimi_sampler* sampler,
                                            const kimi_generation_options* options,
                                            kimi_generation** out);
 
-/* Generates one token and adds it to the session. Fails with KIMI_ERROR_FAILED_PRECONDITION after
- * the last event. After any other failure it may be called again, and nothing is lost. */
+/* Generates one token and adds it to the session, where it is pending. So this evaluates the token
+ * before it, unless kimi_model_step() has done that for many at once. Fails with
+ * KIMI_ERROR_FAILED_PRECONDITION after the last event. After any other failure it may be called
+ * again, and nothing is lost. */
 KIMI_API kimi_error* kimi_generation_next(kimi_generation* generation, kimi_event* out);
 
+/* A flag: the last event has been given. 1 for NULL. Callable from any thread at any time. */
+KIMI_API int32_t kimi_generation_done(const kimi_generation* generation);
+
+/* The session keeps the tokens that were generated. */
 KIMI_API void kimi_generation_release(kimi_generation* generation);
 
 /* ---- Chat ----------------------------------------------------------------------------------- */
@@ -526,6 +583,7 @@ enum {
   KIMI_CHAT_FINISH = 5          /* The last event, with `finish` and the final counts. */
 };
 
+/* Why a reply ended. */
 enum {
   KIMI_CHAT_FINISH_NONE = 0,      /* More is to come. */
   KIMI_CHAT_FINISH_STOP = 1,      /* The model ended its turn, or met a stop token or string. */
@@ -570,14 +628,22 @@ KIMI_API kimi_error* kimi_reply_start(kimi_session* session, const char* request
  * again, and nothing is lost; but a reply that ran out of memory for its own text stays failed. */
 KIMI_API kimi_error* kimi_reply_next(kimi_reply* reply, kimi_chat_event* out);
 
+/* Runs the reply to its end, and gives the message as kimi_reply_message() does. */
+KIMI_API kimi_error* kimi_reply_finish(kimi_reply* reply, char** out, uint64_t* out_size);
+
+/* A flag: the last event has been given. 1 for NULL. Callable from any thread at any time. */
+KIMI_API int32_t kimi_reply_done(const kimi_reply* reply);
+
 /* The message so far, as JSON to add to the next request's messages. A NUL that `*out_size` does
  * not count follows it. Pass `*out` to kimi_free(). */
 KIMI_API kimi_error* kimi_reply_message(const kimi_reply* reply, char** out, uint64_t* out_size);
 
+/* The session keeps the prompt and the tokens that were generated. */
 KIMI_API void kimi_reply_release(kimi_reply* reply);
 
 /* ---- Chat formats, for running a model some other way --------------------------------------- */
 
+/* What a family of models can do. */
 typedef struct kimi_chat_format_info {
   uint64_t struct_size;
   const char* family; /* "moonlight", "k2", "k2-thinking", "k2.5", "k2.6" or "k3". Static. */
@@ -594,6 +660,7 @@ typedef struct kimi_chat_format_info {
 KIMI_API kimi_error* kimi_chat_format_create(const kimi_tokenizer* tokenizer,
                                              kimi_chat_format** out);
 
+/* Describes the family. */
 KIMI_API kimi_error* kimi_chat_format_get_info(const kimi_chat_format* format,
                                                kimi_chat_format_info* out);
 
@@ -602,6 +669,13 @@ KIMI_API kimi_error* kimi_chat_format_render(const kimi_chat_format* format, con
                                              uint64_t request_size, kimi_token** out,
                                              uint64_t* out_count);
 
+/* The sampling and limits with which a reply to `request` would run: what Moonshot recommends for
+ * the family, changed as the request says. */
+KIMI_API kimi_error* kimi_chat_format_read_options(const kimi_chat_format* format,
+                                                   const char* request, uint64_t request_size,
+                                                   kimi_json_options** out);
+
+/* A parser that was made from the format can go on. */
 KIMI_API void kimi_chat_format_release(kimi_chat_format* format);
 
 /* Its events are a reply's, less the sampled token and the prompt's counts. They do not depend on
@@ -617,7 +691,7 @@ KIMI_API kimi_error* kimi_reply_parser_feed(kimi_reply_parser* parser, const kim
 /* Ends the reply as cut short, unless it has ended, and gives the number of last events. */
 KIMI_API kimi_error* kimi_reply_parser_end(kimi_reply_parser* parser, uint64_t* out_events);
 
-/* One of the events of the latest of those two calls. */
+/* One of the events of the latest of those two calls, neither of which may be in progress. */
 KIMI_API kimi_error* kimi_reply_parser_get_event(const kimi_reply_parser* parser, uint64_t index,
                                                  kimi_chat_event* out);
 
@@ -625,7 +699,29 @@ KIMI_API kimi_error* kimi_reply_parser_get_event(const kimi_reply_parser* parser
 KIMI_API kimi_error* kimi_reply_parser_message(const kimi_reply_parser* parser, char** out,
                                                uint64_t* out_size);
 
+/* Ends the life of its events. */
 KIMI_API void kimi_reply_parser_release(kimi_reply_parser* parser);
+
+/* ---- Options as JSON ------------------------------------------------------------------------ */
+
+/* Starts from `sampling` and `generation`, and changes what an OpenAI request of either kind names:
+ * temperature, top_p, top_k, min_p, the three penalties, logit_bias, seed, logprobs (a flag or a
+ * count), top_logprobs, max_tokens or max_completion_tokens, stop, stop_token_ids, ignore_eos. */
+KIMI_API kimi_error* kimi_json_options_read(const char* request, uint64_t request_size,
+                                            const kimi_sampler_options* sampling,
+                                            const kimi_generation_options* generation,
+                                            kimi_json_options** out);
+
+/* For kimi_sampler_create(). Its pointer is valid until `options` is released. */
+KIMI_API kimi_error* kimi_json_options_get_sampling(const kimi_json_options* options,
+                                                    kimi_sampler_options* out);
+
+/* For kimi_generation_start(). Its pointers are valid until `options` is released. */
+KIMI_API kimi_error* kimi_json_options_get_generation(const kimi_json_options* options,
+                                                      kimi_generation_options* out);
+
+/* Ends the life of those pointers. */
+KIMI_API void kimi_json_options_release(kimi_json_options* options);
 
 #ifdef __cplusplus
 }

@@ -28,7 +28,7 @@ int main(int argc, char** argv) {
   while (!error && event.finish == KIMI_FINISH_NONE) {
     error = kimi_generation_next(generation, &event);
     if (error) break;
-    fwrite(event.text, 1, event.text_size, stdout);
+    fwrite(event.text.data, 1, event.text.size, stdout);
     fputs(event.finish == KIMI_FINISH_NONE ? "" : "\n", stdout);
     fflush(stdout);
   }

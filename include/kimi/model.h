@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kimi/common.h"
@@ -31,6 +32,12 @@ struct YarnOverrides {
 struct LoadProgress {
   std::uint64_t loaded_bytes = 0;
   std::uint64_t total_bytes = 0;
+};
+
+/// Later versions may add levels. A larger number is graver.
+enum class LogLevel : std::int32_t {
+  kInfo = 10,     ///< What was done.
+  kWarning = 20,  ///< What was assumed, reduced or slowed.
 };
 
 struct ModelOptions {
@@ -89,6 +96,12 @@ struct ModelOptions {
   /// Called often while weights are read, on the thread that called Open(). Return false to make
   /// Open() fail with kCancelled.
   std::function<bool(const LoadProgress&)> on_progress;
+
+  /// Gets one sentence or a few, for as long as the model lives. Failures are returned, and not
+  /// logged. It runs on the thread of whichever call has something to say, for one message at a
+  /// time, and must not use the model or its sessions. Return false to get no more. What it throws
+  /// is dropped.
+  std::function<bool(LogLevel, std::string_view)> on_log;
 };
 
 /// What was loaded, and what each automatic option resolved to.

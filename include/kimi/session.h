@@ -70,6 +70,10 @@ class KIMI_API Session {
   /// is empty.
   Result<std::span<const float>> Logits();
 
+  /// The same `vocab_size` values, which outlast any change to the session and keep the model
+  /// alive. They are copied only from a GPU, or from beside a recurrent state.
+  Result<std::shared_ptr<const float[]>> ShareLogits();
+
   /// The tokens so far, pending ones included. Valid until the session next changes.
   Result<std::span<const TokenId>> Tokens() const;
 

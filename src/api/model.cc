@@ -1,6 +1,7 @@
 #include "kimi/model.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "api/internal.h"
 #include "checkpoint/checkpoint.h"
@@ -70,10 +71,19 @@ ModelInfo Describe(const Engine& engine, const Result<Tokenizer>& tokenizer) {
   return info;
 }
 
+void LogOpening(const ModelInfo& info, std::chrono::duration<double> taken, Log& log) {
+  if (!info.device_note.empty()) log.Write(LogLevel::kInfo, "{}", info.device_note);
+  for (const std::string& note : info.notes) log.Write(LogLevel::kWarning, "{}", note);
+  log.Write(LogLevel::kInfo,
+            "Opened {} in {:.1f} s, with a context of {} tokens and a cache of {}.", info.name,
+            taken.count(), info.context, info.cache_tokens);
+}
+
 }  // namespace
 
 Result<Model> Model::Open(const std::filesystem::path& path, const ModelOptions& options) {
   return CatchAll([&]() -> Result<Model> {
+    const auto start = std::chrono::steady_clock::now();
     KIMI_ASSIGN_OR_RETURN(Checkpoint checkpoint, OpenCheckpoint(path));
 
     // A checkpoint's own tokenizer may be missing or unusable; that matters only once text is used.
@@ -86,6 +96,7 @@ Result<Model> Model::Open(const std::filesystem::path& path, const ModelOptions&
 
     KIMI_ASSIGN_OR_RETURN(auto engine, Engine::Create(std::move(checkpoint), options));
     ModelInfo info = Describe(*engine, tokenizer);
+    LogOpening(info, std::chrono::steady_clock::now() - start, engine->log());
     return Model(std::make_shared<Impl>(Impl{std::make_shared<Scheduler>(std::move(engine)),
                                              std::move(tokenizer), std::move(info)}));
   });

@@ -58,6 +58,10 @@ Result<std::span<const float>> Session::Logits() {
   return Exclusively(impl_.get(), [](Impl& self) { return self.sequence.Logits(); });
 }
 
+Result<std::shared_ptr<const float[]>> Session::ShareLogits() {
+  return Exclusively(impl_.get(), [](Impl& self) { return self.sequence.ShareLogits(); });
+}
+
 Result<std::span<const TokenId>> Session::Tokens() const {
   return Exclusively(impl_.get(), [](Impl& self) { return Result(self.sequence.tokens()); });
 }

@@ -151,7 +151,10 @@ Result<fs::path> FolderAt(const fs::path& path) {
     return NotFound("{}: this link leads nowhere; download the file again", path.string());
   }
   if (error) return IoError("{}: {}", path.string(), error.message());
-  if (fs::is_directory(status)) return CurrentSnapshot(path);
+  // Without its last slash: libstdc++ 12 frees twice if memory runs out in joining to one.
+  if (fs::is_directory(status)) {
+    return CurrentSnapshot(path.has_filename() ? path : path.parent_path());
+  }
   return path.has_parent_path() ? path.parent_path() : fs::path(".");
 }
 

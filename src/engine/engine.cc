@@ -32,6 +32,11 @@ Result<std::shared_ptr<Engine>> Engine::Create(Checkpoint checkpoint, const Mode
   // Reading the weights can take many minutes, so whatever else can fail comes first.
   KIMI_ASSIGN_OR_RETURN(
       auto engine, Prepare(std::make_shared<const Checkpoint>(std::move(checkpoint)), options));
+  const Plan& plan = engine->plan_;
+  engine->log_.SendTo(options.on_log);
+  engine->log_.Write(LogLevel::kInfo, "Loading {}: {} of weights, for {}.",
+                     engine->checkpoint_->name, FormatBytes(static_cast<double>(plan.weights.held)),
+                     engine->in_host_memory() ? "the CPU" : plan.gpu_name);
   KIMI_RETURN_IF_ERROR(engine->Load(options.on_progress));
   return engine;
 }

@@ -9,6 +9,7 @@
 #include "backend/resident_experts.h"
 #include "base/checksum.h"
 #include "base/fair_mutex.h"
+#include "base/log.h"
 #include "checkpoint/checkpoint.h"
 #include "engine/gpu_search.h"
 #include "engine/paged_cache.h"
@@ -39,6 +40,7 @@ class Engine {
   const Plan& plan() const { return plan_; }
   const PagedCache& cache() const { return cache_; }
   SnapshotPool& snapshots() { return snapshots_; }
+  Log& log() { return log_; }
 
   // That of the checkpoint. The first call reads weights.
   Checksum::Digest fingerprint();
@@ -89,6 +91,7 @@ class Engine {
   SnapshotPool snapshots_;
   Decoder decoder_;
   FairMutex backend_mutex_;
+  Log log_;
 
   std::mutex fingerprint_mutex_;
   std::optional<Checksum::Digest> fingerprint_;

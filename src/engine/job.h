@@ -30,8 +30,9 @@ struct Track {
   Index counted = 0;         // The tokens that are counted already, as evaluated or as reused.
   Index branch = 0;          // Where its tokens part from cached ones, which gets a checkpoint.
   int setbacks = 0;          // How often prompts have pre-empted it since it got its ticket.
-  bool following = false;    // Whether it has been waiting for another job to evaluate its tokens.
-  std::thread::id caller;    // Of its latest job.
+  Index lost = 0;          // The rows that it had when it was pre-empted, until it has them again.
+  bool following = false;  // Whether it has been waiting for another job to evaluate its tokens.
+  std::thread::id caller;  // Of its latest job.
   // Until then it is idle only between two tokens of a generation, and other threads must treat it
   // as decoding. Otherwise waiting prompts would take its pages whenever its caller was sampling.
   std::chrono::steady_clock::time_point expected_by;
@@ -67,6 +68,7 @@ struct Job {
 
   Status status;
   SnapshotRef result;  // After a failure too: the furthest that it got.
+  Index repeated = 0;  // The tokens that it evaluated only because of a pre-emption.
 
   Index size() const { return std::ssize(tokens); }
   bool cancelled() const { return track->cancelled.load(); }

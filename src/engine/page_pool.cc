@@ -35,6 +35,7 @@ void PagePool::Cut(Track& track, Index tokens) noexcept {
   track.expected_by = {};
   if (track.reached.tokens() > tokens) track.reached = {};
   track.counted = std::min(track.counted, tokens);
+  track.lost = std::min(track.lost, tokens);
   if (track.branch > tokens) track.branch = 0;
 }
 
@@ -142,6 +143,7 @@ bool PagePool::PreemptOne(const Track& spared, Standing safe, Time now) {
     if (victim == nullptr || rank(track) < rank(victim)) victim = track;
   }
   if (victim == nullptr) return false;
+  victim->lost = std::max(victim->lost, victim->path.rows);
   tree_.Shrink(victim->path, 0);
   victim->standing = Standing::kIdle;
   if (victim->ticket != 0 && spared.standing != Standing::kDecoding) ++victim->setbacks;

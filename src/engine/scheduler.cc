@@ -290,9 +290,11 @@ void Scheduler::RunBatch(Lock& lock) {
 
 void Scheduler::Advance(Entry& entry, Batch::Part& part) {
   if (!part.status.ok()) return End(entry, std::move(part.status));
-  const Job& job = *entry.job;
+  Job& job = *entry.job;
   Track& track = *job.track;
   const Index end = part.next.tokens();
+  job.repeated += std::max<Index>(std::min(end, track.lost) - track.path.rows, 0);
+  if (end >= track.lost) track.lost = 0;
   track.counters.tokens_evaluated += end - track.path.rows;
   counters_.tokens_evaluated += end - track.path.rows;
   track.counted = std::max(track.counted, end);

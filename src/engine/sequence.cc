@@ -115,6 +115,21 @@ Result<std::span<const float>> Sequence::Logits() {
   return std::span<const float>(fetched_);
 }
 
+Result<std::shared_ptr<const float[]>> Sequence::ShareLogits() {
+  KIMI_ASSIGN_OR_RETURN(const std::span<const float> logits, Logits());
+  // Holding a snapshot would hold its recurrent state too, which is hundreds of times as large.
+  if (!scheduler_->engine().in_host_memory() || plan().recurrent()) {
+    const auto copy = std::make_shared<std::vector<float>>(logits.begin(), logits.end());
+    return std::shared_ptr<const float[]>(copy, copy->data());
+  }
+  struct Hold {
+    std::shared_ptr<Scheduler> scheduler;  // Has the snapshot's pool.
+    SnapshotRef snapshot;
+  };
+  return std::shared_ptr<const float[]>(std::make_shared<Hold>(Hold{scheduler_, last_}),
+                                        logits.data());
+}
+
 Status Sequence::Save(std::span<const std::byte> attachment, ByteSink& sink) {
   Engine& engine = scheduler_->engine();
   if (tokens_.empty()) return WriteSession(engine, {}, {}, attachment, sink);
@@ -246,6 +261,13 @@ void Sequence::RunJob() {
 Status Sequence::TakeResult() {
   Job job = std::exchange(job_, {});
   if (job.result.tokens() > last_.tokens()) last_ = std::move(job.result);
+  if (job.repeated > 0) {
+    scheduler_->engine().log().Write(
+        LogLevel::kWarning,
+        "The cache ran short, so {} tokens of a session were evaluated again. A larger cache or "
+        "fewer sessions would avoid that.",
+        job.repeated);
+  }
   return std::move(job.status);
 }
 

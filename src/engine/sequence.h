@@ -52,6 +52,7 @@ class Sequence {
   // Each evaluates first. BestToken() leaves the logits on the backend.
   Result<TokenId> BestToken();
   Result<std::span<const float>> Logits();
+  Result<std::shared_ptr<const float[]>> ShareLogits();
 
   Status Save(std::span<const std::byte> attachment, ByteSink& sink);
   Status Restore(const SavedSession& saved);

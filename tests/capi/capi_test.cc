@@ -26,8 +26,9 @@ Output Drain(kimi_generation* generation) {
   kimi_event event = {.struct_size = sizeof event};
   while (output.finish == KIMI_FINISH_NONE && Ok(kimi_generation_next(generation, &event))) {
     output.tokens.push_back(event.token);
-    output.text.append(event.text, event.text_size);
+    output.text.append(event.text.data, event.text.size);
     output.finish = event.finish;
+    EXPECT_EQ(kimi_generation_done(generation), event.finish != KIMI_FINISH_NONE ? 1 : 0);
   }
   return output;
 }
@@ -134,7 +135,7 @@ TEST(Capi, ReportsProgressAndCanBeCancelled) {
     return seen.answer;
   };
   const kimi_model_options options = {
-      .struct_size = sizeof options, .on_progress = record, .user_data = &progress};
+      .struct_size = sizeof options, .on_progress = record, .progress_user_data = &progress};
   kimi_model* model = nullptr;
   ASSERT_TRUE(Ok(kimi_model_open(DemoModel().c_str(), &options, &model)));
   kimi_model_release(model);

@@ -1,13 +1,16 @@
 cmake_minimum_required(VERSION 3.25)
-project(kimi VERSION 0.1.0 LANGUAGES C CXX)
+project(kimi VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "Runs Moonshot's Kimi models on CPUs and NVIDIA GPUs")
 
 option(KIMI_BUILD_EXAMPLES "Build the kimi tool and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(KIMI_INSTALL "Add rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})
 option(KIMI_SERVER "Give the kimi tool its server, which needs cpp-httplib" ON)
 option(KIMI_BUILD_TESTS "Build the tests" OFF)
 option(KIMI_BUILD_BENCHMARKS "Build the kernel benchmarks" OFF)
 option(KIMI_WERROR "Treat compiler warnings as errors" OFF)
 set(KIMI_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
+include(GNUInstallDirs)
 include(cmake/Toolchain.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
@@ -21,15 +24,7 @@ if(KIMI_WITH_CUDA)
   add_subdirectory(cuda)
 endif()
 
-# libkimi.so: the two public tiers and the C ABI, with whatever they need from the other folders.
-add_library(kimi SHARED $<TARGET_OBJECTS:kimi_api> $<TARGET_OBJECTS:kimi_tools>)
-add_library(kimi::kimi ALIAS kimi)
-target_include_directories(kimi PUBLIC include capi/include)
-target_compile_features(kimi INTERFACE cxx_std_20)
-target_link_libraries(kimi PRIVATE kimi_api kimi_capi kimi_tools)
-set(version_script ${PROJECT_SOURCE_DIR}/capi/kimi.map)
-target_link_options(kimi PRIVATE LINKER:--exclude-libs,ALL LINKER:--version-script=${version_script})
-set_target_properties(kimi PROPERTIES SOVERSION 1 LINK_DEPENDS ${version_script})
+include(cmake/Library.cmake)
 
 if(KIMI_BUILD_EXAMPLES)
   add_subdirectory(examples)
@@ -43,6 +38,15 @@ if(KIMI_WITH_CUDA AND PROJECT_IS_TOP_LEVEL)
 endif()
 if(KIMI_BUILD_BENCHMARKS)
   add_subdirectory(bench)
+endif()
+
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(python)
+elseif(KIMI_INSTALL)
+  include(cmake/Install.cmake)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(cmake/Packages.cmake)
+  endif()
 endif()
 
 # What the Makefile asks for, as far as this configuration has it.

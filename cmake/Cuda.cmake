@@ -47,6 +47,3 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:CUDA>:--no-compress;-lineinfo;--expt-relaxed-constexpr>"
   "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers>"
   "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${KIMI_WERROR}>>:--Werror=all-warnings>")
-
-# A RUNPATH, unlike an RPATH, lets LD_LIBRARY_PATH choose another CUDA runtime.
-add_link_options(LINKER:--enable-new-dtags)

@@ -23,6 +23,13 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
 endif()
 
+# The kernels are tuned at -O2. They get it too in a project that has chosen no build type, where
+# they would otherwise not be optimised at all.
+string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  string(STRIP "${CMAKE_CXX_FLAGS_RELEASE} ${CMAKE_CXX_FLAGS}" CMAKE_CXX_FLAGS)
+endif()
+
 # Option structs are filled with designated initialisers, which leave fields out on purpose.
 set(host_flags -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(KIMI_WERROR)
@@ -33,3 +40,6 @@ if(KIMI_SANITIZE)
   add_link_options(-fsanitize=${KIMI_SANITIZE})
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${host_flags}>")
+
+# A RUNPATH, unlike an RPATH, lets LD_LIBRARY_PATH choose another library or CUDA runtime.
+add_link_options(LINKER:--enable-new-dtags)

@@ -14,8 +14,8 @@ apt() {
 }
 # One unreachable source fails the update, yet the others may have all that is needed.
 apt update || true
-apt download '^libabsl(-dev|[0-9]+)$' '^libfmt(-dev|[0-9]+)$' libgmock-dev libgtest-dev \
-  libpcre2-8-0 libpcre2-dev libxxhash-dev
+apt download '^libabsl(-dev|[0-9]+)$' libfmt-dev libgmock-dev libgtest-dev libpcre2-8-0 \
+  libpcre2-dev libxxhash-dev nlohmann-json3-dev
 for package in ./*.deb; do dpkg-deb --extract "$package" "$root"; done
 cd "$root"
 rm -r apt

@@ -8,6 +8,7 @@
 
 #include "chat_view.h"
 #include "command.h"
+#include "demo_model.h"
 #include "interrupt.h"
 #include "io.h"
 #include "kimi/kimi.h"
@@ -222,7 +223,7 @@ class ChatCommand : public Command {
     return true;
   }
 
-  std::filesystem::path path_ = KIMI_DEMO_MODEL;
+  std::filesystem::path path_ = DemoModel();
   std::optional<std::string> system_;
   std::optional<std::filesystem::path> tools_file_;
   std::optional<std::filesystem::path> schema_file_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "command.h"
+#include "demo_model.h"
 #include "interrupt.h"
 #include "io.h"
 #include "json.h"
@@ -132,7 +133,7 @@ class RunCommand : public Command {
     }
     std::error_code ignored;
     const bool is_demo =
-        path_ == KIMI_DEMO_MODEL || std::filesystem::equivalent(path_, KIMI_DEMO_MODEL, ignored);
+        path_ == DemoModel() || std::filesystem::equivalent(path_, DemoModel(), ignored);
     if (!prompt_ && !tokens_file_ && !is_demo) throw UsageError("give --prompt or --tokens");
   }
 
@@ -185,7 +186,7 @@ class RunCommand : public Command {
     return event.status();
   }
 
-  std::filesystem::path path_ = KIMI_DEMO_MODEL;
+  std::filesystem::path path_ = DemoModel();
   std::optional<std::string> prompt_;
   std::optional<std::filesystem::path> tokens_file_;
   std::optional<std::filesystem::path> prompt_cache_;

@@ -2,4 +2,4 @@ kimi_library(api
   SOURCES
     chat_format.cc generation.cc model.cc reply.cc reply_parser.cc sampler.cc saving.cc session.cc
     stepping.cc token_source.cc tokenizer.cc version.cc
-  LIBRARIES kimi_chat kimi_engine kimi_sampling kimi_text absl::inlined_vector)
+  LIBRARIES kimi_chat kimi_engine kimi_sampling kimi_text)

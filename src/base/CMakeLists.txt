@@ -4,11 +4,11 @@ if(KIMI_WITHOUT_DEPENDENCIES)
   return()
 endif()
 
+add_library(kimi_fmt STATIC fmt.cc)
+target_link_libraries(kimi_fmt PUBLIC kimi_uses_fmt)
+
 kimi_library(base
   SOURCES
-    checksum.cc file.cc host.cc json_parser.cc json_writer.cc mapped_file.cc thread_pool.cc utf8.cc
-    value.cc
-  LIBRARIES
-    kimi_core absl::cleanup absl::function_ref fmt::fmt
-    nlohmann_json::nlohmann_json Threads::Threads)
-target_include_directories(kimi_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})
+    checksum.cc file.cc host.cc json_parser.cc json_writer.cc mapped_file.cc strings.cc
+    thread_pool.cc utf8.cc value.cc
+  LIBRARIES kimi_core kimi_fmt kimi_uses_abseil kimi_uses_json kimi_uses_xxhash Threads::Threads)

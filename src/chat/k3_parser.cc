@@ -1,10 +1,10 @@
 // K3 writes tags, whose headers run from «open» or «close» to «sep». A call's <argument> tags are
 // turned into a JSON object as they come.
-#include <absl/strings/str_replace.h>
 
 #include <optional>
 
 #include "base/json.h"
+#include "base/strings.h"
 #include "base/utf8.h"
 #include "chat/parser.h"
 
@@ -21,7 +21,7 @@ std::optional<std::string> FindAttribute(std::string_view attributes, std::strin
     const std::string_view before = attributes.substr(0, equals);
     if (before.substr(before.find_last_of(kJsonSpaces) + 1) == key) {
       const std::string value(attributes.substr(equals + 2, end - equals - 2));
-      return absl::StrReplaceAll(value, {{"&quot;", "\""}, {"&amp;", "&"}});
+      return ReplaceAll(value, {{"&quot;", "\""}, {"&amp;", "&"}});
     }
     attributes.remove_prefix(end + 1);
   }

@@ -1,10 +1,9 @@
 #include "chat/token_writer.h"
 
-#include <absl/strings/str_replace.h>
-
 #include <string>
 
 #include "base/errors.h"
+#include "base/strings.h"
 
 namespace kimi {
 
@@ -26,7 +25,7 @@ TokenWriter& TokenWriter::Open(std::string_view tag, const std::vector<Attribute
   Marker(dialect_->markers.open).Text(tag);
   for (const auto& [key, value] : attributes) {
     Text(" " + std::string(key)).Text("=\"");
-    Text(absl::StrReplaceAll(std::string(value), {{"&", "&amp;"}, {"\"", "&quot;"}})).Text("\"");
+    Text(ReplaceAll(value, {{"&", "&amp;"}, {"\"", "&quot;"}})).Text("\"");
   }
   return Marker(dialect_->markers.sep);
 }

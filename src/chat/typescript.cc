@@ -1,8 +1,5 @@
 #include "chat/typescript.h"
 
-#include <absl/strings/str_join.h>
-#include <absl/strings/str_split.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
@@ -10,6 +7,7 @@
 #include <vector>
 
 #include "base/json.h"
+#include "base/strings.h"
 
 namespace kimi {
 namespace {
@@ -51,11 +49,11 @@ std::string Bare(const Value& value) {
   Texts parts;
   if (const auto* list = value.As<Value::List>()) {
     for (const Value& element : *list) parts.push_back(nested(element));
-    return "[" + absl::StrJoin(parts, ", ") + "]";
+    return "[" + Join(parts, ", ") + "]";
   }
   if (const auto* object = value.As<Value::Object>()) {
     for (const auto& [key, inner] : *object) parts.push_back("'" + key + "': " + nested(inner));
-    return "{" + absl::StrJoin(parts, ", ") + "}";
+    return "{" + Join(parts, ", ") + "}";
   }
   return SpacedJson(value);
 }
@@ -64,7 +62,7 @@ std::string Comment(const Value& described, const std::string& indent) {
   const std::string description(TextOf(described.Find("description")));
   std::string comment;
   if (description.empty()) return comment;
-  for (const std::string& line : Texts(absl::StrSplit(description, '\n'))) {
+  for (const std::string_view line : Split(description, '\n')) {
     if (!line.empty()) comment.append(indent).append("// ").append(line);
     comment += '\n';
   }
@@ -93,8 +91,7 @@ std::string Doc(const Value& schema, const std::string& indent) {
     constraints.push_back(member->key + ": " + Bare(member->value));
   }
   const std::string comment = Comment(schema, indent);
-  return constraints.empty() ? comment
-                             : comment + indent + "// " + absl::StrJoin(constraints, ", ") + "\n";
+  return constraints.empty() ? comment : comment + indent + "// " + Join(constraints, ", ") + "\n";
 }
 
 // Python counts a boolean as an integer.
@@ -164,7 +161,7 @@ class Declaration {
       for (const Value& member : Elements<Value::List>(any_of)) {
         types.push_back(Type(member, indent));
       }
-      return absl::StrJoin(types, " | ");
+      return Join(types, " | ");
     }
     const Value* type = schema.Find("type");
     if (const Value* values = schema.Find("enum")) return Enum(values, type);
@@ -201,7 +198,7 @@ class Declaration {
       const std::string quote = value.As<std::string>() != nullptr ? "\"" : "";
       spellings.push_back(quote + Bare(value).append(quote));
     }
-    return absl::StrJoin(spellings, " | ");
+    return Join(spellings, " | ");
   }
 
   std::string Union(const Value* types) {
@@ -213,7 +210,7 @@ class Declaration {
       const auto found = known.find(TextOf(&type));
       spellings.push_back(found != known.end() ? found->second : Fail());
     }
-    return absl::StrJoin(spellings, " | ");
+    return Join(spellings, " | ");
   }
 
   std::string Array(const Value* items, const std::string& indent) {
@@ -265,7 +262,7 @@ class Declaration {
   }
 
   static std::string Block(const Texts& entries, const std::string& indent) {
-    return entries.empty() ? "{}" : "{\n" + absl::StrJoin(entries, ",\n") + "\n" + indent + "}";
+    return entries.empty() ? "{}" : "{\n" + Join(entries, ",\n") + "\n" + indent + "}";
   }
 
   std::map<std::string_view, const Value*> definitions_;

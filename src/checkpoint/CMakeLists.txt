@@ -5,6 +5,4 @@ kimi_library(checkpoint
     model_weights.cc pattern_set.cc quant_methods.cc quantization_config.cc safetensors_file.cc
     safetensors_weights.cc settings.cc stored_module.cc tensor_table.cc tiktoken_vocabulary.cc
     vocabulary.cc weight_source.cc
-  LIBRARIES
-    kimi_base kimi_encoding absl::function_ref absl::inlined_vector
-    absl::strings PkgConfig::PCRE2)
+  LIBRARIES kimi_base kimi_encoding kimi_uses_pcre2)

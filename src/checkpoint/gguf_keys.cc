@@ -1,11 +1,10 @@
 #include "checkpoint/gguf_keys.h"
 
-#include <absl/strings/ascii.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "base/errors.h"
+#include "base/strings.h"
 #include "checkpoint/gguf_split.h"
 
 namespace kimi {
@@ -15,8 +14,8 @@ constexpr Index kSoftmaxGating = 1;
 constexpr Index kSigmoidGating = 2;
 
 bool NamesK25OrLater(const Settings& general) {
-  const std::string names = absl::AsciiStrToLower(
-      fmt::format("{} {}", general.Text("name", ""), general.Text("basename", "")));
+  const std::string names =
+      LowerCase(fmt::format("{} {}", general.Text("name", ""), general.Text("basename", "")));
   for (char minor = '5'; minor <= '9'; ++minor) {
     if (names.find(std::string("k2.") + minor) != std::string::npos) return true;
   }

@@ -1,12 +1,12 @@
 #include "checkpoint/quant_methods.h"
 
-#include <absl/strings/ascii.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 #include <string_view>
 
+#include "base/strings.h"
 #include "checkpoint/model_spec.h"
 #include "checkpoint/module_names.h"
 
@@ -102,9 +102,7 @@ Scheme CompressedTensorsScheme(const Settings& section, const Settings& group) {
 
 // ModelOpt
 
-std::string Algorithm(const Settings& entry) {
-  return absl::AsciiStrToUpper(std::string(entry.Text("quant_algo")));
-}
+std::string Algorithm(const Settings& entry) { return UpperCase(entry.Text("quant_algo")); }
 
 Scheme ModelOptScheme(const Settings& entry) {
   const std::string algorithm = Algorithm(entry);

@@ -1,5 +1,3 @@
-#include <absl/strings/escaping.h>
-
 #include <algorithm>
 #include <charconv>
 #include <optional>
@@ -8,6 +6,7 @@
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/mapped_file.h"
+#include "base/strings.h"
 #include "checkpoint/json.h"
 #include "checkpoint/locate.h"
 #include "checkpoint/settings.h"
@@ -43,9 +42,8 @@ Result<std::vector<Vocabulary::Token>> ReadRanks(const std::filesystem::path& pa
     const std::size_t space = line.find(' ');
     const std::optional<Index> rank =
         space == std::string_view::npos ? std::nullopt : ParseId(line.substr(space + 1));
-    std::string bytes;
-    if (!rank || *rank >= lines || !absl::Base64Unescape({line.data(), space}, &bytes) ||
-        bytes.empty()) {
+    std::string bytes = DecodeBase64(line.substr(0, space)).value_or("");
+    if (!rank || *rank >= lines || bytes.empty()) {
       return DataLoss("{}: line {} is not a base64 token and its rank; download the file again",
                       path.string(), number);
     }

@@ -4,4 +4,4 @@ kimi_library(grammar
     grammar_builder.cc json_cursor.cc key_reader.cc matcher.cc number_range.cc number_shape.cc
     number_text.cc pattern.cc plain_tokens.cc pointer.cc regex_class.cc regex_parser.cc rules.cc
     schema.cc string_masker.cc string_shape.cc symbol_tree.cc terms.cc token_trie.cc
-  LIBRARIES kimi_base absl::hash absl::inlined_vector absl::strings)
+  LIBRARIES kimi_base)

@@ -1,11 +1,9 @@
 #include "grammar/pointer.h"
 
-#include <absl/strings/str_replace.h>
-#include <absl/strings/str_split.h>
-
 #include <charconv>
 
 #include "base/errors.h"
+#include "base/strings.h"
 #include "grammar/char_set.h"
 
 namespace kimi::grammar {
@@ -52,8 +50,8 @@ Result<Place> Resolve(std::string_view reference, const Value& base, Budget& bud
                        Printable(reference));
   }
   const std::string pointer = PercentDecode(reference.substr(2));
-  for (const absl::string_view step : absl::StrSplit(pointer, '/')) {
-    const std::string key = absl::StrReplaceAll(step, {{"~1", "/"}, {"~0", "~"}});
+  for (const std::string_view step : Split(pointer, '/')) {
+    const std::string key = ReplaceAll(step, {{"~1", "/"}, {"~0", "~"}});
     const Value* child = FindChild(*place.value, key);
     if (child == nullptr) return InvalidArgument("\"{}\" points to nothing", Printable(reference));
     KIMI_RETURN_IF_ERROR(budget.Spend(MemberCount(*place.value) + MemberCount(*child)));
@@ -63,7 +61,7 @@ Result<Place> Resolve(std::string_view reference, const Value& base, Budget& bud
 }
 
 std::string PointerStep(std::string_view key) {
-  return "/" + absl::StrReplaceAll(std::string(key), {{"~", "~0"}, {"/", "~1"}});
+  return "/" + ReplaceAll(key, {{"~", "~0"}, {"/", "~1"}});
 }
 
 }  // namespace kimi::grammar

@@ -1,7 +1,5 @@
 #include "grammar/regex_parser.h"
 
-#include <absl/strings/ascii.h>
-
 #include <algorithm>
 #include <string>
 #include <utility>
@@ -19,7 +17,9 @@ using Kind = Regex::Kind;
 using ClassItem = std::variant<char32_t, RegexClass>;
 
 bool IsDigit(char32_t c) { return c >= '0' && c <= '9'; }
-bool IsAlphanumeric(char32_t c) { return c < 0x80 && absl::ascii_isalnum(c); }
+bool IsAlphanumeric(char32_t c) {
+  return (c >= '0' && c <= '9') || (c >= 'A' && c <= 'Z') || (c >= 'a' && c <= 'z');
+}
 
 void AddItem(const ClassItem& item, RegexClass& chars) {
   if (const auto* c = std::get_if<char32_t>(&item)) {

@@ -1,12 +1,13 @@
 // Byte-pair encoding of one piece of text, with token ids as merge ranks.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-#include <absl/strings/string_view.h>
+#include <absl/hash/hash.h>
 
+#include <bit>
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "kimi/common.h"
@@ -16,23 +17,39 @@ namespace kimi {
 // Finds tokens by their bytes, which it borrows.
 class TokenIndex {
  public:
-  // It must not be given more. Abseil's tables cannot be destroyed after failing to grow, so this
-  // one never grows.
-  explicit TokenIndex(std::size_t most_tokens) : ids_(most_tokens + most_tokens / 7 + 1) {}
+  // It must not be given more.
+  explicit TokenIndex(std::size_t most_tokens) : slots_(std::bit_ceil(2 * most_tokens + 1)) {}
 
   // Of two tokens with the same bytes, the first one added is kept.
   void Add(std::string_view bytes, TokenId id) {
-    ids_.try_emplace({bytes.data(), bytes.size()}, id);
+    const auto [index, tag] = Locate(bytes);
+    if (slots_[index].id < 0) slots_[index] = {bytes, tag, id};
   }
 
   std::optional<TokenId> Find(std::string_view bytes) const {
-    const auto found = ids_.find(absl::string_view(bytes.data(), bytes.size()));
-    if (found == ids_.end()) return std::nullopt;
-    return found->second;
+    const TokenId id = slots_[Locate(bytes).first].id;
+    return id < 0 ? std::nullopt : std::optional(id);
   }
 
  private:
-  absl::flat_hash_map<absl::string_view, TokenId> ids_;
+  struct Slot {
+    std::string_view bytes;
+    std::uint32_t tag = 0;  // More bits of the hash, which spare a look at other tokens' bytes.
+    TokenId id = -1;        // Negative in an empty slot.
+  };
+
+  // The slot that has `bytes`, or else the one that would; and their tag.
+  std::pair<std::size_t, std::uint32_t> Locate(std::string_view bytes) const {
+    const std::uint64_t hash = absl::Hash<std::string_view>()(bytes);
+    const auto tag = static_cast<std::uint32_t>(hash >> 32);
+    const std::size_t mask = slots_.size() - 1;
+    for (std::size_t index = hash & mask;; index = (index + 1) & mask) {
+      const Slot& slot = slots_[index];
+      if (slot.id < 0 || (slot.tag == tag && slot.bytes == bytes)) return {index, tag};
+    }
+  }
+
+  std::vector<Slot> slots_;  // More than half are empty.
 };
 
 // Starting from single bytes, joins the two neighbours that spell the lowest id, leftmost first,

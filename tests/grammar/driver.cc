@@ -3,14 +3,13 @@
 // and is answered by a line with "error", or with "outputs" and "verdicts". In a text the tags are
 // spelled by their names.
 
-#include <absl/container/flat_hash_map.h>
-
 #include <algorithm>
 #include <iostream>
 #include <random>
 #include <string>
 #include <vector>
 
+#include "base/hash_map.h"
 #include "base/json.h"
 #include "base/utf8.h"
 #include "grammar/random_model.h"
@@ -95,7 +94,7 @@ class Driver {
 
   RealVocabulary real_;
   RandomModel model_;
-  absl::flat_hash_map<std::string_view, TokenId> ids_;
+  HashMap<std::string_view, TokenId> ids_;
   std::mt19937 random_;
   std::shared_ptr<const Schema> schema_;
   bool tagged_ = false;

@@ -1,6 +1,4 @@
 target_sources(kimi_cli PRIVATE serve.cc)
-set_source_files_properties(serve.cc TARGET_DIRECTORY kimi_cli PROPERTIES
-  COMPILE_DEFINITIONS KIMI_DEMO_MODEL="${PROJECT_SOURCE_DIR}/examples/demo/model")
 
 if(NOT KIMI_SERVER)
   target_sources(kimi_cli PRIVATE absent.cc)

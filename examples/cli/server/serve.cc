@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "../command.h"
+#include "../demo_model.h"
 #include "../io.h"
 #include "../model_flags.h"
 #include "server.h"
@@ -120,7 +121,7 @@ class ServeCommand : public Command {
     model_.reuse_prefixes = !no_prefix_reuse_;
   }
 
-  std::filesystem::path path_ = KIMI_DEMO_MODEL;
+  std::filesystem::path path_ = DemoModel();
   std::optional<std::string> key_file_;
   bool no_prefix_reuse_ = false;
   ServerOptions options_;

@@ -1,0 +1,34 @@
+# What CPack makes: a tarball of everything, and the Debian packages libkimi and libkimi-cuda.
+
+set(CPACK_GENERATOR TGZ)
+find_program(KIMI_DPKG_SHLIBDEPS dpkg-shlibdeps)
+if(KIMI_DPKG_SHLIBDEPS)
+  list(APPEND CPACK_GENERATOR DEB)
+endif()
+
+set(CPACK_PACKAGE_NAME libkimi)
+set(CPACK_PACKAGE_VENDOR "The libkimi project")
+set(CPACK_PACKAGE_CONTACT ${CPACK_PACKAGE_VENDOR})
+set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
+set(CPACK_PACKAGE_FILE_NAME libkimi-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_STRIP_FILES ON)
+set(CPACK_VERBATIM_VARIABLES ON)
+
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION libs)
+
+set(CPACK_DEBIAN_MAIN_PACKAGE_NAME libkimi)
+set(CPACK_DEBIAN_MAIN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_MAIN_DESCRIPTION "The library, its C and C++ headers, and the kimi tool.")
+
+# NVIDIA's libraries come in many ways, so the package does not depend on any package of them.
+set(CPACK_DEBIAN_CUDA_PACKAGE_NAME libkimi-cuda)
+set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "libkimi (= ${PROJECT_VERSION})")
+set(CPACK_DEBIAN_CUDA_DESCRIPTION "The CUDA backend. It needs the CUDA 13 runtime and cuBLAS.")
+
+foreach(component RUNTIME DEVELOPMENT TOOL)
+  set(CPACK_COMPONENT_${component}_GROUP main)
+endforeach()
+
+include(CPack)

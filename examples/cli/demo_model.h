@@ -1,0 +1,10 @@
+#pragma once
+
+#include <filesystem>
+
+namespace kimi::cli {
+
+// The folder of the model that commands run if none is named. It moves with the program.
+std::filesystem::path DemoModel();
+
+}  // namespace kimi::cli

@@ -54,6 +54,7 @@ kimi_error* kimi_json_options_read(const char* request, uint64_t request_size,
     ClaimOutput(out);
     kimi::SamplerOptions sampler = Translate(ReadOptions(sampling));
     kimi::GenerationOptions limits = Translate(ReadOptions(generation));
+    kimi::Sampler::Create(sampler).status().Check();
     kimi::ReadJsonOptions(Text(request, request_size, "request"), sampler, limits).Check();
     *out = new kimi_json_options(std::move(sampler), std::move(limits));
   });

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/errors.h"
+#include "base/file.h"
 #include "base/mapped_file.h"
 #include "checkpoint/gguf_file.h"
 #include "checkpoint/gguf_split.h"
@@ -168,10 +169,7 @@ Result<std::vector<fs::path>> ListFolder(const fs::path& folder) {
     if (entry == nullptr) break;
     if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
   }
-  if (const int error = errno; error != 0) {
-    return IoError("{}: cannot list the folder: {}", folder.string(),
-                   std::generic_category().message(error));
-  }
+  if (errno != 0) return SystemError(folder, "list the folder");
   std::sort(names.begin(), names.end());
   return names;
 }

@@ -1,5 +1,14 @@
 kimi_test(capi
-  SOURCES arguments_test.cc capi_test.cc chat_test.cc sessions_test.cc
+  SOURCES
+    arguments_test.cc capi_test.cc chat_test.cc every_argument_test.cc log_test.cc options_test.cc
+    sessions_test.cc
+  LIBRARIES kimi kimi_test_checkpoints)
+set_source_files_properties(every_argument_test.cc PROPERTIES
+  COMPILE_DEFINITIONS KIMI_HEADER="${PROJECT_SOURCE_DIR}/capi/include/kimi.h")
+
+# A program of its own, as it replaces malloc().
+kimi_test(capi_allocation
+  SOURCES allocation_test.cc failing_memory.cc
   LIBRARIES kimi kimi_test_checkpoints)
 
 # The header must stand alone as strict C99, and its structs must have no hidden padding.
@@ -7,7 +16,12 @@ add_test(NAME capi_header
   COMMAND ${CMAKE_C_COMPILER} -std=c99 -pedantic-errors -Wall -Wextra -Wpadded -Wstrict-prototypes
           -Werror -fsyntax-only -x c ${PROJECT_SOURCE_DIR}/capi/include/kimi.h)
 
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
-add_test(NAME capi_exports COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_exports.py)
-set_tests_properties(capi_exports PROPERTIES
-  ENVIRONMENT "KIMI_LIBRARY=$<TARGET_FILE:kimi>;NM=${CMAKE_NM}")
+add_executable(older_program older_program.c)
+target_link_libraries(older_program PRIVATE kimi)
+set_target_properties(older_program PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+add_test(NAME capi_older_program COMMAND older_program ${PROJECT_SOURCE_DIR}/examples/demo/model)
+
+add_test(NAME capi_abi COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_abi.py)
+set_property(TEST capi_abi PROPERTY ENVIRONMENT
+  KIMI_LIBRARY=$<TARGET_FILE:kimi> KIMI_VERSION=${PROJECT_VERSION} CC=${CMAKE_C_COMPILER})

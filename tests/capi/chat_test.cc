@@ -89,6 +89,13 @@ TEST_F(CapiChatTest, AReplyAndAParserTellOfTheSameCall) {
   EXPECT_EQ(text_, kMessage);
 }
 
+TEST_F(CapiChatTest, AReplyIsFinishedInOneCall) {
+  EXPECT_FALSE(kimi_reply_done(reply_));
+  ASSERT_TRUE(Ok(kimi_reply_finish(reply_, &text_, &size_)));
+  EXPECT_EQ(std::string_view(text_, size_), kMessage);
+  EXPECT_TRUE(kimi_reply_done(reply_));
+}
+
 TEST_F(CapiChatTest, TheFormatDescribesItself) {
   kimi_chat_format_info info = {.struct_size = sizeof info};
   ASSERT_TRUE(Ok(kimi_chat_format_get_info(format_, &info)));

@@ -1,6 +1,7 @@
 // Many sessions on one model. tests/api has the behaviour; this is its translation.
 #include <array>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "capi/fixture.h"
@@ -110,6 +111,29 @@ TEST_F(CapiTest, NullsAreErrorsInCallsOnManySessions) {
   EXPECT_EQ(kimi_session_ready(nullptr), 0);
   EXPECT_EQ(kimi_buffer_data(nullptr), nullptr);
   EXPECT_EQ(kimi_buffer_size(nullptr), 0);
+}
+
+TEST_F(CapiTest, SharedLogitsAreTheSessionsOwnAndOutlastIt) {
+  const float* lent = nullptr;
+  uint64_t count = 0;
+  kimi_buffer* buffer = nullptr;
+  ASSERT_TRUE(Ok(kimi_session_logits(session_, &lent, &count)));
+  ASSERT_TRUE(Ok(kimi_session_share_logits(session_, &buffer)));
+  EXPECT_EQ(kimi_buffer_data(buffer), lent);
+  EXPECT_EQ(kimi_buffer_size(buffer), count * sizeof(float));
+  const std::vector<float> before(lent, lent + count);
+
+  for (kimi_token token = 1; token < 20; ++token) {
+    ASSERT_TRUE(Ok(kimi_session_append(session_, &token, 1)));
+  }
+  ASSERT_TRUE(Ok(kimi_session_clear(session_)));
+  ASSERT_TRUE(Ok(kimi_model_clear_cache(model_)));
+  kimi_buffer* none = nullptr;
+  EXPECT_TRUE(Gives(kimi_session_share_logits(session_, &none), KIMI_ERROR_FAILED_PRECONDITION));
+  kimi_session_release(std::exchange(session_, nullptr));
+  kimi_model_release(std::exchange(model_, nullptr));
+  EXPECT_EQ(std::vector(lent, lent + count), before);
+  kimi_buffer_release(buffer);
 }
 
 TEST(CapiOptions, SharingOptionsReachTheModel) {

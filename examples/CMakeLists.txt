@@ -1,6 +1,6 @@
 # Programs that use libkimi.so through its public headers, as any other project would.
 
-foreach(name chat generate)
+foreach(name batch chat generate)
   add_executable(${name}_c c/${name}.c)
   target_link_libraries(${name}_c PRIVATE kimi)
 endforeach()

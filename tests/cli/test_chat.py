@@ -84,10 +84,9 @@ class ChatTest(ToolTest):
                 os.close(ours)
 
     def test_example_programs(self):
-        self.assertEqual(self.output(DEMO, program="chat_c"), PARIS)
-        self.assertRegex(
-            self.output(DEMO, program="chat_cpp"), r'\[get_weather {"city": "Oslo"}\]\nIt is'
-        )
+        text = self.output(DEMO, program="chat_cpp")
+        self.assertRegex(text, r'\[get_weather {"city": "Oslo"}\]\nIt is')
+        self.assertEqual(self.output(DEMO, program="chat_c"), text)
 
 
 class ProbeTest(ToolTest):

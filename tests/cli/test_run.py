@@ -121,9 +121,10 @@ class RunTest(ToolTest):
             self.assertIn(b"missing", failed.stderr)
 
     def test_the_batching_example_shares_its_steps(self) -> None:
-        text = self.output(DEMO, "It was", DEMO_PROMPT, "The", "She said", program="batch_cpp")
-        self.assertIn(DEMO_PROMPT, text)
-        self.assertLessEqual(int(text.split()[-2]), 40)
+        for program in "batch_c", "batch_cpp":
+            text = self.output(DEMO, "It was", DEMO_PROMPT, "The", "She said", program=program)
+            self.assertIn(DEMO_PROMPT, text)
+            self.assertIn(int(text.split()[-2]), range(1, 41))
 
     def test_the_saving_example_evaluates_nothing_twice(self) -> None:
         words = (DEMO, self.folder / "session", DEMO_PROMPT)

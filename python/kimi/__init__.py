@@ -1,0 +1,111 @@
+"""Runs Moonshot's Kimi models.
+
+    with kimi.Model(kimi.demo_model()) as model:
+        answer = model.chat([{"role": "user", "content": "Who are you?"}])
+        print(answer["choices"][0]["message"]["content"])
+
+Model.chat() and Model.complete() are the short ways in. A Session gives control over tokens, logits
+and state. Calls release the GIL, and Ctrl-C interrupts them.
+"""
+
+from . import openai_types
+from ._chat_format import ChatFormat, ChatFormatInfo, ReplyParser
+from ._completion import ChatStream
+from ._errors import (
+    BusyError,
+    CancelledError,
+    ClosedError,
+    ContextFullError,
+    DataLossError,
+    DeviceFailureError,
+    Error,
+    FailedPreconditionError,
+    InternalError,
+    InvalidArgumentError,
+    IoError,
+    NonFiniteError,
+    NotFoundError,
+    OutOfMemoryError,
+    UnsupportedError,
+)
+from ._events import (
+    ChatEvent,
+    ChatUsage,
+    FinishEvent,
+    ReasoningEvent,
+    TextEvent,
+    ToolArgumentsEvent,
+    ToolCallEvent,
+)
+from ._generation import FinishReason, Generation, GenerationEvent
+from ._library import __version__, demo_model, library_version
+from ._model import Model
+from ._model_info import CacheType, Device, InstructionSet, ModelCounters, ModelInfo, Precision
+from ._options import GenerationOptions, SamplerOptions, read_options
+from ._reply import Reply
+from ._request import ChatOptions
+from ._sampler import Sample, Sampler, TokenLogprob
+from ._session import Session, SessionCounters
+from ._threads import to_thread
+from ._tokenizer import Tokenizer
+
+__all__ = [
+    "BusyError",
+    "CacheType",
+    "CancelledError",
+    "ChatEvent",
+    "ChatFormat",
+    "ChatFormatInfo",
+    "ChatOptions",
+    "ChatStream",
+    "ChatUsage",
+    "ClosedError",
+    "ContextFullError",
+    "DataLossError",
+    "Device",
+    "DeviceFailureError",
+    "Error",
+    "FailedPreconditionError",
+    "FinishEvent",
+    "FinishReason",
+    "Generation",
+    "GenerationEvent",
+    "GenerationOptions",
+    "InstructionSet",
+    "InternalError",
+    "InvalidArgumentError",
+    "IoError",
+    "Model",
+    "ModelCounters",
+    "ModelInfo",
+    "NonFiniteError",
+    "NotFoundError",
+    "OutOfMemoryError",
+    "Precision",
+    "ReasoningEvent",
+    "Reply",
+    "ReplyParser",
+    "Sample",
+    "Sampler",
+    "SamplerOptions",
+    "Session",
+    "SessionCounters",
+    "TextEvent",
+    "TokenLogprob",
+    "Tokenizer",
+    "ToolArgumentsEvent",
+    "ToolCallEvent",
+    "UnsupportedError",
+    "__version__",
+    "demo_model",
+    "library_version",
+    "openai_types",
+    "read_options",
+    "to_thread",
+]
+
+# Tracebacks and pickles name an exception by its module, which should be the public one.
+for _name in __all__:
+    if _name.endswith("Error"):
+        globals()[_name].__module__ = __name__
+del _name

@@ -1,0 +1,285 @@
+"""The types and constants of kimi.h, under their C names. A test holds them to the header."""
+
+import ctypes
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    c_char,
+    c_char_p,
+    c_double,
+    c_float,
+    c_int32,
+    c_int64,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
+
+from ._handle import Handle
+
+# Each enumeration, by the names that Python uses. An enumerator's value is its index.
+DEVICE = ("auto", "cpu", "cuda", "reference")
+PRECISION = ("auto", "fast", "exact")
+CACHE = ("auto", "f32", "bf16", "fp8")
+ISA = ("auto", "generic", "avx2", "avx512", "avx512-bf16", "neon")
+FINISH = (None, "stop_token", "stop_string", "max_tokens", "context_full")
+CHAT = (None, "reasoning", "text", "tool_call", "tool_arguments", "finish")
+CHAT_FINISH = (None, "stop", "length", "tool_calls")
+
+KIMI_LOG_INFO = 10
+KIMI_LOG_WARNING = 20
+
+kimi_token = c_int32
+kimi_progress_callback = CFUNCTYPE(c_int32, c_uint64, c_uint64, c_void_p)
+kimi_log_callback = CFUNCTYPE(c_int32, c_int32, c_char_p, c_void_p)
+
+
+class kimi_error(c_void_p):
+    pass
+
+
+class kimi_model(Handle):
+    kind = "model"
+
+
+class kimi_tokenizer(Handle):
+    kind = "tokenizer"
+
+
+class kimi_session(Handle):
+    kind = "session"
+
+
+class kimi_sampler(Handle):
+    kind = "sampler"
+
+
+class kimi_generation(Handle):
+    kind = "generation"
+
+
+class kimi_buffer(Handle):
+    kind = "buffer"
+
+
+class kimi_reply(Handle):
+    kind = "reply"
+
+
+class kimi_chat_format(Handle):
+    kind = "chat_format"
+
+
+class kimi_reply_parser(Handle):
+    kind = "reply_parser"
+
+
+class kimi_json_options(Handle):
+    kind = "json_options"
+
+
+class Sized(ctypes.Structure):
+    """A struct that starts with its own size."""
+
+    def __init__(self, **fields: object) -> None:
+        super().__init__(ctypes.sizeof(self), **fields)
+
+
+class kimi_text(ctypes.Structure):
+    _fields_ = (
+        ("data", POINTER(c_char)),
+        ("size", c_uint64),
+    )
+
+
+class kimi_model_options(Sized):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("device", c_int32),
+        ("precision", c_int32),
+        ("kv_cache", c_int32),
+        ("instruction_set", c_int32),
+        ("threads", c_uint64),
+        ("context", c_uint64),
+        ("cache_tokens", c_uint64),
+        ("step_tokens", c_uint64),
+        ("yarn_factor", c_double),
+        ("yarn_original_context", c_uint64),
+        ("yarn_beta_fast", c_double),
+        ("yarn_beta_slow", c_double),
+        ("tokenizer", c_char_p),
+        ("on_progress", kimi_progress_callback),
+        ("progress_user_data", c_void_p),
+        ("on_log", kimi_log_callback),
+        ("log_user_data", c_void_p),
+        ("gpu", c_uint32),
+        ("has_gpu", c_int32),
+        ("dense_bits", c_uint64),
+        ("running_sessions", c_uint64),
+        ("no_prefix_reuse", c_uint64),
+        ("checkpoint_bytes", c_uint64),
+        ("checkpoint_tokens", c_uint64),
+    )
+
+
+class kimi_model_info(Sized):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("name", c_char_p),
+        ("vocab_size", c_uint64),
+        ("weight_bytes", c_uint64),
+        ("stop_tokens", POINTER(kimi_token)),
+        ("stop_token_count", c_uint64),
+        ("device", c_int32),
+        ("precision", c_int32),
+        ("kv_cache", c_int32),
+        ("instruction_set", c_int32),
+        ("threads", c_uint64),
+        ("context", c_uint64),
+        ("cache_tokens", c_uint64),
+        ("step_tokens", c_uint64),
+        ("notes", POINTER(c_char_p)),
+        ("note_count", c_uint64),
+        ("gpu", c_uint64),
+        ("gpu_name", c_char_p),
+        ("device_note", c_char_p),
+        ("dense_bits", c_uint64),
+        ("state_bytes", c_uint64),
+        ("page_tokens", c_uint64),
+        ("page_bytes", c_uint64),
+        ("running_sessions", c_uint64),
+        ("checkpoints", c_uint64),
+        ("checkpoint_bytes", c_uint64),
+        ("checkpoint_tokens", c_uint64),
+    )
+
+
+class kimi_model_counters(Sized):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("steps", c_uint64),
+        ("tokens_evaluated", c_uint64),
+        ("tokens_reused", c_uint64),
+        ("preemptions", c_uint64),
+        ("pages_in_use", c_uint64),
+        ("pages_cached", c_uint64),
+        ("pages_free", c_uint64),
+        ("checkpoints", c_uint64),
+        ("sessions_running", c_uint64),
+        ("sessions_waiting", c_uint64),
+    )
+
+
+class kimi_encode_options(Sized):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("parse_control_tokens", c_uint64),
+    )
+
+
+class kimi_session_counters(Sized):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("tokens_evaluated", c_uint64),
+        ("tokens_reused", c_uint64),
+    )
+
+
+class kimi_logit_bias(ctypes.Structure):
+    _fields_ = (
+        ("token", kimi_token),
+        ("bias", c_float),
+    )
+
+
+class kimi_token_logprob(ctypes.Structure):
+    _fields_ = (
+        ("token", kimi_token),
+        ("logprob", c_float),
+    )
+
+
+class kimi_sampler_options(Sized):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("logit_bias", POINTER(kimi_logit_bias)),
+        ("logit_bias_count", c_uint64),
+        ("penalty_window", c_uint64),
+        ("repetition_penalty", c_float),
+        ("presence_penalty", c_float),
+        ("frequency_penalty", c_float),
+        ("temperature", c_float),
+        ("top_k", c_uint64),
+        ("top_p", c_float),
+        ("min_p", c_float),
+        ("seed", c_uint64),
+        ("has_seed", c_int32),
+        ("logprobs", c_int32),
+        ("top_logprobs", c_uint64),
+    )
+
+
+class kimi_sample(Sized):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("token", kimi_token),
+        ("logprob", c_float),
+        ("top_logprobs", POINTER(kimi_token_logprob)),
+        ("top_logprob_count", c_uint64),
+    )
+
+
+class kimi_generation_options(Sized):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("max_tokens", c_uint64),
+        ("stop_tokens", POINTER(kimi_token)),
+        ("stop_token_count", c_uint64),
+        ("stop_strings", POINTER(kimi_text)),
+        ("stop_string_count", c_uint64),
+        ("ignore_eos", c_uint64),
+    )
+
+
+class kimi_event(Sized):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("text", kimi_text),
+        ("finish", c_int64),
+        ("token", kimi_token),
+        ("logprob", c_float),
+        ("top_logprobs", POINTER(kimi_token_logprob)),
+        ("top_logprob_count", c_uint64),
+    )
+
+
+class kimi_chat_event(Sized):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("kind", c_int32),
+        ("finish", c_int32),
+        ("text", kimi_text),
+        ("call", c_uint64),
+        ("call_id", kimi_text),
+        ("tool_name", kimi_text),
+        ("prompt_tokens", c_uint64),
+        ("cached_tokens", c_uint64),
+        ("completion_tokens", c_uint64),
+        ("reasoning_tokens", c_uint64),
+        ("token", kimi_token),
+        ("logprob", c_float),
+        ("top_logprobs", POINTER(kimi_token_logprob)),
+        ("top_logprob_count", c_uint64),
+    )
+
+
+class kimi_chat_format_info(Sized):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("family", c_char_p),
+        ("has_tools", c_uint64),
+        ("has_thinking", c_uint64),
+        ("switches_thinking", c_uint64),
+        ("has_thinking_effort", c_uint64),
+        ("switches_preserve_thinking", c_uint64),
+    )

@@ -1,0 +1,321 @@
+"""Weights, threads and the attention cache."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Literal, overload
+
+from . import _abi as abi
+from . import _convert as convert
+from ._completion import Answer, ChatStream
+from ._convert import StrPath, Tokens
+from ._errors import Error, InvalidArgumentError
+from ._evaluation import SessionHandle, step
+from ._functions import lib
+from ._handle import Resource, handle_of
+from ._loading import open_model
+from ._model_info import (
+    CacheType,
+    Device,
+    InstructionSet,
+    ModelCounters,
+    ModelInfo,
+    Precision,
+    read_info,
+)
+from ._options import SamplerOptions
+from ._request import ChatOptions, JsonObject
+from ._sampler import Sampler
+from ._session import Session
+from ._threads import to_thread
+from ._tokenizer import Tokenizer, tokenizer_of
+from .openai_types import ChatCompletion, StreamOptions
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Model(Resource[abi.kimi_model]):
+    """A checkpoint that is ready to run. Any number of threads may use it at once."""
+
+    def __init__(
+        self,
+        path: StrPath,
+        *,
+        device: Device = "auto",
+        gpu: int | None = None,
+        precision: Precision = "auto",
+        kv_cache: CacheType = "auto",
+        instruction_set: InstructionSet = "auto",
+        dense_bits: Literal[8, 16] = 16,
+        threads: int | None = None,
+        context: int | None = None,
+        cache_tokens: int | None = None,
+        step_tokens: int | None = None,
+        running_sessions: int | None = None,
+        reuse_prefixes: bool = True,
+        checkpoint_bytes: int | None = None,
+        checkpoint_tokens: int | None = None,
+        yarn_factor: float | None = None,
+        yarn_original_context: int | None = None,
+        yarn_beta_fast: float | None = None,
+        yarn_beta_slow: float | None = None,
+        tokenizer: StrPath | None = None,
+        on_progress: Callable[[int, int], object] | None = None,
+    ) -> None:
+        """Opens a checkpoint as it was downloaded. Ctrl-C stops it.
+
+        `info` says what each None or "auto" resolved to. Remarks go to the logger "kimi".
+
+        Args:
+            path: A folder, or any one of its safetensors or GGUF files. They are mapped into
+                memory, and must not change while the model lives.
+            device: "auto" is the first GPU that the whole model fits, or else the CPU.
+                "reference" is plain scalar code, for checking.
+            gpu: The only GPU to try, numbered as by the CUDA runtime.
+            precision: "fast" rounds activations to int8 or bf16 where that pays.
+            kv_cache: How the attention cache stores its values.
+            instruction_set: The CPU kernels to use. Choosing any rules out a GPU.
+            dense_bits: 8 rounds dense 16-bit weights while loading: faster, and lossy.
+            threads: At most, the caller's included. None: one for each core.
+            context: Most tokens in a session. None: the model's limit, as memory allows.
+            cache_tokens: Of the cache that all sessions share. None: as memory allows.
+            step_tokens: Most tokens in one pass over the weights.
+            running_sessions: Most sessions in one step.
+            reuse_prefixes: Whether a session may start from what others have evaluated. If so,
+                users can learn from the speed what others have sent. Forks share either way.
+            checkpoint_bytes: The most memory for checkpoints. 0 turns them off.
+            checkpoint_tokens: With recurrent state, a checkpoint is taken this often.
+            yarn_factor: With the other three, changes the checkpoint's YaRN. A model without
+                YaRN gains it from this one.
+            tokenizer: A path as for Tokenizer(), in place of the checkpoint's own.
+            on_progress: Called often with the bytes loaded and their total, maybe on another
+                thread. An exception from it stops the load, and is raised here.
+        """
+        if on_progress is not None and not callable(on_progress):
+            raise convert.wrong_type("on_progress", on_progress, "callable")
+        count = convert.count_or_default
+
+        def yarn(name: str, value: float | None) -> float:
+            return 0.0 if value is None else convert.positive(name, value)
+
+        options = abi.kimi_model_options(
+            device=convert.choice("device", device, abi.DEVICE),
+            gpu=0 if gpu is None else convert.integer("gpu", gpu, bits=32),
+            has_gpu=gpu is not None,
+            precision=convert.choice("precision", precision, abi.PRECISION),
+            kv_cache=convert.choice("kv_cache", kv_cache, abi.CACHE),
+            instruction_set=convert.choice("instruction_set", instruction_set, abi.ISA),
+            dense_bits=count("dense_bits", dense_bits),
+            threads=count("threads", threads),
+            context=count("context", context),
+            cache_tokens=count("cache_tokens", cache_tokens),
+            step_tokens=count("step_tokens", step_tokens),
+            running_sessions=count("running_sessions", running_sessions),
+            no_prefix_reuse=not convert.flag("reuse_prefixes", reuse_prefixes),
+            checkpoint_tokens=count("checkpoint_tokens", checkpoint_tokens),
+            yarn_factor=yarn("yarn_factor", yarn_factor),
+            yarn_original_context=count("yarn_original_context", yarn_original_context),
+            yarn_beta_fast=yarn("yarn_beta_fast", yarn_beta_fast),
+            yarn_beta_slow=yarn("yarn_beta_slow", yarn_beta_slow),
+            tokenizer=None if tokenizer is None else convert.path("tokenizer", tokenizer),
+        )
+        if checkpoint_bytes is not None:  # To C, 0 is the default and 1 is too little for any.
+            options.checkpoint_bytes = convert.integer("checkpoint_bytes", checkpoint_bytes) or 1
+        self._owned = open_model(convert.path("path", path), options, on_progress)
+        self._info = read_info(self._owned)
+
+    @property
+    def info(self) -> ModelInfo:
+        """Describes the model, even after close()."""
+        return self._info
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        """A new object each time. Raises the reason if there is none; ids work without one."""
+        return tokenizer_of(self._handle)
+
+    def counters(self) -> ModelCounters:
+        """Reads the model's counters, all at one moment."""
+        counters = abi.kimi_model_counters()
+        lib.kimi_model_get_counters(self._handle, counters)
+        return convert.read_struct(ModelCounters, counters)
+
+    def clear_cache(self) -> None:
+        """Forgets every checkpoint, and the cached prefixes that no session holds."""
+        lib.kimi_model_clear_cache(self._handle)
+
+    @overload
+    def step(
+        self, sessions: Iterable[Session], *, return_exceptions: Literal[False] = False
+    ) -> None: ...
+
+    @overload
+    def step(
+        self, sessions: Iterable[Session], *, return_exceptions: Literal[True]
+    ) -> list[Error | None]: ...
+
+    def step(
+        self, sessions: Iterable[Session], *, return_exceptions: bool = False
+    ) -> list[Error | None] | None:
+        """Lets one thread drive many sessions: runs one step over their pending tokens.
+
+        It may take more steps for all to become `ready`. A session that fails, or is cancelled,
+        keeps its pending tokens and does not disturb the rest. The first such failure is raised;
+        or with `return_exceptions`, the result has None or an exception for each session.
+        """
+        handles = [handle_of("each session", session, SessionHandle) for session in sessions]
+        outcomes = step(self._handle, handles)
+        if return_exceptions:
+            return outcomes
+        for error in outcomes:
+            if error is not None:
+                raise error
+        return None
+
+    def complete(
+        self,
+        prompt: str | Tokens,
+        *,
+        max_tokens: int | None = None,
+        stop: str | Iterable[str] = (),
+        **sampling: Unpack[SamplerOptions],
+    ) -> str:
+        """The text that continues `prompt`, in a session of its own.
+
+        The options are those of Session.generate() and Sampler(). Use these to stream, or to get
+        more than the text.
+        """
+        if sampling.get("logprobs"):
+            raise InvalidArgumentError(
+                "complete() gives only text; Session.generate() has logprobs"
+            )
+        self.tokenizer.close()  # Without one it raises, where a generation would have no text.
+        with Session(self) as session:
+            session.enqueue(prompt)
+            events = session.generate(Sampler(**sampling), max_tokens=max_tokens, stop=stop)
+            return "".join(event.text for event in events)
+
+    async def acomplete(
+        self,
+        prompt: str | Tokens,
+        *,
+        max_tokens: int | None = None,
+        stop: str | Iterable[str] = (),
+        **sampling: Unpack[SamplerOptions],
+    ) -> str:
+        """complete() for asyncio. Cancelling the task cancels the evaluation."""
+        return await to_thread(self.complete, prompt, max_tokens=max_tokens, stop=stop, **sampling)
+
+    @overload
+    def chat(
+        self,
+        messages: Iterable[JsonObject],
+        *,
+        stream: Literal[False] = False,
+        model: str | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> ChatCompletion: ...
+
+    @overload
+    def chat(
+        self,
+        messages: Iterable[JsonObject],
+        *,
+        stream: Literal[True],
+        stream_options: StreamOptions | None = None,
+        model: str | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> ChatStream: ...
+
+    @overload
+    def chat(
+        self,
+        messages: Iterable[JsonObject],
+        *,
+        stream: bool,
+        stream_options: StreamOptions | None = None,
+        model: str | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> ChatCompletion | ChatStream: ...
+
+    def chat(
+        self,
+        messages: Iterable[JsonObject],
+        *,
+        stream: bool = False,
+        stream_options: StreamOptions | None = None,
+        model: str | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> ChatCompletion | ChatStream:
+        """Answers a conversation as OpenAI's chat.completions.create() does, in plain dicts.
+
+        Each call has a session of its own, and starts from whatever the cache has of its prompt.
+        A bad request is raised here, even for a stream.
+
+        Args:
+            messages: The whole conversation. None of its text can become a control token.
+            stream: Whether to give chunks as they are generated.
+            stream_options: With `include_usage`, the usage is in an extra chunk with no choices.
+            model: The name to put in the answer. None: the checkpoint's.
+            options: Tools, a response format, thinking, sampling and limits: see ChatOptions.
+        """
+        if stream_options and (not stream or set(stream_options) != {"include_usage"}):
+            raise InvalidArgumentError("stream_options needs stream, and takes only include_usage")
+        with Session(self) as session:
+            reply = session.reply(messages, **options)
+        answer = Answer(reply, self.tokenizer, self._info.name if model is None else model)
+        if not stream:
+            return answer.whole()
+        return ChatStream(answer, bool(stream_options and stream_options["include_usage"]))
+
+    @overload
+    async def achat(
+        self,
+        messages: Iterable[JsonObject],
+        *,
+        stream: Literal[False] = False,
+        model: str | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> ChatCompletion: ...
+
+    @overload
+    async def achat(
+        self,
+        messages: Iterable[JsonObject],
+        *,
+        stream: Literal[True],
+        stream_options: StreamOptions | None = None,
+        model: str | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> ChatStream: ...
+
+    @overload
+    async def achat(
+        self,
+        messages: Iterable[JsonObject],
+        *,
+        stream: bool,
+        stream_options: StreamOptions | None = None,
+        model: str | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> ChatCompletion | ChatStream: ...
+
+    async def achat(
+        self,
+        messages: Iterable[JsonObject],
+        *,
+        stream: bool = False,
+        stream_options: StreamOptions | None = None,
+        model: str | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> ChatCompletion | ChatStream:
+        """chat() for asyncio. Cancelling the task cancels the evaluation.
+
+        Chats that are awaited at the same time share the model's steps.
+        """
+        return await to_thread(
+            lambda: self.chat(
+                messages, stream=stream, stream_options=stream_options, model=model, **options
+            )
+        )

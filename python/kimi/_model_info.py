@@ -1,0 +1,96 @@
+"""What a model says of itself."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from . import _abi as abi
+from ._convert import read_name, read_struct
+from ._functions import lib
+
+Device: TypeAlias = Literal["auto", "cpu", "cuda", "reference"]
+Precision: TypeAlias = Literal["auto", "fast", "exact"]
+CacheType: TypeAlias = Literal["auto", "f32", "bf16", "fp8"]
+InstructionSet: TypeAlias = Literal["auto", "generic", "avx2", "avx512", "avx512-bf16", "neon"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelInfo:
+    """What was loaded, and what each automatic option of Model() resolved to."""
+
+    name: str
+    vocab_size: int
+    weight_bytes: int
+    stop_tokens: tuple[int, ...]
+    """Those with which the model ends a text or a turn."""
+    notes: tuple[str, ...]
+    """Sentences for the user about what was assumed or reduced."""
+
+    device: Device
+    gpu: int | None
+    """Its number, or None on other devices."""
+    gpu_name: str
+    device_note: str
+    """Why a GPU was passed over; empty if none was."""
+    precision: Precision
+    kv_cache: CacheType
+    instruction_set: InstructionSet
+    dense_bits: int
+    """8 if any weights were rounded to that, or else 16."""
+    threads: int
+
+    context: int
+    cache_tokens: int
+    step_tokens: int
+    running_sessions: int
+    page_tokens: int
+    """The cache is handed out in pages of this many tokens."""
+    page_bytes: int
+    """Of one page, in all layers together."""
+    state_bytes: int
+    """Of one session's recurrent state; 0 for a model without KDA."""
+    checkpoints: int
+    """The most that are kept."""
+    checkpoint_bytes: int
+    """The size of that many."""
+    checkpoint_tokens: int
+    """0 if none are taken at intervals."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelCounters:
+    """A model's work since it was opened, and its load at one moment."""
+
+    steps: int
+    """Passes over the weights."""
+    tokens_evaluated: int
+    tokens_reused: int
+    preemptions: int
+    """How often a session had to let go of its pages."""
+    pages_in_use: int
+    """Held by sessions. One that they share counts once."""
+    pages_cached: int
+    """Held by none, and kept for reuse until they are needed."""
+    pages_free: int
+    checkpoints: int
+    sessions_running: int
+    sessions_waiting: int
+
+
+def read_info(model: abi.kimi_model) -> ModelInfo:
+    info = abi.kimi_model_info()
+    lib.kimi_model_get_info(model, info)
+    device = abi.DEVICE[info.device]
+    return read_struct(
+        ModelInfo,
+        info,
+        name=read_name(info.name),
+        stop_tokens=tuple(info.stop_tokens[: info.stop_token_count]),
+        notes=tuple(map(read_name, info.notes[: info.note_count])),
+        device=device,
+        gpu=info.gpu if device == "cuda" else None,
+        gpu_name=read_name(info.gpu_name),
+        device_note=read_name(info.device_note),
+        precision=abi.PRECISION[info.precision],
+        kv_cache=abi.CACHE[info.kv_cache],
+        instruction_set=abi.ISA[info.instruction_set],
+    )

@@ -1,0 +1,90 @@
+"""Chat requests, which cross to C as JSON."""
+
+import json
+import numbers
+from collections.abc import Iterable, Iterator, Mapping, Sequence, ValuesView
+from typing import Any, TypeAlias, TypedDict
+
+from . import _convert as convert
+from ._errors import InvalidArgumentError
+
+JsonObject: TypeAlias = Mapping[str, Any]
+
+
+class ChatOptions(TypedDict, total=False):
+    """The keys of an OpenAI chat request that the library acts on, besides `messages`.
+
+    None counts as absent. Sampling defaults to what Moonshot recommends for the model.
+    """
+
+    tools: Iterable[JsonObject] | None
+    tool_choice: str | JsonObject | None
+    parallel_tool_calls: bool | None
+    response_format: JsonObject | None
+    continue_final_message: bool | None
+
+    reasoning_effort: str | None
+    thinking: JsonObject | None
+    enable_thinking: bool | None
+    chat_template_kwargs: JsonObject | None
+
+    temperature: float | None
+    top_k: int | None
+    top_p: float | None
+    min_p: float | None
+    repetition_penalty: float | None
+    repeat_penalty: float | None
+    presence_penalty: float | None
+    frequency_penalty: float | None
+    logit_bias: Mapping[int, float] | Mapping[str, float] | None
+    seed: int | None
+    logprobs: bool | None
+    top_logprobs: int | None
+
+    max_tokens: int | None
+    max_completion_tokens: int | None
+    stop: str | Sequence[str] | None
+    stop_token_ids: Sequence[int] | None
+    ignore_eos: bool | None
+
+
+_TEMPLATE_KEYS = ("thinking", "enable_thinking", "thinking_effort", "preserve_thinking")
+
+
+def _plain(value: object) -> object:
+    """What the json module does not know by itself, such as generators and NumPy's numbers."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    # Objects of other libraries, such as pydantic's, may iterate over anything.
+    if isinstance(value, Sequence | Iterator | ValuesView) and not isinstance(
+        value, bytes | bytearray
+    ):
+        return list(value)
+    raise TypeError(f"a request cannot hold {type(value).__name__}; use dicts, lists and strings")
+
+
+def encode_request(request: JsonObject) -> bytes:
+    try:
+        text = json.dumps(request, ensure_ascii=False, allow_nan=False, default=_plain)
+    except ValueError as error:
+        raise InvalidArgumentError(f"the request cannot be written as JSON: {error}") from None
+    return convert.text("the request", text)
+
+
+def build_request(messages: Iterable[JsonObject], options: ChatOptions) -> bytes:
+    """A server passes over the keys that it does not know. Among arguments they are mistakes."""
+    for key in options:
+        if key not in ChatOptions.__optional_keys__:
+            raise TypeError(f"a chat has no option {key!r}; kimi.ChatOptions lists those it has")
+    for key in options.get("chat_template_kwargs") or ():
+        if key not in _TEMPLATE_KEYS:
+            raise InvalidArgumentError(
+                f"chat_template_kwargs has {key!r}, but takes only {', '.join(_TEMPLATE_KEYS)}"
+            )
+    if (seed := options.get("seed")) is not None:
+        convert.integer("seed", seed)  # Elsewhere -1 asks for a random one.
+    return encode_request({"messages": messages, **options})

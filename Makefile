@@ -3,6 +3,9 @@
 # make run        builds what this machine needs, and writes text with the demo model; ARGS go to
 #                 `kimi run`
 # make test       builds and runs the tests; PRESET=asan or PRESET=tsan adds sanitizers
+# make install    builds and installs under PREFIX, or /usr/local
+# make packages   builds a tarball and Debian packages, in build/release/packages
+# make docs       writes the API reference, from build/docs/index.html
 # make check-all  runs CI, and then what is too slow for it
 # make bench      builds and runs the kernel benchmarks; ARGS go to Google Benchmark
 # make gpu-check  checks and times every CUDA kernel on a real GPU; needs only nvcc and CMake
@@ -10,7 +13,7 @@
 PRESET ?= release
 BUILD := build/$(PRESET)
 
-.PHONY: all run test check-all bench gpu-check clean
+.PHONY: all run test install packages docs check-all bench gpu-check clean
 .NOTPARALLEL:
 
 # The architectures of this machine's GPUs that can run the CUDA backend, such as 89.
@@ -43,9 +46,22 @@ test:
 	$(call build,build test,$(PORTABLE) -DKIMI_BUILD_TESTS=ON,all)
 	@ctest --preset $(PRESET) --parallel $$(nproc)
 
+install: all
+	@cmake --install $(BUILD) $(if $(PREFIX),--prefix '$(PREFIX)')
+
+packages: all
+	@sh cmake/install-packages.sh package
+	@cmake --preset $(PRESET) --log-level=WARNING >/dev/null
+	@cpack --config $(BUILD)/CPackConfig.cmake
+
+docs:
+	@sh cmake/install-packages.sh docs
+	@mkdir -p build/docs
+	@doxygen docs/reference/Doxyfile
+
 check-all:
 	@.ci/run
-	@.ci/run serving oracle
+	@.ci/run serving oracle clean_installs
 	@$(MAKE) test PRESET=tsan
 
 bench:

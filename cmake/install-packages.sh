@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs the Debian packages that these groups need and that are missing: build, test, bench,
-# arm, lint, browser. Where that is not allowed it prints the command and fails. KIMI_SKIP_PACKAGES=1
-# skips the check, for dependencies that come from elsewhere.
+# arm, lint, browser, package, docs, chroot. Where that is not allowed it prints the command and fails.
+# KIMI_SKIP_PACKAGES=1 skips the check, for dependencies that come from elsewhere.
 set -eu
 [ "${KIMI_SKIP_PACKAGES:-0}" = 0 ] || exit 0
 
@@ -13,8 +13,11 @@ for group in "$@"; do
     test) packages="$packages libgmock-dev libgtest-dev python3" ;;
     bench) packages="$packages libbenchmark-dev" ;;
     arm) packages="$packages g++-aarch64-linux-gnu qemu-user" ;;
-    lint) packages="$packages ccache clang-format clang-tidy-22 git python3-venv" ;;
+    lint) packages="$packages abigail-tools ccache clang-format clang-tidy-22 git python3-venv" ;;
     browser) packages="$packages chromium fonts-dejavu-core" ;;
+    package) packages="$packages dpkg-dev file" ;;
+    docs) packages="$packages doxygen python3" ;;
+    chroot) packages="$packages debootstrap" ;;
     *) echo "unknown package group: $group" >&2; exit 2 ;;
   esac
 done

@@ -1,4 +1,4 @@
-"""The README shows the example that is built and tested, and the manual's links lead somewhere."""
+"""The README shows the examples that are tested, and the manual's links lead somewhere."""
 
 import re
 import unittest
@@ -8,10 +8,11 @@ ROOT = Path(__file__).resolve().parent.parent
 
 
 class ReadmeTest(unittest.TestCase):
-    def test_the_program_is_the_example(self):
-        program = (ROOT / "examples/cpp/generate.cc").read_text()
-        self.assertIn(program, (ROOT / "README.md").read_text())
-        self.assertLessEqual(len(program.splitlines()), 20)
+    def test_the_programs_are_the_examples(self):
+        for name in "cpp/generate.cc", "python/generate.py", "rust/generate.rs":
+            program = (ROOT / "examples" / name).read_text()
+            self.assertIn(program, (ROOT / "README.md").read_text())
+            self.assertLessEqual(len(program.splitlines()), 20)
 
     def test_links_exist(self):
         for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:

@@ -39,7 +39,9 @@ class AbiTest(unittest.TestCase):
     def test_every_symbol_has_a_version(self):
         release = os.environ["KIMI_VERSION"].rpartition(".")[0]
         for name, version in exported():
-            self.assertRegex(version, rf"^KIMI_CXX_{release}$" if "::" in name else r"^KIMI_1\.\d+$")
+            self.assertRegex(
+                version, rf"^KIMI_CXX_{release}$" if "::" in name else r"^KIMI_1\.\d+$"
+            )
 
     def test_constants_keep_their_values(self):
         values = dict(line.split() for line in listed("constants.txt"))

@@ -13,6 +13,9 @@ target_include_directories(kimi-bench-grammar PRIVATE ${PROJECT_SOURCE_DIR}/test
 target_link_libraries(kimi-bench-grammar
   PRIVATE kimi_checkpoint kimi_grammar kimi_text benchmark::benchmark)
 
+add_executable(kimi-bench-decode bindings/decode.cc)
+target_link_libraries(kimi-bench-decode PRIVATE kimi)
+
 if(KIMI_WITH_CUDA)
   include(${PROJECT_SOURCE_DIR}/tests/gpu/Workloads.cmake)
   add_executable(kimi-bench-gpu gpu_bench.cc)

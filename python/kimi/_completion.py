@@ -166,8 +166,8 @@ class ChatStream(Stream[ChatCompletionChunk]):
 
     def _advance(self) -> None:
         answer = self._answer
-        if answer is None:
-            return
+        if answer is None or answer.reply.done:
+            raise ClosedError("the ChatStream was closed, or read to its end, by another call")
         event = answer.next_event()
         if not self._begun:  # Only after the prompt, since callers time it as the first token.
             self._begun = True

@@ -26,7 +26,7 @@ class Stream(Closeable, Generic[T]):
         raise NotImplementedError
 
     def _advance(self) -> None:
-        """Generates one token at most, and adds any items that it makes."""
+        """Generates one token at most, and adds any items that it makes. Raises at the end."""
         raise NotImplementedError
 
     @property
@@ -38,21 +38,21 @@ class Stream(Closeable, Generic[T]):
         return self
 
     def __next__(self) -> T:
-        while not self.done:
-            if self._items:
-                return self._items.popleft()
+        if self.done:
+            raise StopIteration
+        while not self._items:
             self._advance()
-        raise StopIteration
+        return self._items.popleft()
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> T:
-        while not self.done:
-            if self._items:
-                return self._items.popleft()
+        if self.done:
+            raise StopAsyncIteration
+        while not self._items:
             await to_thread(self._advance)
-        raise StopAsyncIteration
+        return self._items.popleft()
 
     async def __aenter__(self) -> Self:
         return self

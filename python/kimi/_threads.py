@@ -77,6 +77,7 @@ class _Local(threading.local):
 
 _local = _Local()
 _idle: list[queue.SimpleQueue[_Job[Any]]] = []  # The inboxes of workers that have no job.
+_handover = threading.RLock()  # Keeps a worker from ending as it is given one.
 _calls: dict[object, tuple[_Job[Any] | None, Callable[[], None]]] = {}  # See cancellable().
 _exiting = False
 
@@ -86,10 +87,12 @@ def _serve(inbox: queue.SimpleQueue[_Job[Any]]) -> None:
         try:
             job = inbox.get(timeout=_IDLE_SECONDS)
         except queue.Empty:
-            with contextlib.suppress(ValueError):  # It has just been taken, for a job.
-                _idle.remove(inbox)
+            with _handover:
+                if not inbox.empty():
+                    continue
+                with contextlib.suppress(ValueError):  # Ctrl-C came between taking and using it.
+                    _idle.remove(inbox)
                 return
-            continue
         job.run()
         _idle.append(inbox)
         job.finish()
@@ -98,12 +101,13 @@ def _serve(inbox: queue.SimpleQueue[_Job[Any]]) -> None:
 
 def _submit(job: _Job[Any]) -> None:
     """No job waits for a worker, since calls must be in the library together to share a step."""
-    try:
-        inbox = _idle.pop()
-    except IndexError:
-        inbox = queue.SimpleQueue()
-        threading.Thread(target=_serve, args=(inbox,), name="kimi", daemon=True).start()
+    with _handover:
+        if _idle:
+            _idle.pop().put(job)
+            return
+    inbox: queue.SimpleQueue[_Job[Any]] = queue.SimpleQueue()
     inbox.put(job)
+    threading.Thread(target=_serve, args=(inbox,), name="kimi", daemon=True).start()
 
 
 def on_main_thread() -> bool:
@@ -209,6 +213,8 @@ def _stop_calls() -> None:
 
 
 def _forget_threads() -> None:
+    global _handover
+    _handover = threading.RLock()
     _idle.clear()
     _calls.clear()
 

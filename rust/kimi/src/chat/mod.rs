@@ -1,0 +1,9 @@
+//! Chat. Requests and messages cross to the library as OpenAI's JSON.
+
+pub mod event;
+pub mod format;
+pub mod message;
+pub mod parser;
+pub mod reply;
+pub mod request;
+pub mod tool;

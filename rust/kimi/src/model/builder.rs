@@ -1,0 +1,234 @@
+//! The options for opening a model.
+
+use std::fmt;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use kimi_sys as sys;
+
+use super::progress::Progress;
+use crate::ffi::{c_path, unset_is_zero};
+use crate::handle::Handle;
+use crate::log::{Log, Sink};
+use crate::{
+    CacheType, Device, Error, InstructionSet, LoadProgress, LogLevel, Model, Precision, Result,
+};
+
+/// How to load a model, and how large to make its cache. `'a` is what the progress closure borrows.
+///
+/// [`open`](Self::open) checks the values. A count of 0 is an error, never a way to ask for the
+/// default. [`ModelInfo`](crate::ModelInfo) says what the defaults came to.
+///
+/// ```
+/// use kimi::{Device, Model};
+///
+/// let builder = Model::builder().device(Device::Cpu).context(512);
+/// let model = builder.open("../../examples/demo/model")?;
+/// assert_eq!(model.info().context, 512);
+/// # Ok::<(), kimi::Error>(())
+/// ```
+#[derive(Default)]
+#[must_use = "nothing happens until `open`"]
+pub struct ModelBuilder<'a> {
+    options: Options,
+    progress: Option<Progress<'a>>,
+    log: Option<Sink>,
+}
+
+#[derive(Debug, Default)]
+struct Options {
+    device: Device,
+    gpu: Option<u32>,
+    precision: Precision,
+    kv_cache: CacheType,
+    instruction_set: InstructionSet,
+    dense_bits: Option<usize>,
+    threads: Option<usize>,
+    context: Option<usize>,
+    cache_tokens: Option<usize>,
+    step_tokens: Option<usize>,
+    running_sessions: Option<usize>,
+    no_prefix_reuse: bool,
+    checkpoint_bytes: Option<u64>,
+    checkpoint_tokens: Option<usize>,
+    yarn_factor: Option<f64>,
+    yarn_original_context: Option<usize>,
+    yarn_beta_fast: Option<f64>,
+    yarn_beta_slow: Option<f64>,
+    tokenizer: Option<PathBuf>,
+}
+
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident($value:ident: $type:ty);)*) => {$(
+        $(#[$doc])*
+        pub fn $name(mut self, $value: $type) -> Self {
+            self.options.$name = $value.into();
+            self
+        }
+    )*};
+}
+
+impl<'a> ModelBuilder<'a> {
+    setters! {
+        /// Where the model runs.
+        device(device: Device);
+        /// The only GPU to try, numbered as by the CUDA runtime. By default each is tried in turn.
+        gpu(number: u32);
+        /// How precisely it runs.
+        precision(precision: Precision);
+        /// How the attention cache stores its values.
+        kv_cache(cache: CacheType);
+        /// The CPU kernels to use. A set that the processor lacks is refused. Choosing any makes
+        /// [`Device::Auto`] take the CPU.
+        instruction_set(set: InstructionSet);
+        /// 8 rounds dense weights that are stored in 16 bits while loading: faster, and lossy. 16,
+        /// the default, leaves them as they are.
+        dense_bits(bits: usize);
+        /// The most threads, the caller's included. By default, one for each core.
+        threads(count: usize);
+        /// The most tokens in a session. By default, the model's limit, as memory allows.
+        context(tokens: usize);
+        /// The size of the cache that all sessions share. By default, as memory allows.
+        cache_tokens(tokens: usize);
+        /// The most tokens in one pass over the weights. By default 512, or 2048 on a GPU.
+        step_tokens(tokens: usize);
+        /// The most sessions in one step. By default 64, or `step_tokens` if that is less.
+        running_sessions(count: usize);
+        /// The most memory for checkpoints, each of which holds the logits and any recurrent state
+        /// at one position. Less than the size of one, 0 included, turns them off. By default, a
+        /// quarter of what the weights leave, for 2 to 64 of them.
+        checkpoint_bytes(bytes: u64);
+        /// With recurrent state, a checkpoint is taken this often. By default, 4096.
+        checkpoint_tokens(tokens: usize);
+        /// Overrides how far YaRN stretches the context. A model without YaRN gains it.
+        yarn_factor(factor: f64);
+        /// Overrides the context that YaRN stretches.
+        yarn_original_context(tokens: usize);
+        /// Overrides YaRN's `beta_fast`.
+        yarn_beta_fast(beta: f64);
+        /// Overrides YaRN's `beta_slow`.
+        yarn_beta_slow(beta: f64);
+    }
+
+    /// Whether a session may start from what others have evaluated, as it does by default. Without
+    /// that, users cannot learn from the speed what others have sent. Forks share either way.
+    pub fn prefix_reuse(mut self, reuse: bool) -> Self {
+        self.options.no_prefix_reuse = !reuse;
+        self
+    }
+
+    /// A tokenizer in place of the checkpoint's, as for
+    /// [`Tokenizer::open`](crate::Tokenizer::open).
+    pub fn tokenizer(mut self, path: impl AsRef<Path>) -> Self {
+        self.options.tokenizer = Some(path.as_ref().to_owned());
+        self
+    }
+
+    /// Calls `closure` often while weights are read, on the thread that calls `open`. `Break` makes
+    /// that fail as [`Cancelled`](crate::ErrorKind::Cancelled). A panic stops the loading too, and
+    /// then unwinds out of `open`.
+    ///
+    /// ```
+    /// # use std::ops::ControlFlow;
+    /// let mut percent = 0;
+    /// kimi::Model::builder()
+    ///     .on_progress(|progress| {
+    ///         percent = 100 * progress.loaded_bytes / progress.total_bytes;
+    ///         ControlFlow::Continue(())
+    ///     })
+    ///     .open("../../examples/demo/model")?;
+    /// assert_eq!(percent, 100);
+    /// # Ok::<(), kimi::Error>(())
+    /// ```
+    pub fn on_progress(
+        mut self,
+        closure: impl FnMut(LoadProgress) -> ControlFlow<()> + Send + 'a,
+    ) -> Self {
+        self.progress = Some(Progress::new(closure));
+        self
+    }
+
+    /// Gives `closure` what the library has to say, a sentence or a few at a time. Failures are
+    /// returned, and not logged. The closure is dropped with the last value made from the model.
+    ///
+    /// It runs during `open`, and later at the end of calls on the model or on what was made from
+    /// it, on their threads. A panic unwinds out of that call, whose result is lost.
+    pub fn on_log(mut self, closure: impl Fn(LogLevel, &str) + Send + Sync + 'static) -> Self {
+        self.log = Some(Box::new(closure));
+        self
+    }
+
+    /// Opens a checkpoint, as [`Model::open`] does.
+    pub fn open(self, path: impl AsRef<Path>) -> Result<Model> {
+        let path = c_path(path.as_ref())?;
+        let tokenizer = self.options.tokenizer.as_deref().map(c_path).transpose()?;
+        let mut progress = self.progress;
+        let log = self.log.map(Log::new).map(Arc::new);
+
+        let mut options = self.options.to_c()?;
+        if let Some(tokenizer) = &tokenizer {
+            options.tokenizer = tokenizer.as_ptr();
+        }
+        if let Some(progress) = &mut progress {
+            progress.attach(&mut options);
+        }
+        if let Some(log) = &log {
+            log.attach(&mut options);
+        }
+        // SAFETY: the call makes a handle. The paths and `progress` are used only during it, and
+        // stay in place. The log is kept by this handle and by every one that is derived from it.
+        let handle = unsafe {
+            Handle::create(log.clone(), |out| sys::kimi_model_open(path.as_ptr(), &options, out))
+        };
+        if let Some(progress) = progress {
+            progress.end_opening();
+        }
+        if let Some(log) = log {
+            log.end_opening();
+        }
+        handle.map(Model::new)
+    }
+}
+
+impl Options {
+    /// All but the pointers.
+    fn to_c(&self) -> Result<sys::kimi_model_options> {
+        let real = |name, value: Option<f64>| match value {
+            Some(0.0) => Err(Error::zero(name)),
+            _ => Ok(value.unwrap_or(0.0)),
+        };
+        Ok(sys::kimi_model_options {
+            device: self.device.to_c(),
+            gpu: self.gpu.unwrap_or(0),
+            has_gpu: self.gpu.is_some().into(),
+            precision: self.precision.to_c(),
+            kv_cache: self.kv_cache.to_c(),
+            instruction_set: self.instruction_set.to_c(),
+            dense_bits: unset_is_zero("dense_bits", self.dense_bits)?,
+            threads: unset_is_zero("threads", self.threads)?,
+            context: unset_is_zero("context", self.context)?,
+            cache_tokens: unset_is_zero("cache_tokens", self.cache_tokens)?,
+            step_tokens: unset_is_zero("step_tokens", self.step_tokens)?,
+            running_sessions: unset_is_zero("running_sessions", self.running_sessions)?,
+            no_prefix_reuse: self.no_prefix_reuse.into(),
+            // One byte holds as few checkpoints as none does, and is not C's default.
+            checkpoint_bytes: self.checkpoint_bytes.map_or(0, |bytes| bytes.max(1)),
+            checkpoint_tokens: unset_is_zero("checkpoint_tokens", self.checkpoint_tokens)?,
+            yarn_factor: real("yarn_factor", self.yarn_factor)?,
+            yarn_original_context: unset_is_zero(
+                "yarn_original_context",
+                self.yarn_original_context,
+            )?,
+            yarn_beta_fast: real("yarn_beta_fast", self.yarn_beta_fast)?,
+            yarn_beta_slow: real("yarn_beta_slow", self.yarn_beta_slow)?,
+            ..Default::default()
+        })
+    }
+}
+
+impl fmt::Debug for ModelBuilder<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ModelBuilder").field("options", &self.options).finish_non_exhaustive()
+    }
+}

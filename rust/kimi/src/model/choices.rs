@@ -1,0 +1,69 @@
+//! Where and how a model runs.
+
+use crate::ffi::c_enum;
+
+c_enum! {
+    /// Where a model runs.
+    #[derive(Default)]
+    pub enum Device: i32 {
+        /// The first usable GPU that the whole model fits, or else the CPU.
+        #[default]
+        Auto = KIMI_DEVICE_AUTO,
+        /// Vectorised and threaded.
+        Cpu = KIMI_DEVICE_CPU,
+        /// One NVIDIA GPU of compute capability 8.0 or later, with no fallback.
+        Cuda = KIMI_DEVICE_CUDA,
+        /// Plain scalar float32 on one thread, for checking. Always exact.
+        Reference = KIMI_DEVICE_REFERENCE,
+    }
+}
+
+c_enum! {
+    /// How precisely a model runs.
+    #[derive(Default)]
+    pub enum Precision: i32 {
+        /// Fast, on a device that has it.
+        #[default]
+        Auto = KIMI_PRECISION_AUTO,
+        /// Activations are rounded to int8 or bf16 where that pays.
+        Fast = KIMI_PRECISION_FAST,
+        /// Activations stay float32.
+        Exact = KIMI_PRECISION_EXACT,
+    }
+}
+
+c_enum! {
+    /// How the attention cache stores its values.
+    #[derive(Default)]
+    pub enum CacheType: i32 {
+        /// bf16 in fast precision, and float32 in exact.
+        #[default]
+        Auto = KIMI_CACHE_AUTO,
+        /// In 32 bits.
+        F32 = KIMI_CACHE_F32,
+        /// In 16 bits.
+        Bf16 = KIMI_CACHE_BF16,
+        /// In 57% of the memory of bf16. Values err by about 3%.
+        Fp8 = KIMI_CACHE_FP8,
+    }
+}
+
+c_enum! {
+    /// A set of CPU kernels.
+    #[derive(Default)]
+    pub enum InstructionSet: i32 {
+        /// The best that the processor has.
+        #[default]
+        Auto = KIMI_ISA_AUTO,
+        /// For any processor.
+        Generic = KIMI_ISA_GENERIC,
+        /// AVX2, with FMA and F16C.
+        Avx2 = KIMI_ISA_AVX2,
+        /// AVX-512, with BW, DQ, VL and VNNI.
+        Avx512 = KIMI_ISA_AVX512,
+        /// The same, with BF16 dot products.
+        Avx512Bf16 = KIMI_ISA_AVX512_BF16,
+        /// 64-bit Arm, with dot products (Armv8.2).
+        Neon = KIMI_ISA_NEON,
+    }
+}

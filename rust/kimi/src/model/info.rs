@@ -1,0 +1,148 @@
+//! What a model says about itself.
+
+use kimi_sys as sys;
+
+use crate::{CacheType, Device, InstructionSet, Precision, Token, ffi};
+
+/// What was loaded, and what each automatic option resolved to.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ModelInfo {
+    /// The checkpoint's name.
+    pub name: String,
+    /// The number of tokens, and so of logits.
+    pub vocab_size: usize,
+    /// The size of the weights in memory.
+    pub weight_bytes: u64,
+    /// The tokens with which the model ends a text or a turn.
+    pub stop_tokens: Vec<Token>,
+    /// Sentences for the user about what was assumed or reduced.
+    pub notes: Vec<String>,
+
+    /// Where the model runs.
+    pub device: Device,
+    /// The number of its GPU, if it runs on one.
+    pub gpu: Option<u32>,
+    /// The name of that GPU, such as "NVIDIA H100 80GB HBM3".
+    pub gpu_name: Option<String>,
+    /// Sentences about why a GPU was passed over, if one was.
+    pub device_note: Option<String>,
+    /// How precisely it runs.
+    pub precision: Precision,
+    /// How the attention cache stores its values.
+    pub kv_cache: CacheType,
+    /// The CPU kernels in use.
+    pub instruction_set: InstructionSet,
+    /// 8 if any weights were rounded to that, or else 16.
+    pub dense_bits: usize,
+    /// The most threads, the caller's included.
+    pub threads: usize,
+
+    /// The most tokens in a session.
+    pub context: usize,
+    /// The size of the cache that all sessions share.
+    pub cache_tokens: usize,
+    /// The cache is handed out in pages of this many tokens.
+    pub page_tokens: usize,
+    /// The size of a page, in all layers together.
+    pub page_bytes: u64,
+    /// The size of one session's recurrent state; 0 for a model without KDA.
+    pub state_bytes: u64,
+    /// The most tokens in one pass over the weights.
+    pub step_tokens: usize,
+    /// The most sessions in one step.
+    pub running_sessions: usize,
+    /// The most checkpoints that are kept.
+    pub checkpoints: usize,
+    /// The size of that many.
+    pub checkpoint_bytes: u64,
+    /// How often one is taken, if any are taken at intervals.
+    pub checkpoint_tokens: Option<usize>,
+}
+
+impl ModelInfo {
+    /// # Safety
+    ///
+    /// The library filled in `info`, for a handle that still lives.
+    pub(super) unsafe fn from_c(info: sys::kimi_model_info) -> Self {
+        // SAFETY: the caller's promise. No text is null.
+        let string = |text| unsafe { ffi::c_string(text) };
+        // SAFETY: the same.
+        let (stop_tokens, notes) = unsafe {
+            (
+                ffi::slice(info.stop_tokens, info.stop_token_count),
+                ffi::slice(info.notes, info.note_count),
+            )
+        };
+        let unless_empty = |text| Some(string(text)).filter(|text| !text.is_empty());
+        Self {
+            name: string(info.name),
+            vocab_size: info.vocab_size as usize,
+            weight_bytes: info.weight_bytes,
+            stop_tokens: stop_tokens.to_vec(),
+            notes: notes.iter().copied().map(string).collect(),
+            device: Device::from_c(info.device),
+            gpu: (info.device == sys::KIMI_DEVICE_CUDA).then_some(info.gpu as u32),
+            gpu_name: unless_empty(info.gpu_name),
+            device_note: unless_empty(info.device_note),
+            precision: Precision::from_c(info.precision),
+            kv_cache: CacheType::from_c(info.kv_cache),
+            instruction_set: InstructionSet::from_c(info.instruction_set),
+            dense_bits: info.dense_bits as usize,
+            threads: info.threads as usize,
+            context: info.context as usize,
+            cache_tokens: info.cache_tokens as usize,
+            page_tokens: info.page_tokens as usize,
+            page_bytes: info.page_bytes,
+            state_bytes: info.state_bytes,
+            step_tokens: info.step_tokens as usize,
+            running_sessions: info.running_sessions as usize,
+            checkpoints: info.checkpoints as usize,
+            checkpoint_bytes: info.checkpoint_bytes,
+            checkpoint_tokens: ffi::zero_is_unset(info.checkpoint_tokens),
+        }
+    }
+}
+
+/// A model's work since it was opened, and its load at one moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ModelCounters {
+    /// Passes over the weights.
+    pub steps: u64,
+    /// Tokens that went through the model, even if they had before.
+    pub tokens_evaluated: u64,
+    /// Tokens that sessions were given, and that did not have to.
+    pub tokens_reused: u64,
+    /// How often a session had to let go of its pages.
+    pub preemptions: u64,
+    /// Pages that sessions hold. One that they share counts once.
+    pub pages_in_use: usize,
+    /// Pages that none holds, kept for reuse until they are needed.
+    pub pages_cached: usize,
+    /// The rest of the pages.
+    pub pages_free: usize,
+    /// Checkpoints that are kept.
+    pub checkpoints: usize,
+    /// Sessions that are being evaluated.
+    pub sessions_running: usize,
+    /// Sessions in the queue.
+    pub sessions_waiting: usize,
+}
+
+impl ModelCounters {
+    pub(super) fn from_c(counters: sys::kimi_model_counters) -> Self {
+        Self {
+            steps: counters.steps,
+            tokens_evaluated: counters.tokens_evaluated,
+            tokens_reused: counters.tokens_reused,
+            preemptions: counters.preemptions,
+            pages_in_use: counters.pages_in_use as usize,
+            pages_cached: counters.pages_cached as usize,
+            pages_free: counters.pages_free as usize,
+            checkpoints: counters.checkpoints as usize,
+            sessions_running: counters.sessions_running as usize,
+            sessions_waiting: counters.sessions_waiting as usize,
+        }
+    }
+}

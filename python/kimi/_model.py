@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Literal, overload
 
@@ -170,7 +171,8 @@ class Model(Resource[abi.kimi_model]):
             return outcomes
         for error in outcomes:
             if error is not None:
-                raise error
+                # A copy: its traceback has this frame, and a cycle would keep the sessions.
+                raise copy.copy(error)
         return None
 
     def complete(

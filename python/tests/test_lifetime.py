@@ -1,18 +1,20 @@
 """However objects end, the interpreter survives, and their memory is freed."""
 
+import contextlib
 import copy
 import gc
 import itertools
 import pickle
 import shutil
-import sys
 import threading
 from pathlib import Path
+from unittest import mock
 
 import support
-from support import DEMO, HELLO, greedy, open_demo, started
+from support import DEMO, HELLO, demo, greedy, open_demo, started
 
 import kimi
+from kimi._functions import lib
 
 
 def one_of_each():
@@ -65,10 +67,10 @@ class LifetimeTest(support.TestCase):
             session = started(model)
             generation = greedy(session)
             next(generation)
-            with self.assertRaises(ValueError):
-                session.append([-1])
+            with contextlib.suppress(ValueError):  # assertRaises would clear the traceback.
+                session.append([1, -1])
             session.cancel()
-            with self.assertRaises(kimi.CancelledError):
+            with contextlib.suppress(kimi.CancelledError):
                 model.step([session])
             for index in order:
                 self.assertTrue(mapped())
@@ -95,35 +97,37 @@ class LifetimeTest(support.TestCase):
         thread.join()
         self.assertEqual(ended, [None])
 
-    def test_threads_that_fight_over_what_is_lent(self):
-        self.addCleanup(sys.setswitchinterval, sys.getswitchinterval())
-        sys.setswitchinterval(1e-6)
-        session = started(prompt=[1, 1])
-        sampler = kimi.Sampler(temperature=0, logprobs=True, top_logprobs=50)
+    def test_nothing_can_change_what_is_lent_before_it_is_copied(self):
+        session, sampler = started(), kimi.Sampler()
+        generation = session.generate(sampler, ignore_eos=True)
+        reply = kimi.Session(demo()).reply(HELLO)
+        parser = kimi.ReplyParser(kimi.ChatFormat(demo().tokenizer), {"messages": HELLO})
         saved = session.save_to_memory(sampler=sampler)
-        rising = [float(token) for token in range(50)]
-        checks = [
-            lambda: len(set(session.tokens())) == 1,
-            lambda: session.sync([2, 2]) is None,
-            lambda: session.restore_from_memory(saved, sampler=sampler) is None,
-            lambda: support.ids(sampler.sample(rising).top_logprobs) == list(range(50))[::-1],
-            lambda: support.ids(sampler.sample(rising[::-1]).top_logprobs) == list(range(50)),
-        ]
-        outcomes = []
 
-        def fight(check):
-            for _ in range(200):
-                try:
-                    outcomes.append(check())
-                except kimi.BusyError:
-                    outcomes.append(True)
+        def restore():
+            kimi.Session(demo()).restore_from_memory(saved, sampler=sampler)
 
-        threads = [threading.Thread(target=fight, args=(check,)) for check in checks]
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-        self.assertEqual(outcomes, [True] * 1000)
+        for name, borrow, change in [
+            ("session_tokens", session.tokens, generation.__next__),
+            ("session_tokens", session.tokens, lambda: demo().step([session])),
+            ("sampler_sample", lambda: sampler.sample([0.0] * 3072), restore),
+            ("sampler_sample_session", lambda: sampler.sample(session), sampler.reset),
+            ("generation_next", generation.__next__, lambda: sampler.observe([1])),
+            ("reply_next", reply.__next__, reply.finish),
+            ("reply_parser_get_event", parser.end, lambda: parser.feed([1])),
+        ]:
+            function = getattr(lib, f"kimi_{name}")
+
+            def intrude(*arguments, function=function, change=change):
+                function(*arguments)
+                self.assertRaises(kimi.BusyError, change)
+
+            with (
+                self.subTest(name),
+                mock.patch.object(lib, f"kimi_{name}", side_effect=intrude) as spy,
+            ):
+                borrow()
+                spy.assert_called()
 
 
 class ProcessTest(support.TestCase):
@@ -178,20 +182,20 @@ class ProcessTest(support.TestCase):
             from test_lifetime import one_of_each
             warnings.simplefilter("ignore")  # About forking with threads.
             objects = one_of_each()
-            threaded = open_demo(threads=2)  # Releasing it would wait for a thread that is gone.
-            started(threaded)
             if os.fork() == 0:
+                kimi._functions.lib.kimi_model_release = lambda model: print("released")
                 for thing, use in objects:
                     try:
                         use(thing)
                     except kimi.ClosedError as error:
                         print("fork" in str(error))
                     thing.close()
-                threaded.close()
-                print(started(open_demo()).ready)
+                own = open_demo()
+                print(started(own).ready)
+                own.close()
                 sys.exit()
             print(os.wait()[1])
             for thing, use in objects:
                 use(thing)
         """)
-        self.assertEqual(output, "True\n" * 10 + "0\n")
+        self.assertEqual(output, "True\n" * 10 + "released\n0\n")

@@ -207,13 +207,16 @@ class Session(Resource[SessionHandle]):
         old file or the new.
         """
         name = convert.path("path", path)
-        self._transfer(sampler, lambda session, too: lib.kimi_session_save(session, name, too))
+        self._transfer(
+            sampler, lambda session, sampler: lib.kimi_session_save(session, name, sampler)
+        )
 
     def save_to_memory(self, *, sampler: Sampler | None = None) -> bytes:
         """The bytes that save() would write."""
         buffer = abi.kimi_buffer()
         self._transfer(
-            sampler, lambda session, too: lib.kimi_session_save_to_memory(session, too, buffer)
+            sampler,
+            lambda session, sampler: lib.kimi_session_save_to_memory(session, sampler, buffer),
         )
         return bytes(convert.view_buffer(buffer))
 
@@ -225,13 +228,17 @@ class Session(Resource[SessionHandle]):
         reuse what is restored, so restore only data that you trust.
         """
         name = convert.path("path", path)
-        self._transfer(sampler, lambda session, too: lib.kimi_session_restore(session, name, too))
+        self._transfer(
+            sampler, lambda session, sampler: lib.kimi_session_restore(session, name, sampler)
+        )
 
     def restore_from_memory(self, data: Buffer, *, sampler: Sampler | None = None) -> None:
         """As restore(), from the bytes of a saved session."""
         saved = data if isinstance(data, bytes) else memoryview(data).tobytes()
         restore = lib.kimi_session_restore_from_memory
-        self._transfer(sampler, lambda session, too: restore(session, saved, len(saved), too))
+        self._transfer(
+            sampler, lambda session, sampler: restore(session, saved, len(saved), sampler)
+        )
 
     def _ids(
         self, prompt: str | Tokens, parse_control_tokens: bool
@@ -250,10 +257,10 @@ class Session(Resource[SessionHandle]):
     ) -> None:
         """Saves or restores, with both the session and any sampler claimed."""
         session = self._handle
-        too = None if sampler is None else handle_of("sampler", sampler, abi.kimi_sampler)
+        chooser = None if sampler is None else handle_of("sampler", sampler, abi.kimi_sampler)
 
         def call() -> None:
-            with contextlib.nullcontext() if too is None else too.claim():
-                function(session, too)
+            with contextlib.nullcontext() if chooser is None else chooser.claim():
+                function(session, chooser)
 
         session.evaluate(call)

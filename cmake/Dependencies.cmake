@@ -77,6 +77,9 @@ kimi_dependency(pcre2 MODULES libpcre2-8>=10.40)
 kimi_dependency(json HEADERS_ONLY MODULES nlohmann_json)
 kimi_dependency(xxhash HEADERS_ONLY MODULES libxxhash>=0.8)
 kimi_dependency(fmt HEADERS_ONLY MODULES fmt>=9)  # See src/base/fmt.cc.
+if(KIMI_fmt_VERSION VERSION_GREATER_EQUAL 12)  # Keeps fmt::format() in <fmt/core.h>.
+  target_compile_definitions(kimi_uses_fmt INTERFACE FMT_DEPRECATED_HEAVY_CORE)
+endif()
 
 # kimi_install_notices(DESTINATION COMPONENT)
 #

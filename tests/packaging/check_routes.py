@@ -34,7 +34,7 @@ class RouteTest(UserTest):
         self.assert_generates(venv / "python", "generate.py", model=demo)
 
     def test_the_wheel(self):
-        self.environment["CMAKE_ARGS"] = f"{AS_IN_CI} -DKIMI_CUDA=OFF"
+        self.environment |= {"CMAKE_ARGS": f"{AS_IN_CI} -DKIMI_CUDA=OFF", "CXX": "c++"}
         self.call(self.make_venv("builder") / "pip", "wheel", ROOT)
         (wheel,) = self.folder.glob("libkimi-*-py3-none-*.whl")
         venv = self.make_venv("user")

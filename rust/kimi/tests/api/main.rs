@@ -21,7 +21,12 @@ const PROMPT: &str = "It was a fine morning, and";
 
 /// In exact precision, so that the size of a batch does not decide a token.
 fn builder<'a>() -> ModelBuilder<'a> {
-    Model::builder().device(Device::Cpu).precision(Precision::Exact).threads(1).context(512)
+    Model::builder()
+        .device(Device::Cpu)
+        .precision(Precision::Exact)
+        .threads(1)
+        .context(512)
+        .cache_tokens(4096)
 }
 
 fn model() -> Model {

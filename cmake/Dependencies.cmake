@@ -81,11 +81,11 @@ if(KIMI_fmt_VERSION VERSION_GREATER_EQUAL 12)  # Keeps fmt::format() in <fmt/cor
   target_compile_definitions(kimi_uses_fmt INTERFACE FMT_DEPRECATED_HEAVY_CORE)
 endif()
 
-# kimi_install_notices(DESTINATION COMPONENT)
+# kimi_install_notices(DESTINATION COMPONENT [package...])
 #
-# Installs the licences of the code that ends up inside our binaries, where Debian has put them.
+# Installs Debian's copies of the licences of the code inside the library, and of these packages.
 function(kimi_install_notices destination component)
-  foreach(package libabsl-dev libcli11-dev libfmt-dev libpcre2-dev libxxhash-dev nlohmann-json3-dev)
+  foreach(package libabsl-dev libfmt-dev libpcre2-dev libxxhash-dev nlohmann-json3-dev ${ARGN})
     file(REAL_PATH /usr/share/doc/${package}/copyright notice)
     install(FILES ${notice} DESTINATION ${destination} RENAME ${package}.txt
       COMPONENT ${component} OPTIONAL)

@@ -6,7 +6,7 @@ install(TARGETS kimi EXPORT kimi
   LIBRARY COMPONENT runtime NAMELINK_COMPONENT development
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ capi/include/ TYPE INCLUDE COMPONENT development)
-kimi_install_notices(${CMAKE_INSTALL_DOCDIR}/third-party runtime)
+kimi_install_notices(${CMAKE_INSTALL_DOCDIR}/third-party runtime libcli11-dev)
 
 # find_package(kimi)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/kimi)

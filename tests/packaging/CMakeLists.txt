@@ -9,8 +9,12 @@ if(KIMI_INSTALL AND KIMI_BUILD_EXAMPLES AND KIMI_SERVER)
     KIMI_BUILD=${PROJECT_BINARY_DIR} CUDA_VISIBLE_DEVICES=-1)
 endif()
 
-add_test(NAME python
-  COMMAND Python3::Interpreter -B -m unittest discover -s ${PROJECT_SOURCE_DIR}/python/tests)
-set_property(TEST python PROPERTY ENVIRONMENT
-  KIMI_LIBRARY=$<TARGET_FILE:kimi> PYTHONPATH=${PROJECT_SOURCE_DIR}/python CC=${CMAKE_C_COMPILER}
-  CUDA_VISIBLE_DEVICES=-1)
+set(python_tests ${PROJECT_SOURCE_DIR}/python/tests)
+set(package KIMI_LIBRARY=$<TARGET_FILE:kimi> PYTHONPATH=${PROJECT_SOURCE_DIR}/python)
+add_test(NAME python COMMAND Python3::Interpreter -B -m unittest discover -s ${python_tests})
+set_property(TEST python PROPERTY ENVIRONMENT ${package} CC=${CMAKE_C_COMPILER} CUDA_VISIBLE_DEVICES=-1)
+
+if(KIMI_WITH_CUDA)
+  add_test(NAME python_cuda COMMAND kimi-emulate ${Python3_EXECUTABLE} -B ${python_tests}/emulated.py)
+  set_property(TEST python_cuda PROPERTY ENVIRONMENT ${package})
+endif()

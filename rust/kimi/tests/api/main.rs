@@ -4,6 +4,7 @@ mod chat;
 mod closures;
 mod examples;
 mod generation;
+mod gpu;
 mod model;
 mod request;
 mod sampler;

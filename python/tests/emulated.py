@@ -1,0 +1,23 @@
+"""The package on a GPU. Run it under kimi-emulate."""
+
+import math
+import unittest
+
+from support import greedy, open_demo, started
+
+
+class GpuTest(unittest.TestCase):
+    def test_logits_and_tokens_are_those_of_the_cpu(self):
+        gpu, cpu = (open_demo(device=device, precision="exact") for device in ("cuda", "cpu"))
+        self.assertEqual(gpu.info.device, "cuda")
+        sessions = [started(model, "It was") for model in (gpu, cpu)]
+        found, expected = (session.logits() for session in sessions)
+        self.assertEqual(*([event.token for event in greedy(each, 3)] for each in sessions))
+
+        for each in (*sessions, gpu, cpu):
+            each.close()
+        self.assertLess(math.dist(found, expected), 1e-4 * math.hypot(*expected))
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -5,6 +5,7 @@ include(CMakePackageConfigHelpers)
 install(TARGETS kimi EXPORT kimi
   LIBRARY COMPONENT runtime NAMELINK_COMPONENT development
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS kimi_c EXPORT kimi INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ capi/include/ TYPE INCLUDE COMPONENT development)
 kimi_install_notices(${CMAKE_INSTALL_DOCDIR}/third-party runtime libcli11-dev)
 
@@ -12,7 +13,7 @@ kimi_install_notices(${CMAKE_INSTALL_DOCDIR}/third-party runtime libcli11-dev)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/kimi)
 install(EXPORT kimi NAMESPACE kimi:: FILE kimiConfig.cmake DESTINATION ${package_dir}
   COMPONENT development)
-write_basic_package_version_file(kimiConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+write_basic_package_version_file(kimiConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/kimiConfigVersion.cmake DESTINATION ${package_dir}
   COMPONENT development)
 

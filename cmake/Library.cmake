@@ -19,6 +19,13 @@ endif()
 set_target_properties(kimi PROPERTIES
   SOVERSION 1 VERSION 1.${PROJECT_VERSION} LINK_DEPENDS ${version_script})
 
+# The same for C++ that uses only kimi.h, and should not be made C++20.
+add_library(kimi_c INTERFACE)
+add_library(kimi::c ALIAS kimi_c)
+set_target_properties(kimi_c PROPERTIES EXPORT_NAME c)
+target_include_directories(kimi_c INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/capi/include>)
+target_link_libraries(kimi_c INTERFACE $<LINK_ONLY:kimi>)
+
 # libkimi.a, for the Rust crate: one object in which only the C functions are global, so that it is
 # as sealed as libkimi.so. libkimi.a.needs lists the shared libraries that it leaves to the program,
 # beside the C and C++ runtimes.

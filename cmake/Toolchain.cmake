@@ -41,5 +41,8 @@ if(KIMI_SANITIZE)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${host_flags}>")
 
+# What a parent project's flags must not take away. Fast maths would remove the checks for NaN.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fexceptions;-frtti;-fno-fast-math>")
+
 # A RUNPATH, unlike an RPATH, lets LD_LIBRARY_PATH choose another library or CUDA runtime.
 add_link_options(LINKER:--enable-new-dtags)

@@ -11,9 +11,10 @@ target_link_libraries(kimi_cli PRIVATE kimi CLI11::CLI11 kimi_fmt kimi_uses_json
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_DATADIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
   OUTPUT_VARIABLE data)
 set_source_files_properties(demo_model.cc PROPERTIES COMPILE_DEFINITIONS KIMI_DATA="${data}/kimi")
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bin ${PROJECT_BINARY_DIR}/bin/${data}/kimi)
-file(CREATE_LINK ${PROJECT_SOURCE_DIR}/examples/demo/model ${PROJECT_BINARY_DIR}/bin/${data}/kimi/demo
-  SYMBOLIC)
+add_custom_command(TARGET kimi_cli POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E create_symlink ${PROJECT_SOURCE_DIR}/examples/demo/model
+          $<TARGET_FILE_DIR:kimi_cli>/demo
+  VERBATIM)
 
 # The tool's time is spent in the library. Optimising its own code would only slow the build.
 target_compile_options(kimi_cli PRIVATE -O0)

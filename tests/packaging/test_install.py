@@ -48,6 +48,16 @@ class InstallTest(UserTest):
         self.build_with_cmake(project.replace("CXX", "C").replace("generate.cc", "generate.c"))
         self.assert_generates("build/generate")
 
+    def test_the_c_target_leaves_older_cxx_as_it_is(self):
+        self.write(
+            "generate.cc",
+            '#include "kimi.h"\nstatic_assert(__cplusplus == 201103, "");\n'
+            "int main() { return kimi_version() != KIMI_VERSION; }\n",
+        )
+        project = snippet("README.md", "find_package").replace("kimi::kimi", "kimi::c")
+        self.build_with_cmake(project, "-DCMAKE_CXX_STANDARD=11")
+        self.call("build/generate")
+
     def test_pkg_config(self):
         self.copy("c/generate.c")
         self.shell(snippet("README.md", "pkg-config"))

@@ -154,4 +154,8 @@ void kimi_session_cancel(kimi_session* session) {
   if (session != nullptr) session->session.Cancel();
 }
 
+void kimi_session_withdraw_cancel(kimi_session* session) {
+  if (session != nullptr) session->session.WithdrawCancel();
+}
+
 void kimi_session_release(kimi_session* session) { delete session; }

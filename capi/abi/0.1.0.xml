@@ -66,6 +66,7 @@
     <elf-symbol name='kimi_session_size' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_session_sync' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_session_tokens' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_session_withdraw_cancel' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_tokenizer_decode' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_tokenizer_encode' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_tokenizer_find_control_token' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
@@ -1008,6 +1009,10 @@
       <return type-id='fe992c14' />
     </function-decl>
     <function-decl name='kimi_session_cancel' mangled-name='kimi_session_cancel' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_session_cancel@@KIMI_1.0'>
+      <parameter type-id='60899c82' name='session' />
+      <return type-id='48b5725f' />
+    </function-decl>
+    <function-decl name='kimi_session_withdraw_cancel' mangled-name='kimi_session_withdraw_cancel' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_session_withdraw_cancel@@KIMI_1.0'>
       <parameter type-id='60899c82' name='session' />
       <return type-id='48b5725f' />
     </function-decl>

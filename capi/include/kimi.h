@@ -423,6 +423,10 @@ KIMI_API kimi_error* kimi_session_clear(kimi_session* session);
  * Callable from any thread and from a signal handler. Accepts NULL. */
 KIMI_API void kimi_session_cancel(kimi_session* session);
 
+/* Forgets a cancel that no evaluation has met, such as one that came as its call was ending.
+ * Callable as kimi_session_cancel() is. */
+KIMI_API void kimi_session_withdraw_cancel(kimi_session* session);
+
 /* What the session has evaluated stays in the cache, for others to reuse. */
 KIMI_API void kimi_session_release(kimi_session* session);
 
@@ -705,8 +709,9 @@ KIMI_API void kimi_reply_parser_release(kimi_reply_parser* parser);
 /* ---- Options as JSON ------------------------------------------------------------------------ */
 
 /* Starts from `sampling` and `generation`, and changes what an OpenAI request of either kind names:
- * temperature, top_p, top_k, min_p, the three penalties, logit_bias, seed, logprobs (a flag or a
- * count), top_logprobs, max_tokens or max_completion_tokens, stop, stop_token_ids, ignore_eos. */
+ * temperature, top_p, top_k, min_p, the three penalties, penalty_window, logit_bias, seed,
+ * logprobs (a flag or a count), top_logprobs, max_tokens or max_completion_tokens, stop,
+ * stop_token_ids, ignore_eos. */
 KIMI_API kimi_error* kimi_json_options_read(const char* request, uint64_t request_size,
                                             const kimi_sampler_options* sampling,
                                             const kimi_generation_options* generation,

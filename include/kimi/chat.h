@@ -171,8 +171,8 @@ class KIMI_API ReplyParser {
 KIMI_API Result<std::string> ToJson(const Message& message);
 
 /// Changes the options that an OpenAI request, of either kind, names: temperature, top_p, top_k,
-/// min_p, the three penalties, logit_bias, seed, logprobs (a flag or a count), top_logprobs,
-/// max_tokens or max_completion_tokens, stop, stop_token_ids and ignore_eos.
+/// min_p, the three penalties, penalty_window, logit_bias, seed, logprobs (a flag or a count),
+/// top_logprobs, max_tokens or max_completion_tokens, stop, stop_token_ids and ignore_eos.
 KIMI_API Status ReadJsonOptions(std::string_view json, SamplerOptions& sampling,
                                 GenerationOptions& generation);
 

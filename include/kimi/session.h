@@ -32,8 +32,9 @@ struct SessionCounters {
 /// while the cache has it. If the cache runs short, calls wait, and idle sessions lose pages that
 /// are computed again when needed; no session loses its tokens or logits.
 ///
-/// One session takes one call at a time, except Cancel(), size(), ready() and counters(); a second
-/// call fails with kBusy. A call that fails changes nothing, except as described for Cancel().
+/// One session takes one call at a time, except for cancelling, size(), ready() and counters(); a
+/// second call fails with kBusy. A call that fails changes nothing, except as described for
+/// Cancel().
 class KIMI_API Session {
  public:
   static Result<Session> Create(const Model& model);
@@ -109,6 +110,10 @@ class KIMI_API Session {
   /// It takes effect within one layer. But a step is finished first if other sessions need it, or
   /// on a GPU if it has up to 64 tokens.
   void Cancel() noexcept;
+
+  /// Forgets a Cancel() that no evaluation has met, such as one that came as its call was ending.
+  /// Callable as Cancel() is.
+  void WithdrawCancel() noexcept;
 
   Session(Session&&) noexcept = default;
   Session& operator=(Session&&) noexcept = default;

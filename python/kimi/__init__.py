@@ -41,7 +41,7 @@ from ._generation import FinishReason, Generation, GenerationEvent
 from ._library import __version__, demo_model, library_version
 from ._model import Model
 from ._model_info import CacheType, Device, InstructionSet, ModelCounters, ModelInfo, Precision
-from ._options import GenerationOptions, SamplerOptions, read_options
+from ._options import CompletionOptions, GenerationOptions, SamplerOptions, read_options
 from ._reply import Reply
 from ._request import ChatOptions
 from ._sampler import Sample, Sampler, TokenLogprob
@@ -60,6 +60,7 @@ __all__ = [
     "ChatStream",
     "ChatUsage",
     "ClosedError",
+    "CompletionOptions",
     "ContextFullError",
     "DataLossError",
     "Device",

@@ -154,9 +154,14 @@ class ChatStream(Stream[ChatCompletionChunk]):
         return self._closed
 
     def close(self) -> None:
-        """Lets go of the stream's session. Callable from any thread, any number of times."""
+        """Lets go of the stream's session. Callable from any thread, any number of times.
+
+        A call that is waiting for the next chunk raises CancelledError, even in a long prefill.
+        """
         self._closed = True
-        self._answer = None
+        answer, self._answer = self._answer, None
+        if answer is not None:
+            answer.reply._cancel()
 
     def _exhausted(self) -> bool:
         answer = self._answer

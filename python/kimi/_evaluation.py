@@ -57,23 +57,27 @@ class SessionHandle(abi.kimi_session):
 
     def _run(self, call: Callable[[], T]) -> T:
         with self.claim():
-            size = lib.kimi_session_size(self)
-            while True:
-                try:
-                    return threads.cancellable(call, self.interrupt)
-                except CancelledError:
-                    self._caught_up_at = None
-                    # A stale cancel is met before anything is done, so the call can be repeated.
-                    if not self.met_stale_cancel() or lib.kimi_session_size(self) != size:
-                        raise
+            self.drop_stale_cancel()
+            try:
+                return threads.cancellable(call, self.interrupt)
+            except CancelledError:
+                self._caught_up_at = None
+                self.cancel_wanted = False
+                raise
+
+    def cancel(self) -> None:
+        self.cancel_wanted = True
+        self.interrupt()
 
     def interrupt(self) -> None:
+        """Cancels the call in progress, and no later one."""
         lib.kimi_session_cancel(self)
 
-    def met_stale_cancel(self) -> bool:
-        """After a call was cancelled: whether that was meant for an earlier one."""
-        wanted, self.cancel_wanted = self.cancel_wanted, False
-        return not wanted and not threads.interrupted()
+    def drop_stale_cancel(self) -> None:
+        """In this order, so that a cancel() from another thread is not lost."""
+        lib.kimi_session_withdraw_cancel(self)
+        if self.cancel_wanted:
+            self.interrupt()
 
 
 def step(model: abi.kimi_model, sessions: Sequence[SessionHandle]) -> list[Error | None]:
@@ -90,14 +94,15 @@ def step(model: abi.kimi_model, sessions: Sequence[SessionHandle]) -> list[Error
 
     def outcome(session: SessionHandle, error: abi.kimi_error) -> Error | None:
         failure = take_error(error) if error else None
-        if isinstance(failure, CancelledError) and session.met_stale_cancel():
-            return None  # It has sat this step out.
+        if isinstance(failure, CancelledError):
+            session.cancel_wanted = False
         return failure
 
     def run() -> list[Error | None]:
         with contextlib.ExitStack() as claims:
             for session in sessions:
                 claims.enter_context(session.claim())
+                session.drop_stale_cancel()
             call = functools.partial(lib.kimi_model_step, model, pointers, count, errors)
             threads.cancellable(call, interrupt)
             return list(map(outcome, sessions, errors))

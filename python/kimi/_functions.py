@@ -131,6 +131,7 @@ _fallible("kimi_session_restore", kimi_session, c_char_p, kimi_sampler)
 _fallible("kimi_session_restore_from_memory", kimi_session, c_void_p, c_uint64, kimi_sampler)
 _fallible("kimi_session_clear", kimi_session)
 _instant("kimi_session_cancel", None, kimi_session)
+_instant("kimi_session_withdraw_cancel", None, kimi_session)
 _declare("kimi_session_release", None, kimi_session)
 
 _instant("kimi_buffer_data", c_void_p, kimi_buffer)

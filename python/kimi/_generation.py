@@ -34,9 +34,13 @@ class GenerationEvent(Sample):
 
 
 def generation_options(
-    max_tokens: int | None, stop: str | Iterable[str], stop_tokens: Tokens, ignore_eos: bool
+    max_tokens: int | None,
+    stop: str | Iterable[str] | None,
+    stop_tokens: Tokens | None,
+    ignore_eos: bool,
 ) -> abi.kimi_generation_options:
-    ids = convert.tokens("stop_tokens", stop_tokens)
+    ids = convert.tokens("stop_tokens", () if stop_tokens is None else stop_tokens)
+    stop = () if stop is None else stop
     stops = [convert.text("stop", text) for text in ([stop] if isinstance(stop, str) else stop)]
     texts = [abi.kimi_text(ctypes.create_string_buffer(text), len(text)) for text in stops]
     return abi.kimi_generation_options(

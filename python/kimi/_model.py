@@ -24,7 +24,7 @@ from ._model_info import (
     Precision,
     read_info,
 )
-from ._options import SamplerOptions
+from ._options import CompletionOptions, split_options
 from ._request import ChatOptions, JsonObject
 from ._sampler import Sampler
 from ._session import Session
@@ -175,19 +175,13 @@ class Model(Resource[abi.kimi_model]):
                 raise copy.copy(error)
         return None
 
-    def complete(
-        self,
-        prompt: str | Tokens,
-        *,
-        max_tokens: int | None = None,
-        stop: str | Iterable[str] = (),
-        **sampling: Unpack[SamplerOptions],
-    ) -> str:
+    def complete(self, prompt: str | Tokens, **options: Unpack[CompletionOptions]) -> str:
         """The text that continues `prompt`, in a session of its own.
 
         The options are those of Session.generate() and Sampler(). Use these to stream, or to get
         more than the text.
         """
+        sampling, limits = split_options(options)
         if sampling.get("logprobs"):
             raise InvalidArgumentError(
                 "complete() gives only text; Session.generate() has logprobs"
@@ -195,19 +189,12 @@ class Model(Resource[abi.kimi_model]):
         self.tokenizer.close()  # Without one it raises, where a generation would have no text.
         with Session(self) as session:
             session.enqueue(prompt)
-            events = session.generate(Sampler(**sampling), max_tokens=max_tokens, stop=stop)
+            events = session.generate(Sampler(**sampling), **limits)
             return "".join(event.text for event in events)
 
-    async def acomplete(
-        self,
-        prompt: str | Tokens,
-        *,
-        max_tokens: int | None = None,
-        stop: str | Iterable[str] = (),
-        **sampling: Unpack[SamplerOptions],
-    ) -> str:
+    async def acomplete(self, prompt: str | Tokens, **options: Unpack[CompletionOptions]) -> str:
         """complete() for asyncio. Cancelling the task cancels the evaluation."""
-        return await to_thread(self.complete, prompt, max_tokens=max_tokens, stop=stop, **sampling)
+        return await to_thread(self.complete, prompt, **options)
 
     @overload
     def chat(

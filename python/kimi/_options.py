@@ -1,7 +1,7 @@
 """Options as dicts, and reading them from an OpenAI request."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from . import _abi as abi
 from ._convert import read_text
@@ -12,13 +12,13 @@ from ._request import JsonObject, encode_request
 class SamplerOptions(TypedDict, total=False):
     """The keywords of Sampler()."""
 
-    temperature: float
+    temperature: float | None
     top_k: int | None
-    top_p: float
-    min_p: float
-    repetition_penalty: float
-    presence_penalty: float
-    frequency_penalty: float
+    top_p: float | None
+    min_p: float | None
+    repetition_penalty: float | None
+    presence_penalty: float | None
+    frequency_penalty: float | None
     penalty_window: int | None
     logit_bias: Mapping[int, float] | None
     seed: int | None
@@ -30,9 +30,26 @@ class GenerationOptions(TypedDict, total=False):
     """The keywords of Session.generate()."""
 
     max_tokens: int | None
-    stop: str | Sequence[str]
-    stop_tokens: Sequence[int]
+    stop: str | Sequence[str] | None
+    stop_tokens: Sequence[int] | None
     ignore_eos: bool
+
+
+class CompletionOptions(SamplerOptions, GenerationOptions, total=False):
+    """The keywords of Model.complete()."""
+
+
+def split_options(options: CompletionOptions) -> tuple[SamplerOptions, GenerationOptions]:
+    sampling: Any = {}
+    limits: Any = {}
+    for key, value in options.items():
+        if key not in CompletionOptions.__optional_keys__:
+            raise TypeError(
+                f"a completion has no option {key!r}; kimi.CompletionOptions lists those it has, "
+                "and Session.generate() streams"
+            )
+        (sampling if key in SamplerOptions.__optional_keys__ else limits)[key] = value
+    return sampling, limits
 
 
 def unpack_options(options: abi.kimi_json_options) -> tuple[SamplerOptions, GenerationOptions]:

@@ -53,6 +53,10 @@ class Reply(Resource[ReplyHandle], Stream[ChatEvent]):
         self._items.clear()
         return message
 
+    def _cancel(self) -> None:
+        if (reply := self._owned) is not None:
+            reply.session.cancel()
+
     def _exhausted(self) -> bool:
         return bool(lib.kimi_reply_done(self._handle))
 

@@ -3,7 +3,7 @@
 import json
 import numbers
 from collections.abc import Iterable, Iterator, Mapping, Sequence, ValuesView
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict
 
 from . import _convert as convert
 from ._errors import InvalidArgumentError
@@ -36,6 +36,7 @@ class ChatOptions(TypedDict, total=False):
     repeat_penalty: float | None
     presence_penalty: float | None
     frequency_penalty: float | None
+    penalty_window: int | None
     logit_bias: Mapping[int, float] | Mapping[str, float] | None
     seed: int | None
     logprobs: bool | None
@@ -47,7 +48,15 @@ class ChatOptions(TypedDict, total=False):
     stop_token_ids: Sequence[int] | None
     ignore_eos: bool | None
 
+    n: Literal[1] | None
+    store: Literal[False] | None
 
+
+_ADVICE = {
+    "extra_body": "pass its items as keywords",
+    "timeout": "use asyncio.wait_for() on achat(), or close a stream from another thread",
+    "user": "nothing is sent or recorded, so leave it out",
+}
 _TEMPLATE_KEYS = ("thinking", "enable_thinking", "thinking_effort", "preserve_thinking")
 
 
@@ -59,7 +68,9 @@ def _plain(value: object) -> object:
         return int(value)
     if isinstance(value, numbers.Real):
         return float(value)
-    # Objects of other libraries, such as pydantic's, may iterate over anything.
+    if callable(dump := getattr(value, "model_dump", None)):  # Such as a message of `openai`.
+        return dump(exclude_none=True)
+    # Objects of other libraries may iterate over anything.
     if isinstance(value, Sequence | Iterator | ValuesView) and not isinstance(
         value, bytes | bytearray
     ):
@@ -79,7 +90,12 @@ def build_request(messages: Iterable[JsonObject], options: ChatOptions) -> bytes
     """A server passes over the keys that it does not know. Among arguments they are mistakes."""
     for key in options:
         if key not in ChatOptions.__optional_keys__:
-            raise TypeError(f"a chat has no option {key!r}; kimi.ChatOptions lists those it has")
+            advice = _ADVICE.get(key, "kimi.ChatOptions lists those it has")
+            raise TypeError(f"a chat has no option {key!r}; {advice}")
+    if options.get("n") not in (None, 1):
+        raise InvalidArgumentError("n must be 1; make more calls at once, and they are batched")
+    if options.get("store"):
+        raise InvalidArgumentError("store must be False, as no answer is kept")
     for key in options.get("chat_template_kwargs") or ():
         if key not in _TEMPLATE_KEYS:
             raise InvalidArgumentError(

@@ -46,6 +46,10 @@ def read_sample(
     return source.token, source.logprob, tuple(TokenLogprob(t.token, t.logprob) for t in top)
 
 
+def _or(value: float | None, default: float) -> float:
+    return default if value is None else value
+
+
 class Sampler(Resource[abi.kimi_sampler]):
     """Chooses tokens. It holds a random stream, and the tokens that penalties apply to.
 
@@ -55,13 +59,13 @@ class Sampler(Resource[abi.kimi_sampler]):
     def __init__(
         self,
         *,
-        temperature: float = 1.0,
+        temperature: float | None = None,
         top_k: int | None = None,
-        top_p: float = 1.0,
-        min_p: float = 0.0,
-        repetition_penalty: float = 1.0,
-        presence_penalty: float = 0.0,
-        frequency_penalty: float = 0.0,
+        top_p: float | None = None,
+        min_p: float | None = None,
+        repetition_penalty: float | None = None,
+        presence_penalty: float | None = None,
+        frequency_penalty: float | None = None,
         penalty_window: int | None = None,
         logit_bias: Mapping[int, float] | None = None,
         seed: int | None = None,
@@ -73,7 +77,7 @@ class Sampler(Resource[abi.kimi_sampler]):
         The order is: bias, penalties, temperature, top-k, top-p, min-p.
 
         Args:
-            temperature: 0 takes the largest logit.
+            temperature: 0 takes the largest logit. None: 1.
             top_k: Keeps the k likeliest tokens.
             top_p: Keeps the fewest likeliest tokens whose probabilities reach p, in (0, 1].
             min_p: Keeps tokens at least p times as likely as the likeliest.
@@ -96,13 +100,13 @@ class Sampler(Resource[abi.kimi_sampler]):
             for token, bias in (logit_bias or {}).items()
         ]
         options = abi.kimi_sampler_options(
-            temperature=convert.real("temperature", temperature),
+            temperature=convert.real("temperature", _or(temperature, 1.0)),
             top_k=convert.count_or_default("top_k", top_k),
-            top_p=convert.positive("top_p", top_p),
-            min_p=convert.real("min_p", min_p),
-            repetition_penalty=convert.positive("repetition_penalty", repetition_penalty),
-            presence_penalty=convert.real("presence_penalty", presence_penalty),
-            frequency_penalty=convert.real("frequency_penalty", frequency_penalty),
+            top_p=convert.positive("top_p", _or(top_p, 1.0)),
+            min_p=convert.real("min_p", _or(min_p, 0.0)),
+            repetition_penalty=convert.positive("repetition_penalty", _or(repetition_penalty, 1.0)),
+            presence_penalty=convert.real("presence_penalty", _or(presence_penalty, 0.0)),
+            frequency_penalty=convert.real("frequency_penalty", _or(frequency_penalty, 0.0)),
             penalty_window=convert.count_or_default("penalty_window", penalty_window),
             logit_bias=(abi.kimi_logit_bias * len(biases))(*biases),
             logit_bias_count=len(biases),

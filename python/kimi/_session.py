@@ -59,6 +59,10 @@ class Session(Resource[SessionHandle]):
     def __len__(self) -> int:
         return int(lib.kimi_session_size(self._handle))
 
+    def __bool__(self) -> bool:
+        """True, even if it is empty."""
+        return True
+
     @property
     def ready(self) -> bool:
         """Whether it has tokens, and none is pending."""
@@ -152,9 +156,13 @@ class Session(Resource[SessionHandle]):
         A cancelled append() or sync() keeps the new tokens of its finished steps: see len(), and
         append the rest or sync again to resume. Callable from any thread or a signal's handler.
         """
+        self._handle.cancel()
+
+    def withdraw_cancel(self) -> None:
+        """Forgets a cancel() that no evaluation has met, such as one that came too late."""
         session = self._handle
-        session.cancel_wanted = True
-        session.interrupt()
+        session.cancel_wanted = False
+        session.drop_stale_cancel()
 
     def logits(self) -> memoryview[float]:
         """The score of each possible next token: finite float32, read-only.
@@ -173,8 +181,8 @@ class Session(Resource[SessionHandle]):
         sampler: Sampler | None = None,
         *,
         max_tokens: int | None = None,
-        stop: str | Iterable[str] = (),
-        stop_tokens: Tokens = (),
+        stop: str | Iterable[str] | None = None,
+        stop_tokens: Tokens | None = None,
         ignore_eos: bool = False,
     ) -> Generation:
         """Continues the session as the result is iterated. It evaluates nothing yet.

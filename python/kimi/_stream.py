@@ -54,6 +54,10 @@ class Stream(Closeable, Generic[T]):
             await to_thread(self._advance)
         return self._items.popleft()
 
+    async def aclose(self) -> None:
+        """close(), for contextlib.aclosing() and the like."""
+        self.close()
+
     async def __aenter__(self) -> Self:
         return self
 

@@ -147,7 +147,7 @@ class ChatTest(support.TestCase):
     def test_bad_requests_are_refused_at_once(self):
         for options, error, words in [
             ({"temprature": 0}, TypeError, "temprature"),
-            ({"n": 2}, TypeError, "'n'"),
+            ({"best_of": 2}, TypeError, "'best_of'"),
             ({"max_tokens": 0}, ValueError, "max_tokens"),
             ({"seed": -1}, ValueError, "seed"),
             ({"temperature": math.nan}, ValueError, "JSON"),
@@ -166,6 +166,22 @@ class ChatTest(support.TestCase):
             wrong = [0.5] if key != "chat_template_kwargs" else {"thinking": 0.5}
             with self.subTest(key), self.assertRaisesRegex((ValueError, TypeError), key):
                 demo().chat(HELLO, stream=True, **{key: wrong})
+
+    def test_a_message_of_openai_can_be_sent_back(self):
+        answer = demo().chat(**CALL, n=1, store=False)
+        parsed = support.optional("openai.types.chat").ChatCompletion.model_validate(answer)
+        plain, rich = answer["choices"][0]["message"], parsed.choices[0].message
+        result = {"role": "tool", "tool_call_id": rich.tool_calls[0].id, "content": "12"}
+        turns = ({**CALL, "messages": [*CALL["messages"], each, result]} for each in (plain, rich))
+        self.assertEqual(*(demo().chat(**turn)["choices"] for turn in turns))
+
+    def test_what_openai_has_and_a_library_has_not_is_explained(self):
+        for error, words, option in (
+            (ValueError, "more calls", {"n": 2}),
+            (ValueError, "no answer is kept", {"store": True}),
+            (TypeError, "as keywords", {"extra_body": {"top_k": 1}}),
+        ):
+            self.assertRaisesRegex(error, words, demo().chat, **CALL, **option)
 
     def test_openai_takes_the_shapes(self):
         chat = support.optional("openai.types.chat")

@@ -152,6 +152,10 @@ class GenerationTest(support.TestCase):
             limits, {"max_tokens": 4, "stop": ["é"], "stop_tokens": [9], "ignore_eos": False}
         )
         self.assertEqual(len(list(started().generate(kimi.Sampler(**sampling), **limits))), 4)
+
+        defaults, _ = kimi.read_options({"seed": 1})
+        self.assertEqual(set(defaults), set(kimi.Sampler.__init__.__kwdefaults__))
         self.assertEqual(
-            kimi.read_options({})[0], kimi.Sampler.__init__.__kwdefaults__ | {"logit_bias": {}}
+            demo().complete(PROMPT, max_tokens=40, **defaults),
+            demo().complete(PROMPT, max_tokens=40, seed=1),
         )

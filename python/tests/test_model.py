@@ -101,6 +101,20 @@ class ModelTest(support.TestCase):
         self.assertEqual(demo().complete(PROMPT, temperature=0, stop=text[6:]), text[:6])
         with self.assertRaises(ValueError):
             demo().complete(PROMPT, logprobs=True)
+        with self.assertRaisesRegex(TypeError, "'stream'.*CompletionOptions"):
+            demo().complete(PROMPT, stream=True)
+
+    def test_none_is_the_default_of_a_completion(self):
+        names = kimi.CompletionOptions.__optional_keys__ - {
+            "logprobs",
+            "top_logprobs",
+            "ignore_eos",
+        }
+        given = {"max_tokens": 8, "seed": 1}
+        self.assertEqual(
+            demo().complete(PROMPT, **dict.fromkeys(names) | given),
+            demo().complete(PROMPT, **given),
+        )
 
     def test_progress(self):
         seen = []

@@ -78,6 +78,23 @@ class ThreadTest(support.TestCase):
         session._handle.interrupt()
         self.assertEqual(len(list(greedy(session, 3))), 3)
 
+        reply = session.reply(HELLO, max_tokens=4)
+        session.logits()
+        session._handle.interrupt()
+        reply.finish()
+        session.cancel()
+        session.withdraw_cancel()
+        session.append([4])
+
+    def test_closing_a_stream_cancels_its_prefill(self):
+        model = open_slow()
+        stream = model.chat([{"role": "user", "content": "a " * 1500}], stream=True)
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            chunk = pool.submit(next, stream)
+            wait_until(lambda: model.counters().steps > 0)
+            stream.close()
+            self.assertRaises(kimi.CancelledError, chunk.result, support.PATIENCE)
+
     def test_only_calls_that_may_be_long_leave_the_main_thread(self):
         model = open_demo(context=128, cache_tokens=128)
         session = started(model, range(70))

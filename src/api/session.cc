@@ -85,4 +85,8 @@ void Session::Cancel() noexcept {
   if (impl_) impl_->sequence.Cancel();
 }
 
+void Session::WithdrawCancel() noexcept {
+  if (impl_) impl_->sequence.WithdrawCancel();
+}
+
 }  // namespace kimi

@@ -68,6 +68,7 @@ void ReadSampling(const Fields& request, SamplerOptions& sampling) {
   ReadFloat(request, "frequency_penalty", sampling.frequency_penalty);
   ReadFloat(request, "repeat_penalty", sampling.repetition_penalty);
   ReadFloat(request, "repetition_penalty", sampling.repetition_penalty);
+  if (const auto window = request.Integer("penalty_window", 1)) sampling.penalty_window = *window;
   ReadBiases(request, sampling);
   ReadSeed(request, sampling);
   ReadLogprobs(request, sampling);

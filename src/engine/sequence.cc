@@ -170,7 +170,7 @@ void Sequence::Clear() noexcept {
   ++edits_;
   last_ = {};
   scheduler_->Clear(track_);
-  track_.cancelled.store(false);
+  WithdrawCancel();
   Publish();
 }
 

@@ -59,6 +59,7 @@ class Sequence {
 
   void Clear() noexcept;
   void Cancel() noexcept { track_.cancelled.store(true); }
+  void WithdrawCancel() noexcept { track_.cancelled.store(false); }
 
   std::span<const TokenId> tokens() const { return tokens_; }
   Index size() const noexcept { return size_.load(std::memory_order_relaxed); }

@@ -53,6 +53,7 @@ class EveryArgumentTest : public CapiTest {
     EXPECT_GIVES(kimi_generation_done, 1);
     EXPECT_GIVES(kimi_reply_done, 1);
     EXPECT_RETURNS(kimi_session_cancel);
+    EXPECT_RETURNS(kimi_session_withdraw_cancel);
     EXPECT_RETURNS(kimi_free);
     EXPECT_RETURNS(kimi_error_release);
     EXPECT_RETURNS(kimi_model_release);

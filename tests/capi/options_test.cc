@@ -21,7 +21,7 @@ class CapiJsonOptionsTest : public CapiTest {
 
 TEST_F(CapiJsonOptionsTest, ARequestChangesOnlyWhatItNames) {
   constexpr std::string_view kRequest = R"({"top_p": 0.5, "seed": 0, "logit_bias": {"7": -2},
-      "stop": ["a\u0000b"], "stop_token_ids": [9]})";
+      "stop": ["a\u0000b"], "stop_token_ids": [9], "penalty_window": 6})";
   sampling_.temperature = 0.25F;
   limits_.max_tokens = 3;
   ASSERT_TRUE(Ok(
@@ -30,6 +30,7 @@ TEST_F(CapiJsonOptionsTest, ARequestChangesOnlyWhatItNames) {
   EXPECT_EQ(sampling_.temperature, 0.25F);
   EXPECT_EQ(sampling_.top_p, 0.5F);
   EXPECT_TRUE(sampling_.has_seed);
+  EXPECT_EQ(sampling_.penalty_window, 6U);
   ASSERT_EQ(sampling_.logit_bias_count, 1U);
   EXPECT_EQ(sampling_.logit_bias[0].token, 7);
   EXPECT_EQ(sampling_.logit_bias[0].bias, -2);

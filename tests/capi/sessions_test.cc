@@ -113,6 +113,15 @@ TEST_F(CapiTest, NullsAreErrorsInCallsOnManySessions) {
   EXPECT_EQ(kimi_buffer_size(nullptr), 0);
 }
 
+TEST_F(CapiTest, ACancelThatNothingHasMetCanBeWithdrawn) {
+  const kimi_token token = 1;
+  kimi_session_cancel(session_);
+  kimi_session_withdraw_cancel(session_);
+  EXPECT_TRUE(Ok(kimi_session_append(session_, &token, 1)));
+  kimi_session_cancel(session_);
+  EXPECT_TRUE(Gives(kimi_session_append(session_, &token, 1), KIMI_ERROR_CANCELLED));
+}
+
 TEST_F(CapiTest, SharedLogitsAreTheSessionsOwnAndOutlastIt) {
   const float* lent = nullptr;
   uint64_t count = 0;

@@ -164,6 +164,7 @@ unsafe extern "C" {
     ) -> *mut kimi_error;
     pub fn kimi_session_clear(session: *mut kimi_session) -> *mut kimi_error;
     pub fn kimi_session_cancel(session: *mut kimi_session);
+    pub fn kimi_session_withdraw_cancel(session: *mut kimi_session);
     pub fn kimi_session_release(session: *mut kimi_session);
 }
 

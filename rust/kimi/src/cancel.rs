@@ -11,7 +11,7 @@ use crate::handle::Handle;
 pub struct SharedSession(pub Handle<sys::kimi_session>);
 
 // SAFETY: only the one `Session`, which is not `Sync`, makes calls that must be made one at a time.
-// A `CancelHandle` makes only a call that is allowed from any thread at any time.
+// A `CancelHandle` makes only calls that are allowed from any thread at any time.
 unsafe impl Sync for SharedSession {}
 
 /// Interrupts a [`Session`](crate::Session) from any thread, even while that is borrowed. It does
@@ -38,11 +38,28 @@ impl CancelHandle {
     /// A cancelled `append` or `sync` keeps the tokens of its finished steps: see
     /// [`len`](crate::Session::len), and append the rest or sync again. A generation or a reply
     /// loses nothing, and can [`resume`](crate::Generation::resume).
-    /// [`clear`](crate::Session::clear) withdraws a cancel that no evaluation has met.
     pub fn cancel(&self) {
         if let Some(session) = self.0.upgrade() {
             // SAFETY: we keep the handle alive, and this call is allowed beside any other.
             unsafe { sys::kimi_session_cancel(session.0.raw()) }
+        }
+    }
+
+    /// Forgets a cancel that no evaluation has met, such as one that came as its call was ending.
+    ///
+    /// ```
+    /// # let model = kimi::Model::open("../../examples/demo/model")?;
+    /// let mut session = model.session()?;
+    /// let handle = session.cancel_handle();
+    /// handle.cancel();
+    /// handle.withdraw();
+    /// session.append_text("It was")?;
+    /// # Ok::<(), kimi::Error>(())
+    /// ```
+    pub fn withdraw(&self) {
+        if let Some(session) = self.0.upgrade() {
+            // SAFETY: we keep the handle alive, and this call is allowed beside any other.
+            unsafe { sys::kimi_session_withdraw_cancel(session.0.raw()) }
         }
     }
 

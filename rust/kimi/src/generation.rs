@@ -1,7 +1,5 @@
 //! Continuing a session, token by token.
 
-use std::iter::FusedIterator;
-
 use kimi_sys as sys;
 
 use crate::ffi::{self, c_enum};
@@ -156,5 +154,3 @@ impl<S: Exclusive<Session>, P> Iterator for Generation<S, P> {
         Some(event)
     }
 }
-
-impl<S: Exclusive<Session>, P> FusedIterator for Generation<S, P> {}

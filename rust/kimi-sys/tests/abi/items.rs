@@ -127,6 +127,7 @@ functions! {
     kimi_session_restore_from_memory(_, _, _, _),
     kimi_session_clear(_),
     kimi_session_cancel(_),
+    kimi_session_withdraw_cancel(_),
     kimi_session_release(_),
     kimi_buffer_data(_),
     kimi_buffer_size(_),

@@ -1,7 +1,5 @@
 //! The assistant's next message, as it is generated.
 
-use std::iter::FusedIterator;
-
 use kimi_sys as sys;
 
 use crate::ffi::Allocation;
@@ -127,5 +125,3 @@ impl<S: Exclusive<Session>> Iterator for Reply<S> {
         Some(event)
     }
 }
-
-impl<S: Exclusive<Session>> FusedIterator for Reply<S> {}

@@ -160,6 +160,8 @@ impl ChatRequest {
         presence_penalty(penalty: f32);
         /// Subtracted once for each time that the token has been generated.
         frequency_penalty(penalty: f32);
+        /// How many of the latest tokens the penalties cover. By default, all of the reply.
+        penalty_window(tokens: usize);
         /// The same seed and request give the same reply.
         seed(seed: u64);
         /// Whether to carry on past the model's own stop tokens. Refused under a constraint.

@@ -71,6 +71,7 @@ fn sampling_reaches_the_library_exactly() {
         .repetition_penalty(1.1)
         .presence_penalty(-0.2)
         .frequency_penalty(0.3)
+        .penalty_window(7)
         .logit_bias([(7, 2.5), (8, f32::NEG_INFINITY)])
         .seed(u64::MAX)
         .logprobs(4)
@@ -86,6 +87,7 @@ fn sampling_reaches_the_library_exactly() {
         .repetition_penalty(1.1)
         .presence_penalty(-0.2)
         .frequency_penalty(0.3)
+        .penalty_window(7)
         .logit_bias([(7, 2.5), (8, -1e30)])
         .seed(u64::MAX)
         .logprobs(4);

@@ -156,6 +156,6 @@ class GenerationTest(support.TestCase):
         defaults, _ = kimi.read_options({"seed": 1})
         self.assertEqual(set(defaults), set(kimi.Sampler.__init__.__kwdefaults__))
         self.assertEqual(
-            demo().complete(PROMPT, max_tokens=40, **defaults),
-            demo().complete(PROMPT, max_tokens=40, seed=1),
+            demo().complete(support.PROMPT, max_tokens=40, **defaults),
+            demo().complete(support.PROMPT, max_tokens=40, seed=1),
         )

@@ -157,15 +157,16 @@ kimi_error* kimi_reply_parser_feed(kimi_reply_parser* parser, const kimi_token* 
                                    uint64_t count, uint64_t* out_events) {
   return Guard([&] {
     ClaimOutput(out_events);
-    const auto fed = Array(tokens, count, "tokens");
-    *out_events = Keep(NotNull(parser, "parser")->parser.Feed(fed), *parser);
+    kimi_reply_parser& handle = *NotNull(parser, "parser");
+    *out_events = Keep(handle.parser.Feed(Array(tokens, count, "tokens")), handle);
   });
 }
 
 kimi_error* kimi_reply_parser_end(kimi_reply_parser* parser, uint64_t* out_events) {
   return Guard([&] {
     ClaimOutput(out_events);
-    *out_events = Keep(NotNull(parser, "parser")->parser.End(), *parser);
+    kimi_reply_parser& handle = *NotNull(parser, "parser");
+    *out_events = Keep(handle.parser.End(), handle);
   });
 }
 

@@ -16,9 +16,12 @@ namespace {
 std::int64_t to_pass = 0;
 std::int64_t to_fail = 0;
 bool failed = false;
+pid_t owner = 0;  // The thread that asked for failures.
 
-UNCHECKED bool Fails() {
-  if (__atomic_load_n(&to_fail, __ATOMIC_RELAXED) <= 0) return false;
+// On other threads only operator new fails, since a sanitizer needs malloc() to start a thread.
+UNCHECKED bool Fails(bool is_new = false) {
+  if (__atomic_load_n(&to_fail, __ATOMIC_ACQUIRE) <= 0) return false;
+  if (is_new == (gettid() == __atomic_load_n(&owner, __ATOMIC_RELAXED))) return false;
   if (__atomic_fetch_sub(&to_pass, 1, __ATOMIC_RELAXED) > 0) return false;
   __atomic_fetch_sub(&to_fail, 1, __ATOMIC_RELAXED);
   __atomic_store_n(&failed, true, __ATOMIC_RELAXED);
@@ -26,7 +29,11 @@ UNCHECKED bool Fails() {
   return true;
 }
 
-void* OrThrow(void* memory) { return memory != nullptr ? memory : throw std::bad_alloc(); }
+void* OrThrow(void* memory) {
+  if (memory != nullptr && !Fails(/*is_new=*/true)) return memory;
+  std::free(memory);
+  throw std::bad_alloc();
+}
 
 }  // namespace
 
@@ -85,6 +92,7 @@ namespace kimi::test {
 FailingMemory::FailingMemory(std::int64_t first, std::int64_t count) {
   failed = false;
   to_pass = first;
+  __atomic_store_n(&owner, gettid(), __ATOMIC_RELAXED);
   __atomic_store_n(&to_fail, count, __ATOMIC_SEQ_CST);
 }
 

@@ -34,7 +34,7 @@ struct Argument {
 
 // An output that a failure must set to NULL or 0.
 template <typename T>
-Argument<T*> Out(std::type_identity_t<std::function<void(T)>> release = [](T /*value*/) {}) {
+Argument<T*> Out(const std::type_identity_t<std::function<void(T)>>& release = [](T /*value*/) {}) {
   const auto value = std::make_shared<T>();
   Argument<T*> out(value.get());
   out.storage = value;

@@ -37,7 +37,7 @@ void* OrThrow(void* memory) {
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-*): the names are the C library's.
+// NOLINTBEGIN(bugprone-*,readability-*): the C library's names, and lists as a macro's arguments.
 #define REPLACE(name, parameters, arguments)                                                   \
   void* __libc_##name parameters noexcept;                                                     \
   [[gnu::weak]] void* __interceptor_##name parameters noexcept;                                \
@@ -67,7 +67,7 @@ REPLACE(memalign, (size_t alignment, size_t bytes), (alignment, bytes))
 }
 
 }  // extern "C"
-// NOLINTEND(bugprone-reserved-identifier,readability-*)
+// NOLINTEND(bugprone-*,readability-*)
 
 // A sanitizer's own operators would not call malloc().
 void* operator new(std::size_t bytes) { return OrThrow(std::malloc(bytes)); }

@@ -146,7 +146,7 @@ void Settings::Refuse(std::string_view key, std::string_view reason) const {
 void Settings::Allow(std::string_view key,
                      std::initializer_list<std::string_view> supported) const {
   if (Has(key) && std::find(supported.begin(), supported.end(), Text(key)) == supported.end()) {
-    Refuse(key, fmt::format("libkimi supports only {}", fmt::join(supported, ", ")));
+    Refuse(key, fmt::format("libkimi supports only {}", fmt::join(std::span(supported), ", ")));
   }
 }
 

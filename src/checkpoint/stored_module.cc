@@ -129,7 +129,7 @@ Result<const Tensor*> StoredModule::Get(std::string_view suffix,
   if (tensor == nullptr) return table_.Missing(Name(suffix));
   if (std::find(types.begin(), types.end(), tensor->type->name) != types.end()) return tensor;
   return DataLoss("{} has type {}, but its format calls for {}; check that it fits the config",
-                  Where(suffix), tensor->type->name, fmt::join(types, " or "));
+                  Where(suffix), tensor->type->name, fmt::join(std::span(types), " or "));
 }
 
 // kWeight if there is none.

@@ -3,6 +3,7 @@ kimi_library(cuda
   SOURCES
     attention.cc
     blas.cc
+    courier.cc
     cuda_backend.cc
     device.cc
     executor.cc

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "backend/cuda_layout.h"
 #include "base/numeric.h"
 
 namespace kimi::cuda {
@@ -28,8 +29,5 @@ struct Activations {
             head_stride};
   }
 };
-
-// The stride that rows of `width` values need in bf16.
-constexpr Index AlignedWidth(Index width) { return RoundUp(width, 8); }
 
 }  // namespace kimi::cuda

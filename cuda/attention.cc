@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "backend/cuda_thresholds.h"
 #include "cuda/kernels/mla_append.h"
 #include "cuda/kernels/mla_decode.h"
 #include "cuda/kernels/mla_plain.h"
 #include "cuda/kernels/mla_prefill.h"
-#include "cuda/thresholds.h"
 
 namespace kimi::cuda {
 namespace {

@@ -5,10 +5,10 @@
 
 #include <string>
 
+#include "backend/cuda_sizes.h"
+
 namespace kimi::cuda {
 namespace {
-
-constexpr Index kWorkspaceBytes = Index{32} << 20;
 
 // The header adds overloads to some functions, so their types are spelled out.
 using GemmFunction = cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int,
@@ -71,7 +71,7 @@ Status Blas::Load() {
   find(library->gemm, "cublasGemmStridedBatchedEx");
   if (missing != nullptr) return {ErrorCode::kDeviceFailure, name + " has no " + missing};
 
-  KIMI_ASSIGN_OR_RETURN(library->workspace, AllocateDevice(kWorkspaceBytes, "cuBLAS"));
+  KIMI_ASSIGN_OR_RETURN(library->workspace, AllocateDevice(kBlasWorkspaceBytes, "cuBLAS"));
   const auto check = [&](cublasStatus_t status) {
     return library->Check(status, "cannot start cuBLAS");
   };
@@ -80,7 +80,7 @@ Status Blas::Load() {
   library->handle = handle;
   KIMI_RETURN_IF_ERROR(check(set_stream(handle, stream_.handle())));  // Resets the workspace.
   KIMI_RETURN_IF_ERROR(
-      check(set_workspace(handle, library->workspace.as<void>(), kWorkspaceBytes)));
+      check(set_workspace(handle, library->workspace.as<void>(), kBlasWorkspaceBytes)));
   KIMI_RETURN_IF_ERROR(
       check(set_math_mode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION)));
   library_ = std::move(library);

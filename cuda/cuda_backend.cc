@@ -1,21 +1,24 @@
 #include "cuda/cuda_backend.h"
 
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "backend/cuda_sizes.h"
+#include "backend/cuda_thresholds.h"
+#include "cuda/courier.h"
 #include "cuda/executor.h"
 #include "cuda/graphs.h"
 #include "cuda/kernels/rows.h"
 #include "cuda/placement.h"
-#include "cuda/thresholds.h"
 
 namespace kimi::cuda {
 namespace {
 
 // Operations on few rows are collected until a copy or a fence needs their results, so that the
 // whole stretch can be one graph. Larger ones are launched as they come.
-class CudaBackend final : public Backend {
+class CudaBackend final : public Backend, HostLink {
  public:
   CudaBackend(Stream stream, Precision precision)
       : gpu_(stream.gpu().ordinal), parts_(new Parts(std::move(stream), precision)) {}
@@ -36,7 +39,7 @@ class CudaBackend final : public Backend {
     return Now([&] { return AllocateDevice(bytes, purpose); });
   }
 
-  Index PlacedBytes(const Matrix& stored) const override { return Placer::PlacedBytes(stored); }
+  Index PlacedBytes(const Matrix& stored) const override { return cuda::PlacedBytes(stored); }
 
   Matrix Place(const Matrix& stored, void* memory) override {
     Matrix placed;
@@ -48,9 +51,11 @@ class CudaBackend final : public Backend {
     KIMI_RETURN_IF_ERROR(Fence());
     return Now([&] {
       parts_->graphs.Clear();
-      return parts_->executor.BindExperts(store, layer);
+      return parts_->executor.experts().Bind(store, layer);
     });
   }
+
+  HostLink* host_link() override { return this; }
 
   void Upload(void* device, const void* host, Index bytes) override {
     InOrder([&] {
@@ -66,7 +71,10 @@ class CudaBackend final : public Backend {
   Status Fence() override {
     InOrder([] {});
     launched_since_pace_ = false;
-    return Now([&] { return parts_->stream.Synchronize(); });
+    return Now([&] {
+      if (parts_->courier) parts_->courier->Report({});
+      return parts_->stream.Synchronize();
+    });
   }
 
   void Pace() override {
@@ -91,6 +99,54 @@ class CudaBackend final : public Backend {
     InOrder([&] { parts_->executor.BestToken(args); });
   }
 
+  // ---- HostLink
+
+  Status Open(ParallelFor workers) override {
+    return Now([&] {
+      KIMI_ASSIGN_OR_RETURN(Stream own, Stream::Create(parts_->stream.gpu()));
+      return parts_->courier.emplace(std::move(own), parts_->stream, std::move(workers)).Reserve();
+    });
+  }
+
+  Result<Buffer> AllocatePinned(Index bytes, std::string_view purpose) override {
+    return Now([&] { return cuda::AllocatePinned(bytes, purpose); });
+  }
+
+  Status ExpectExperts(const ExpertStore& stored, Index layer) override {
+    KIMI_RETURN_IF_ERROR(Fence());
+    return Now([&] {
+      parts_->graphs.Clear();
+      parts_->graphs.ExpectMore(3);  // Up to the router; the shared experts; the routed ones.
+      parts_->executor.experts().Expect(stored, layer);
+      return Status();
+    });
+  }
+
+  void BeginDelivery() override {
+    WithCourier([](Courier& courier) { courier.Begin(); });
+  }
+
+  void EndDelivery() override {
+    WithCourier([](Courier& courier) { courier.End(); });
+  }
+
+  void Send(Index layer, Index expert, const FfnWeights& stored, void* memory) override {
+    WithCourier([&](Courier& courier) {
+      courier.Send(stored, memory, parts_->executor.experts().Entry(layer, expert));
+    });
+  }
+
+  void Launch() override {
+    InOrder([] {});
+  }
+
+  void Add(const float* x, Index rows, Index width, float* out) override {
+    InOrder([&] {
+      cuda::Launch(parts_->stream,
+                   AddRows{x, static_cast<int>(rows), static_cast<int>(width), out});
+    });
+  }
+
  private:
   // All that must be destroyed with the GPU current.
   struct Parts {
@@ -100,6 +156,7 @@ class CudaBackend final : public Backend {
     Executor executor;
     Placer placer{stream};
     Graphs graphs{stream, executor};
+    std::optional<Courier> courier;
   };
 
   // Runs `work`, which returns a Status or a Result, with the GPU current.
@@ -130,6 +187,13 @@ class CudaBackend final : public Backend {
       parts_->executor.Flush();
       work();
     });
+  }
+
+  template <typename Work>
+  void WithCourier(const Work& work) {
+    InOrder([] {});
+    Courier& courier = *parts_->courier;
+    courier.Report(Now([&] { return work(courier), Status(); }));
   }
 
   void Queue(const Operation& operation) {

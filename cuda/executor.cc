@@ -3,9 +3,9 @@
 #include <functional>
 #include <utility>
 
+#include "backend/cuda_thresholds.h"
 #include "cuda/kernels/mix_streams.h"
 #include "cuda/kernels/rows.h"
-#include "cuda/thresholds.h"
 
 namespace kimi::cuda {
 

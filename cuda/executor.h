@@ -21,7 +21,7 @@ class Executor {
   Executor(Stream& stream, Precision precision);
 
   Status Reserve(const ModelSpec& spec, Index max_rows);
-  Status BindExperts(const ExpertStore& store, Index layer) { return experts_.Bind(store, layer); }
+  Experts& experts() { return experts_; }
 
   // Says that the host has changed the GPU's memory.
   void BeginStep() { attention_.BeginStep(); }

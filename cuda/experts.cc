@@ -4,10 +4,10 @@
 #include <limits>
 #include <string>
 
-#include "cuda/kernels/layout.h"
+#include "backend/cuda_sizes.h"
+#include "backend/cuda_thresholds.h"
 #include "cuda/kernels/routing.h"
 #include "cuda/kernels/rows.h"
-#include "cuda/thresholds.h"
 
 namespace kimi::cuda {
 namespace {
@@ -63,12 +63,31 @@ Status Experts::Reserve(const ModelSpec& model, Index max_rows) {
   return {};
 }
 
-Status Experts::Bind(const ExpertStore& store, Index layer) {
+Status Experts::Bind(const ExpertStore& placed, Index layer) {
+  const std::vector<FfnWeights> experts = ExpertsOf(placed, layer);
+  stream_.Copy(Entry(layer, 0), experts.data(), BytesOf<FfnWeights>(expert_count_));
+  KIMI_RETURN_IF_ERROR(stream_.Synchronize());
+  layers_[layer] = Describe(experts);
+  return {};
+}
+
+void Experts::Expect(const ExpertStore& stored, Index layer) {
+  std::vector<FfnWeights> experts = ExpertsOf(stored, layer);
+  for (FfnWeights& expert : experts) {
+    expert = {PlacedShape(expert.gate), PlacedShape(expert.up), PlacedShape(expert.down)};
+  }
+  layers_[layer] = Describe(experts);
+}
+
+std::vector<FfnWeights> Experts::ExpertsOf(const ExpertStore& store, Index layer) const {
   std::vector<FfnWeights> experts;
   experts.reserve(expert_count_);
   for (Index expert = 0; expert < expert_count_; ++expert)
     experts.push_back(store.Expert(layer, expert));
+  return experts;
+}
 
+Experts::Layer Experts::Describe(const std::vector<FfnWeights>& experts) const {
   Layer bound{.gate = Role::Of(experts, &FfnWeights::gate, fast_),
               .up = Role::Of(experts, &FfnWeights::up, fast_),
               .down = Role::Of(experts, &FfnWeights::down, fast_),
@@ -82,11 +101,7 @@ Status Experts::Bind(const ExpertStore& store, Index layer) {
       bound.max_tile_rows = std::min(bound.max_tile_rows, MaxTileRows(encoding));
     }
   }
-
-  stream_.Copy(Table(layer), experts.data(), BytesOf<FfnWeights>(expert_count_));
-  KIMI_RETURN_IF_ERROR(stream_.Synchronize());
-  layers_[layer] = std::move(bound);
-  return {};
+  return bound;
 }
 
 void Experts::Route(const RouteArgs& args, const RmsNormArgs* norm) {
@@ -107,7 +122,7 @@ void Experts::Run(const GroupedExpertsArgs& args) {
   const Index width = layer.gate.rows;
   Product product{
       .activation = args.activation,
-      .choices = {.experts = Table(args.layer),
+      .choices = {.experts = Entry(args.layer, 0),
                   .per_input = per_row,
                   .chosen = args.routing.experts},
       .rows = choices,
@@ -151,7 +166,7 @@ void Experts::Run(const GroupedExpertsArgs& args) {
   product.choices.per_input = 1;
   product.choices.settled = true;
   Multiply(product, layer.down, hidden, results);
-  Launch(stream_, SumChoices{results, args.routing.weights, per_row, static_cast<int>(args.rows),
+  Launch(stream_, SumChoices{results, args.routing, per_row, static_cast<int>(args.rows),
                              static_cast<int>(hidden_size), args.out, args.accumulate});
 }
 

@@ -20,7 +20,14 @@ class Experts {
         fast_(precision == Precision::kFast) {}
 
   Status Reserve(const ModelSpec& model, Index max_rows);
-  Status Bind(const ExpertStore& store, Index layer);
+  Status Bind(const ExpertStore& placed, Index layer);
+
+  // In place of that: each of these experts will be placed, and its Entry() written, before it is
+  // chosen.
+  void Expect(const ExpertStore& stored, Index layer);
+  FfnWeights* Entry(Index layer, Index expert) const {
+    return tables_.as<FfnWeights>() + layer * expert_count_ + expert;
+  }
 
   // `norm` is null, or one that has yet to run and whose output is `args.x`.
   void Route(const RouteArgs& args, const RmsNormArgs* norm);
@@ -46,7 +53,8 @@ class Experts {
     int max_tile_rows;
   };
 
-  FfnWeights* Table(Index layer) const { return tables_.as<FfnWeights>() + layer * expert_count_; }
+  std::vector<FfnWeights> ExpertsOf(const ExpertStore& store, Index layer) const;
+  Layer Describe(const std::vector<FfnWeights>& experts) const;
 
   // Completes `product`, which describes the choices, for one role, and launches it.
   void Multiply(Product product, const Role& role, const Activations& x, const Activations& out);

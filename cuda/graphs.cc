@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cuda/thresholds.h"
+#include "backend/cuda_thresholds.h"
 
 namespace kimi::cuda {
 namespace {
@@ -20,7 +20,7 @@ void Graphs::Run(std::span<const Operation> stretch) {
   const auto found = std::ranges::find_if(
       known_, [&](const Known& known) { return std::ranges::equal(known.stretch, stretch); });
   if (found == known_.end()) {
-    if (known_.size() == kMaxKnown) known_.pop_back();
+    if (known_.size() == kMaxKnown + more_known_) known_.pop_back();
     known_.insert(known_.begin(), {{stretch.begin(), stretch.end()}, nullptr});
     return RunDirectly(stretch);
   }
@@ -33,6 +33,11 @@ void Graphs::Run(std::span<const Operation> stretch) {
   }
   if (known.graph == nullptr) return RunDirectly(stretch);
   stream_.Check(cudaGraphLaunch(known.graph.get(), stream_.handle()), "cannot launch a CUDA graph");
+}
+
+void Graphs::ExpectMore(std::size_t stretches) {
+  constexpr std::size_t kSizesOfBatch = 4;  // Graphs of so short stretches are not worth more.
+  more_known_ += kSizesOfBatch * stretches;
 }
 
 void Graphs::RunDirectly(std::span<const Operation> stretch) {

@@ -20,6 +20,9 @@ class Graphs {
 
   void Run(std::span<const Operation> stretch);
 
+  // For a step that the host cuts into this many more stretches.
+  void ExpectMore(std::size_t stretches);
+
   // For when equal operations no longer mean equal launches.
   void Clear() { known_.clear(); }
 
@@ -38,6 +41,7 @@ class Graphs {
   Stream& stream_;
   Executor& executor_;
   std::vector<Known> known_;  // The most recently used first.
+  std::size_t more_known_ = 0;
 };
 
 }  // namespace kimi::cuda

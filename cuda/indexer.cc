@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "backend/cuda_thresholds.h"
 #include "cuda/kernels/indexer.h"
-#include "cuda/thresholds.h"
 
 namespace kimi::cuda {
 

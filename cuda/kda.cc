@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "backend/cuda_thresholds.h"
 #include "cuda/kernels/kda.h"
-#include "cuda/thresholds.h"
 
 namespace kimi::cuda {
 namespace {

@@ -6,51 +6,11 @@
 #include <cstring>
 #include <span>
 
-#include "backend/backend.h"
-#include "cuda/kernels/layout.h"
+#include "backend/cuda_sizes.h"
 #include "encoding/cubic.h"
 
 namespace kimi::cuda {
 namespace {
-
-constexpr Index kStageBytes = Index{8} << 20;
-
-Index ScaleRows(const Matrix& matrix) {
-  const ScaleGrid& grid = matrix.scales;
-  return grid.data == nullptr ? 0 : CeilDiv(grid.first_row + matrix.rows, grid.tile_rows);
-}
-
-Index ScaleCols(const Matrix& matrix) { return CeilDiv(matrix.cols, matrix.scales.tile_cols); }
-
-// The placed view, but for its addresses.
-Matrix PlacedShape(const Matrix& stored) {
-  const Layout layout = LayoutOf(stored.encoding);
-  Matrix placed = stored;
-  placed.row_bytes = layout.RowBytes(stored.cols);
-  if (stored.scales.data == nullptr) return placed;
-  ScaleGrid& grid = placed.scales;
-  if (!layout.scaling.widened()) {
-    grid.row_bytes = RoundUp(ScaleCols(stored) * ScaleBytesOf(grid.type), 16);
-    return placed;
-  }
-  placed.factor = 1;
-  placed.curves = {};
-  grid.type = ScaleType::kF32;
-  grid.row_bytes = ScaleCols(stored) * layout.scaling.bytes();
-
-  // A tile that spans the matrix may as well be a power of two, which kernels can shift by.
-  const auto widen = [](Index& tile, Index extent) {
-    if (tile >= extent)
-      tile = static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(extent)));
-  };
-  widen(grid.tile_rows, grid.first_row + stored.rows);
-  widen(grid.tile_cols, stored.cols);
-  return placed;
-}
-
-Index PayloadBytes(const Matrix& placed) {
-  return RoundUp(placed.rows * placed.row_bytes, kPlacementAlignment);
-}
 
 // Bytes `at` to `at + count` of a row that goes on with zeros.
 void PadEnd(std::span<const std::uint8_t> row, Index at, Index count, std::uint8_t* to) {
@@ -120,12 +80,6 @@ Status Placer::Reserve() {
   return {};
 }
 
-Index Placer::PlacedBytes(const Matrix& stored) {
-  const Matrix placed = PlacedShape(stored);
-  return PayloadBytes(placed) +
-         RoundUp(ScaleRows(stored) * placed.scales.row_bytes, kPlacementAlignment);
-}
-
 Matrix Placer::Place(const Matrix& stored, void* memory) {
   if (stored.empty()) return {};
   Matrix placed = PlacedShape(stored);
@@ -142,6 +96,23 @@ Matrix Placer::Place(const Matrix& stored, void* memory) {
   return placed;
 }
 
+void Placer::Copy(void* device, const void* host, Index bytes) {
+  std::uint8_t* staged = Borrow(bytes);
+  std::memcpy(staged, host, bytes);
+  stream_.Copy(device, staged, bytes);
+}
+
+template <typename Body>
+void Placer::ForEachRow(Index rows, Index row_bytes, const Body& body) const {
+  constexpr Index kTaskBytes = 64 << 10;
+  const Index step = workers_ ? CeilDiv(kTaskBytes, row_bytes) : rows;
+  const auto task = [&](Index number) {
+    for (Index row = number * step; row < std::min((number + 1) * step, rows); ++row) body(row);
+  };
+  if (rows <= step) return task(0);
+  workers_(CeilDiv(rows, step), std::cref(task));
+}
+
 template <typename Fill>
 void Placer::CopyRows(std::uint8_t* device, Index rows, Index pitch, Index unit, const Fill& fill) {
   const Index batch = std::max<Index>(kStageBytes / pitch, 1);
@@ -151,7 +122,8 @@ void Placer::CopyRows(std::uint8_t* device, Index rows, Index pitch, Index unit,
     for (Index at = 0; at < pitch; at += longest) {
       const Index length = std::min(longest, pitch - at);
       std::uint8_t* staged = Borrow(count * length);
-      for (Index row = 0; row < count; ++row) fill(first + row, at, length, staged + row * length);
+      ForEachRow(count, length,
+                 [&](Index row) { fill(first + row, at, length, staged + row * length); });
       stream_.Copy(device + first * pitch + at, staged, count * length);
     }
   }

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "cuda/kernels/layout.h"
+#include "backend/cuda_layout.h"
+#include "backend/cuda_thresholds.h"
 #include "cuda/kernels/rows.h"
-#include "cuda/thresholds.h"
 
 namespace kimi::cuda {
 namespace {

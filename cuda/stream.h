@@ -60,6 +60,7 @@ class Stream {
   Status Synchronize();
 
   bool ok() const { return failure_.ok(); }
+  const Status& failure() const { return failure_; }
   void Fail(Status failure);
   Status TakeFailure() { return std::exchange(failure_, {}); }
   bool Check(cudaError_t error, std::string_view doing);

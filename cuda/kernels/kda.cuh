@@ -1,9 +1,9 @@
 // What KDA's kernels share: who takes which sequence, and all that surrounds the recurrence.
 #pragma once
 
+#include "backend/cuda_thresholds.h"
 #include "cuda/kernels/kda.h"
 #include "cuda/kernels/quads.cuh"
-#include "cuda/thresholds.h"
 
 namespace kimi::cuda {
 

@@ -6,10 +6,10 @@
 // is cut into equal parts. Every block works this out for itself, with a thread for each row.
 #pragma once
 
+#include "backend/cuda_thresholds.h"
 #include "backend/operations.h"
 #include "cuda/kernels/common.cuh"
 #include "cuda/kernels/mla_decode.h"
-#include "cuda/thresholds.h"
 
 namespace kimi::cuda {
 

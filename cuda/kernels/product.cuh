@@ -19,8 +19,8 @@ __device__ inline ExpertTile FindTile(const Product& product, int tile) {
     return {__ldcg(fields), __ldcg(fields + 1), __ldcg(fields + 2)};
   }
   const int first = tile * product.tile_rows;
-  return {choices.experts != nullptr ? __ldcg(choices.chosen + first) : 0, first,
-          min(product.tile_rows, product.rows - first)};
+  const int expert = choices.experts != nullptr ? __ldcg(choices.chosen + first) : 0;
+  return {expert, first, expert < 0 ? 0 : min(product.tile_rows, product.rows - first)};
 }
 
 // The matrix that a tile meets: the product's first, or with `up` its second.

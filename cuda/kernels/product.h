@@ -25,7 +25,7 @@ struct ExpertChoices {
   const FfnWeights* experts = nullptr;  // In GPU memory. Null in a dense product.
   FfnMember role = nullptr;
   int per_input = 1;                     // Choice i reads row i / per_input of x.
-  const std::int32_t* chosen = nullptr;  // The expert of each choice.
+  const std::int32_t* chosen = nullptr;  // The expert of each choice, or kNoExpert.
 
   // The choices sorted by expert, and cut into tiles. If null, each choice is a tile.
   const std::int32_t* order = nullptr;

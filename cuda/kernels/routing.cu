@@ -122,7 +122,7 @@ __global__ void __launch_bounds__(kSortThreads)
   WaitForPrevious();
 #pragma unroll 4
   for (int i = threadIdx.x; i < params.choices; i += blockDim.x) {
-    atomicAdd(&counts[params.chosen[i]], 1);
+    if (const int expert = params.chosen[i]; expert != kNoExpert) atomicAdd(&counts[expert], 1);
   }
   __syncthreads();
 
@@ -158,7 +158,8 @@ __global__ void __launch_bounds__(kSortThreads)
   __syncthreads();
 #pragma unroll 4
   for (int i = threadIdx.x; i < params.choices; i += blockDim.x) {
-    params.order[atomicAdd(&starts[params.chosen[i]], 1)] = i;
+    const int expert = params.chosen[i];
+    if (expert != kNoExpert) params.order[atomicAdd(&starts[expert], 1)] = i;
   }
 }
 

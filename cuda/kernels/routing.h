@@ -18,7 +18,7 @@ struct SelectExperts {
 void Launch(Stream& stream, const SelectExperts& params);
 
 // Writes the choices to `order` by expert, and cuts each expert's into tiles. Their order within an
-// expert varies, and no result depends on it.
+// expert varies, and no result depends on it. Those that are kNoExpert are left out.
 struct SortChoices {
   const std::int32_t* chosen;
   int choices;

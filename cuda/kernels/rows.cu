@@ -80,20 +80,34 @@ __global__ void __launch_bounds__(kThreads)
   const Activations results = params.results.From(first * params.results.row_stride);
   WaitForPrevious();
   float4 sum = params.accumulate ? LoadQuad(out, col, params.cols) : float4{};
-  const auto add = [&](int k, float4 v) { sum = AddScaled(sum, params.weights[first + k], v); };
+  const auto add = [&](int k, float4 v) {
+    sum = AddScaled(sum, params.routing.weights[first + k], v);
+  };
+  const auto chosen = [&](int k) { return params.routing.experts[first + k] != kNoExpert; };
   if (results.element == Element::kBf16 && col + 4 <= params.cols) {
     // With no branch in the loop, its loads go out together.
+    const auto* quads = static_cast<const uint2*>(results.data);
 #pragma unroll 8
     for (int k = 0; k < params.per_row; ++k) {
-      add(k,
-          UnpackBf16(static_cast<const uint2*>(results.data)[(k * results.row_stride + col) / 4]));
+      const uint2 quad = chosen(k) ? quads[(k * results.row_stride + col) / 4] : uint2{};
+      add(k, UnpackBf16(quad));
     }
   } else {
     for (int k = 0; k < params.per_row; ++k) {
-      add(k, LoadQuad(results.From(k * results.row_stride), col, params.cols));
+      if (chosen(k)) add(k, LoadQuad(results.From(k * results.row_stride), col, params.cols));
     }
   }
   StoreQuad(out, col, params.cols, sum);
+}
+
+__global__ void __launch_bounds__(kThreads) AddRowsKernel(const __grid_constant__ AddRows params) {
+  const int col = 4 * ThreadInRow();
+  const Index start = Index{blockIdx.x} * params.cols;
+  const Activations x{const_cast<float*>(params.x) + start};
+  const Activations out{params.out + start};
+  WaitForPrevious();
+  StoreQuad(out, col, params.cols,
+            AddScaled(LoadQuad(out, col, params.cols), 1, LoadQuad(x, col, params.cols)));
 }
 
 __global__ void __launch_bounds__(kThreads) GatherKernel(const __grid_constant__ GatherArgs args) {
@@ -150,6 +164,10 @@ void Launch(Stream& stream, const ActivateRows& params) {
 
 void Launch(Stream& stream, const SumChoices& params) {
   stream.Launch(SumChoicesKernel, QuadShape(params.rows, params.cols), params);
+}
+
+void Launch(Stream& stream, const AddRows& params) {
+  stream.Launch(AddRowsKernel, QuadShape(params.rows, params.cols), params);
 }
 
 void Launch(Stream& stream, const GateArgs& args) {

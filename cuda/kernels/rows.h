@@ -40,9 +40,10 @@ struct ActivateRows {
 void Launch(Stream& stream, const ActivateRows& params);
 
 // out[i] += sum_k weights[i, k] * results[i * per_row + k], in the order of k; or out[i] = that.
+// A choice of kNoExpert has no result.
 struct SumChoices {
   Activations results;
-  const float* weights;
+  Routing routing;
   int per_row;
   int rows;
   int cols;
@@ -50,6 +51,15 @@ struct SumChoices {
   bool accumulate;
 };
 void Launch(Stream& stream, const SumChoices& params);
+
+// out += x
+struct AddRows {
+  const float* x;
+  int rows;
+  int cols;
+  float* out;
+};
+void Launch(Stream& stream, const AddRows& params);
 
 void Launch(Stream& stream, const GateArgs& args);
 void Launch(Stream& stream, const GatherArgs& args);

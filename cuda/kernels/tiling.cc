@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "cuda/thresholds.h"
+#include "backend/cuda_thresholds.h"
 
 namespace kimi::cuda {
 namespace {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "cuda/kernels/layout.h"
+#include "backend/cuda_layout.h"
 #include "cuda/kernels/product.h"
 
 namespace kimi::cuda {

@@ -1,9 +1,9 @@
 find_package(CLI11 REQUIRED)
 
 add_executable(kimi_cli
-  bench.cc chat.cc chat_probes.cc inspect.cc logits.cc run.cc tokenize.cc
+  bench.cc chat.cc chat_probes.cc inspect.cc logits.cc plan.cc run.cc tokenize.cc
   chat_view.cc demo_model.cc interrupt.cc io.cc json.cc main.cc model_flags.cc npy_writer.cc
-  sampler_flags.cc)
+  sampler_flags.cc sizes.cc)
 set_target_properties(kimi_cli PROPERTIES OUTPUT_NAME kimi)
 target_link_libraries(kimi_cli PRIVATE kimi CLI11::CLI11 kimi_fmt kimi_uses_json)
 

@@ -106,9 +106,8 @@ class BenchCommand : public Command {
              Value("-p,--prefill", "N", prefill_, "Tokens to append at once (default: 512)"),
              Value("-n,--decode", "N", decode_, "Tokens to append one by one (default: 32)"),
              Value("--depth", "N", depth_, "Untimed tokens before each of the two (default: 0)"),
-             Positive("--sessions", sessions_, "Sessions that run in one batch (default: 1)"),
              Value("--running-sessions", "N", options_.running_sessions,
-                   "The most of them in one step (default: 64)"),
+                   "The most of --sessions, which run in one batch, in a step (default: 64)"),
              Positive("--repetitions", repetitions_, "Report the median of N runs (default: 1)"),
              Switch("--repeat-prompt", repeat_,
                     "Also time new sessions that have the same prompts"),
@@ -125,20 +124,24 @@ class BenchCommand : public Command {
     const std::size_t length = std::max({depth_, longest, depth_ + longest});  // The sum may wrap.
     Preflight(path_, options_).CheckLength(length);
 
+    // A cache of a chosen size may be meant to be too small for them.
+    const std::size_t sessions = std::max<std::size_t>(options_.sessions, 1);
+    if (options_.cache_tokens > 0) options_.sessions = 0;
+
     const Stopwatch loading;
     const Model model = LoadModel(path_, options_);
     const double load_seconds = loading.seconds();
     RemarkNotes(model.info());
     CheckContext(model.info(), length);
 
-    if (sessions_ > model.info().cache_tokens / model.info().page_tokens /
-                        ((length - 1) / model.info().page_tokens + 1)) {
+    if (sessions > model.info().cache_tokens / model.info().page_tokens /
+                       ((length - 1) / model.info().page_tokens + 1)) {
       Remark(
           "note: The sessions do not fit in the cache together, so they will wait and repeat "
           "work.\n");
     }
 
-    Workload workload(model, sessions_);
+    Workload workload(model, sessions);
     const std::optional<double> prefill = MedianRate(workload, 1, prefill_);
     const double repeat_seconds = repeat_ ? workload.Repeat() : 0;
     const std::optional<double> decode = MedianRate(workload, decode_, 1);
@@ -176,7 +179,6 @@ class BenchCommand : public Command {
   std::size_t prefill_ = 512;
   std::size_t decode_ = 32;
   std::size_t depth_ = 0;
-  std::size_t sessions_ = 1;
   std::size_t repetitions_ = 1;
   bool repeat_ = false;
   bool json_ = false;

@@ -27,6 +27,7 @@ constexpr auto kCommands = std::to_array<CommandEntry>({
     {"Commands", "chat", "Talk with a model", MakeChatCommand},
     {"Commands", "run", "Continue a text", MakeRunCommand},
     {"Commands", "serve", "Serve OpenAI's API, and a chat page", MakeServeCommand},
+    {"Commands", "plan", "Say whether and how a model fits a machine", MakePlanCommand},
     {"Commands", "inspect", "Describe a checkpoint without loading it", MakeInspectCommand},
     {"Commands", "bench", "Measure prefill and decode speed", MakeBenchCommand},
     {"Probing commands", "tokenize", "Convert between text and token ids", MakeTokenizeCommand},

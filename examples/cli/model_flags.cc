@@ -8,12 +8,14 @@
 #include "interrupt.h"
 #include "io.h"
 #include "kimi/tools/inspect.h"
+#include "sizes.h"
 
 namespace kimi::cli {
 namespace {
 
 // Each list is in the order of its enum's values.
 constexpr std::array kDevices = {"auto", "cpu", "cuda", "reference"};
+constexpr std::array kExpertPlaces = {"auto", "gpu", "cpu", "disk"};
 constexpr std::array kPrecisions = {"auto", "fast", "exact"};
 constexpr std::array kCacheTypes = {"auto", "f32", "bf16", "fp8"};
 constexpr std::array kInstructionSets = {"auto",   "generic",     "avx2",
@@ -73,32 +75,48 @@ void CheckFits(std::size_t tokens, std::size_t context, const char* remedy) {
 
 }  // namespace
 
+const char* NameOf(Device device) { return NameOf(device, kDevices); }
+const char* NameOf(ExpertPlace place) { return NameOf(place, kExpertPlaces); }
+
 FlagGroup ModelFlags(ModelOptions& options) {
   YarnOverrides& yarn = options.yarn;
-  return {"Model",
-          {
-              Choice("--device", kDevices, options.device, "Where to run"),
-              Value("--gpu", "N", options.gpu, "The only GPU to try (default: each in turn)"),
-              Choice("--precision", kPrecisions, options.precision, "The precision of activations"),
-              Choice("--kv-cache", kCacheTypes, options.kv_cache, "The attention cache's type"),
-              Value("--dense-bits", "N", options.dense_bits,
-                    "Hold 16-bit dense weights in 16 bits (default), or in 8: faster, and lossy"),
-              Choice("--isa", kInstructionSets, options.instruction_set, "CPU kernels"),
-              Value("--threads", "N", options.threads, "CPU threads (default: one for each core)"),
-              Value("--context", "N", options.context,
-                    "The most tokens in a session (default: the model's limit, as memory allows)"),
-              Value("--step-tokens", "N", options.step_tokens,
-                    "The most tokens in one pass over the weights (default: 512; 2048 on a GPU)"),
-              Value("--cache-tokens", "N", options.cache_tokens,
-                    "The size of the cache that all sessions share (default: as memory allows)"),
-              Value("--tokenizer", "DIR", options.tokenizer,
-                    "A tokenizer to use in place of the checkpoint's"),
-              Value("--yarn-factor", "X", yarn.factor, "Replace YaRN's context scaling factor"),
-              Value("--yarn-original-context", "N", yarn.original_context,
-                    "Replace YaRN's original context length"),
-              Value("--yarn-beta-fast", "X", yarn.beta_fast, "Replace YaRN's beta_fast"),
-              Value("--yarn-beta-slow", "X", yarn.beta_slow, "Replace YaRN's beta_slow"),
-          }};
+  return {
+      "Model",
+      {
+          Choice("--device", kDevices, options.device, "Where to run"),
+          Value("--gpu", "N", options.gpu, "The only GPU to try (default: each in turn)"),
+          Choice("--experts", kExpertPlaces, options.experts, "Where the routed experts are"),
+          Size("--memory-limit", options.memory_limit,
+               "The most RAM to take, such as 48GiB (default: what is available)"),
+          Size("--gpu-memory-limit", options.gpu_memory_limit, "The same for the GPU's memory"),
+          Value("--gpu-experts", "N", options.gpu_experts,
+                "How many of each layer's experts the GPU keeps (default: as memory allows)"),
+          Value("--stream-tokens", "N", options.stream_tokens,
+                "Send an expert through the GPU if N tokens of a step choose it (default: one "
+                "for each thread, at least 8)"),
+          Choice("--precision", kPrecisions, options.precision, "The precision of activations"),
+          Choice("--kv-cache", kCacheTypes, options.kv_cache, "The attention cache's type"),
+          Value("--dense-bits", "N", options.dense_bits,
+                "Hold 16-bit dense weights in 16 bits (default), or in 8: faster, and lossy"),
+          Choice("--isa", kInstructionSets, options.instruction_set, "CPU kernels"),
+          Value("--threads", "N", options.threads, "CPU threads (default: one for each core)"),
+          Value("--context", "N", options.context,
+                "The most tokens in a session (default: the model's limit, as memory allows)"),
+          Positive("--sessions", options.sessions,
+                   "Sessions that must have room for a full context at once (default: 1)"),
+          Value(
+              "--step-tokens", "N", options.step_tokens,
+              "The most tokens in one pass over the weights (default: 512; 2048 or 8192 on a GPU)"),
+          Value("--cache-tokens", "N", options.cache_tokens,
+                "The size of the cache that all sessions share (default: as memory allows)"),
+          Value("--tokenizer", "DIR", options.tokenizer,
+                "A tokenizer to use in place of the checkpoint's"),
+          Value("--yarn-factor", "X", yarn.factor, "Replace YaRN's context scaling factor"),
+          Value("--yarn-original-context", "N", yarn.original_context,
+                "Replace YaRN's original context length"),
+          Value("--yarn-beta-fast", "X", yarn.beta_fast, "Replace YaRN's beta_fast"),
+          Value("--yarn-beta-slow", "X", yarn.beta_slow, "Replace YaRN's beta_slow"),
+      }};
 }
 
 Model LoadModel(const std::filesystem::path& path, ModelOptions options) {
@@ -140,13 +158,20 @@ void CheckContext(const ModelInfo& info, std::size_t tokens) {
 }
 
 std::string DescribeSetup(std::string_view label, const ModelInfo& info) {
-  std::string device = NameOf(info.device, kDevices);
-  if (info.device == Device::kCpu) {
-    device += fmt::format(" ({})", NameOf(info.instruction_set, kInstructionSets));
+  std::string host = fmt::format(", {} thread{}", info.threads, info.threads == 1 ? "" : "s");
+  if (info.device != Device::kReference) {
+    host = fmt::format(" ({}){}", NameOf(info.instruction_set, kInstructionSets), host);
   }
-  device += info.device == Device::kCuda
-                ? fmt::format(" (GPU {}, {})", info.gpu, info.gpu_name)
-                : fmt::format(", {} thread{}", info.threads, info.threads == 1 ? "" : "s");
+  if (info.numa_nodes > 1) host += fmt::format(" on {} NUMA nodes", info.numa_nodes);
+  if (info.experts == ExpertPlace::kDisk) host += ", experts on disk";
+
+  std::string device = NameOf(info.device) + host;
+  if (info.device == Device::kCuda) {
+    device = fmt::format("cuda (GPU {}, {})", info.gpu, info.gpu_name);
+    if (info.experts != ExpertPlace::kGpu) {
+      device += fmt::format(" with {} experts a layer, and cpu{}", info.gpu_experts, host);
+    }
+  }
   std::string lines = fmt::format(
       "{}{}, {} precision, {} cache{}\n", label, device, NameOf(info.precision, kPrecisions),
       NameOf(info.kv_cache, kCacheTypes), info.dense_bits == 8 ? ", 8-bit dense weights" : "");

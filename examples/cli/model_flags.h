@@ -14,6 +14,10 @@ namespace kimi::cli {
 
 FlagGroup ModelFlags(ModelOptions& options);
 
+// As the flags spell them.
+const char* NameOf(Device device);
+const char* NameOf(ExpertPlace place);
+
 // Shows a progress bar on a terminal. From here on Ctrl-C cancels; see interrupt.h.
 Model LoadModel(const std::filesystem::path& path, ModelOptions options);
 

@@ -6,10 +6,19 @@
 namespace kimi {
 
 enum class Device : std::int32_t {
-  kAuto = 0,       ///< The first usable GPU that the whole model fits, or else the CPU.
+  kAuto = 0,       ///< A GPU that holds at least all but the routed experts, or else the CPU.
   kCpu = 1,        ///< Vectorised and threaded.
   kCuda = 2,       ///< One NVIDIA GPU of compute capability 8.0 or later.
   kReference = 3,  ///< Plain scalar float32 on one thread, for checking. Always kExact.
+};
+
+/// Where the routed experts are, which make up nearly all of a model. The other weights, and the
+/// cache, are on the device. Wherever they are, the most used also fill a GPU's spare memory.
+enum class ExpertPlace : std::int32_t {
+  kAuto = 0,  ///< The first of these that has room.
+  kGpu = 1,   ///< In the GPU's memory. Refused with a device that is none.
+  kCpu = 2,   ///< In the host's memory, and computed by the CPU.
+  kDisk = 3,  ///< In their files, from which they are read into a cache as they are chosen.
 };
 
 enum class Precision : std::int32_t {
@@ -27,7 +36,7 @@ enum class CacheType : std::int32_t {
 };
 
 /// The CPU kernels to use. One that the processor lacks is refused. Choosing any makes
-/// Device::kAuto take the CPU, and is refused with Device::kCuda.
+/// Device::kAuto take the CPU. Device::kCuda refuses it, unless the experts are kCpu or kDisk.
 enum class InstructionSet : std::int32_t {
   kAuto = 0,        ///< The best that the processor has.
   kGeneric = 1,     ///< Any processor.

@@ -7,6 +7,7 @@
 #include "kimi/device.h"        // IWYU pragma: export
 #include "kimi/generation.h"    // IWYU pragma: export
 #include "kimi/model.h"         // IWYU pragma: export
+#include "kimi/plan.h"          // IWYU pragma: export
 #include "kimi/result.h"        // IWYU pragma: export
 #include "kimi/sampler.h"       // IWYU pragma: export
 #include "kimi/session.h"       // IWYU pragma: export

@@ -45,25 +45,39 @@ struct ModelOptions {
   Precision precision = Precision::kAuto;
   CacheType kv_cache = CacheType::kAuto;
   InstructionSet instruction_set = InstructionSet::kAuto;
+  ExpertPlace experts = ExpertPlace::kAuto;
+
+  /// The most of the host's memory that the model takes: weights, mapped or not, caches,
+  /// checkpoints and scratch. If it cannot run in that, Open() fails with both numbers. A GPU's
+  /// driver is not counted. 0: no limit but what is available.
+  std::uint64_t memory_limit = 0;
+
+  /// The same for a GPU's memory. Refused with options that rule out a GPU.
+  std::uint64_t gpu_memory_limit = 0;
 
   /// The only GPU to try, numbered as by the CUDA runtime. Unset: each in turn. Refused with
   /// options that rule out a GPU.
   std::optional<std::size_t> gpu;
 
   /// The most CPU threads, the caller's included. 0: one for each core that the process may use. A
-  /// GPU needs only the caller's.
+  /// GPU that holds the experts needs only the caller's.
   std::size_t threads = 0;
 
   /// The most tokens in one session. 0: the model's own limit, or less if memory is short.
   std::size_t context = 0;
 
+  /// How many sessions must have room for a full context at once. More can run, in what is left.
+  /// 0: 1.
+  std::size_t sessions = 0;
+
   /// The size of the one cache that all sessions share, and in which prefixes are kept for reuse.
-  /// 0: chosen from the available memory, and at least `context`. The host's memory is taken only
-  /// as the cache fills; a GPU's is taken at once.
+  /// 0: chosen from the available memory, and at least `sessions` contexts. The host's memory is
+  /// taken only as the cache fills; a GPU's is taken at once.
   std::size_t cache_tokens = 0;
 
   /// The most tokens in one pass over the weights; longer prompts are cut into such steps. 0: 512
-  /// on the CPU; 2048 on a GPU, or the context if that is shorter.
+  /// on the CPU; on a GPU 2048, or 8192 if the experts are elsewhere; less if memory or the context
+  /// is short.
   std::size_t step_tokens = 0;
 
   /// The most sessions in one step; others wait their turn. 0: 64, or `step_tokens` if that is
@@ -82,6 +96,15 @@ struct ModelOptions {
   /// A model with recurrent state takes a checkpoint at each multiple of this, besides those at the
   /// ends of turns. 0: 4096.
   std::size_t checkpoint_tokens = 0;
+
+  /// Unless a GPU holds all experts: how many of each layer's it does. Unset: as many as there is
+  /// room for, up to half of them if `experts` is not kAuto.
+  std::optional<std::size_t> gpu_experts;
+
+  /// Likewise: an expert that this many tokens of a step choose is sent through the GPU, and not
+  /// computed by the CPU. 0: as many as there are threads, and at least 8. More than `step_tokens`
+  /// turns that off.
+  std::size_t stream_tokens = 0;
 
   YarnOverrides yarn;
 
@@ -117,10 +140,17 @@ struct ModelInfo {
   /// Sentences for the user about why a GPU was passed over. Empty if none was.
   std::string device_note;
 
+  ExpertPlace experts = ExpertPlace::kAuto;
+  std::size_t gpu_experts = 0;  ///< Of each layer's, the most that a GPU holds.
+  std::uint64_t ram_bytes = 0;  ///< These three are as in ModelPlan.
+  std::uint64_t vram_bytes = 0;
+  std::uint64_t disk_bytes = 0;
+
   Precision precision = Precision::kAuto;
   CacheType kv_cache = CacheType::kAuto;
-  InstructionSet instruction_set = InstructionSet::kAuto;  ///< Stays kAuto on a GPU.
+  InstructionSet instruction_set = InstructionSet::kAuto;  ///< Stays kAuto if a GPU does all.
   std::size_t threads = 0;
+  std::size_t numa_nodes = 0;  ///< Among which the weights and the threads are divided.
   std::size_t context = 0;
   std::size_t cache_tokens = 0;
   std::size_t page_tokens = 0;   ///< The cache is handed out in pages of this many tokens,
@@ -154,6 +184,16 @@ struct ModelCounters {
 
   std::size_t sessions_running = 0;
   std::size_t sessions_waiting = 0;  ///< The length of the queue.
+
+  /// Where a GPU has only some of the experts: how often a step has used one that the GPU keeps,
+  /// one that was sent to it for that step, and one on the CPU.
+  std::uint64_t experts_on_gpu = 0;
+  std::uint64_t experts_streamed = 0;
+  std::uint64_t experts_on_cpu = 0;
+
+  /// With ExpertPlace::kDisk: how often one was read, and the bytes of those reads.
+  std::uint64_t experts_read = 0;
+  std::uint64_t expert_bytes_read = 0;
 };
 
 /// A loaded model: its weights, threads and attention cache. Safe to use from any thread. Copies
@@ -164,10 +204,12 @@ struct ModelCounters {
 class KIMI_API Model {
  public:
   /// Opens a checkpoint as it was downloaded: a folder, or any one of its safetensors or GGUF
-  /// files. The files are mapped into memory and must not change while the model lives.
+  /// files. They must not change while the model lives: unless the experts are on disk, they are
+  /// mapped into memory, and the system raises SIGBUS if one shrinks.
   ///
-  /// The device is settled, and its memory taken, before any weight is read. With Device::kCuda,
-  /// the error says why no GPU will do; Device::kAuto says the same in ModelInfo::device_note.
+  /// The model is placed as PlanModel() says, and its memory taken, before any weight is read. With
+  /// Device::kCuda, the error says why no GPU will do; Device::kAuto says the same in
+  /// ModelInfo::device_note.
   static Result<Model> Open(const std::filesystem::path& path, const ModelOptions& options = {});
 
   const ModelInfo& info() const noexcept;

@@ -9,7 +9,7 @@ Result<SampledToken> SampleNext(Sequence& sequence, Internal::SamplerImpl* sampl
   KIMI_ASSIGN_OR_RETURN(const TokenId best, sequence.BestToken());
   return Exclusively(sampler, [&](Internal::SamplerImpl& self) -> Result<SampledToken> {
     if (self.sampler.plain_greedy() && IsAllowed(allowed, best)) {
-      return self.sampler.TakeBest(best, sequence.plan().spec.vocab_size);
+      return self.sampler.TakeBest(best, sequence.plan().spec().vocab_size);
     }
     KIMI_ASSIGN_OR_RETURN(const auto logits, sequence.Logits());
     return self.sampler.Sample(logits, allowed);

@@ -10,8 +10,9 @@ add_subdirectory(cpu)
 # KIMI_MODULE_ID tells apart builds that cannot share a module: it covers the version, the compiler,
 # and every header whose types cross the seam.
 set(seam
-  include/kimi/device.h include/kimi/result.h src/backend/backend.h src/backend/cuda_module.h
-  src/backend/expert_store.h src/backend/operations.h src/base/memory.h
+  include/kimi/device.h include/kimi/result.h src/backend/backend.h src/backend/cuda_layout.h
+  src/backend/cuda_module.h src/backend/cuda_sizes.h src/backend/expert_store.h
+  src/backend/host_link.h src/backend/operations.h src/base/memory.h
   src/checkpoint/model_spec.h src/encoding/fp8_row.h src/encoding/matrix.h src/encoding/weights.h)
 list(TRANSFORM seam PREPEND ${PROJECT_SOURCE_DIR}/)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${seam})
@@ -24,5 +25,6 @@ string(SUBSTRING ${digest} 0 12 digest)
 add_library(kimi_module_id INTERFACE)
 target_compile_definitions(kimi_module_id INTERFACE KIMI_MODULE_ID="${PROJECT_VERSION}+${digest}")
 
-kimi_library(cuda_loader SOURCES cuda_loader.cc LIBRARIES kimi_backend kimi_base ${CMAKE_DL_LIBS})
+kimi_library(cuda_loader SOURCES cuda_loader.cc cuda_sizes.cc
+  LIBRARIES kimi_backend kimi_base ${CMAKE_DL_LIBS})
 target_link_libraries(kimi_cuda_loader PRIVATE kimi_module_id)

@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "backend/host_link.h"
 #include "backend/operations.h"
 #include "base/memory.h"
 #include "checkpoint/model_spec.h"
@@ -39,6 +40,9 @@ class Backend {
   // Makes a layer's experts, which must have been placed and must not move, known to the backend.
   // Called after Reserve() and before GroupedExperts() on that layer.
   virtual Status BindExperts(const ExpertStore& store, Index layer) = 0;
+
+  // Null if the backend works in the host's memory.
+  virtual HostLink* host_link() = 0;
 
   // The host's side of a copy must stay as it is until the next Fence(). A download may also go to
   // memory from Allocate(), for a result that the host may never ask for.

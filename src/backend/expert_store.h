@@ -11,6 +11,7 @@ class ExpertStore {
   virtual ~ExpertStore() = default;
 
   // The views stay valid until the operation that asked for them ends. Callable from any thread.
+  // Of an expert that the operation's routing does not name, only the shapes may be used.
   virtual const FfnWeights& Expert(Index layer, Index expert) const = 0;
 };
 

@@ -16,6 +16,7 @@ class HostBackend : public Backend {
   Index PlacedBytes(const Matrix& /*stored*/) const final { return 0; }
   Matrix Place(const Matrix& stored, void* /*memory*/) final { return stored; }
   Status BindExperts(const ExpertStore& /*store*/, Index /*layer*/) final { return {}; }
+  HostLink* host_link() final { return nullptr; }
   void Pace() final {}
 
   void BestToken(const BestTokenArgs& args) final {

@@ -286,7 +286,11 @@ struct RouteArgs {
   bool operator==(const RouteArgs&) const = default;
 };
 
-// out += sum_k routing.weights[k] * ffn_{routing.experts[k]}(x), or out = that.
+// Stands in a routing for a choice that is computed elsewhere, or at another time.
+inline constexpr std::int32_t kNoExpert = -1;
+
+// out += sum_k routing.weights[k] * ffn_{routing.experts[k]}(x), or out = that. Any or all of the
+// choices may be kNoExpert, and those add nothing.
 struct GroupedExpertsArgs {
   MoeSpec spec;
   const ExpertStore* store;

@@ -54,7 +54,7 @@ Result<InputFile> InputFile::Open(const std::filesystem::path& path) {
   struct stat status {};
   if (fstat(file.number(), &status) != 0) return SystemError(path, "read the file's size");
   if (!S_ISREG(status.st_mode)) return InvalidArgument("{}: not a regular file", path.string());
-  return InputFile(path, std::move(file), status.st_size);
+  return InputFile(path, std::move(file), status.st_size, {status.st_dev, status.st_ino});
 }
 
 Status InputFile::Read(Index offset, std::span<std::byte> out) const {

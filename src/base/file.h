@@ -1,6 +1,7 @@
 // Files that are read and written through system calls, so that whatever goes wrong is an error.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string_view>
 #include <utility>
@@ -30,6 +31,14 @@ class Descriptor {
   int number_;
 };
 
+// Tells a file from every other that exists at the same time.
+struct FileIdentity {
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+
+  bool operator==(const FileIdentity&) const = default;
+};
+
 class InputFile final : public ByteSource {
  public:
   // Follows links. Fails, naming the path, for anything but a readable regular file.
@@ -40,14 +49,16 @@ class InputFile final : public ByteSource {
   Status Read(Index offset, std::span<std::byte> out) const override;
 
   int descriptor() const { return file_.number(); }
+  FileIdentity identity() const { return identity_; }
 
  private:
-  InputFile(std::filesystem::path path, Descriptor file, Index size)
-      : path_(std::move(path)), file_(std::move(file)), size_(size) {}
+  InputFile(std::filesystem::path path, Descriptor file, Index size, FileIdentity identity)
+      : path_(std::move(path)), file_(std::move(file)), size_(size), identity_(identity) {}
 
   std::filesystem::path path_;
   Descriptor file_;
   Index size_;
+  FileIdentity identity_;
 };
 
 // Replaces a file all at once. Until Commit(), the path keeps what it had, whatever happens to the

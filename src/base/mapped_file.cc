@@ -3,11 +3,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <utility>
 
 #include "base/errors.h"
-#include "base/file.h"
 
 namespace kimi {
 namespace {
@@ -26,7 +26,7 @@ bool Advise(std::span<const std::uint8_t> bytes, int advice) {
 
 Result<MappedFile> MappedFile::Open(const std::filesystem::path& path) {
   KIMI_ASSIGN_OR_RETURN(const InputFile input, InputFile::Open(path));
-  MappedFile file(path);
+  MappedFile file(path, input.identity());
   if (const auto size = static_cast<std::size_t>(input.size()); size > 0) {
     void* address = mmap(nullptr, size, PROT_READ, MAP_SHARED, input.descriptor(), 0);
     if (address == MAP_FAILED) return SystemError(path, "map the file");
@@ -42,10 +42,13 @@ Result<MappedFile> MappedFile::Open(const std::filesystem::path& path) {
 }
 
 MappedFile::MappedFile(MappedFile&& other) noexcept
-    : path_(std::move(other.path_)), bytes_(std::exchange(other.bytes_, {})) {}
+    : path_(std::move(other.path_)),
+      identity_(other.identity_),
+      bytes_(std::exchange(other.bytes_, {})) {}
 
 MappedFile& MappedFile::operator=(MappedFile&& other) noexcept {
   std::swap(path_, other.path_);
+  std::swap(identity_, other.identity_);
   std::swap(bytes_, other.bytes_);
   return *this;
 }
@@ -61,6 +64,13 @@ Status Prefault(std::span<const std::uint8_t> bytes) {
   }
   Advise(bytes, MADV_WILLNEED);  // Before Linux 5.14, a hint is all there is.
   return {};
+}
+
+void ReadExactly(std::span<const std::uint8_t> bytes) {
+  constexpr std::size_t kUsualReadAhead = 128 << 10;  // The system cuts a longer request short.
+  for (std::size_t at = 0; at < bytes.size(); at += kUsualReadAhead) {
+    Advise(bytes.subspan(at, std::min(kUsualReadAhead, bytes.size() - at)), MADV_WILLNEED);
+  }
 }
 
 void DropPages(std::span<const std::uint8_t> bytes) { Advise(bytes, MADV_DONTNEED); }

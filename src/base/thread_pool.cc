@@ -1,13 +1,9 @@
 #include "base/thread_pool.h"
 
-#include <absl/cleanup/cleanup.h>
-#include <pthread.h>
-
 #include <chrono>
-#include <csignal>
-#include <system_error>
 
-#include "base/errors.h"
+#include "base/status.h"
+#include "base/threads.h"
 
 namespace kimi {
 namespace {
@@ -32,24 +28,15 @@ bool SpinBriefly(Done done) {
 
 }  // namespace
 
-Result<std::unique_ptr<ThreadPool>> ThreadPool::Create(Index threads) {
-  // Workers inherit this mask, so the host's signals go to the host's own threads.
-  sigset_t blocked;
-  sigset_t original;
-  sigfillset(&blocked);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&blocked, fault);
-  pthread_sigmask(SIG_BLOCK, &blocked, &original);
-  const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &original, nullptr); };
-
-  std::unique_ptr<ThreadPool> pool(new ThreadPool);
-  try {
-    for (Index thread = 1; thread < threads; ++thread) {
-      pool->workers_.emplace_back(&ThreadPool::Work, pool.get(), thread);
-    }
-  } catch (const std::system_error& error) {
-    return OutOfMemory("could start only {} of {} threads ({}); ask for fewer", pool->size(),
-                       threads, error.what());
-  }
+Result<std::unique_ptr<ThreadPool>> ThreadPool::Create(Index threads,
+                                                       std::span<const NumaNode> nodes) {
+  std::unique_ptr<ThreadPool> pool(new ThreadPool(std::max<Index>(std::ssize(nodes), 1)));
+  const auto work = [&self = *pool, homes = std::vector(nodes.begin(), nodes.end())](Index worker) {
+    const Index thread = worker + 1;
+    if (!homes.empty()) RunOnNode(homes[self.NodeOf(thread)]);
+    while (self.WaitForTasks(thread)) self.RunTasks(thread);
+  };
+  KIMI_RETURN_IF_ERROR(StartThreads("kimi-worker", threads - 1, work, pool->workers_));
   return pool;
 }
 
@@ -67,12 +54,21 @@ void ThreadPool::Run(Index tasks, Body body) {
     for (Index task = 0; task < tasks; ++task) body(task, 0);
     return;
   }
+  RunFrom({&of_all_, 1}, tasks, body);
+}
+
+void ThreadPool::RunOnEachNode(Index tasks, Body body) {
+  if (nodes() == 1) return Run(tasks, body);
+  RunFrom(of_node_, tasks, body);
+}
+
+void ThreadPool::RunFrom(std::span<Queue> queues, Index tasks, Body body) {
   body_ = &body;
   tasks_ = tasks;
-  unfinished_.store(tasks, std::memory_order_relaxed);
+  unfinished_.store(tasks * std::ssize(queues), std::memory_order_relaxed);
   // Sequentially consistent, as in WaitForTasks(): either a worker sees the tasks before it sleeps,
   // or this thread sees the sleeper.
-  unclaimed_.store(tasks);
+  for (Queue& queue : queues) queue.unclaimed.store(tasks);
   if (sleepers_.load() > 0) {
     const std::lock_guard lock(mutex_);
     wake_.notify_all();
@@ -82,22 +78,20 @@ void ThreadPool::Run(Index tasks, Body body) {
   }
 }
 
-void ThreadPool::Work(Index thread) {
-  pthread_setname_np(pthread_self(), "kimi-worker");
-  while (WaitForTasks()) RunTasks(thread);
-}
-
 void ThreadPool::RunTasks(Index thread) {
   Index finished = 0;
-  for (Index left = 0; (left = unclaimed_.fetch_sub(1, std::memory_order_acquire)) > 0;) {
+  Queue& own = of_node_[NodeOf(thread)];
+  Queue& queue = own.unclaimed.load(std::memory_order_relaxed) > 0 ? own : of_all_;
+  for (Index left = 0; (left = queue.unclaimed.fetch_sub(1, std::memory_order_acquire)) > 0;) {
     (*body_)(tasks_ - left, thread);
     ++finished;
   }
   if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
 }
 
-bool ThreadPool::WaitForTasks() {
-  const auto has_tasks = [this] { return unclaimed_.load() > 0; };
+bool ThreadPool::WaitForTasks(Index thread) {
+  const Queue& own = of_node_[NodeOf(thread)];
+  const auto has_tasks = [&] { return of_all_.unclaimed.load() > 0 || own.unclaimed.load() > 0; };
   const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
   do {
     if (SpinBriefly(has_tasks)) return true;

@@ -49,25 +49,35 @@ Index ShareOfEach(const ModelWeights& weights) {
   return kBudgetBytes;
 }
 
-void AddSample(std::span<const std::byte> array, Index share, Checksum& checksum) {
-  if (std::ssize(array) <= share) return checksum.Add(array);
-  const Index pieces = share / kPieceBytes;
+using ByteRange = std::span<const std::uint8_t>;
+
+std::vector<ByteRange> SampleOf(ByteRange array, Index share) {
+  if (std::ssize(array) <= share) return {array};
+  const Index count = share / kPieceBytes;
   const Index last = std::ssize(array) - kPieceBytes;
-  for (Index i = 0; i < pieces; ++i) {
-    checksum.Add(array.subspan(i * last / std::max<Index>(pieces - 1, 1), kPieceBytes));
+  std::vector<ByteRange> pieces;
+  pieces.reserve(count);
+  for (Index i = 0; i < count; ++i) {
+    pieces.push_back(array.subspan(i * last / std::max<Index>(count - 1, 1), kPieceBytes));
   }
+  return pieces;
 }
 
 }  // namespace
 
-Checksum::Digest Fingerprint(const ModelSpec& spec, const ModelWeights& weights) {
+Result<Checksum::Digest> Fingerprint(const ModelSpec& spec, const ModelWeights& weights,
+                                     SampleReader read) {
   Checksum checksum;
   std::vector<std::byte> numbers = Describe(spec);
   const Index share = ShareOfEach(weights);
-  ForEachMatrix(weights, [&](Part /*part*/, const Matrix& matrix) {
+  Status status;
+  ForEachMatrix(weights, [&](Part part, const Matrix& matrix) {
     PutNumbers(numbers, matrix.rows, matrix.cols, matrix.StoredBytes(), matrix.factor);
-    for (const auto array : matrix.Storage()) AddSample(std::as_bytes(array), share, checksum);
+    for (const ByteRange array : matrix.Storage()) {
+      if (status.ok() && !array.empty()) status = read(part, SampleOf(array, share), checksum);
+    }
   });
+  if (!status.ok()) return status;
   checksum.Add(numbers);
   return checksum.Finish();
 }

@@ -2,16 +2,27 @@
 // digests, so what goes into them must never change.
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
+#include <cstdint>
+#include <span>
+
 #include "base/checksum.h"
 #include "checkpoint/model_spec.h"
 #include "checkpoint/model_weights.h"
+#include "kimi/result.h"
 
 namespace kimi {
+
+// Adds the bytes of some pieces of one array of weights, in order.
+using SampleReader = absl::FunctionRef<Status(
+    Part part, std::span<const std::span<const std::uint8_t>> pieces, Checksum& checksum)>;
 
 // Of the architecture and the stored weights, whatever the files are called and however they are
 // split. Up to 1 GiB of weights count whole. Of more, about that much is read: small tensors whole,
 // and evenly spaced pieces of each large one.
-Checksum::Digest Fingerprint(const ModelSpec& spec, const ModelWeights& weights);
+Result<Checksum::Digest> Fingerprint(const ModelSpec& spec, const ModelWeights& weights,
+                                     SampleReader read);
 
 // The rotation is left out of that, since options can change it.
 Checksum::Digest Fingerprint(const RopeSpec& rope);

@@ -79,13 +79,13 @@ StepSequence Batch::Describe(const Part& part) const {
     const Index first_row = std::max(first, job.first_output);
     sequence.logit_rows = end - first_row;
     sequence.host_logits =
-        job.all_logits + (first_row - job.first_output) * engine_.plan().spec.vocab_size;
+        job.all_logits + (first_row - job.first_output) * engine_.plan().spec().vocab_size;
   }
   return sequence;
 }
 
 Status Batch::Check(const StepSequence& sequence, TokenId best) const {
-  const Index vocab_size = engine_.plan().spec.vocab_size;
+  const Index vocab_size = engine_.plan().spec().vocab_size;
   const Index end = sequence.first_position + std::ssize(sequence.tokens);
   if (sequence.host_logits != nullptr) {
     return CheckFinite(std::span(sequence.host_logits, sequence.logit_rows * vocab_size),

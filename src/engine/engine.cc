@@ -3,118 +3,79 @@
 #include <algorithm>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/kernels.h"
 #include "backend/reference/reference_backend.h"
 #include "base/errors.h"
 #include "base/host.h"
 #include "checkpoint/fingerprint.h"
+#include "engine/planning/accounting.h"
+#include "engine/planning/planner.h"
+#include "engine/weight_loading.h"
 
 namespace kimi {
-namespace {
-
-Result<std::unique_ptr<Backend>> CreateHostBackend(const Plan& plan) {
-  if (plan.device == Device::kReference) {
-    return std::unique_ptr<Backend>(std::make_unique<ReferenceBackend>());
-  }
-  return CreateCpuBackend({plan.instruction_set, plan.precision, plan.threads});
-}
-
-}  // namespace
 
 Engine::Engine(SharedCheckpoint checkpoint, Plan plan, std::unique_ptr<Backend> backend)
     : checkpoint_(std::move(checkpoint)),
       plan_(std::move(plan)),
       backend_(std::move(backend)),
       weights_(checkpoint_->weights),
-      experts_(weights_.layers),
-      decoder_(*backend_, plan_.spec, weights_, experts_) {}
+      experts_(plan_, *backend_, weights_),
+      decoder_(*backend_, plan_.spec(), weights_, experts_) {}
 
-Result<std::shared_ptr<Engine>> Engine::Create(Checkpoint checkpoint, const ModelOptions& options) {
+Result<std::unique_ptr<Backend>> Engine::CreateBackend(const Plan& plan) {
+  if (plan.on_gpu()) return CreateGpuBackend(plan.gpu, plan.precision);
+  if (plan.device == Device::kReference) {
+    return std::unique_ptr<Backend>(std::make_unique<ReferenceBackend>());
+  }
+  KIMI_ASSIGN_OR_RETURN(const cpu::Kernels* kernels, cpu::KernelsFor(plan.instruction_set));
+  KIMI_ASSIGN_OR_RETURN(auto pool, ThreadPool::Create(plan.threads, plan.nodes));
+  return cpu::CreateBackend(*kernels, plan.precision, std::move(pool));
+}
+
+Result<std::shared_ptr<Engine>> Engine::Create(Checkpoint checkpoint, const ModelOptions& options,
+                                               const Machine& machine,
+                                               BackendFactory create_backend) {
   // Reading the weights can take many minutes, so whatever else can fail comes first.
-  KIMI_ASSIGN_OR_RETURN(
-      auto engine, Prepare(std::make_shared<const Checkpoint>(std::move(checkpoint)), options));
-  const Plan& plan = engine->plan_;
+  const auto shared = std::make_shared<const Checkpoint>(std::move(checkpoint));
+  std::shared_ptr<Engine> engine;
+  const auto attempt = [&](const Plan& plan) {
+    KIMI_ASSIGN_OR_RETURN(auto backend, create_backend(plan));
+    std::shared_ptr<Engine> tried(new Engine(shared, plan, std::move(backend)));
+    KIMI_RETURN_IF_ERROR(tried->Reserve());
+    engine = std::move(tried);
+    return Status();
+  };
+  KIMI_ASSIGN_OR_RETURN(const Plan plan,
+                        ChoosePlan(MeasureModel(*shared), options, machine, attempt));
+  if (!plan.fits) return OutOfMemory("{}", plan.shortage);
+
   engine->log_.SendTo(options.on_log);
-  engine->log_.Write(LogLevel::kInfo, "Loading {}: {} of weights, for {}.",
-                     engine->checkpoint_->name, FormatBytes(static_cast<double>(plan.weights.held)),
-                     engine->in_host_memory() ? "the CPU" : plan.gpu_name);
+  engine->log_.Write(LogLevel::kInfo, "Loading {}: {} of weights, for {}.", shared->name,
+                     FormatBytes(static_cast<double>(plan.weight_bytes())),
+                     plan.on_gpu() ? plan.gpu_name : "the CPU");
   KIMI_RETURN_IF_ERROR(engine->Load(options.on_progress));
   return engine;
 }
 
-Result<std::shared_ptr<Engine>> Engine::Create(Checkpoint checkpoint, Plan plan,
-                                               std::unique_ptr<Backend> backend) {
-  KIMI_ASSIGN_OR_RETURN(auto engine,
-                        PrepareOn(std::make_shared<const Checkpoint>(std::move(checkpoint)),
-                                  std::move(plan), std::move(backend)));
-  KIMI_RETURN_IF_ERROR(engine->Load({}));
-  return engine;
-}
-
-Result<std::shared_ptr<Engine>> Engine::Prepare(const SharedCheckpoint& checkpoint,
-                                                const ModelOptions& options) {
-  const WeightSizes sizes = MeasureWeights(checkpoint->weights, options.dense_bits);
-  if (!WantsGpu(options)) return PrepareOnHost(checkpoint, sizes, options);
-
-  KIMI_ASSIGN_OR_RETURN(const Plan largest,
-                        MakeGpuPlan(checkpoint->spec, sizes, options, Machine::Detect()));
-  std::shared_ptr<Engine> engine;
-  const Result<std::string> passed_over =
-      SearchGpus(options.gpu, sizes.held, [&](const UsableGpu& gpu) {
-        KIMI_ASSIGN_OR_RETURN(engine, PrepareOnGpu(checkpoint, options, largest, gpu));
-        return Status();
-      });
-  if (passed_over.ok()) {
-    if (!passed_over->empty()) {
-      engine->plan_.device_note = fmt::format("An earlier GPU was passed over: {}.", *passed_over);
+Status Engine::Reserve() {
+  if (plan_.on_disk()) {
+    KIMI_ASSIGN_OR_RETURN(files_, WeightFiles::Open(checkpoint_->files));
+    if (!files_->direct()) {
+      plan_.notes.emplace_back(
+          "The file system does not allow direct reads, so experts pass through the system's "
+          "cache, which is slower.");
     }
-    return engine;
   }
-  const bool no_such_gpu = passed_over.status().code() == ErrorCode::kInvalidArgument;
-  if (options.device == Device::kCuda || no_such_gpu) return passed_over.status();
-
-  KIMI_ASSIGN_OR_RETURN(engine, PrepareOnHost(checkpoint, sizes, options));
-  engine->plan_.device_note = fmt::format("No GPU is used: {}.", passed_over.status().message());
-  return engine;
-}
-
-Result<std::shared_ptr<Engine>> Engine::PrepareOnHost(const SharedCheckpoint& checkpoint,
-                                                      const WeightSizes& sizes,
-                                                      const ModelOptions& options) {
-  KIMI_ASSIGN_OR_RETURN(Plan plan,
-                        MakeHostPlan(checkpoint->spec, sizes, options, Machine::Detect()));
-  KIMI_ASSIGN_OR_RETURN(auto backend, CreateHostBackend(plan));
-  return PrepareOn(checkpoint, std::move(plan), std::move(backend));
-}
-
-Result<std::shared_ptr<Engine>> Engine::PrepareOn(const SharedCheckpoint& checkpoint, Plan plan,
-                                                  std::unique_ptr<Backend> backend) {
-  std::shared_ptr<Engine> engine(new Engine(checkpoint, std::move(plan), std::move(backend)));
-  KIMI_RETURN_IF_ERROR(engine->ReserveAllButCache());
-  KIMI_RETURN_IF_ERROR(engine->ReserveCache());
-  return engine;
-}
-
-Result<std::shared_ptr<Engine>> Engine::PrepareOnGpu(const SharedCheckpoint& checkpoint,
-                                                     const ModelOptions& options,
-                                                     const Plan& largest, const UsableGpu& gpu) {
-  KIMI_ASSIGN_OR_RETURN(auto backend, gpu.CreateBackend(largest.precision));
-  std::shared_ptr<Engine> engine(new Engine(checkpoint, largest, std::move(backend)));
-  engine->plan_.gpu = gpu.index;
-  engine->plan_.gpu_name = gpu.name;
-  KIMI_RETURN_IF_ERROR(engine->ReserveAllButCache());
-  KIMI_ASSIGN_OR_RETURN(const Index free_bytes, gpu.FreeBytes());
-  KIMI_RETURN_IF_ERROR(FitCacheToGpu(options, free_bytes, engine->plan_));
-  KIMI_RETURN_IF_ERROR(engine->ReserveCache());
-  return engine;
-}
-
-Status Engine::ReserveAllButCache() {
-  if (const Index bytes = PlacedBytes(*backend_, weights_, plan_); bytes > 0) {
+  if (const Index bytes = WeightLoader(plan_, *backend_, weights_).memory_bytes(); bytes > 0) {
     KIMI_ASSIGN_OR_RETURN(weight_memory_, backend_->Allocate(bytes, "the weights"));
   }
   KIMI_RETURN_IF_ERROR(
-      snapshots_.Reserve(plan_.spec, [this](Index bytes) { return AllocateSnapshot(bytes); }));
-  return decoder_.Reserve({plan_.step_tokens, plan_.running_sessions, plan_.context});
+      snapshots_.Reserve(plan_.spec(), plan_.limits_snapshots ? PlannedSnapshots(plan_) : kNoLimit,
+                         [this](Index bytes) { return AllocateSnapshot(bytes); }));
+  KIMI_RETURN_IF_ERROR(decoder_.Reserve(plan_.step_limits()));
+  KIMI_RETURN_IF_ERROR(experts_.Reserve(files_ ? &*files_ : nullptr));
+  return cache_.Reserve(*backend_, Decoder::CacheLayers(plan_.spec(), plan_.cache_type),
+                        plan_.cache_pages);
 }
 
 Result<Buffer> Engine::AllocateSnapshot(Index bytes) {
@@ -134,28 +95,37 @@ Result<Buffer> Engine::AllocateSnapshot(Index bytes) {
   return memory;
 }
 
-Status Engine::ReserveCache() {
-  return cache_.Reserve(*backend_, Decoder::CacheLayers(plan_.spec, plan_.cache_type),
-                        plan_.cache_pages);
-}
-
 Status Engine::Load(const ProgressCallback& on_progress) {
-  KIMI_RETURN_IF_ERROR(
-      LoadWeights(*backend_, weights_, weight_memory_.as<void>(), plan_, on_progress));
-  DropFilesUnlessUsed();
-  for (Index layer = 0; layer < std::ssize(plan_.spec.layers); ++layer) {
-    if (plan_.spec.layers[layer].moe) KIMI_RETURN_IF_ERROR(backend_->BindExperts(experts_, layer));
-  }
+  KIMI_RETURN_IF_ERROR(WeightLoader(plan_, *backend_, weights_)
+                           .Load(weight_memory_.as<std::byte>(), *checkpoint_,
+                                 files_ ? &*files_ : nullptr, on_progress));
+  KIMI_RETURN_IF_ERROR(experts_.Bind());
   return backend_->Fence();
 }
 
-Checksum::Digest Engine::fingerprint() {
+Result<Checksum::Digest> Engine::fingerprint() {
   const std::lock_guard lock(fingerprint_mutex_);
   if (!fingerprint_) {
-    fingerprint_ = Fingerprint(checkpoint_->spec, checkpoint_->weights);
-    DropFilesUnlessUsed();
+    KIMI_ASSIGN_OR_RETURN(fingerprint_, Fingerprint(checkpoint_->spec, checkpoint_->weights,
+                                                    std::bind_front(&Engine::ReadSample, this)));
+    if (plan_.experts == ExpertPlace::kGpu) {
+      for (const MappedFile& file : checkpoint_->files) DropPages(file.bytes());
+    }
   }
   return *fingerprint_;
+}
+
+// Weights that are held elsewhere must not come to be held in their mapping too.
+Status Engine::ReadSample(Part part, std::span<const std::span<const std::uint8_t>> pieces,
+                          Checksum& checksum) const {
+  if (files_) return files_->AddToChecksum(pieces, checksum);
+  const bool held_elsewhere = part == Part::kRoutedExperts ? plan_.experts == ExpertPlace::kGpu
+                                                           : plan_.on_gpu() || plan_.rounds;
+  for (const std::span<const std::uint8_t> piece : pieces) {
+    checksum.Add(std::as_bytes(piece));
+    if (held_elsewhere) DropPages({pieces.front().data(), std::to_address(piece.end())});
+  }
+  return {};
 }
 
 Status Engine::Step(std::span<const StepSequence> step, TokenId* best,
@@ -199,12 +169,6 @@ Status Engine::Upload(std::span<const Extent> device, const std::byte* host) {
     backend_->Upload(data, std::exchange(host, host + bytes), bytes);
   }
   return backend_->Fence();
-}
-
-// Reading a page of a file also brings its neighbours in.
-void Engine::DropFilesUnlessUsed() const {
-  if (in_host_memory()) return;
-  for (const MappedFile& file : checkpoint_->files) DropPages(file.bytes());
 }
 
 }  // namespace kimi

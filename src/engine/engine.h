@@ -6,16 +6,16 @@
 #include <span>
 
 #include "backend/backend.h"
-#include "backend/resident_experts.h"
 #include "base/checksum.h"
 #include "base/fair_mutex.h"
 #include "base/log.h"
 #include "checkpoint/checkpoint.h"
-#include "engine/gpu_search.h"
+#include "engine/experts/routed_experts.h"
 #include "engine/paged_cache.h"
-#include "engine/plan.h"
+#include "engine/planning/machine.h"
+#include "engine/planning/plan.h"
 #include "engine/snapshots.h"
-#include "engine/weight_loading.h"
+#include "engine/weight_reading.h"
 #include "model/decoder.h"
 
 namespace kimi {
@@ -30,20 +30,23 @@ struct Extent {
 // any thread: callers take turns on the backend, a call each.
 class Engine {
  public:
-  static Result<std::shared_ptr<Engine>> Create(Checkpoint checkpoint, const ModelOptions& options);
+  using BackendFactory = absl::FunctionRef<Result<std::unique_ptr<Backend>>(const Plan&)>;
+  static Result<std::unique_ptr<Backend>> CreateBackend(const Plan& plan);
 
-  // The same on a backend of the caller's, which must be of the plan's kind.
-  static Result<std::shared_ptr<Engine>> Create(Checkpoint checkpoint, Plan plan,
-                                                std::unique_ptr<Backend> backend);
+  // Tests bring their own machine, or backend.
+  static Result<std::shared_ptr<Engine>> Create(Checkpoint checkpoint, const ModelOptions& options,
+                                                const Machine& machine = Machine::Detect(),
+                                                BackendFactory create_backend = CreateBackend);
 
   const Checkpoint& checkpoint() const { return *checkpoint_; }
   const Plan& plan() const { return plan_; }
   const PagedCache& cache() const { return cache_; }
   SnapshotPool& snapshots() { return snapshots_; }
+  const ExpertTraffic& traffic() const { return experts_.traffic(); }
   Log& log() { return log_; }
 
   // That of the checkpoint. The first call reads weights.
-  Checksum::Digest fingerprint();
+  Result<Checksum::Digest> fingerprint();
 
   // Decoder::Forward() within the plan's limits.
   Status Step(std::span<const StepSequence> step, TokenId* best, absl::FunctionRef<bool()> give_up);
@@ -51,7 +54,7 @@ class Engine {
   Status CopyRows(PageId from, PageId to, Index rows);
 
   // Whether the host can use the backend's memory where it lies.
-  bool in_host_memory() const { return plan_.device != Device::kCuda; }
+  bool in_host_memory() const { return !plan_.on_gpu(); }
 
   // Copies between the backend's memory, which no step may be writing, and one run of the host's.
   Status Download(void* host, void* device, Index bytes);
@@ -63,30 +66,20 @@ class Engine {
 
   Engine(SharedCheckpoint checkpoint, Plan plan, std::unique_ptr<Backend> backend);
 
-  // These make an engine that has all its memory, but has read no weight.
-  static Result<std::shared_ptr<Engine>> Prepare(const SharedCheckpoint& checkpoint,
-                                                 const ModelOptions& options);
-  static Result<std::shared_ptr<Engine>> PrepareOnHost(const SharedCheckpoint& checkpoint,
-                                                       const WeightSizes& sizes,
-                                                       const ModelOptions& options);
-  static Result<std::shared_ptr<Engine>> PrepareOn(const SharedCheckpoint& checkpoint, Plan plan,
-                                                   std::unique_ptr<Backend> backend);
-  static Result<std::shared_ptr<Engine>> PrepareOnGpu(const SharedCheckpoint& checkpoint,
-                                                      const ModelOptions& options,
-                                                      const Plan& largest, const UsableGpu& gpu);
-
-  Status ReserveAllButCache();
+  // Takes all memory, but reads no weight.
+  Status Reserve();
   Result<Buffer> AllocateSnapshot(Index bytes);
-  Status ReserveCache();
   Status Load(const ProgressCallback& on_progress);
-  void DropFilesUnlessUsed() const;
+  Status ReadSample(Part part, std::span<const std::span<const std::uint8_t>> pieces,
+                    Checksum& checksum) const;
 
   SharedCheckpoint checkpoint_;
   Plan plan_;
   std::unique_ptr<Backend> backend_;
+  std::optional<WeightFiles> files_;  // With experts on disk.
   Buffer weight_memory_;
-  ModelWeights weights_;  // Once loaded, the views that the backend takes.
-  ResidentExperts experts_;
+  ModelWeights weights_;  // Once loaded, the views to compute with.
+  RoutedExperts experts_;
   PagedCache cache_;
   SnapshotPool snapshots_;
   Decoder decoder_;

@@ -42,19 +42,21 @@ std::span<std::byte> BytesIn(T& value) {
   return std::as_writable_bytes(std::span(&value, 1));
 }
 
-Header HeaderFor(Engine& engine, Index tokens, Index attachment_bytes) {
+Result<Header> HeaderFor(Engine& engine, Index tokens, Index attachment_bytes) {
+  KIMI_ASSIGN_OR_RETURN(const Checksum::Digest model, engine.fingerprint());
   const Plan& plan = engine.plan();
   Index bytes = kHeaderBytes + BytesOf<TokenId>(tokens) + attachment_bytes + kDigestBytes;
-  if (tokens > 0) bytes += BytesOf<float>(plan.spec.vocab_size) + Decoder::StateBytes(plan.spec);
+  if (tokens > 0)
+    bytes += BytesOf<float>(plan.spec().vocab_size) + Decoder::StateBytes(plan.spec());
   bytes += tokens * (engine.cache().page_bytes() / kPageTokens);
-  return {.cache_type = static_cast<std::int32_t>(plan.cache_type),
-          .precision = static_cast<std::int32_t>(plan.precision),
-          .dense_bits = static_cast<std::int32_t>(plan.dense_bits()),
-          .model = engine.fingerprint(),
-          .rotation = Fingerprint(plan.spec.mla.rope),
-          .file_bytes = static_cast<std::uint64_t>(bytes),
-          .tokens = static_cast<std::uint64_t>(tokens),
-          .attachment_bytes = static_cast<std::uint64_t>(attachment_bytes)};
+  return Header{.cache_type = static_cast<std::int32_t>(plan.cache_type),
+                .precision = static_cast<std::int32_t>(plan.precision),
+                .dense_bits = static_cast<std::int32_t>(plan.dense_bits()),
+                .model = model,
+                .rotation = Fingerprint(plan.spec().mla.rope),
+                .file_bytes = static_cast<std::uint64_t>(bytes),
+                .tokens = static_cast<std::uint64_t>(tokens),
+                .attachment_bytes = static_cast<std::uint64_t>(attachment_bytes)};
 }
 
 // Calls `move` with the backend's memory in the order of the file, and a stage that is as long.
@@ -86,7 +88,7 @@ Status ForEachStage(Engine& engine, Index tokens, const SequenceMemory& memory,
     return Status();
   };
 
-  const ModelSpec& spec = engine.plan().spec;
+  const ModelSpec& spec = engine.plan().spec();
   KIMI_RETURN_IF_ERROR(add(memory.snapshot->logits, BytesOf<float>(spec.vocab_size)));
   KIMI_RETURN_IF_ERROR(add(memory.snapshot->state, Decoder::StateBytes(spec)));
   for (const CacheLayer& layer : engine.cache().layers()) {
@@ -171,7 +173,8 @@ Status CheckBinding(const ByteSource& source, const Header& saved, const Header&
 
 Status WriteSession(Engine& engine, std::span<const TokenId> tokens, const SequenceMemory& memory,
                     std::span<const std::byte> attachment, ByteSink& sink) {
-  Header header = HeaderFor(engine, std::ssize(tokens), std::ssize(attachment));
+  KIMI_ASSIGN_OR_RETURN(Header header,
+                        HeaderFor(engine, std::ssize(tokens), std::ssize(attachment)));
   KIMI_RETURN_IF_ERROR(sink.Begin(static_cast<Index>(header.file_bytes)));
   Checksum checksum;
   const auto write = [&](std::span<const std::byte> bytes) {
@@ -198,8 +201,8 @@ Result<SavedSession> SavedSession::Open(Engine& engine, const ByteSource& source
   const bool plausible = header.attachment_bytes < header.file_bytes &&
                          header.tokens < std::min<std::uint64_t>(header.file_bytes, INT32_MAX);
   if (!plausible) return Damaged(source, "its sizes contradict each other");
-  const Header ours = HeaderFor(engine, static_cast<Index>(header.tokens),
-                                static_cast<Index>(header.attachment_bytes));
+  KIMI_ASSIGN_OR_RETURN(const Header ours, HeaderFor(engine, static_cast<Index>(header.tokens),
+                                                     static_cast<Index>(header.attachment_bytes)));
   KIMI_RETURN_IF_ERROR(CheckBinding(source, header, ours));
   if (header.file_bytes != ours.file_bytes)
     return Damaged(source, "its sizes contradict each other");
@@ -232,7 +235,7 @@ Status SavedSession::Load(const SequenceMemory& memory) const {
   if (checksum.Finish() != digest_) return Damaged(*source_, "it changed while it was read");
 
   Snapshot& snapshot = *memory.snapshot;
-  std::vector<float> logits(engine_->plan().spec.vocab_size);
+  std::vector<float> logits(engine_->plan().spec().vocab_size);
   KIMI_RETURN_IF_ERROR(
       engine_->Download(logits.data(), snapshot.logits, BytesOf<float>(std::ssize(logits))));
   if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {

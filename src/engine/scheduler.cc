@@ -116,6 +116,12 @@ ModelCounters Scheduler::counters() noexcept {
   now.checkpoints = tree.checkpoints();
   now.sessions_running = running_;
   now.sessions_waiting = std::ssize(queue_) - running_;
+  const ExpertTraffic& experts = engine_->traffic();
+  now.experts_on_gpu = experts.on_gpu;
+  now.experts_streamed = experts.streamed;
+  now.experts_on_cpu = experts.on_cpu;
+  now.experts_read = experts.read;
+  now.expert_bytes_read = experts.bytes_read;
   return now;
 }
 

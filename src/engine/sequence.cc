@@ -11,7 +11,7 @@ namespace kimi {
 
 Sequence::Sequence(std::shared_ptr<Scheduler> scheduler) : scheduler_(std::move(scheduler)) {
   tokens_.reserve(plan().context);
-  if (!scheduler_->engine().in_host_memory()) fetched_.reserve(plan().spec.vocab_size);
+  if (!scheduler_->engine().in_host_memory()) fetched_.reserve(plan().spec().vocab_size);
   scheduler_->Add(track_);
 }
 
@@ -103,7 +103,7 @@ Result<TokenId> Sequence::BestToken() {
 Result<std::span<const float>> Sequence::Logits() {
   KIMI_RETURN_IF_ERROR(EvaluatePending());
   Engine& engine = scheduler_->engine();
-  const Index vocab_size = plan().spec.vocab_size;
+  const Index vocab_size = plan().spec().vocab_size;
   if (engine.in_host_memory()) return std::span<const float>(last_->logits, vocab_size);
   if (fetched_serial_ != last_->serial) {
     fetched_serial_ = 0;
@@ -176,7 +176,7 @@ void Sequence::Clear() noexcept {
 
 // Whether `tokens` may follow the first `kept`.
 Status Sequence::CheckTokens(std::span<const TokenId> tokens, Index kept) const {
-  const Index vocab_size = plan().spec.vocab_size;
+  const Index vocab_size = plan().spec().vocab_size;
   for (std::size_t i = 0; i < tokens.size(); ++i) {
     if (tokens[i] < 0 || tokens[i] >= vocab_size) {
       return InvalidArgument("token id {} at index {} is outside the vocabulary, 0 to {}",

@@ -1,8 +1,10 @@
 #include "engine/snapshots.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <bit>
 
-#include "base/status.h"
+#include "base/errors.h"
 #include "model/decoder.h"
 
 namespace kimi {
@@ -18,7 +20,8 @@ Index SnapshotPool::SnapshotBytes(const ModelSpec& spec) {
   return StateOffset(spec) + Decoder::StateBytes(spec);
 }
 
-Status SnapshotPool::Reserve(const ModelSpec& spec, Allocator allocate) {
+Status SnapshotPool::Reserve(const ModelSpec& spec, Index most, Allocator allocate) {
+  most_ = most;
   bytes_ = SnapshotBytes(spec);
   state_offset_ = StateOffset(spec);
   allocate_ = std::move(allocate);
@@ -44,16 +47,30 @@ void SnapshotPool::Trim(Index spare) noexcept {
 }
 
 Status SnapshotPool::Grow() {
-  // This may wait for the backend, so the pool is not locked yet.
+  {
+    const std::lock_guard lock(mutex_);
+    if (slots_ == most_) {
+      return OutOfMemory(
+          "the memory limit has room for {} states of {}, and sessions hold them all; clear or "
+          "destroy some, or open the model for more sessions",
+          most_, FormatBytes(static_cast<double>(bytes_)));
+    }
+    unused_.reserve(std::bit_ceil(static_cast<std::size_t>(slots_ + 1)));
+    ++slots_;
+  }
+  absl::Cleanup uncount = [&] {
+    const std::lock_guard lock(mutex_);
+    --slots_;
+  };
+
+  // This may wait for the backend, so the pool is not locked.
   KIMI_ASSIGN_OR_RETURN(Buffer memory, allocate_(bytes_));
   Snapshot snapshot{.logits = memory.as<float>()};
   if (bytes_ > state_offset_) snapshot.state = snapshot.logits + state_offset_ / BytesOf<float>(1);
   std::unique_ptr<Slot> slot(new Slot{this, std::move(memory), snapshot});
 
-  const std::lock_guard lock(mutex_);
-  unused_.reserve(std::bit_ceil(static_cast<std::size_t>(slots_ + 1)));
-  unused_.push_back(std::move(slot));
-  ++slots_;
+  std::move(uncount).Cancel();
+  GiveBack(slot.release());
   return {};
 }
 

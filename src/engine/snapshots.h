@@ -35,8 +35,8 @@ class SnapshotPool {
 
   static Index SnapshotBytes(const ModelSpec& spec);
 
-  // Allocates enough for one call.
-  Status Reserve(const ModelSpec& spec, Allocator allocate);
+  // Allocates enough for one call. There will never be more than `most`.
+  Status Reserve(const ModelSpec& spec, Index most, Allocator allocate);
 
   // Its memory holds anything.
   Result<SnapshotRef> Take();
@@ -59,11 +59,12 @@ class SnapshotPool {
 
   Index bytes_ = 0;
   Index state_offset_ = 0;
+  Index most_ = 0;
   Allocator allocate_;
 
   std::mutex mutex_;
   std::vector<std::unique_ptr<Slot>> unused_;  // A stack, with the capacity for all.
-  Index slots_ = 0;
+  Index slots_ = 0;                            // With those that are being allocated.
   std::uint64_t taken_ = 0;
 };
 

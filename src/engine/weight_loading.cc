@@ -3,8 +3,6 @@
 #include <absl/cleanup/cleanup.h>
 
 #include <algorithm>
-#include <span>
-#include <vector>
 
 #include "base/errors.h"
 #include "base/mapped_file.h"
@@ -14,86 +12,34 @@
 namespace kimi {
 namespace {
 
-using ByteRange = std::span<const std::uint8_t>;
-
-constexpr std::size_t kReportBytes = std::size_t{32} << 20;
-
-// Reads mapped bytes, and tells the caller how far it has come.
-class Reader {
- public:
-  Reader(Index total, const ProgressCallback& on_progress)
-      : total_(static_cast<std::uint64_t>(total)), on_progress_(on_progress) {}
-
-  Status Start() { return Report(0); }
-  Status Finish() { return Report(total_); }
-
-  Status Read(ByteRange range) {
-    while (!range.empty()) {
-      if (loaded_ - reported_ >= kReportBytes) KIMI_RETURN_IF_ERROR(Report(loaded_));
-      const ByteRange piece = range.first(std::min(range.size(), kReportBytes));
-      KIMI_RETURN_IF_ERROR(Prefault(piece));
-      loaded_ += piece.size();
-      range = range.subspan(piece.size());
-    }
-    return {};
-  }
-
- private:
-  Status Report(std::uint64_t loaded) {
-    reported_ = loaded;
-    if (on_progress_ && !on_progress_({loaded, total_})) return Cancelled("loading was cancelled");
-    return {};
-  }
-
-  std::uint64_t total_;
-  std::uint64_t loaded_ = 0;
-  std::uint64_t reported_ = 0;
-  const ProgressCallback& on_progress_;
-};
-
-// The order of the matrices' addresses, which within a file is the disk's order.
-std::vector<MatrixSlot> InDiskOrder(ModelWeights& weights) {
-  std::vector<MatrixSlot> slots = SlotsOf(weights);
-  std::ranges::sort(slots, std::less(), [](const MatrixSlot& slot) { return slot.view->data; });
-  return slots;
-}
-
-// What chooses, as the router and the indexer do, keeps its precision. So does the embedding, of
-// which a token reads one row.
-bool IsRoundable(Part part, const Matrix& stored) {
-  return (part == Part::kAttention || part == Part::kKda || part == Part::kDenseFfn ||
-          part == Part::kSharedExperts || part == Part::kRoutedProjections ||
-          part == Part::kHead) &&
-         CanRoundToQ8_0(stored);
-}
-
-bool IsRounded(Part part, const Matrix& stored, const Plan& plan) {
-  return plan.weights.rounded > 0 && IsRoundable(part, stored);
-}
-
-Matrix RoundedView(const Matrix& stored, const void* data = nullptr) {
-  return MakeMatrix(Encoding::kQ8_0, stored.rows, stored.cols, data);
-}
+constexpr Index kRoundingBytes = Index{32} << 20;
 
 Index RoundedBytes(const Matrix& stored) { return stored.rows * RoundedView(stored).row_bytes; }
 
-// A backend that reads weights where they lie works in the host's memory, so its own holds them.
-Index PlacedRoundedBytes(const Backend& backend, const Matrix& stored) {
-  const Index copied = backend.PlacedBytes(RoundedView(stored));
-  return copied > 0 ? copied : RoundUp(RoundedBytes(stored), kPlacementAlignment);
+std::vector<Matrix> ViewsOf(std::span<const MatrixSlot> slots) {
+  std::vector<Matrix> views;
+  views.reserve(slots.size());
+  for (const MatrixSlot& slot : slots) views.push_back(*slot.view);
+  return views;
+}
+
+Index StoredBytes(std::span<const MatrixSlot> slots) {
+  Index bytes = 0;
+  for (const MatrixSlot& slot : slots) bytes += slot.view->StoredBytes();
+  return bytes;
 }
 
 // Rounds matrices to Q8_0 on the way from their files to a backend.
 class Rounder {
  public:
-  Rounder(Backend& backend, Reader& reader) : backend_(backend), reader_(reader) {}
+  Rounder(Backend& backend, PassingReader& reader) : backend_(backend), reader_(reader) {}
 
   Status Start(Index threads) {
     KIMI_ASSIGN_OR_RETURN(pool_, ThreadPool::Create(threads));
     return {};
   }
 
-  // `memory` holds PlacedRoundedBytes().
+  // `memory` has room for the result.
   Result<Matrix> Place(const Matrix& stored, void* memory) {
     void* target = memory;
     if (backend_.PlacedBytes(RoundedView(stored)) > 0) {
@@ -106,10 +52,10 @@ class Rounder {
     const Matrix rounded = RoundedView(stored, target);
 
     // A piece at a time, so that little is ever held twice.
-    const Index piece_rows = CeilDiv(kReportBytes, stored.row_bytes);
+    const Index piece_rows = CeilDiv(kRoundingBytes, stored.row_bytes);
     for (Index first = 0; first < stored.rows; first += piece_rows) {
       const Matrix piece = stored.Rows(first, std::min(piece_rows, stored.rows - first));
-      KIMI_RETURN_IF_ERROR(reader_.Read(piece.Storage()[0]));
+      KIMI_RETURN_IF_ERROR(reader_.Take(piece.StoredBytes()));
       Round(piece, static_cast<std::uint8_t*>(target) + first * rounded.row_bytes);
       DropPages(piece.Storage()[0]);
     }
@@ -128,7 +74,7 @@ class Rounder {
   }
 
   Backend& backend_;
-  Reader& reader_;
+  PassingReader& reader_;
   std::unique_ptr<ThreadPool> pool_;
   Buffer stage_;
   Index stage_bytes_ = 0;
@@ -136,55 +82,81 @@ class Rounder {
 
 }  // namespace
 
-WeightSizes MeasureWeights(const ModelWeights& weights, std::size_t dense_bits) {
-  WeightSizes sizes;
-  ForEachMatrix(weights, [&](Part part, const Matrix& matrix) {
-    const Index stored = matrix.StoredBytes();
-    const bool rounded = dense_bits == 8 && IsRoundable(part, matrix);
-    sizes.stored += stored;
-    sizes.held += rounded ? RoundedBytes(matrix) : stored;
-    sizes.rounded += rounded ? RoundedBytes(matrix) : 0;
-  });
-  return sizes;
+WeightLoader::WeightLoader(const Plan& plan, Backend& backend, ModelWeights& weights)
+    : plan_(plan), backend_(backend) {
+  std::vector<MatrixSlot> slots = SlotsOf(weights);
+  std::ranges::sort(slots, std::less(), [](const MatrixSlot& slot) { return slot.view->data; });
+  for (const MatrixSlot& slot : slots) {
+    const bool expert = slot.part == Part::kRoutedExperts;
+    if (IsRounded(slot) || (expert ? plan.experts == ExpertPlace::kGpu : plan.on_gpu())) {
+      placed_.push_back(slot);
+      placed_bytes_ += PlacedBytes(slot);
+    } else if (plan.on_disk()) {
+      if (!expert) copied_.push_back(slot);
+    } else if (!plan.paged) {
+      mapped_.push_back(slot);
+    }
+  }
+  image_ = FileImage(ViewsOf(copied_));
 }
 
-Index PlacedBytes(const Backend& backend, const ModelWeights& weights, const Plan& plan) {
-  Index bytes = 0;
-  ForEachMatrix(weights, [&](Part part, const Matrix& matrix) {
-    bytes += IsRounded(part, matrix, plan) ? PlacedRoundedBytes(backend, matrix)
-                                           : backend.PlacedBytes(matrix);
-  });
-  return bytes;
+bool WeightLoader::IsRounded(const MatrixSlot& slot) const {
+  return plan_.rounds && IsRoundable(slot.part, *slot.view);
 }
 
-Status LoadWeights(Backend& backend, ModelWeights& weights, void* memory, const Plan& plan,
-                   const ProgressCallback& on_progress) {
-  Reader reader(plan.weights.stored, on_progress);
-  Rounder rounder(backend, reader);
-  if (plan.weights.rounded > 0) KIMI_RETURN_IF_ERROR(rounder.Start(plan.loading_threads));
-  KIMI_RETURN_IF_ERROR(reader.Start());
+// A backend that reads weights where they lie works in the host's memory, so its own holds them.
+Index WeightLoader::PlacedBytes(const MatrixSlot& slot) const {
+  if (!IsRounded(slot)) return backend_.PlacedBytes(*slot.view);
+  return std::max(backend_.PlacedBytes(RoundedView(*slot.view)),
+                  RoundUp(RoundedBytes(*slot.view), kPlacementAlignment));
+}
+
+Status WeightLoader::Load(std::byte* memory, const Checkpoint& checkpoint, const WeightFiles* files,
+                          const ProgressCallback& on_progress) {
+  // Reading a page of a file also brings its neighbours in.
+  const auto drop_files = [&] {
+    for (const MappedFile& file : checkpoint.files) DropPages(file.bytes());
+  };
+  LoadMeter meter(StoredBytes(placed_) + StoredBytes(copied_) + StoredBytes(mapped_), on_progress);
+  KIMI_RETURN_IF_ERROR(meter.Start());
+  drop_files();
+  if (!placed_.empty()) {
+    KIMI_RETURN_IF_ERROR(Place(memory + image_.bytes(), meter));
+    drop_files();
+  }
+  if (!copied_.empty()) {
+    KIMI_RETURN_IF_ERROR(ReadImage(*files, image_, memory, meter));
+    for (const MatrixSlot& slot : copied_) slot.Replace(image_.Moved(*slot.view, memory));
+  }
+  if (!plan_.on_gpu()) {
+    SpreadOverNodes(ViewsOf(placed_), plan_.nodes);
+    SpreadOverNodes(ViewsOf(copied_), plan_.nodes);
+  }
+  KIMI_RETURN_IF_ERROR(ReadMapped(ViewsOf(mapped_), plan_.nodes, meter));
+  return meter.Finish();
+}
+
+Status WeightLoader::Place(std::byte* memory, LoadMeter& meter) {
+  PassingReader reader(ViewsOf(placed_), meter);
+  Rounder rounder(backend_, reader);
+  if (plan_.rounds) KIMI_RETURN_IF_ERROR(rounder.Start(plan_.loading_threads));
 
   // However loading ends, no copy to `memory` may still be under way.
-  absl::Cleanup settle = [&] { static_cast<void>(backend.Fence()); };
-  auto* next = static_cast<std::byte*>(memory);
-  for (const MatrixSlot& slot : InDiskOrder(weights)) {
+  absl::Cleanup settle = [&] { static_cast<void>(backend_.Fence()); };
+  for (const MatrixSlot& slot : placed_) {
     const Matrix stored = *slot.view;
-    if (IsRounded(slot.part, stored, plan)) {
-      KIMI_ASSIGN_OR_RETURN(const Matrix placed, rounder.Place(stored, next));
+    std::byte* target = std::exchange(memory, memory + PlacedBytes(slot));
+    if (IsRounded(slot)) {
+      KIMI_ASSIGN_OR_RETURN(const Matrix placed, rounder.Place(stored, target));
       slot.Replace(placed);
-      next += PlacedRoundedBytes(backend, stored);
-    } else if (plan.weights_fit) {
-      for (const auto part : stored.Storage()) KIMI_RETURN_IF_ERROR(reader.Read(part));
-      slot.Replace(backend.Place(stored, next));
-      if (const Index bytes = backend.PlacedBytes(stored); bytes > 0) {
-        next += bytes;
-        for (const auto part : stored.Storage()) DropPages(part);
-      }
+    } else {
+      KIMI_RETURN_IF_ERROR(reader.Take(stored.StoredBytes()));
+      slot.Replace(backend_.Place(stored, target));
+      for (const auto array : stored.Storage()) DropPages(array);
     }
   }
   std::move(settle).Cancel();
-  KIMI_RETURN_IF_ERROR(backend.Fence());
-  return reader.Finish();
+  return backend_.Fence();
 }
 
 }  // namespace kimi

@@ -1,30 +1,38 @@
 #pragma once
 
-#include <functional>
-
 #include "backend/backend.h"
-#include "checkpoint/model_weights.h"
-#include "engine/plan.h"
-#include "kimi/model.h"
-#include "kimi/result.h"
+#include "checkpoint/checkpoint.h"
+#include "engine/experts/weight_files.h"
+#include "engine/planning/plan.h"
+#include "engine/weight_reading.h"
 
 namespace kimi {
 
-using ProgressCallback = std::function<bool(const LoadProgress&)>;
+// Puts each weight where a plan wants it, so that the first prompt does not wait for the disk.
+class WeightLoader {
+ public:
+  // `weights` are a copy of the checkpoint's views, of which each becomes the one to compute with.
+  WeightLoader(const Plan& plan, Backend& backend, ModelWeights& weights);
 
-// `dense_bits` is as in ModelOptions.
-WeightSizes MeasureWeights(const ModelWeights& weights, std::size_t dense_bits);
+  // Of the backend's memory, for the weights that do not stay mapped.
+  Index memory_bytes() const { return placed_bytes_ + image_.bytes(); }
 
-// How much of the backend's memory they take.
-Index PlacedBytes(const Backend& backend, const ModelWeights& weights, const Plan& plan);
+  // `memory` has that size. `files` are needed with experts on disk, which are themselves not read.
+  Status Load(std::byte* memory, const Checkpoint& checkpoint, const WeightFiles* files,
+              const ProgressCallback& on_progress);
 
-// Reads mapped weights from the disk, so that the first prompt does not wait for it, rounds those
-// that the plan says to, and places them in `memory`, which is the backend's and holds
-// PlacedBytes(). Each view in `weights` becomes the one that the backend takes.
-//
-// Unless the plan's weights fit, only those to be rounded are read: the backend must then take the
-// others where they lie. `on_progress`, if set, is called at the start, at the end, and in between.
-Status LoadWeights(Backend& backend, ModelWeights& weights, void* memory, const Plan& plan,
-                   const ProgressCallback& on_progress);
+ private:
+  bool IsRounded(const MatrixSlot& slot) const;
+  Index PlacedBytes(const MatrixSlot& slot) const;
+  Status Place(std::byte* memory, LoadMeter& meter);
+
+  const Plan& plan_;
+  Backend& backend_;
+  std::vector<MatrixSlot> placed_;  // Rounded, or copied to a GPU, or both.
+  std::vector<MatrixSlot> copied_;  // Read as they are, to be safe from what befalls their files.
+  std::vector<MatrixSlot> mapped_;
+  Index placed_bytes_ = 0;
+  FileImage image_;  // Of those that are copied.
+};
 
 }  // namespace kimi

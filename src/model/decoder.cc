@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/counting_backend.h"
 #include "base/errors.h"
 
 namespace kimi {
@@ -13,7 +14,7 @@ constexpr Index kHeadRows = 64;
 }  // namespace
 
 Decoder::Decoder(Backend& backend, const ModelSpec& spec, const ModelWeights& weights,
-                 const ExpertStore& experts)
+                 ExpertRunner& experts)
     : backend_(backend),
       spec_(spec),
       weights_(weights),
@@ -53,29 +54,39 @@ Status Decoder::Reserve(const StepLimits& limits) {
   return backend_.Fence();
 }
 
+Result<Index> Decoder::ReservedBytes(const ModelSpec& spec, const StepLimits& limits) {
+  CountingBackend backend;
+  const ModelWeights weights;
+  KIMI_RETURN_IF_ERROR(Decoder(backend, spec, weights, backend).Reserve(limits));
+  return backend.allocated_bytes();
+}
+
 Status Decoder::Forward(std::span<const StepSequence> step, std::span<const CacheLayer> cache,
                         TokenId* best, absl::FunctionRef<bool()> give_up) {
   inputs_.Upload(backend_, step);
   residual_.Embed(weights_.embedding, inputs_.tokens(), inputs_.batch().rows);
+  if (Status layers = RunLayers(cache, give_up); !layers.ok()) {
+    KIMI_RETURN_IF_ERROR(backend_.Fence());
+    return layers;
+  }
+  Head(step);
+  backend_.Download(best, best_tokens_.as<void>(), BytesOf<TokenId>(std::ssize(step)));
+  return backend_.Fence();
+}
 
+Status Decoder::RunLayers(std::span<const CacheLayer> cache, absl::FunctionRef<bool()> give_up) {
   const Index last_layer = std::ssize(spec_.layers) - 1;
   Memory memory{cache.data()};
   for (Index layer = 0; layer <= last_layer; ++layer) {
     backend_.Pace();
-    if (give_up()) {
-      KIMI_RETURN_IF_ERROR(backend_.Fence());
-      return Cancelled("the evaluation was cancelled");
-    }
+    if (give_up()) return Cancelled("the evaluation was cancelled");
     Attend(layer, memory);
-    if (layer < last_layer) FeedForward(layer);
+    if (layer < last_layer) KIMI_RETURN_IF_ERROR(FeedForward(layer));
   }
 
   // Nothing after the last attention is remembered, so only the rows that need logits go on.
   residual_.Keep(inputs_.outputs(), inputs_.output_rows());
-  FeedForward(last_layer);
-  Head(step);
-  backend_.Download(best, best_tokens_.as<void>(), BytesOf<TokenId>(std::ssize(step)));
-  return backend_.Fence();
+  return FeedForward(last_layer);
 }
 
 void Decoder::Attend(Index layer, Memory& memory) {
@@ -94,14 +105,14 @@ void Decoder::Attend(Index layer, Memory& memory) {
   }
 }
 
-void Decoder::FeedForward(Index layer) {
+Status Decoder::FeedForward(Index layer) {
   const LayerWeights& weights = weights_.layers[layer];
   const float* x = residual_.Read(weights.ffn_scorer, weights.ffn_norm);
   if (spec_.layers[layer].moe) {
-    moe_.Forward(layer, weights, x, residual_.rows(), residual_.sum());
-  } else {
-    backend_.Ffn({weights.dense, x, residual_.rows(), residual_.sum(), spec_.activation});
+    return moe_.Forward(layer, weights, x, residual_.rows(), residual_.sum());
   }
+  backend_.Ffn({weights.dense, x, residual_.rows(), residual_.sum(), spec_.activation});
+  return {};
 }
 
 void Decoder::Head(std::span<const StepSequence> step) {

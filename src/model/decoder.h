@@ -21,7 +21,7 @@ namespace kimi {
 class Decoder {
  public:
   Decoder(Backend& backend, const ModelSpec& spec, const ModelWeights& weights,
-          const ExpertStore& experts);
+          ExpertRunner& experts);
 
   // The layers of the cache, without their memory. An MLA layer has one such layer, a sparse one a
   // second for its indexer, and a KDA layer none.
@@ -31,6 +31,9 @@ class Decoder {
   static Index StateBytes(const ModelSpec& spec);
 
   Status Reserve(const StepLimits& limits);
+
+  // What that allocates, beside the backend's own scratch memory.
+  static Result<Index> ReservedBytes(const ModelSpec& spec, const StepLimits& limits);
 
   // Evaluates one step. `best` receives Backend::BestToken() of each sequence's last logits. Stops
   // between two layers if `give_up` says so. However it ends, nothing has been written but the
@@ -45,8 +48,9 @@ class Decoder {
     Index state_offset = 0;
   };
 
+  Status RunLayers(std::span<const CacheLayer> cache, absl::FunctionRef<bool()> give_up);
   void Attend(Index layer, Memory& memory);
-  void FeedForward(Index layer);
+  Status FeedForward(Index layer);
   void Head(std::span<const StepSequence> step);
   const float* HeadRow(Index row) const;
 

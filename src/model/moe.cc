@@ -16,22 +16,29 @@ Status Moe::Reserve(Index max_rows) {
   return {};
 }
 
-void Moe::Forward(Index layer, const LayerWeights& weights, const float* x, Index rows,
-                  float* residual) {
+Status Moe::Forward(Index layer, const LayerWeights& weights, const float* x, Index rows,
+                    float* residual) {
   const Routing routing{chosen_.as<std::int32_t>(), shares_.as<float>()};
   backend_.Route({spec_, weights.router, weights.router_bias, x, rows, routing});
-  if (spec_.latent_dim == 0) {
-    backend_.GroupedExperts({spec_, &experts_, layer, routing, x, rows, residual, activation_});
-  } else {
-    auto* inputs = latent_inputs_.as<float>();
-    auto* sums = latent_sums_.as<float>();
-    backend_.Linear({weights.routed.down, x, rows, inputs});
-    backend_.GroupedExperts(
-        {spec_, &experts_, layer, routing, inputs, rows, sums, activation_, /*accumulate=*/false});
+  GroupedExpertsArgs routed{spec_, nullptr, layer, routing, x, rows, residual, activation_};
+  const bool latent = spec_.latent_dim > 0;
+  if (latent) {
+    backend_.Linear({weights.routed.down, x, rows, latent_inputs_.as<float>()});
+    routed.x = latent_inputs_.as<float>();
+    routed.out = latent_sums_.as<float>();
+    routed.accumulate = false;
+  }
+
+  KIMI_RETURN_IF_ERROR(experts_.Start(routed));
+  if (spec_.shared_width > 0) backend_.Ffn({weights.dense, x, rows, residual, activation_});
+  KIMI_RETURN_IF_ERROR(experts_.Finish(routed));
+
+  if (latent) {
+    float* sums = routed.out;
     if (spec_.latent_norm) backend_.RmsNorm({weights.routed.norm, epsilon_, sums, rows, sums});
     backend_.Linear({weights.routed.up, sums, rows, residual, /*accumulate=*/true});
   }
-  if (spec_.shared_width > 0) backend_.Ffn({weights.dense, x, rows, residual, activation_});
+  return {};
 }
 
 }  // namespace kimi

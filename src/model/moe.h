@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/backend.h"
+#include "backend/expert_runner.h"
 #include "checkpoint/model_spec.h"
 #include "checkpoint/model_weights.h"
 
@@ -9,7 +10,7 @@ namespace kimi {
 // The mixture of routed and shared experts. One object serves every layer.
 class Moe {
  public:
-  Moe(Backend& backend, const ModelSpec& spec, const ExpertStore& experts)
+  Moe(Backend& backend, const ModelSpec& spec, ExpertRunner& experts)
       : backend_(backend),
         spec_(spec.moe),
         activation_(spec.activation),
@@ -19,15 +20,15 @@ class Moe {
   Status Reserve(Index max_rows);
 
   // Adds moe(x) to `residual`.
-  void Forward(Index layer, const LayerWeights& weights, const float* x, Index rows,
-               float* residual);
+  Status Forward(Index layer, const LayerWeights& weights, const float* x, Index rows,
+                 float* residual);
 
  private:
   Backend& backend_;
   MoeSpec spec_;
   Activation activation_;
   float epsilon_;
-  const ExpertStore& experts_;
+  ExpertRunner& experts_;
   Buffer chosen_;
   Buffer shares_;
   Buffer latent_inputs_;

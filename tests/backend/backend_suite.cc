@@ -82,7 +82,8 @@ void BackendTest::SetUp() {
 }
 
 std::unique_ptr<Backend> BackendTest::Create(const ModelSpec& spec, Index rows, Index threads) {
-  auto backend = cpu::CreateBackend(KernelsOf(GetParam()), GetParam().precision, threads).value();
+  auto backend = cpu::CreateBackend(KernelsOf(GetParam()), GetParam().precision,
+                                    ThreadPool::Create(threads).value());
   backend->Reserve(spec, rows).Check();
   return backend;
 }

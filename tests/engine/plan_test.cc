@@ -1,4 +1,4 @@
-#include "engine/plan.h"
+#include "engine/planning/plan.h"
 
 #include <cmath>
 
@@ -185,7 +185,7 @@ TEST(GpuPlan, WhatCannotBeHadIsRefusedWithBothNumbers) {
 
 TEST(Plan, YarnOverridesReplaceOnlyWhatTheyName) {
   const Plan plan = PlanFor({.context = 500000, .yarn = {.factor = 128, .beta_fast = 32}}).value();
-  const YarnSpec yarn = plan.spec.mla.rope.yarn.value();
+  const YarnSpec yarn = plan.spec().mla.rope.yarn.value();
   EXPECT_EQ(yarn.factor, 128);
   EXPECT_EQ(yarn.beta_fast, 32);
   EXPECT_EQ(yarn.original_context, 4096);
@@ -202,7 +202,7 @@ TEST(Plan, AFactorGivesYarnToAModelWithout) {
   moonlight.mla.rope.yarn.reset();
   moonlight.max_context = 8192;
   const Plan plan = PlanFor({.yarn = {.factor = 4}}, 768 * kGiB, moonlight).value();
-  EXPECT_EQ(plan.spec.mla.rope.yarn.value().original_context, 8192);
+  EXPECT_EQ(plan.spec().mla.rope.yarn.value().original_context, 8192);
   EXPECT_EQ(plan.context, 32768);
   EXPECT_TRUE(Fails(PlanFor({.yarn = {.beta_fast = 4}}, 768 * kGiB, moonlight),
                     ErrorCode::kInvalidArgument, "does not use YaRN"));

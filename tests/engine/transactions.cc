@@ -49,7 +49,7 @@ class Bench : public WatchedEngine {
 
   void SpoilFreeSlots() const {
     Engine& engine = scheduler->engine();
-    const std::vector<float> nans(Decoder::StateBytes(engine.plan().spec) / sizeof(float), NAN);
+    const std::vector<float> nans(Decoder::StateBytes(engine.plan().spec()) / sizeof(float), NAN);
     std::vector<SnapshotRef> slots;
     for (Index i = 0; i <= SnapshotPool::kOfOneCall; ++i) {
       slots.push_back(engine.snapshots().Take().value());

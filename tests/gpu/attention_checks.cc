@@ -4,9 +4,9 @@
 #include <cmath>
 #include <string_view>
 
+#include "backend/cuda_thresholds.h"
 #include "backend/reference/reference_backend.h"
 #include "cuda/kernels/mla_decode.h"
-#include "cuda/thresholds.h"
 #include "gpu/attention_scene.h"
 #include "gpu/check.h"
 #include "gpu/compare.h"

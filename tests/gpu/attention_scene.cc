@@ -5,7 +5,7 @@
 #include <numeric>
 #include <span>
 
-#include "cuda/thresholds.h"
+#include "backend/cuda_thresholds.h"
 #include "gpu/check.h"
 #include "gpu/compare.h"
 #include "support/cache_values.h"

@@ -1,7 +1,7 @@
 // Ffn.
 #include <algorithm>
 
-#include "cuda/thresholds.h"
+#include "backend/cuda_thresholds.h"
 #include "gpu/product_cases.h"
 
 namespace kimi::gpu_check {

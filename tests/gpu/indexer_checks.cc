@@ -1,8 +1,8 @@
 // The indexer, and attention over the positions that it chooses.
 #include <algorithm>
 
+#include "backend/cuda_thresholds.h"
 #include "backend/reference/reference_backend.h"
-#include "cuda/thresholds.h"
 #include "gpu/attention_scene.h"
 #include "gpu/check.h"
 #include "gpu/compare.h"

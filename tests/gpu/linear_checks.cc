@@ -1,7 +1,7 @@
 // Linear.
 #include <algorithm>
 
-#include "cuda/thresholds.h"
+#include "backend/cuda_thresholds.h"
 #include "gpu/compare.h"
 #include "gpu/product_cases.h"
 

@@ -1,6 +1,6 @@
 // Weights that lie further into their allocation, or their matrix, than 32 bits can count.
+#include "backend/cuda_thresholds.h"
 #include "backend/reference/reference_backend.h"
-#include "cuda/thresholds.h"
 #include "gpu/oracle.h"
 #include "gpu/product_cases.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "cuda/thresholds.h"
+#include "backend/cuda_thresholds.h"
 #include "gpu/oracle.h"
 
 namespace kimi::gpu_check {

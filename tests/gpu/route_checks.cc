@@ -4,8 +4,8 @@
 #include <limits>
 #include <set>
 
+#include "backend/cuda_thresholds.h"
 #include "backend/reference/reference_backend.h"
-#include "cuda/thresholds.h"
 #include "gpu/check.h"
 #include "gpu/compare.h"
 #include "gpu/input.h"

@@ -3,8 +3,8 @@
 #include <limits>
 #include <utility>
 
+#include "backend/cuda_thresholds.h"
 #include "backend/reference/reference_backend.h"
-#include "cuda/thresholds.h"
 #include "gpu/check.h"
 #include "gpu/compare.h"
 #include "gpu/input.h"

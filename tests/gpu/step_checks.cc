@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <memory>
 
+#include "backend/cuda_thresholds.h"
 #include "backend/reference/reference_backend.h"
-#include "cuda/thresholds.h"
 #include "gpu/compare.h"
 #include "gpu/counters.h"
 #include "gpu/product_cases.h"

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backend/cuda_thresholds.h"
 #include "backend/reference/reference_backend.h"
-#include "cuda/thresholds.h"
 #include "gpu/check.h"
 #include "gpu/compare.h"
 #include "gpu/rig.h"

@@ -1,7 +1,7 @@
 // What decides the speed of a decode step, by the emulator's counters.
 #include <algorithm>
 
-#include "cuda/thresholds.h"
+#include "backend/cuda_thresholds.h"
 #include "gpu/counters.h"
 #include "gpu/product_cases.h"
 

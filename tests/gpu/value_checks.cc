@@ -6,8 +6,8 @@
 #include <numeric>
 #include <span>
 
-#include "cuda/kernels/layout.h"
-#include "cuda/thresholds.h"
+#include "backend/cuda_layout.h"
+#include "backend/cuda_thresholds.h"
 #include "gpu/check.h"
 #include "gpu/compare.h"
 #include "gpu/host_matrix.h"

@@ -11,7 +11,7 @@
 //   kPicksLevels                     Optional: says that Fragment() uses PickLevels().
 #pragma once
 
-#include "cuda/kernels/layout.h"
+#include "backend/cuda_layout.h"
 #include "cuda/kernels/ptx.cuh"
 
 namespace kimi::cuda {

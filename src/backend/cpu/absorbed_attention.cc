@@ -34,7 +34,7 @@ Status AbsorbedAttention::Reserve(const MlaSpec& spec) {
   row_stride_ = spec.heads * head_stride_ + 16;  // One head's rows use different cache sets.
   spans_.reserve(kPassRows);
   KIMI_ASSIGN_OR_RETURN(queries_,
-                        AllocateHost(BytesOf<float>(kPassRows * row_stride_), "attention"));
+                        team_.Allocate(BytesOf<float>(kPassRows * row_stride_), "attention"));
   return {};
 }
 

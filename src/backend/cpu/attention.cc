@@ -31,8 +31,8 @@ Team::Needs Attention::ScratchNeeds(const MlaSpec& spec, Index max_rows) {
 Status Attention::Reserve(const MlaSpec& spec, Index max_rows) {
   const Partials::Needs absorbed = AbsorbedAttention::PartialNeeds(spec);
   const Partials::Needs expanded = ExpandedAttention::PartialNeeds(spec, max_rows);
-  KIMI_RETURN_IF_ERROR(partials_.Reserve(
-      {std::max(absorbed.slots, expanded.slots), std::max(absorbed.values, expanded.values)}));
+  KIMI_RETURN_IF_ERROR(partials_.Reserve(team_, {std::max(absorbed.slots, expanded.slots),
+                                                 std::max(absorbed.values, expanded.values)}));
   return absorbed_.Reserve(spec);
 }
 

@@ -19,8 +19,9 @@ namespace {
 
 class CpuBackend final : public HostBackend {
  public:
-  CpuBackend(std::unique_ptr<ThreadPool> pool, const Kernels& kernels, Precision precision)
-      : team_(std::move(pool), kernels, precision) {}
+  explicit CpuBackend(Team team) : team_(std::move(team)) {}
+
+  Index scratch_bytes() const { return team_.allocated_bytes(); }
 
   Status Reserve(const ModelSpec& spec, Index max_rows) override {
     const MlaSpec& mla = spec.mla;
@@ -154,18 +155,24 @@ class CpuBackend final : public HostBackend {
 
 }  // namespace
 
-Result<std::unique_ptr<Backend>> CreateBackend(const Kernels& kernels, Precision precision,
-                                               Index threads) {
-  KIMI_ASSIGN_OR_RETURN(auto pool, ThreadPool::Create(threads));
-  return std::unique_ptr<Backend>(
-      std::make_unique<CpuBackend>(std::move(pool), kernels, precision));
+std::unique_ptr<Backend> CreateBackend(const Kernels& kernels, Precision precision,
+                                       std::shared_ptr<ThreadPool> pool) {
+  return std::make_unique<CpuBackend>(Team(std::move(pool), kernels, precision));
+}
+
+Result<Index> ScratchBytes(const ModelSpec& spec, Index max_rows, Index threads) {
+  KIMI_ASSIGN_OR_RETURN(const Kernels* any, KernelsFor(InstructionSet::kGeneric));
+  CpuBackend backend(Team(threads, *any));
+  KIMI_RETURN_IF_ERROR(backend.Reserve(spec, max_rows));
+  return backend.scratch_bytes();
 }
 
 }  // namespace cpu
 
 Result<std::unique_ptr<Backend>> CreateCpuBackend(const CpuOptions& options) {
   KIMI_ASSIGN_OR_RETURN(const cpu::Kernels* kernels, cpu::KernelsFor(options.instruction_set));
-  return cpu::CreateBackend(*kernels, options.precision, options.threads);
+  KIMI_ASSIGN_OR_RETURN(auto pool, ThreadPool::Create(options.threads));
+  return cpu::CreateBackend(*kernels, options.precision, std::move(pool));
 }
 
 }  // namespace kimi

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "backend/backend.h"
+#include "base/thread_pool.h"
 #include "kimi/device.h"
 
 namespace kimi {
@@ -21,9 +22,12 @@ namespace cpu {
 
 struct Kernels;
 
-// The same, on kernels of the caller's choosing.
-Result<std::unique_ptr<Backend>> CreateBackend(const Kernels& kernels, Precision precision,
-                                               Index threads);
+// The same, on the caller's kernels and threads. Nor do results depend on the threads' nodes.
+std::unique_ptr<Backend> CreateBackend(const Kernels& kernels, Precision precision,
+                                       std::shared_ptr<ThreadPool> pool);
+
+// What such a backend's Reserve() allocates.
+Result<Index> ScratchBytes(const ModelSpec& spec, Index max_rows, Index threads);
 
 }  // namespace cpu
 

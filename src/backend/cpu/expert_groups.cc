@@ -20,9 +20,9 @@ Status ExpertGroups::Reserve(const MoeSpec& spec, Index max_rows) {
   const Index choices = max_rows * spec.experts_per_token;
   firsts_.resize(spec.experts + 1);
   KIMI_ASSIGN_OR_RETURN(
-      cursors_, AllocateHost(BytesOf<Index>(kMostParts * CursorStride(spec)), "expert groups"));
-  KIMI_ASSIGN_OR_RETURN(rows_, AllocateHost(BytesOf<std::int32_t>(choices), "expert groups"));
-  KIMI_ASSIGN_OR_RETURN(shares_, AllocateHost(BytesOf<float>(choices), "expert groups"));
+      cursors_, team_.Allocate(BytesOf<Index>(kMostParts * CursorStride(spec)), "expert groups"));
+  KIMI_ASSIGN_OR_RETURN(rows_, team_.Allocate(BytesOf<std::int32_t>(choices), "expert groups"));
+  KIMI_ASSIGN_OR_RETURN(shares_, team_.Allocate(BytesOf<float>(choices), "expert groups"));
   return {};
 }
 
@@ -35,7 +35,9 @@ void ExpertGroups::Sort(const MoeSpec& spec, const Routing& routing, Index rows)
   team_.ForEach(parts, [&](Index part, const Scratch&) {
     Index* counts = cursors(part);
     std::fill_n(counts, spec.experts, 0);
-    for (Index i = start(part), end = start(part + 1); i < end; ++i) ++counts[routing.experts[i]];
+    for (Index i = start(part), end = start(part + 1); i < end; ++i) {
+      if (routing.experts[i] != kNoExpert) ++counts[routing.experts[i]];
+    }
   });
   Index next = 0;
   for (Index expert = 0; expert < spec.experts; ++expert) {
@@ -45,6 +47,7 @@ void ExpertGroups::Sort(const MoeSpec& spec, const Routing& routing, Index rows)
   firsts_[spec.experts] = next;
   team_.ForEach(parts, [&](Index part, const Scratch&) {
     for (Index i = start(part), end = start(part + 1); i < end; ++i) {
+      if (routing.experts[i] == kNoExpert) continue;
       const Index slot = cursors(part)[routing.experts[i]]++;
       rows_.as<std::int32_t>()[slot] = static_cast<std::int32_t>(i / spec.experts_per_token);
       shares_.as<float>()[slot] = routing.weights[i];

@@ -21,7 +21,7 @@ Status FeedForward::Reserve(const ModelSpec& spec, Index max_rows) {
       std::max(choices * HiddenBytes(spec.moe.expert_width),
                max_rows * HiddenBytes(std::max(spec.dense_width, spec.moe.shared_width)));
   groups_.reserve(spec.moe.experts + max_rows / kManyInputs + 1);
-  KIMI_ASSIGN_OR_RETURN(hidden_, AllocateHost(bytes, "feed-forward activations"));
+  KIMI_ASSIGN_OR_RETURN(hidden_, team_.Allocate(bytes, "feed-forward activations"));
   return sorted_.Reserve(spec.moe, max_rows);
 }
 
@@ -46,32 +46,41 @@ void FeedForward::Routed(const GroupedExpertsArgs& args) {
       groups_.push_back({&args.store->Expert(args.layer, expert), first, count});
     }
   }
-  Activate(args.activation, args.x, args.rows, sorted_.rows());
+  if (!groups_.empty()) Activate(args.activation, args.x, args.rows, sorted_.rows());
 
-  const Matrix& shape = groups_.front().weights->down;
-  const Index step = std::min(RowStep(shape, args.rows), kWidestPanel);
-  team_.ForEachRange(shape.rows, step, [&](Index begin, Index end, const Scratch& scratch) {
-    for (Index row = 0; row < args.rows && !args.accumulate; ++row) {
-      std::fill_n(args.out + row * shape.rows + begin, end - begin, 0.0F);
-    }
-    for (const Group& group : groups_) {
-      const bool last = &group == &groups_.back();
-      MultiplyRows(team_.kernels(), group.weights->down, begin, end, Hidden(group),
-                   {.out = args.out,
-                    .out_stride = shape.rows,
-                    .accumulate = true,
-                    .indices = sorted_.rows() + group.first,
-                    .factors = sorted_.shares() + group.first},
-                   last ? nullptr : (&group)[1].weights->down.Row(begin), scratch);
-    }
-  });
+  const Matrix& shape =
+      (groups_.empty() ? args.store->Expert(args.layer, 0) : *groups_.front().weights).down;
+  team_.ForEachNodeRange(
+      NodeRows::Most(shape.rows, team_.nodes()), std::min(RowStep(shape, args.rows), kWidestPanel),
+      [&](Index node, Index begin, Index end, const Scratch& scratch) {
+        const NodeRows own(shape.rows, node, team_.nodes());
+        SumRange(args, shape.rows, own.begin + begin, std::min(own.begin + end, own.end), scratch);
+      });
+}
+
+void FeedForward::SumRange(const GroupedExpertsArgs& args, Index width, Index begin, Index end,
+                           const Scratch& scratch) const {
+  if (begin >= end) return;
+  for (Index row = 0; row < args.rows && !args.accumulate; ++row) {
+    std::fill_n(args.out + row * width + begin, end - begin, 0.0F);
+  }
+  for (const Group& group : groups_) {
+    const bool last = &group == &groups_.back();
+    MultiplyRows(team_.kernels(), group.weights->down, begin, end, Hidden(group),
+                 {.out = args.out,
+                  .out_stride = width,
+                  .accumulate = true,
+                  .indices = sorted_.rows() + group.first,
+                  .factors = sorted_.shares() + group.first},
+                 last ? nullptr : (&group)[1].weights->down.Row(begin), scratch);
+  }
 }
 
 void FeedForward::Activate(const Activation& activation, const float* x, Index rows,
                            const std::int32_t* sources) {
   const Matrix& shape = groups_.front().weights->gate;
   const Index step = RowStep(shape, rows);
-  const Index steps = CeilDiv(shape.rows, step);
+  const Index steps = CeilDiv(NodeRows::Most(shape.rows, team_.nodes()), step);
   FormSet forms;
   Index work = 0;
   Index least = rows;
@@ -85,17 +94,18 @@ void FeedForward::Activate(const Activation& activation, const float* x, Index r
   staging_.Stage(x, rows, shape.cols, forms);
 
   // A range takes the steps that start in it.
-  team_.ForEachRange(
-      work, least + kUnpackWork, [&](Index begin, Index end, const Scratch& scratch) {
+  team_.ForEachNodeRange(
+      work, least + kUnpackWork, [&](Index node, Index begin, Index end, const Scratch& scratch) {
+        const NodeRows own(shape.rows, node, team_.nodes());
         auto group = std::ranges::upper_bound(groups_, begin, {}, &Group::work_begin) - 1;
         for (; group != groups_.end() && group->work_begin < end; ++group) {
           const auto row_at = [&](Index point) {
             const Index done = std::max<Index>(point - group->work_begin, 0);
-            return std::min(CeilDiv(done, group->count + kUnpackWork) * step, shape.rows);
+            return std::min(own.begin + CeilDiv(done, group->count + kUnpackWork) * step, own.end);
           };
           const bool more = group + 1 != groups_.end() && group[1].work_begin < end;
           ActivateRange(activation, *group, sources, row_at(begin), row_at(end),
-                        more ? group[1].weights->gate.data : nullptr, scratch);
+                        more ? group[1].weights->gate.Row(own.begin) : nullptr, scratch);
         }
       });
   RoundHidden();

@@ -15,7 +15,8 @@ namespace kimi::cpu {
 // The first loop takes ranges of the groups' widths through gate, up and the activation. A range is
 // measured in work, so an expert with many rows is shared by many threads. The result is rounded in
 // place. The last loop takes a range of output columns through down and the weighted sum for every
-// group in turn, so sums have a fixed order and need no lock.
+// group in turn, so sums have a fixed order and need no lock. In both, a NUMA node takes only its
+// own rows of each matrix.
 class FeedForward {
  public:
   FeedForward(Team& team, Staging& staging) : team_(team), staging_(staging), sorted_(team) {}
@@ -41,6 +42,10 @@ class FeedForward {
                      Index begin, Index end, const std::uint8_t* upcoming,
                      const Scratch& scratch) const;
   void RoundHidden();
+
+  // Some of the `width` output columns.
+  void SumRange(const GroupedExpertsArgs& args, Index width, Index begin, Index end,
+                const Scratch& scratch) const;
   Inputs Hidden(const Group& group) const;
 
   Team& team_;

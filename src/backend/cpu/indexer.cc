@@ -79,7 +79,7 @@ Status Indexer::Reserve(const ModelSpec& spec, Index max_rows) {
   if (spec.indexer.heads == 0) return {};
   groups_.reserve(kPassRows);
   const Index scores = std::min(max_rows, kPassRows) * RoundUp(spec.max_context, kWidestPanel);
-  KIMI_ASSIGN_OR_RETURN(scores_, AllocateHost(BytesOf<float>(scores), "the indexer's scores"));
+  KIMI_ASSIGN_OR_RETURN(scores_, team_.Allocate(BytesOf<float>(scores), "the indexer's scores"));
   return {};
 }
 

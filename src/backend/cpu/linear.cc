@@ -40,19 +40,21 @@ void Multiply(Team& team, const Matrix& weights, const Inputs& inputs, float* ou
   const Index step = RowStep(weights, inputs.count);
   const Index slices = InputSlices(team, weights, inputs.count);
   // The slices' rows are laid end to end, so a range may cover several.
-  const Index padded = RoundUp(weights.rows, step);
-  team.ForEachRange(slices * padded, step, [&](Index begin, Index end, const Scratch& scratch) {
+  const Index padded = RoundUp(NodeRows::Most(weights.rows, team.nodes()), step);
+  const auto multiply = [&](Index node, Index begin, Index end, const Scratch& scratch) {
+    const NodeRows own(weights.rows, node, team.nodes());
     for (Index start = begin / padded * padded; start < end; start += padded) {
       const InputSlice slice(inputs.count, start / padded, slices);
-      const Index last = std::min(end - start, weights.rows);
-      MultiplyRows(team.kernels(), weights, std::max<Index>(begin - start, 0), last,
+      MultiplyRows(team.kernels(), weights, own.begin + std::max<Index>(begin - start, 0),
+                   std::min(own.begin + end - start, own.end),
                    inputs.Slice(slice.first, slice.count),
                    {.out = out + slice.first * weights.rows,
                     .out_stride = weights.rows,
                     .accumulate = accumulate},
                    nullptr, scratch);
     }
-  });
+  };
+  team.ForEachNodeRange(slices * padded, step, multiply);
 }
 
 }  // namespace kimi::cpu

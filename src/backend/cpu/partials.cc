@@ -7,10 +7,10 @@
 
 namespace kimi::cpu {
 
-Status Partials::Reserve(const Needs& needs) {
-  KIMI_ASSIGN_OR_RETURN(mixed_, AllocateHost(BytesOf<float>(needs.values), "attention"));
-  KIMI_ASSIGN_OR_RETURN(peaks_, AllocateHost(BytesOf<float>(needs.slots), "attention"));
-  KIMI_ASSIGN_OR_RETURN(totals_, AllocateHost(BytesOf<float>(needs.slots), "attention"));
+Status Partials::Reserve(Team& team, const Needs& needs) {
+  KIMI_ASSIGN_OR_RETURN(mixed_, team.Allocate(BytesOf<float>(needs.values), "attention"));
+  KIMI_ASSIGN_OR_RETURN(peaks_, team.Allocate(BytesOf<float>(needs.slots), "attention"));
+  KIMI_ASSIGN_OR_RETURN(totals_, team.Allocate(BytesOf<float>(needs.slots), "attention"));
   return {};
 }
 

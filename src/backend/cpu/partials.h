@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/cpu/kernels.h"
+#include "backend/cpu/team.h"
 #include "base/memory.h"
 
 namespace kimi::cpu {
@@ -15,7 +16,7 @@ class Partials {
 
   static Index Stride(Index dim) { return RoundUp(dim, 16); }
 
-  Status Reserve(const Needs& needs);
+  Status Reserve(Team& team, const Needs& needs);
 
   // The slots from `first`, for values of `dim` floats.
   PartialAttention At(Index first, Index dim) const {

@@ -71,7 +71,8 @@ Index Router::DriverBytes(const MoeSpec& spec) {
 }
 
 Status Router::Reserve(const MoeSpec& spec, Index max_rows) {
-  KIMI_ASSIGN_OR_RETURN(logits_, AllocateHost(BytesOf<float>(max_rows * spec.experts), "routing"));
+  KIMI_ASSIGN_OR_RETURN(logits_,
+                        team_.Allocate(BytesOf<float>(max_rows * spec.experts), "routing"));
   return {};
 }
 

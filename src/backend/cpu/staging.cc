@@ -8,7 +8,7 @@ Status Staging::Reserve(Index max_rows, Index max_cols) {
   max_cols_ = max_cols;
   for (int form = 1; form < kForms; ++form) {
     const Index bytes = max_rows * StagedRowBytes(static_cast<Form>(form), max_cols);
-    KIMI_ASSIGN_OR_RETURN(buffers_[form], AllocateHost(bytes, "rounded activations"));
+    KIMI_ASSIGN_OR_RETURN(buffers_[form], team_.Allocate(bytes, "rounded activations"));
   }
   return {};
 }

@@ -1,18 +1,57 @@
 #include "backend/cpu/team.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/errors.h"
 
 namespace kimi::cpu {
+namespace {
+
+// Long ranges keep memory streams sequential, and short ones let threads finish together. So each
+// round of one range a thread takes half of what is left, down to single steps.
+class Ranges {
+ public:
+  Ranges(Index count, Index step, Index threads)
+      : count_(count), step_(step), steps_(CeilDiv(count, step)), threads_(threads) {}
+
+  Index size() const {
+    Index ranges = 0;
+    for (Index done = 0; done < steps_; done += threads_ * RoundLength(done)) {
+      ranges += std::min(threads_, steps_ - done);
+    }
+    return ranges;
+  }
+
+  std::pair<Index, Index> operator[](Index range) const {
+    Index done = 0;
+    for (; range >= threads_; range -= threads_) done += threads_ * RoundLength(done);
+    const Index begin = (done + range * RoundLength(done)) * step_;
+    return {begin, std::min(begin + RoundLength(done) * step_, count_)};
+  }
+
+ private:
+  Index RoundLength(Index done) const { return CeilDiv(steps_ - done, 2 * threads_); }
+
+  Index count_;
+  Index step_;
+  Index steps_;
+  Index threads_;
+};
+
+}  // namespace
+
+Result<Buffer> Team::Allocate(Index bytes, std::string_view purpose) {
+  allocated_bytes_ += bytes;
+  return pool_ != nullptr ? AllocateHost(bytes, purpose) : Buffer();
+}
 
 Status Team::Reserve(const Needs& needs) {
   const Index tile = BytesOf<float>(needs.rows * kTileCols);
   const Index kernel = RoundUp(std::max(needs.kernel_bytes, kProductScratchBytes), 64);
   const Index each = RoundUp(2 * tile + kernel + needs.driver_bytes, 4096);
-  KIMI_ASSIGN_OR_RETURN(scratch_memory_,
-                        AllocateHost(each * pool_->size(), "the threads' scratch"));
-  for (Index thread = 0; thread < pool_->size(); ++thread) {
+  KIMI_ASSIGN_OR_RETURN(scratch_memory_, Allocate(each * threads_, "the threads' scratch"));
+  for (Index thread = 0; thread < threads_ && pool_ != nullptr; ++thread) {
     char* start = scratch_memory_.as<char>() + thread * each;
     scratch_.push_back({reinterpret_cast<float*>(start), reinterpret_cast<float*>(start + tile),
                         start + 2 * tile, start + 2 * tile + kernel});
@@ -25,20 +64,18 @@ void Team::ForEach(Index count, absl::FunctionRef<void(Index, const Scratch&)> b
 }
 
 void Team::ForEachRange(Index count, Index step, RangeBody body) {
-  // Long ranges keep memory streams sequential, and short ones let threads finish together. So each
-  // round of one range a thread takes half of what is left, down to single steps.
-  const Index steps = CeilDiv(count, step);
-  const Index threads = pool_->size();
-  const auto round_length = [&](Index done) { return CeilDiv(steps - done, 2 * threads); };
-  Index tasks = 0;
-  for (Index done = 0; done < steps; done += threads * round_length(done)) {
-    tasks += std::min(threads, steps - done);
-  }
-  ForEach(tasks, [&](Index task, const Scratch& scratch) {
-    Index done = 0;
-    for (; task >= threads; task -= threads) done += threads * round_length(done);
-    const Index begin = (done + task * round_length(done)) * step;
-    body(begin, std::min(begin + round_length(done) * step, count), scratch);
+  const Ranges ranges(count, step, threads_);
+  ForEach(ranges.size(), [&](Index task, const Scratch& scratch) {
+    const auto [begin, end] = ranges[task];
+    body(begin, end, scratch);
+  });
+}
+
+void Team::ForEachNodeRange(Index count, Index step, NodeRangeBody body) {
+  const Ranges ranges(count, step, CeilDiv(threads_, nodes()));
+  pool_->RunOnEachNode(ranges.size(), [&](Index task, Index thread) {
+    const auto [begin, end] = ranges[task];
+    body(pool_->NodeOf(thread), begin, end, scratch_[thread]);
   });
 }
 

@@ -37,12 +37,25 @@ class Team {
   };
   using RangeBody = absl::FunctionRef<void(Index begin, Index end, const Scratch&)>;
 
-  Team(std::unique_ptr<ThreadPool> pool, const Kernels& kernels, Precision precision)
-      : pool_(std::move(pool)), kernels_(kernels), fast_(precision == Precision::kFast) {}
+  using NodeRangeBody = absl::FunctionRef<void(Index node, Index begin, Index end, const Scratch&)>;
+
+  Team(std::shared_ptr<ThreadPool> pool, const Kernels& kernels, Precision precision)
+      : pool_(std::move(pool)),
+        threads_(pool_->size()),
+        kernels_(kernels),
+        fast_(precision == Precision::kFast) {}
+
+  // A team that runs nothing, and only counts the memory that it is asked for.
+  Team(Index threads, const Kernels& kernels) : threads_(threads), kernels_(kernels) {}
 
   Status Reserve(const Needs& needs);
 
-  Index threads() const { return pool_->size(); }
+  // All scratch memory of the backend comes from here.
+  Result<Buffer> Allocate(Index bytes, std::string_view purpose);
+  Index allocated_bytes() const { return allocated_bytes_; }
+
+  Index threads() const { return threads_; }
+  Index nodes() const { return pool_->nodes(); }
   const Kernels& kernels() const { return kernels_; }
 
   Form FormFor(const Matrix& weights, Index inputs) const {
@@ -58,13 +71,18 @@ class Team {
   // Cuts [0, count) into ranges that start on multiples of `step`.
   void ForEachRange(Index count, Index step, RangeBody body);
 
+  // Likewise on every NUMA node, for work on its own NodeRows of some weights.
+  void ForEachNodeRange(Index count, Index step, NodeRangeBody body);
+
   // For light work on rows of `cols` values. Too little for a barrier stays on the calling thread.
   void ForEachRow(Index rows, Index cols, absl::FunctionRef<void(Index, const Scratch&)> body);
 
  private:
-  std::unique_ptr<ThreadPool> pool_;
+  std::shared_ptr<ThreadPool> pool_;
+  Index threads_;
   const Kernels& kernels_;
-  bool fast_;
+  bool fast_ = false;
+  Index allocated_bytes_ = 0;
   Buffer scratch_memory_;
   std::vector<Scratch> scratch_;
 };

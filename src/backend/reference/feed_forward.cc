@@ -80,15 +80,14 @@ void ReferenceBackend::Route(const RouteArgs& args) {
 }
 
 void ReferenceBackend::GroupedExperts(const GroupedExpertsArgs& args) {
+  const Index hidden = args.store->Expert(args.layer, 0).gate.cols;
+  if (!args.accumulate) std::fill_n(args.out, args.rows * hidden, 0.0F);
   for (Index choice = 0; choice < args.rows * args.spec.experts_per_token; ++choice) {
+    if (args.routing.experts[choice] == kNoExpert) continue;
     const FfnWeights& expert = args.store->Expert(args.layer, args.routing.experts[choice]);
-    const Index hidden = expert.gate.cols;
     const Index row = choice / args.spec.experts_per_token;
     std::vector<float> out(hidden);
     Ffn({expert, args.x + row * hidden, 1, out.data(), args.activation});
-    if (!args.accumulate && choice % args.spec.experts_per_token == 0) {
-      std::fill_n(args.out + row * hidden, hidden, 0.0F);
-    }
     for (Index i = 0; i < hidden; ++i) {
       args.out[row * hidden + i] += args.routing.weights[choice] * out[i];
     }

@@ -18,6 +18,9 @@ inline constexpr int kGroupCols = 32;
 // The unit in which a GPU reads memory.
 inline constexpr int kSectorBytes = 32;
 
+// The stride that rows of `width` activations need in bf16.
+constexpr Index AlignedWidth(Index width) { return RoundUp(width, 8); }
+
 // How the four lanes that have a row share it in the tensor-core product.
 enum class Sharing : std::uint8_t {
   kUntuned,  // That product does not take the encoding.

@@ -1,4 +1,4 @@
-// The sizes at which the backend changes from one kernel to another.
+// The sizes at which the CUDA backend changes from one kernel to another.
 #pragma once
 
 #include "base/numeric.h"

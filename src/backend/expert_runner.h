@@ -1,0 +1,39 @@
+#pragma once
+
+#include "backend/backend.h"
+
+namespace kimi {
+
+// Computes a layer's routed experts, wherever their weights are. The arguments are as for the
+// model's backend, but name no store.
+class ExpertRunner {
+ public:
+  virtual ~ExpertRunner() = default;
+
+  // The routing and the inputs are queued. What the backend is given between these two calls may
+  // run while the experts are fetched or computed, and may add to the output.
+  virtual Status Start(const GroupedExpertsArgs& args) = 0;
+  virtual Status Finish(const GroupedExpertsArgs& args) = 0;
+};
+
+// For experts that the backend has been given with BindExperts().
+class BoundExpertRunner final : public ExpertRunner {
+ public:
+  BoundExpertRunner(Backend& backend, const ExpertStore& store)
+      : backend_(backend), store_(store) {}
+
+  Status Start(const GroupedExpertsArgs& /*args*/) override { return {}; }
+
+  Status Finish(const GroupedExpertsArgs& args) override {
+    GroupedExpertsArgs bound = args;
+    bound.store = &store_;
+    backend_.GroupedExperts(bound);
+    return {};
+  }
+
+ private:
+  Backend& backend_;
+  const ExpertStore& store_;
+};
+
+}  // namespace kimi

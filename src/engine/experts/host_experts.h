@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "backend/expert_store.h"
+#include "checkpoint/model_weights.h"
+#include "kimi/result.h"
+
+namespace kimi {
+
+using ExpertList = std::span<const std::int32_t>;
+
+// Experts that the host can read, if perhaps only a few at a time. Used by one thread at a time.
+class HostExperts : public ExpertStore {
+ public:
+  // Says which of a layer's experts are needed, and in what order. Any earlier request is given up.
+  virtual void Request(Index layer, ExpertList experts) = 0;
+
+  // Waits for the next expert of the request. Returns how many from there can be used until the
+  // next call: from 1 to `most`, which is no more than are left.
+  virtual Result<Index> Next(Index most) = 0;
+};
+
+// Experts that are all where loading has left them.
+class LoadedExperts final : public HostExperts {
+ public:
+  // `layers` must outlive the store.
+  explicit LoadedExperts(const std::vector<LayerWeights>& layers) : layers_(layers) {}
+
+  const FfnWeights& Expert(Index layer, Index expert) const override {
+    return layers_[layer].experts[expert];
+  }
+  void Request(Index /*layer*/, ExpertList /*experts*/) override {}
+  Result<Index> Next(Index most) override { return most; }
+
+ private:
+  const std::vector<LayerWeights>& layers_;
+};
+
+}  // namespace kimi

@@ -1,0 +1,136 @@
+#include "engine/planning/accounting.h"
+
+#include <algorithm>
+
+#include "backend/cpu/cpu_backend.h"
+#include "backend/cuda_sizes.h"
+#include "base/status.h"
+#include "engine/paged_cache.h"
+#include "engine/snapshots.h"
+#include "model/decoder.h"
+
+namespace kimi {
+namespace {
+
+constexpr Index kMiB = Index{1} << 20;
+
+// The library's code, and what rounding its buffers up to pages adds.
+constexpr Index kLibraryBytes = 24 * kMiB;
+constexpr Index kStackBytes = kMiB / 4;
+constexpr Index kTreeBytesPerPage = 512;
+
+// What stays free on a GPU, for graphs and for kernels that load on first use.
+constexpr Index kGpuHeadroomBytes = 128 * kMiB;
+
+class Book {
+ public:
+  explicit Book(const Plan& plan) : plan_(plan) {}
+
+  void Add(const char* name, Index ram, Index vram = 0, Index disk = 0) {
+    if (ram + vram + disk == 0) return;
+    ledger_.items.push_back({name, static_cast<std::uint64_t>(ram),
+                             static_cast<std::uint64_t>(vram), static_cast<std::uint64_t>(disk)});
+    ledger_.ram += ram;
+    ledger_.vram += vram;
+    ledger_.disk += disk;
+  }
+
+  // A GPU gives what is for reuse at once, or has to keep it free.
+  void AddOnDevice(const char* name, Index needed, Index for_reuse) {
+    if (plan_.on_gpu()) return Add(name, 0, needed + for_reuse);
+    Add(name, needed);
+    ledger_.reuse += for_reuse;
+  }
+
+  Ledger& ledger() { return ledger_; }
+
+ private:
+  const Plan& plan_;
+  Ledger ledger_;
+};
+
+void AddWeights(const Plan& plan, Book& book) {
+  const DenseSizes& dense = plan.dense();
+  if (plan.on_gpu()) {
+    book.Add("dense weights", 0, dense.placed);
+  } else if (plan.paged) {
+    book.Add("dense weights", dense.rounded, 0, dense.kept);
+  } else {
+    book.Add("dense weights", dense.rounded + (plan.on_disk() ? dense.image : dense.kept));
+  }
+
+  const Index stored = plan.model.experts;
+  if (plan.experts == ExpertPlace::kGpu)
+    return book.Add("routed experts", 0, plan.model.placed_experts);
+  const Index hot = plan.hybrid() ? plan.hybrid_layout().HotBytes() : 0;
+  const bool mapped = !plan.on_disk() && !plan.paged;
+  book.Add("routed experts", mapped ? stored : plan.expert_cache_bytes, hot, mapped ? 0 : stored);
+}
+
+void AddSessions(const Plan& plan, Book& book) {
+  const Index page = kPageTokens * TokenBytes(plan);
+  const Index pages = plan.sessions * CeilDiv(plan.context, kPageTokens);
+  book.AddOnDevice("attention cache", pages * page, (plan.cache_pages - pages) * page);
+  const Index each = SnapshotPool::SnapshotBytes(plan.spec());
+  const Index own = SnapshotPool::kOfOneCall * plan.sessions;
+  book.AddOnDevice("session state", own * each, (PlannedSnapshots(plan) - own) * each);
+}
+
+Status AddScratch(const Plan& plan, Book& book) {
+  ModelSpec spec = plan.spec();
+  spec.max_context = plan.context;
+  KIMI_ASSIGN_OR_RETURN(const Index activations, Decoder::ReservedBytes(spec, plan.step_limits()));
+  Index ram = 0;
+  Index vram = 0;
+  if (plan.on_gpu()) {
+    vram = activations + cuda::ScratchBound(spec, plan.step_tokens, plan.precision);
+    ram = 2 * cuda::kStageBytes;
+  } else {
+    KIMI_ASSIGN_OR_RETURN(ram, cpu::ScratchBytes(spec, plan.step_tokens, plan.threads));
+    ram += activations;
+  }
+  if (plan.hybrid()) {
+    const HybridLayout layout = plan.hybrid_layout();
+    KIMI_ASSIGN_OR_RETURN(const Index kernels,
+                          cpu::ScratchBytes(layout.HostSpec(), plan.step_tokens, plan.threads));
+    ram += kernels + layout.PinnedBytes() + 2 * cuda::kStageBytes;
+    vram += layout.DeviceScratchBytes();
+  }
+  book.Add("scratch", ram, vram);
+  return {};
+}
+
+// Weights that are rounded or copied pass through memory first, when little else is there yet.
+void AddLoading(const Plan& plan, Book& book) {
+  if (!plan.on_gpu() && !plan.rounds) return;
+  const Index passing =
+      std::min(plan.model.as_stored.kept + plan.model.experts,
+               kLoadAheadBytes + (plan.on_gpu() ? plan.model.largest_matrix : 0) + 64 * kMiB);
+  const Index there = plan.on_gpu() ? 2 * cuda::kStageBytes : plan.dense().rounded;
+  book.Add("loading", std::max<Index>(passing + there - book.ledger().ram, 0));
+}
+
+}  // namespace
+
+Index TokenBytes(const Plan& plan) {
+  return PagedCache::TokenBytes(Decoder::CacheLayers(plan.spec(), plan.cache_type));
+}
+
+Index PlannedSnapshots(const Plan& plan) {
+  return SnapshotPool::kOfOneCall * plan.sessions + plan.checkpoints + plan.spare_snapshots;
+}
+
+Result<Ledger> Account(const Plan& plan) {
+  Book book(plan);
+  AddWeights(plan, book);
+  AddSessions(plan, book);
+  KIMI_RETURN_IF_ERROR(AddScratch(plan, book));
+  AddLoading(plan, book);
+  book.Add("overhead",
+           kLibraryBytes + plan.model.tables + plan.threads * kStackBytes +
+               plan.cache_pages * kTreeBytesPerPage,
+           plan.on_gpu() ? kGpuHeadroomBytes : 0);
+  return std::move(book.ledger());
+}
+
+}  // namespace kimi

@@ -1,0 +1,29 @@
+// Sizes what the options leave open to the memory that there is.
+#pragma once
+
+#include "engine/planning/plan.h"
+#include "kimi/model.h"
+
+namespace kimi {
+
+// One tier of memory.
+struct Room {
+  Index available = 0;
+  Index limit = kNoLimit;  // The caller's.
+
+  static Room Of(Index available, std::uint64_t limit) {
+    return {available,
+            limit > 0 ? static_cast<Index>(std::min<std::uint64_t>(limit, kNoLimit)) : kNoLimit};
+  }
+  Index bytes() const { return std::min(available, limit); }
+};
+
+struct Rooms {
+  Room ram;
+  Room vram;
+};
+
+// Completes a settled plan. That it does not fit is no error.
+Status FitPlan(const ModelOptions& options, const Rooms& rooms, Plan& plan);
+
+}  // namespace kimi

@@ -1,0 +1,40 @@
+#include "engine/planning/machine.h"
+
+#include "backend/cpu/kernels.h"
+#include "backend/cuda_loader.h"
+#include "base/host.h"
+#include "base/status.h"
+
+namespace kimi {
+namespace {
+
+Result<const CudaModule*> OwnModule() {
+  KIMI_ASSIGN_OR_RETURN(const std::filesystem::path path, CudaModulePath());
+  return LoadCudaModule(path);
+}
+
+Result<std::vector<GpuOffer>> FindGpus() {
+  KIMI_ASSIGN_OR_RETURN(const CudaModule* module, OwnModule());
+  KIMI_ASSIGN_OR_RETURN(const int count, module->count_gpus());
+  std::vector<GpuOffer> offers;
+  for (int index = 0; index < count; ++index) {
+    const Result<GpuInfo> gpu = module->describe_gpu(index);
+    const auto free_bytes = [module, index] { return module->free_bytes(index); };
+    offers.push_back(gpu.ok() ? GpuOffer{index, {}, gpu->name, gpu->total_bytes, free_bytes}
+                              : GpuOffer{index, gpu.status()});
+  }
+  return offers;
+}
+
+}  // namespace
+
+Machine Machine::Detect() {
+  return {UsableCores(), AvailableMemory(), cpu::BestInstructionSet(), FindNumaNodes(), FindGpus};
+}
+
+Result<std::unique_ptr<Backend>> CreateGpuBackend(Index gpu, Precision precision) {
+  KIMI_ASSIGN_OR_RETURN(const CudaModule* module, OwnModule());
+  return module->create_backend(static_cast<int>(gpu), precision);
+}
+
+}  // namespace kimi

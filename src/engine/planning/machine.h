@@ -1,0 +1,37 @@
+// What there is to run a model on.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backend/backend.h"
+#include "base/numa.h"
+#include "kimi/device.h"
+
+namespace kimi {
+
+struct GpuOffer {
+  Index index;
+  Status usable;  // Unless it is, the rest is empty.
+  std::string name;
+  Index total_bytes = 0;
+  std::function<Result<Index>()> free_bytes;  // Creates a context on the GPU.
+};
+
+struct Machine {
+  Index cores;
+  Index memory_bytes;  // Available.
+  InstructionSet best_instruction_set;
+  std::vector<NumaNode> nodes;
+  std::function<Result<std::vector<GpuOffer>>()> find_gpus;  // Finds at least one, or fails.
+
+  // Does not yet load the CUDA module.
+  static Machine Detect();
+};
+
+// For one of this machine's GPUs.
+Result<std::unique_ptr<Backend>> CreateGpuBackend(Index gpu, Precision precision);
+
+}  // namespace kimi

@@ -1,0 +1,42 @@
+// All that a plan needs to know of a model, which its headers tell.
+#pragma once
+
+#include <vector>
+
+#include "checkpoint/checkpoint.h"
+#include "engine/experts/shelves.h"
+
+namespace kimi {
+
+// The bytes of all weights but the routed experts, held in one way.
+struct DenseSizes {
+  Index kept = 0;     // As they are stored.
+  Index rounded = 0;  // The others, once they are rounded to 8 bits.
+  Index image = 0;    // The first, when they are read and not mapped.
+  Index placed = 0;   // All, on a GPU.
+  Index unread = 0;   // Of the embedding, since a token needs only a row.
+
+  Index held() const { return kept + rounded; }
+};
+
+struct ModelSizes {
+  ModelSpec spec;
+  DenseSizes as_stored;
+  DenseSizes in_8_bits;
+  Index largest_matrix = 0;
+
+  Index experts = 0;                // The routed ones, in their files,
+  Index placed_experts = 0;         // and on a GPU,
+  std::vector<Index> expert_slots;  // where this is the largest of each layer.
+  Shelves shelves;
+
+  Index tables = 0;  // A bound on the views, the headers and the tokenizer.
+};
+
+ModelSizes MeasureModel(const Checkpoint& checkpoint);
+
+// Whether `dense_bits` rounds a matrix, and the view of the result.
+bool IsRoundable(Part part, const Matrix& stored);
+Matrix RoundedView(const Matrix& stored, const void* data = nullptr);
+
+}  // namespace kimi

@@ -1,0 +1,92 @@
+// How a model will run on a machine.
+#pragma once
+
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "base/numa.h"
+#include "engine/experts/hybrid_layout.h"
+#include "engine/planning/model_sizes.h"
+#include "kimi/plan.h"
+#include "model/step.h"
+
+namespace kimi {
+
+inline constexpr Index kNoLimit = std::numeric_limits<Index>::max();
+
+// The most tokens in a context or a cache.
+inline constexpr Index kMostTokens = std::numeric_limits<std::int32_t>::max() - kPageTokens;
+
+struct Placement {
+  Device device;
+  ExpertPlace experts;
+  bool paged = false;  // Whether mapped weights are left to the system to read as they are used.
+
+  bool on_gpu() const { return device == Device::kCuda; }
+  bool hybrid() const { return on_gpu() && experts != ExpertPlace::kGpu; }
+  bool on_disk() const { return experts == ExpertPlace::kDisk; }
+};
+
+// The memory that a plan takes, by what for.
+struct Ledger {
+  std::vector<PlanItem> items;
+  Index ram = 0;
+  Index vram = 0;
+  Index disk = 0;
+  Index reuse = 0;  // More RAM, that is taken only as it is filled.
+};
+
+// The caller's options, checked, and with nothing left automatic.
+struct Plan : Placement {
+  ModelSizes model;     // Its spec has the caller's overrides.
+  bool rounds = false;  // Whether dense weights are rounded to 8 bits.
+
+  Index gpu = 0;
+  std::string gpu_name;
+  std::string device_note;
+  Precision precision;
+  CacheType cache_type;
+  InstructionSet instruction_set;
+  Index threads;
+  Index loading_threads;
+  std::vector<NumaNode> nodes;  // Two or more, or none.
+
+  Index sessions;
+  Index context;
+  Index cache_pages;
+  Index step_tokens;
+  Index running_sessions;
+  bool reuse_prefixes;
+  Index checkpoints;
+  Index checkpoint_tokens;        // 0 unless there are checkpoints of recurrent state.
+  Index spare_snapshots = 0;      // For more sessions than were planned for.
+  bool limits_snapshots = false;  // Whether there may be no more than these three make.
+
+  Index gpu_experts = 0;  // In a hybrid, of each layer.
+  Index stream_tokens = 0;
+  Index expert_cache_bytes = 0;  // With experts on disk.
+
+  bool fits = false;     // If not, the sizes above are the least that the options allow,
+  std::string shortage;  // and this says what is lacking, as an error would.
+  Index longest_context = 0;
+  Ledger ledger;
+  std::vector<std::string> notes;
+
+  const ModelSpec& spec() const { return model.spec; }
+  bool recurrent() const { return spec().kda.heads > 0; }
+  const DenseSizes& dense() const { return rounds ? model.in_8_bits : model.as_stored; }
+  Index dense_bits() const { return rounds ? 8 : 16; }
+  Index weight_bytes() const { return dense().held() + model.experts; }
+  Index experts_on_gpu() const {
+    return experts == ExpertPlace::kGpu ? spec().moe.experts : gpu_experts;
+  }
+  StepLimits step_limits() const { return {step_tokens, running_sessions, context}; }
+
+  HybridLayout hybrid_layout() const {
+    return {spec().moe,         spec().RoutedSize(), step_tokens,
+            model.expert_slots, gpu_experts,         stream_tokens};
+  }
+};
+
+}  // namespace kimi

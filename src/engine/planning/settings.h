@@ -1,0 +1,19 @@
+// The part of a plan that does not depend on how much memory there is.
+#pragma once
+
+#include "engine/planning/machine.h"
+#include "engine/planning/plan.h"
+#include "kimi/model.h"
+
+namespace kimi {
+
+// Whether a GPU is to be tried, and whether there is no doing without one.
+bool WantsGpu(const ModelOptions& options);
+bool NeedsGpu(const ModelOptions& options);
+
+// Checks the options, which needs no GPU, and resolves those that are not sizes. Sizes that they
+// leave open get the least that is of use, and steps their usual length.
+Result<Plan> SettlePlan(const ModelSizes& model, const ModelOptions& options,
+                        const Machine& machine, Placement placement);
+
+}  // namespace kimi

@@ -1,6 +1,6 @@
 # The C ABI, linked into libkimi.so. It sees only the public C++ headers.
 add_library(kimi_capi OBJECT
-  chat.cc error.cc generation.cc model.cc options.cc sampler.cc session.cc tokenizer.cc
+  chat.cc error.cc generation.cc model.cc options.cc plan.cc sampler.cc session.cc tokenizer.cc
   translate.cc)
 target_include_directories(kimi_capi
   PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/include

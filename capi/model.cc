@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "options.h"
 #include "translate.h"
 
 namespace kimi::capi {
@@ -11,6 +12,7 @@ static_assert(KIMI_VERSION ==
 static_assert(Same(KIMI_DEVICE_AUTO, Device::kAuto) && Same(KIMI_DEVICE_CPU, Device::kCpu) &&
               Same(KIMI_DEVICE_CUDA, Device::kCuda) &&
               Same(KIMI_DEVICE_REFERENCE, Device::kReference));
+static_assert(Same(KIMI_EXPERTS_AUTO, ExpertPlace::kAuto) && Same(KIMI_EXPERTS_GPU, ExpertPlace::kGpu) && Same(KIMI_EXPERTS_CPU, ExpertPlace::kCpu) && Same(KIMI_EXPERTS_DISK, ExpertPlace::kDisk));
 static_assert(Same(KIMI_PRECISION_AUTO, Precision::kAuto) &&
               Same(KIMI_PRECISION_FAST, Precision::kFast) &&
               Same(KIMI_PRECISION_EXACT, Precision::kExact));
@@ -27,43 +29,6 @@ static_assert(Same(KIMI_LOG_INFO, LogLevel::kInfo) && Same(KIMI_LOG_WARNING, Log
 template <typename T>
 std::optional<T> UnlessZero(T value) {
   return value != 0 ? std::optional(value) : std::nullopt;
-}
-
-ModelOptions Translate(const kimi_model_options& given) {
-  ModelOptions options = {
-      .device = static_cast<Device>(given.device),
-      .precision = static_cast<Precision>(given.precision),
-      .kv_cache = static_cast<CacheType>(given.kv_cache),
-      .instruction_set = static_cast<InstructionSet>(given.instruction_set),
-      .threads = given.threads,
-      .context = given.context,
-      .cache_tokens = given.cache_tokens,
-      .step_tokens = given.step_tokens,
-      .running_sessions = given.running_sessions,
-      .reuse_prefixes = given.no_prefix_reuse == 0,
-      .checkpoint_bytes = given.checkpoint_bytes,
-      .checkpoint_tokens = given.checkpoint_tokens,
-      .yarn = {.factor = UnlessZero(given.yarn_factor),
-               .original_context = UnlessZero<std::size_t>(given.yarn_original_context),
-               .beta_fast = UnlessZero(given.yarn_beta_fast),
-               .beta_slow = UnlessZero(given.yarn_beta_slow)},
-      .dense_bits = given.dense_bits,
-  };
-  if (given.gpu != 0 || given.has_gpu != 0) options.gpu = given.gpu;
-  if (given.tokenizer != nullptr) options.tokenizer = given.tokenizer;
-  if (given.on_progress != nullptr) {
-    options.on_progress = [callback = given.on_progress,
-                           user_data = given.progress_user_data](const LoadProgress& progress) {
-      return callback(progress.loaded_bytes, progress.total_bytes, user_data) == 0;
-    };
-  }
-  if (given.on_log != nullptr) {
-    options.on_log = [callback = given.on_log, user_data = given.log_user_data](
-                         LogLevel level, std::string_view message) {
-      return callback(static_cast<int32_t>(level), std::string(message).c_str(), user_data) == 0;
-    };
-  }
-  return options;
 }
 
 kimi_model_info Describe(const kimi_model& handle) {
@@ -95,6 +60,12 @@ kimi_model_info Describe(const kimi_model& handle) {
       .checkpoints = info.checkpoints,
       .checkpoint_bytes = info.checkpoint_bytes,
       .checkpoint_tokens = info.checkpoint_tokens,
+      .experts = static_cast<int32_t>(info.experts),
+      .numa_nodes = static_cast<uint32_t>(info.numa_nodes),
+      .gpu_experts = info.gpu_experts,
+      .ram_bytes = info.ram_bytes,
+      .vram_bytes = info.vram_bytes,
+      .disk_bytes = info.disk_bytes,
   };
 }
 
@@ -110,10 +81,59 @@ kimi_model_counters Translate(const ModelCounters& counters) {
       .checkpoints = counters.checkpoints,
       .sessions_running = counters.sessions_running,
       .sessions_waiting = counters.sessions_waiting,
+      .experts_on_gpu = counters.experts_on_gpu,
+      .experts_streamed = counters.experts_streamed,
+      .experts_on_cpu = counters.experts_on_cpu,
+      .experts_read = counters.experts_read,
+      .expert_bytes_read = counters.expert_bytes_read,
   };
 }
 
 }  // namespace
+
+ModelOptions Translate(const kimi_model_options& given) {
+  ModelOptions options = {
+      .device = static_cast<Device>(given.device),
+      .precision = static_cast<Precision>(given.precision),
+      .kv_cache = static_cast<CacheType>(given.kv_cache),
+      .instruction_set = static_cast<InstructionSet>(given.instruction_set),
+      .experts = static_cast<ExpertPlace>(given.experts),
+      .memory_limit = given.memory_limit,
+      .gpu_memory_limit = given.gpu_memory_limit,
+      .threads = given.threads,
+      .context = given.context,
+      .sessions = given.sessions,
+      .cache_tokens = given.cache_tokens,
+      .step_tokens = given.step_tokens,
+      .running_sessions = given.running_sessions,
+      .reuse_prefixes = given.no_prefix_reuse == 0,
+      .checkpoint_bytes = given.checkpoint_bytes,
+      .checkpoint_tokens = given.checkpoint_tokens,
+      .stream_tokens = given.stream_tokens,
+      .yarn = {.factor = UnlessZero(given.yarn_factor),
+               .original_context = UnlessZero<std::size_t>(given.yarn_original_context),
+               .beta_fast = UnlessZero(given.yarn_beta_fast),
+               .beta_slow = UnlessZero(given.yarn_beta_slow)},
+      .dense_bits = given.dense_bits,
+  };
+  if (given.gpu != 0 || given.has_gpu != 0) options.gpu = given.gpu;
+  if (given.gpu_experts != 0 || given.has_gpu_experts != 0) options.gpu_experts = given.gpu_experts;
+  if (given.tokenizer != nullptr) options.tokenizer = given.tokenizer;
+  if (given.on_progress != nullptr) {
+    options.on_progress = [callback = given.on_progress,
+                           user_data = given.progress_user_data](const LoadProgress& progress) {
+      return callback(progress.loaded_bytes, progress.total_bytes, user_data) == 0;
+    };
+  }
+  if (given.on_log != nullptr) {
+    options.on_log = [callback = given.on_log, user_data = given.log_user_data](
+                         LogLevel level, std::string_view message) {
+      return callback(static_cast<int32_t>(level), std::string(message).c_str(), user_data) == 0;
+    };
+  }
+  return options;
+}
+
 }  // namespace kimi::capi
 
 using namespace kimi::capi;

@@ -17,6 +17,7 @@ struct kimi_json_options {
 
 namespace kimi::capi {
 
+ModelOptions Translate(const kimi_model_options& given);
 SamplerOptions Translate(const kimi_sampler_options& given);
 GenerationOptions Translate(const kimi_generation_options& given);
 

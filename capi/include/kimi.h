@@ -48,6 +48,7 @@ typedef struct kimi_session kimi_session;       /* One token sequence and its at
 typedef struct kimi_sampler kimi_sampler;       /* Chooses tokens from logits. */
 typedef struct kimi_generation kimi_generation; /* Continues a session, token by token. */
 typedef struct kimi_buffer kimi_buffer;         /* Bytes that never change. */
+typedef struct kimi_plan kimi_plan;             /* How a model would run on a machine. */
 
 typedef struct kimi_reply kimi_reply;               /* The assistant's next message, as events. */
 typedef struct kimi_chat_format kimi_chat_format;   /* How a family writes conversations. */
@@ -103,10 +104,19 @@ KIMI_API void kimi_error_release(kimi_error* error);
 
 /* Where a model runs. */
 enum {
-  KIMI_DEVICE_AUTO = 0,     /* The first usable GPU that the whole model fits, or else the CPU. */
+  KIMI_DEVICE_AUTO = 0,     /* A GPU that holds all but the routed experts, or else the CPU. */
   KIMI_DEVICE_CPU = 1,      /* Vectorised and threaded. */
   KIMI_DEVICE_CUDA = 2,     /* One NVIDIA GPU of compute capability 8.0 or later. */
   KIMI_DEVICE_REFERENCE = 3 /* Plain scalar float32 on one thread, for checking. Always exact. */
+};
+
+/* Where the routed experts are, which make up nearly all of a model. The other weights, and the
+ * cache, are on the device. Wherever they are, the most used also fill a GPU's spare memory. */
+enum {
+  KIMI_EXPERTS_AUTO = 0, /* The first of these that has room. */
+  KIMI_EXPERTS_GPU = 1,  /* In the GPU's memory. Refused with a device that is none. */
+  KIMI_EXPERTS_CPU = 2,  /* In the host's memory, and computed by the CPU. */
+  KIMI_EXPERTS_DISK = 3  /* In their files, and read into a cache as they are chosen. */
 };
 
 /* How precisely. */
@@ -125,7 +135,7 @@ enum {
 };
 
 /* The CPU kernels to use. A set that the processor lacks is refused. Choosing any makes
- * KIMI_DEVICE_AUTO take the CPU, and is refused with KIMI_DEVICE_CUDA. */
+ * KIMI_DEVICE_AUTO take the CPU. KIMI_DEVICE_CUDA refuses it, unless the experts are CPU or DISK. */
 enum {
   KIMI_ISA_AUTO = 0,        /* The best that the processor has. */
   KIMI_ISA_GENERIC = 1,     /* Any processor. */
@@ -162,7 +172,7 @@ typedef struct kimi_model_options {
   uint64_t threads;        /* At most, the caller's included. 0: one for each core. */
   uint64_t context;        /* Most tokens in a session. 0: the model's limit, as memory allows. */
   uint64_t cache_tokens;   /* Of the cache that all sessions share. 0: as memory allows. */
-  uint64_t step_tokens;    /* Most tokens in one pass over the weights. 0: 512; 2048 on a GPU. */
+  uint64_t step_tokens;    /* Most tokens in one pass over the weights. 0: 512; more on a GPU. */
 
   /* 0 keeps the checkpoint's setting. A model without YaRN gains it from `yarn_factor`. */
   double yarn_factor;
@@ -194,6 +204,22 @@ typedef struct kimi_model_options {
    * one turns them off. */
   uint64_t checkpoint_bytes;
   uint64_t checkpoint_tokens; /* With recurrent state, one is taken this often. 0: 4096. */
+
+  /* The most of the host's memory that the model takes: weights, mapped or not, caches, checkpoints
+   * and scratch, but not a GPU's driver. 0: no limit but what is available. */
+  uint64_t memory_limit;
+  uint64_t gpu_memory_limit; /* The same for a GPU's memory. */
+  uint64_t sessions;         /* That must have room for a full context at once. 0: 1. */
+  int32_t experts;           /* KIMI_EXPERTS_* */
+
+  /* Unless a GPU holds all experts: how many of each layer's it does. 0: as many as there is room
+   * for, up to half of them if `experts` is chosen. */
+  int32_t has_gpu_experts; /* A flag: `gpu_experts` counts even if it is 0. */
+  uint64_t gpu_experts;
+
+  /* Likewise: an expert that this many tokens of a step choose is sent through the GPU, and not
+   * computed by the CPU. 0: as many as there are threads, and at least 8. */
+  uint64_t stream_tokens;
 } kimi_model_options;
 
 /* What was loaded, and what each automatic option resolved to. Its pointers are valid until the
@@ -226,6 +252,12 @@ typedef struct kimi_model_info {
   uint64_t checkpoints;       /* The most that are kept, */
   uint64_t checkpoint_bytes;  /* and the size of that many. */
   uint64_t checkpoint_tokens; /* 0 if none are taken at intervals. */
+  int32_t experts;     /* KIMI_EXPERTS_* */
+  uint32_t numa_nodes; /* Among which the weights and the threads are divided. */
+  uint64_t gpu_experts; /* Of each layer's, the most that a GPU holds. */
+  uint64_t ram_bytes;   /* These three are as in kimi_plan_info. */
+  uint64_t vram_bytes;
+  uint64_t disk_bytes;
 } kimi_model_info;
 
 /* A model's work since it was opened, and its load at one moment. */
@@ -241,10 +273,19 @@ typedef struct kimi_model_counters {
   uint64_t checkpoints;
   uint64_t sessions_running;
   uint64_t sessions_waiting; /* The length of the queue. */
+
+  /* Where a GPU has only some of the experts: how often a step has used one that the GPU keeps, one
+   * that was sent to it for that step, and one on the CPU. */
+  uint64_t experts_on_gpu;
+  uint64_t experts_streamed;
+  uint64_t experts_on_cpu;
+  uint64_t experts_read;      /* How often one was read from disk, */
+  uint64_t expert_bytes_read; /* and the bytes of those reads. */
 } kimi_model_counters;
 
 /* Opens a checkpoint as it was downloaded: a folder, or any one of its safetensors or GGUF files.
- * The files are mapped into memory and must not change while the model lives. With
+ * They must not change while the model lives: unless the experts are on disk, they are mapped into
+ * memory, and the system raises SIGBUS if one shrinks. It is placed as kimi_plan_create() says. With
  * KIMI_DEVICE_CUDA, the error says why no GPU will do; KIMI_DEVICE_AUTO says the same in the
  * info's `device_note`. */
 KIMI_API kimi_error* kimi_model_open(const char* path, const kimi_model_options* options,
@@ -274,6 +315,71 @@ KIMI_API kimi_error* kimi_model_clear_cache(const kimi_model* model);
 
 /* The model is closed once its sessions, and all that was made from them, are released too. */
 KIMI_API void kimi_model_release(kimi_model* model);
+
+/* ---- Plans ---------------------------------------------------------------------------------- */
+
+/* The machine to plan for. What is 0 is this machine's, as far as it is free now. */
+typedef struct kimi_hardware {
+  uint64_t struct_size;
+  uint64_t ram_bytes;
+  const uint64_t* vram_bytes; /* Of each GPU. */
+  uint64_t gpu_count;
+  uint64_t has_gpu_count; /* A flag: a `gpu_count` of 0 means that there is none. */
+
+  /* In bytes a second, and only for the estimate. 0: what is usual for such a machine. */
+  double ram_bandwidth;
+  double vram_bandwidth;
+  double disk_bandwidth;
+} kimi_hardware;
+
+/* What one thing, such as "routed experts" or "attention cache", takes in each tier. */
+typedef struct kimi_plan_item {
+  const char* name;
+  uint64_t ram_bytes;
+  uint64_t vram_bytes;
+  uint64_t disk_bytes;
+} kimi_plan_item;
+
+/* Where a model would go. Its pointers are valid until the plan is released. */
+typedef struct kimi_plan_info {
+  uint64_t struct_size;
+  uint64_t fits;      /* A flag. If it is 0, the rest is the least that the model would need, */
+  const char* advice; /* and these sentences say what is short, and what would fit. */
+  int32_t device;
+  int32_t experts;
+  uint64_t gpu;         /* With KIMI_DEVICE_CUDA, its number. */
+  uint64_t gpu_experts; /* Of each layer's, the most that the GPU holds. */
+  uint64_t context;
+  uint64_t longest_context; /* That fits with this placement, for each of the sessions. */
+  uint64_t sessions;
+  uint64_t cache_tokens;
+  uint64_t step_tokens;
+  const kimi_plan_item* items;
+  uint64_t item_count;
+  uint64_t ram_bytes;  /* The sums of the items: the peak when every context is full, */
+  uint64_t vram_bytes; /* and what is read from the files as it is needed. */
+  uint64_t disk_bytes;
+  uint64_t reuse_bytes; /* More RAM, taken only as prefixes and further sessions fill it. */
+
+  /* An estimate: what the bandwidths below allow one session with a short context. */
+  double estimated_tokens_per_second;
+  double ram_bandwidth;
+  double vram_bandwidth;
+  double disk_bandwidth;
+  const char* const* notes; /* Sentences about what was assumed, reduced or passed over. */
+  uint64_t note_count;
+} kimi_plan_info;
+
+/* Says what kimi_model_open() would do with the same arguments. Reads no weights, and calls no
+ * callback. A model that does not fit is no error; bad options and damaged headers are. */
+KIMI_API kimi_error* kimi_plan_create(const char* path, const kimi_model_options* options,
+                                      const kimi_hardware* hardware, kimi_plan** out);
+
+/* Describes the plan. */
+KIMI_API kimi_error* kimi_plan_get_info(const kimi_plan* plan, kimi_plan_info* out);
+
+/* Ends the life of the info's pointers. */
+KIMI_API void kimi_plan_release(kimi_plan* plan);
 
 /* ---- Tokenizers ----------------------------------------------------------------------------- */
 

@@ -40,8 +40,18 @@ from ._events import (
 from ._generation import FinishReason, Generation, GenerationEvent
 from ._library import __version__, demo_model, library_version
 from ._model import Model
-from ._model_info import CacheType, Device, InstructionSet, ModelCounters, ModelInfo, Precision
+from ._model_info import (
+    CacheType,
+    Device,
+    ExpertPlace,
+    InstructionSet,
+    ModelCounters,
+    ModelInfo,
+    Precision,
+)
+from ._model_options import ModelOptions
 from ._options import CompletionOptions, GenerationOptions, SamplerOptions, read_options
+from ._plan import ModelPlan, PlanItem, plan
 from ._reply import Reply
 from ._request import ChatOptions
 from ._sampler import Sample, Sampler, TokenLogprob
@@ -66,6 +76,7 @@ __all__ = [
     "Device",
     "DeviceFailureError",
     "Error",
+    "ExpertPlace",
     "FailedPreconditionError",
     "FinishEvent",
     "FinishReason",
@@ -79,9 +90,12 @@ __all__ = [
     "Model",
     "ModelCounters",
     "ModelInfo",
+    "ModelOptions",
+    "ModelPlan",
     "NonFiniteError",
     "NotFoundError",
     "OutOfMemoryError",
+    "PlanItem",
     "Precision",
     "ReasoningEvent",
     "Reply",
@@ -101,6 +115,7 @@ __all__ = [
     "demo_model",
     "library_version",
     "openai_types",
+    "plan",
     "read_options",
     "to_thread",
 ]

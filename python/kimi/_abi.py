@@ -19,6 +19,7 @@ from ._handle import Handle
 
 # Each enumeration, by the names that Python uses. An enumerator's value is its index.
 DEVICE = ("auto", "cpu", "cuda", "reference")
+EXPERTS = ("auto", "gpu", "cpu", "disk")
 PRECISION = ("auto", "fast", "exact")
 CACHE = ("auto", "f32", "bf16", "fp8")
 ISA = ("auto", "generic", "avx2", "avx512", "avx512-bf16", "neon")
@@ -40,6 +41,10 @@ class kimi_error(c_void_p):
 
 class kimi_model(Handle):
     kind = "model"
+
+
+class kimi_plan(Handle):
+    kind = "plan"
 
 
 class kimi_tokenizer(Handle):
@@ -119,6 +124,13 @@ class kimi_model_options(Sized):
         ("no_prefix_reuse", c_uint64),
         ("checkpoint_bytes", c_uint64),
         ("checkpoint_tokens", c_uint64),
+        ("memory_limit", c_uint64),
+        ("gpu_memory_limit", c_uint64),
+        ("sessions", c_uint64),
+        ("experts", c_int32),
+        ("has_gpu_experts", c_int32),
+        ("gpu_experts", c_uint64),
+        ("stream_tokens", c_uint64),
     )
 
 
@@ -151,6 +163,12 @@ class kimi_model_info(Sized):
         ("checkpoints", c_uint64),
         ("checkpoint_bytes", c_uint64),
         ("checkpoint_tokens", c_uint64),
+        ("experts", c_int32),
+        ("numa_nodes", c_uint32),
+        ("gpu_experts", c_uint64),
+        ("ram_bytes", c_uint64),
+        ("vram_bytes", c_uint64),
+        ("disk_bytes", c_uint64),
     )
 
 
@@ -167,6 +185,62 @@ class kimi_model_counters(Sized):
         ("checkpoints", c_uint64),
         ("sessions_running", c_uint64),
         ("sessions_waiting", c_uint64),
+        ("experts_on_gpu", c_uint64),
+        ("experts_streamed", c_uint64),
+        ("experts_on_cpu", c_uint64),
+        ("experts_read", c_uint64),
+        ("expert_bytes_read", c_uint64),
+    )
+
+
+class kimi_hardware(Sized):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("ram_bytes", c_uint64),
+        ("vram_bytes", POINTER(c_uint64)),
+        ("gpu_count", c_uint64),
+        ("has_gpu_count", c_uint64),
+        ("ram_bandwidth", c_double),
+        ("vram_bandwidth", c_double),
+        ("disk_bandwidth", c_double),
+    )
+
+
+class kimi_plan_item(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("ram_bytes", c_uint64),
+        ("vram_bytes", c_uint64),
+        ("disk_bytes", c_uint64),
+    )
+
+
+class kimi_plan_info(Sized):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("fits", c_uint64),
+        ("advice", c_char_p),
+        ("device", c_int32),
+        ("experts", c_int32),
+        ("gpu", c_uint64),
+        ("gpu_experts", c_uint64),
+        ("context", c_uint64),
+        ("longest_context", c_uint64),
+        ("sessions", c_uint64),
+        ("cache_tokens", c_uint64),
+        ("step_tokens", c_uint64),
+        ("items", POINTER(kimi_plan_item)),
+        ("item_count", c_uint64),
+        ("ram_bytes", c_uint64),
+        ("vram_bytes", c_uint64),
+        ("disk_bytes", c_uint64),
+        ("reuse_bytes", c_uint64),
+        ("estimated_tokens_per_second", c_double),
+        ("ram_bandwidth", c_double),
+        ("vram_bandwidth", c_double),
+        ("disk_bandwidth", c_double),
+        ("notes", POINTER(c_char_p)),
+        ("note_count", c_uint64),
     )
 
 

@@ -14,11 +14,14 @@ from ._abi import (
     kimi_event,
     kimi_generation,
     kimi_generation_options,
+    kimi_hardware,
     kimi_json_options,
     kimi_model,
     kimi_model_counters,
     kimi_model_info,
     kimi_model_options,
+    kimi_plan,
+    kimi_plan_info,
     kimi_reply,
     kimi_reply_parser,
     kimi_sample,
@@ -89,6 +92,16 @@ _fallible("kimi_model_step", kimi_model, POINTER(kimi_session), c_uint64, POINTE
 _fallible("kimi_model_get_counters", kimi_model, POINTER(kimi_model_counters))
 _fallible("kimi_model_clear_cache", kimi_model)
 _declare("kimi_model_release", None, kimi_model)
+
+_fallible(
+    "kimi_plan_create",
+    c_char_p,
+    POINTER(kimi_model_options),
+    POINTER(kimi_hardware),
+    POINTER(kimi_plan),
+)
+_fallible("kimi_plan_get_info", kimi_plan, POINTER(kimi_plan_info))
+_declare("kimi_plan_release", None, kimi_plan)
 
 _fallible("kimi_tokenizer_open", c_char_p, POINTER(kimi_tokenizer))
 _instant("kimi_tokenizer_vocab_size", c_uint64, kimi_tokenizer)

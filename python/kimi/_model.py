@@ -15,15 +15,8 @@ from ._evaluation import SessionHandle, step
 from ._functions import lib
 from ._handle import Resource, handle_of
 from ._loading import open_model
-from ._model_info import (
-    CacheType,
-    Device,
-    InstructionSet,
-    ModelCounters,
-    ModelInfo,
-    Precision,
-    read_info,
-)
+from ._model_info import ModelCounters, ModelInfo, read_info
+from ._model_options import ModelOptions, model_options
 from ._options import CompletionOptions, split_options
 from ._request import ChatOptions, JsonObject
 from ._sampler import Sampler
@@ -43,87 +36,23 @@ class Model(Resource[abi.kimi_model]):
         self,
         path: StrPath,
         *,
-        device: Device = "auto",
-        gpu: int | None = None,
-        precision: Precision = "auto",
-        kv_cache: CacheType = "auto",
-        instruction_set: InstructionSet = "auto",
-        dense_bits: Literal[8, 16] = 16,
-        threads: int | None = None,
-        context: int | None = None,
-        cache_tokens: int | None = None,
-        step_tokens: int | None = None,
-        running_sessions: int | None = None,
-        reuse_prefixes: bool = True,
-        checkpoint_bytes: int | None = None,
-        checkpoint_tokens: int | None = None,
-        yarn_factor: float | None = None,
-        yarn_original_context: int | None = None,
-        yarn_beta_fast: float | None = None,
-        yarn_beta_slow: float | None = None,
-        tokenizer: StrPath | None = None,
         on_progress: Callable[[int, int], object] | None = None,
+        **options: Unpack[ModelOptions],
     ) -> None:
         """Opens a checkpoint as it was downloaded. Ctrl-C stops it.
 
         `info` says what each None or "auto" resolved to. Remarks go to the logger "kimi".
 
         Args:
-            path: A folder, or any one of its safetensors or GGUF files. They are mapped into
-                memory, and must not change while the model lives.
-            device: "auto" is the first GPU that the whole model fits, or else the CPU.
-                "reference" is plain scalar code, for checking.
-            gpu: The only GPU to try, numbered as by the CUDA runtime.
-            precision: "fast" rounds activations to int8 or bf16 where that pays.
-            kv_cache: How the attention cache stores its values.
-            instruction_set: The CPU kernels to use. Choosing any rules out a GPU.
-            dense_bits: 8 rounds dense 16-bit weights while loading: faster, and lossy.
-            threads: At most, the caller's included. None: one for each core.
-            context: Most tokens in a session. None: the model's limit, as memory allows.
-            cache_tokens: Of the cache that all sessions share. None: as memory allows.
-            step_tokens: Most tokens in one pass over the weights.
-            running_sessions: Most sessions in one step.
-            reuse_prefixes: Whether a session may start from what others have evaluated. If so,
-                users can learn from the speed what others have sent. Forks share either way.
-            checkpoint_bytes: The most memory for checkpoints. 0 turns them off.
-            checkpoint_tokens: With recurrent state, a checkpoint is taken this often.
-            yarn_factor: With the other three, changes the checkpoint's YaRN. A model without
-                YaRN gains it from this one.
-            tokenizer: A path as for Tokenizer(), in place of the checkpoint's own.
+            path: A folder, or any one of its safetensors or GGUF files. They must not change while
+                the model lives.
             on_progress: Called often with the bytes loaded and their total, maybe on another
                 thread. An exception from it stops the load, and is raised here.
+            options: The keys of ModelOptions, such as `device`, `context` and `memory_limit`.
         """
         if on_progress is not None and not callable(on_progress):
             raise convert.wrong_type("on_progress", on_progress, "callable")
-        count = convert.count_or_default
-
-        def yarn(name: str, value: float | None) -> float:
-            return 0.0 if value is None else convert.positive(name, value)
-
-        options = abi.kimi_model_options(
-            device=convert.choice("device", device, abi.DEVICE),
-            gpu=0 if gpu is None else convert.integer("gpu", gpu, bits=32),
-            has_gpu=gpu is not None,
-            precision=convert.choice("precision", precision, abi.PRECISION),
-            kv_cache=convert.choice("kv_cache", kv_cache, abi.CACHE),
-            instruction_set=convert.choice("instruction_set", instruction_set, abi.ISA),
-            dense_bits=count("dense_bits", dense_bits),
-            threads=count("threads", threads),
-            context=count("context", context),
-            cache_tokens=count("cache_tokens", cache_tokens),
-            step_tokens=count("step_tokens", step_tokens),
-            running_sessions=count("running_sessions", running_sessions),
-            no_prefix_reuse=not convert.flag("reuse_prefixes", reuse_prefixes),
-            checkpoint_tokens=count("checkpoint_tokens", checkpoint_tokens),
-            yarn_factor=yarn("yarn_factor", yarn_factor),
-            yarn_original_context=count("yarn_original_context", yarn_original_context),
-            yarn_beta_fast=yarn("yarn_beta_fast", yarn_beta_fast),
-            yarn_beta_slow=yarn("yarn_beta_slow", yarn_beta_slow),
-            tokenizer=None if tokenizer is None else convert.path("tokenizer", tokenizer),
-        )
-        if checkpoint_bytes is not None:  # To C, 0 is the default and 1 is too little for any.
-            options.checkpoint_bytes = convert.integer("checkpoint_bytes", checkpoint_bytes) or 1
-        self._owned = open_model(convert.path("path", path), options, on_progress)
+        self._owned = open_model(convert.path("path", path), model_options(options), on_progress)
         self._info = read_info(self._owned)
 
     @property

@@ -8,6 +8,7 @@ from ._convert import read_name, read_struct
 from ._functions import lib
 
 Device: TypeAlias = Literal["auto", "cpu", "cuda", "reference"]
+ExpertPlace: TypeAlias = Literal["auto", "gpu", "cpu", "disk"]
 Precision: TypeAlias = Literal["auto", "fast", "exact"]
 CacheType: TypeAlias = Literal["auto", "f32", "bf16", "fp8"]
 InstructionSet: TypeAlias = Literal["auto", "generic", "avx2", "avx512", "avx512-bf16", "neon"]
@@ -31,12 +32,21 @@ class ModelInfo:
     gpu_name: str
     device_note: str
     """Why a GPU was passed over; empty if none was."""
+    experts: ExpertPlace
+    gpu_experts: int
+    """Of each layer's, the most that a GPU holds."""
+    ram_bytes: int
+    """With the next two, as in ModelPlan."""
+    vram_bytes: int
+    disk_bytes: int
     precision: Precision
     kv_cache: CacheType
     instruction_set: InstructionSet
     dense_bits: int
     """8 if any weights were rounded to that, or else 16."""
     threads: int
+    numa_nodes: int
+    """Among which the weights and the threads are divided."""
 
     context: int
     cache_tokens: int
@@ -74,6 +84,14 @@ class ModelCounters:
     checkpoints: int
     sessions_running: int
     sessions_waiting: int
+    experts_on_gpu: int
+    """Where a GPU has only some of the experts, how often a step has used one that it keeps."""
+    experts_streamed: int
+    """Likewise, one that was sent to it for that step."""
+    experts_on_cpu: int
+    experts_read: int
+    """How often one was read from disk."""
+    expert_bytes_read: int
 
 
 def read_info(model: abi.kimi_model) -> ModelInfo:
@@ -90,6 +108,7 @@ def read_info(model: abi.kimi_model) -> ModelInfo:
         gpu=info.gpu if device == "cuda" else None,
         gpu_name=read_name(info.gpu_name),
         device_note=read_name(info.device_note),
+        experts=abi.EXPERTS[info.experts],
         precision=abi.PRECISION[info.precision],
         kv_cache=abi.CACHE[info.kv_cache],
         instruction_set=abi.ISA[info.instruction_set],

@@ -130,6 +130,7 @@ class AbiTest(support.TestCase):
     def test_literals_are_the_enumerations(self):
         for literal, names in [
             (kimi.Device, abi.DEVICE),
+            (kimi.ExpertPlace, abi.EXPERTS),
             (kimi.Precision, abi.PRECISION),
             (kimi.CacheType, abi.CACHE),
             (kimi.InstructionSet, abi.ISA),

@@ -1,6 +1,7 @@
 # These go through libkimi.so, as a user's program does.
 kimi_test(api
-  SOURCES dense_bits_test.cc generation_test.cc k3_test.cc model_test.cc session_test.cc
+  SOURCES dense_bits_test.cc generation_test.cc k3_test.cc memory_test.cc model_test.cc
+          session_test.cc
   LIBRARIES kimi kimi_test_checkpoints)
 
 add_library(kimi_test_sharing OBJECT batching_suite.cc reuse_suite.cc saving_suite.cc)
@@ -14,7 +15,7 @@ kimi_test(allocation SOURCES allocation_test.cc LIBRARIES kimi kimi_test_checkpo
 
 if(KIMI_WITH_CUDA)
   kimi_emulated_test(api_cuda OPTIONS --gpus 2 --memory 1GiB
-    SOURCES cuda_k3_test.cc cuda_model_test.cc cuda_session_test.cc
+    SOURCES cuda_hybrid_test.cc cuda_k3_test.cc cuda_model_test.cc cuda_session_test.cc
     LIBRARIES kimi kimi_test_checkpoints)
   kimi_emulated_test(api_cuda_fault OPTIONS --fault-at-launch 400
     SOURCES cuda_fault_test.cc

@@ -30,8 +30,8 @@ std::atomic<std::int64_t> failing_allocation = -1;
 namespace kimi::test {
 namespace {
 
-TEST(Allocation, NothingIsAllocatedPerToken) {
-  const Model model = Model::Open(DemoModel(), {Device::kCpu}).value();
+void ExpectNothingAllocatedPerToken(ExpertPlace experts) {
+  const Model model = Model::Open(DemoModel(), {.device = Device::kCpu, .experts = experts}).value();
   Session session = Session::Create(model).value();
   session.Append("It was").Check();
   Sampler sampler =
@@ -48,6 +48,11 @@ TEST(Allocation, NothingIsAllocatedPerToken) {
     generation.Next().status().Check();
   }
   EXPECT_EQ(allocations, before);
+}
+
+TEST(Allocation, NothingIsAllocatedPerToken) {
+  ExpectNothingAllocatedPerToken(ExpertPlace::kCpu);
+  ExpectNothingAllocatedPerToken(ExpertPlace::kDisk);
 }
 
 // A reply that fails after it has taken a token cannot go on, and says so.

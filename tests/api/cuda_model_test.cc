@@ -60,7 +60,7 @@ TEST_F(CudaModel, AutoPassesOverFullGpusAndSaysWhy) {
   const ModelInfo next = Model::Open(path)->info();
   EXPECT_EQ(next.device, Device::kCuda);
   EXPECT_EQ(next.gpu, 1);
-  EXPECT_THAT(next.device_note, AllOf(HasSubstr("GPU 0: "), HasSubstr("0 bytes of 1.0 GiB free")));
+  EXPECT_THAT(next.device_note, AllOf(HasSubstr("GPU 0: "), HasSubstr("0 bytes is available")));
   EXPECT_EQ(Model::Open(path, {.gpu = 0})->info().device, Device::kCpu);
 
   const auto second = Occupy(1, 0);
@@ -74,7 +74,7 @@ TEST_F(CudaModel, AutoPassesOverFullGpusAndSaysWhy) {
   bool began = false;
   const auto note = [&](const LoadProgress&) { return began = true; };
   EXPECT_TRUE(Fails(Model::Open(path, {.device = Device::kCuda, .on_progress = note}),
-                    ErrorCode::kOutOfMemory, "GPU 0: cannot allocate", "GPU 1: cannot allocate"));
+                    ErrorCode::kOutOfMemory, "GPU 0: the model needs", "GPU 1: the model needs"));
   EXPECT_FALSE(began);
   EXPECT_EQ(cudaGetLastError(), cudaSuccess);
 }
@@ -90,8 +90,8 @@ TEST_F(CudaModel, AnAutomaticContextSuitsTheFreeMemory) {
   const auto taken = Occupy(0, 512 * kMiB);
   EXPECT_LT(Model::Open(path, options)->info().context, roomy.context / 2);
   options.context = kLimit;
-  EXPECT_TRUE(Fails(Model::Open(path, options), ErrorCode::kOutOfMemory, "needs 2.5 GiB",
-                    "MiB of GPU memory is available", "steps of 8 tokens"));
+  EXPECT_TRUE(Fails(Model::Open(path, options), ErrorCode::kOutOfMemory, "2.5 GiB for attention cache",
+                    "512.0 MiB is available", "or with a context of"));
 }
 
 TEST_F(CudaModel, OptionsThatRuleOutOrRefuseAGpuNeverReachOne) {

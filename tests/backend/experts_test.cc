@@ -104,6 +104,29 @@ TEST_P(BackendTest, GroupedExpertsMatchTheReference) {
   }
 }
 
+TEST_P(BackendTest, ExpertsInWavesGiveTheSameBitsAsAllAtOnce) {
+  const ModelSpec spec{.hidden_size = 256,
+                       .moe = {.experts = 7, .experts_per_token = 3, .expert_width = 256}};
+  const RandomExperts store(random_, spec, kEncodings);
+  const auto backend = Create(spec, 33);
+  for (const Index rows : {1, 33}) {
+    Choices choices = UnevenChoices(random_, spec.moe, rows);
+    const std::vector<float> x = RandomFloats(random_, rows * 256);
+    const auto run = [&](const std::vector<std::int32_t>& cuts) {
+      std::vector<float> out(x.size(), NAN);
+      for (std::size_t i = 1; i < cuts.size(); ++i) {
+        Choices wave = choices;
+        std::ranges::replace_if(
+            wave.experts, [&](auto expert) { return expert < cuts[i - 1] || expert >= cuts[i]; },
+            kNoExpert);
+        backend->GroupedExperts({spec.moe, &store, 0, wave.routing(), x.data(), rows, out.data(), {}, i > 1});
+      }
+      return out;
+    };
+    EXPECT_EQ(run({0, 0, 1, 4, 7}), run({0, 7})) << rows;
+  }
+}
+
 TEST_P(BackendTest, FfnAddsToItsOutputAtAnyMagnitude) {
   const auto multiply = [this](const Matrix& w, const auto& x) { return Product(w, x); };
   for (const auto& [hidden, width, encodings] : Shapes()) {

@@ -20,14 +20,15 @@ struct Outcome {
 };
 
 // Allocates nothing of its own.
-Outcome LoadAndGenerate(const char* path) {
+Outcome LoadAndGenerate(const char* path, int32_t experts) {
   const kimi_model_options options = {
       .struct_size = sizeof options,
       .device = KIMI_DEVICE_CPU,
       .threads = 2,
       .context = 32,
       .cache_tokens = 128,
-      .on_log = [](int32_t /*level*/, const char* /*message*/, void* /*user_data*/) { return 0; }};
+      .on_log = [](int32_t /*level*/, const char* /*message*/, void* /*user_data*/) { return 0; },
+      .experts = experts};
   const kimi_sampler_options sampling = {
       .struct_size = sizeof sampling, .presence_penalty = 1, .temperature = 1, .seed = 1};
   const kimi_text stop = {"never", 5};
@@ -72,8 +73,8 @@ std::ptrdiff_t OpenFiles() {
 }
 
 // Memory comes back after one failure, or never.
-void Sweep(const std::string& path) {
-  const Outcome undisturbed = LoadAndGenerate(path.c_str());
+void Sweep(const std::string& path, int32_t experts) {
+  const Outcome undisturbed = LoadAndGenerate(path.c_str(), experts);
   ASSERT_TRUE(Ok(undisturbed.error));
   const std::ptrdiff_t files = OpenFiles();
   for (const std::int64_t count : {std::int64_t{1}, INT64_MAX}) {
@@ -82,7 +83,7 @@ void Sweep(const std::string& path) {
       Outcome outcome;
       {
         const FailingMemory memory(first, count);
-        outcome = LoadAndGenerate(path.c_str());
+        outcome = LoadAndGenerate(path.c_str(), experts);
         failed = FailingMemory::has_failed();
       }
       SCOPED_TRACE(testing::Message() << count << " from allocation " << first);
@@ -99,11 +100,11 @@ void Sweep(const std::string& path) {
   EXPECT_EQ(ReadFile("/proc/self/maps").find(path), std::string::npos);
 }
 
-TEST(CapiAllocation, EachFailureIsAnErrorWithSafetensorsOfK2) {
+TEST(CapiAllocation, EachFailureIsAnErrorWithSafetensorsOfK2OnDisk) {
   const TempDir folder;
   TinyK2({.vocab = kTextTokens + 256}).Write(folder.path());
   WriteTokenizer(folder);
-  Sweep(folder / "");
+  Sweep(folder / "", KIMI_EXPERTS_DISK);
 }
 
 TEST(CapiAllocation, EachFailureIsAnErrorWithAGgufOfK3) {
@@ -111,7 +112,7 @@ TEST(CapiAllocation, EachFailureIsAnErrorWithAGgufOfK3) {
   TinyK3Gguf({.base = {.vocab = kTextTokens + 256, .layers = 2}, .kda_layers = 1})
       .Write(folder / "k3.gguf");
   WriteTokenizer(folder);
-  Sweep(folder / "k3.gguf");
+  Sweep(folder / "k3.gguf", KIMI_EXPERTS_AUTO);
 }
 
 }  // namespace

@@ -57,6 +57,7 @@ class EveryArgumentTest : public CapiTest {
     EXPECT_RETURNS(kimi_free);
     EXPECT_RETURNS(kimi_error_release);
     EXPECT_RETURNS(kimi_model_release);
+    EXPECT_RETURNS(kimi_plan_release);
     EXPECT_RETURNS(kimi_tokenizer_release);
     EXPECT_RETURNS(kimi_session_release);
     EXPECT_RETURNS(kimi_buffer_release);
@@ -85,6 +86,11 @@ class EveryArgumentTest : public CapiTest {
                         {.device = KIMI_DEVICE_CPU, .gpu = 77},
                         {.dense_bits = 77},
                         {.step_tokens = 2, .running_sessions = 3},
+                        {.sessions = kHuge},
+                        {.experts = 77},
+                        {.gpu_experts = kHuge},
+                        {.device = KIMI_DEVICE_CPU, .gpu_memory_limit = 1},
+                        {.device = KIMI_DEVICE_CPU, .stream_tokens = 1},
                     }),
                     Out<kimi_model*>(kimi_model_release));
     EXPECT_REFUSALS(kimi_model_get_info, model_, OutStruct<kimi_model_info>());
@@ -101,6 +107,22 @@ class EveryArgumentTest : public CapiTest {
     EXPECT_REFUSALS(kimi_model_step, model_, {both, {nullptr, with_null, twice}}, {2, {kHuge}},
                     {errors, {}});
     kimi_session_release(other);
+  }
+
+  void CheckPlans() {
+    EXPECT_REFUSALS(kimi_plan_create, demo_path_,
+                    Options<kimi_model_options>({{.device = -1}, {.context = kHuge}}),
+                    Options<kimi_hardware>({
+                        {.gpu_count = 1},
+                        {.vram_bytes = &kHuge, .gpu_count = kHuge},
+                        {.ram_bandwidth = -1},
+                        {.disk_bandwidth = NAN},
+                    }),
+                    Out<kimi_plan*>(kimi_plan_release));
+    kimi_plan* plan = nullptr;
+    ASSERT_TRUE(Ok(kimi_plan_create(demo_path_.valid, nullptr, nullptr, &plan)));
+    EXPECT_REFUSALS(kimi_plan_get_info, plan, OutStruct<kimi_plan_info>());
+    kimi_plan_release(plan);
   }
 
   void CheckTokenizers() {
@@ -287,6 +309,7 @@ TEST_F(EveryArgumentTest, IsRefusedInSilence) {
   testing::internal::CaptureStderr();
   CheckInfallible();
   CheckModels();
+  CheckPlans();
   CheckTokenizers();
   CheckSessions();
   CheckSaving();

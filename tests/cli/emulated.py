@@ -64,8 +64,8 @@ class EmulatedTest(ToolTest):
             (("--no-driver",), "no NVIDIA driver"),
             (("--gpus", 0), "finds no GPU"),
             (("--arch", "sm_75"), "Tesla T4 has compute capability 7.5, but at least 8.0"),
-            (("--memory", "1MiB"), r"weights take [\d.]+ MiB, but the .* has 1.0 MiB"),
-            (("--memory", "16MiB"), r"cannot allocate .* of 16.0 MiB free"),
+            (("--memory", "1MiB"), r"needs at least [\d.]+ MiB .* but 1.0 MiB is available"),
+            (("--memory", "16MiB"), r"of GPU memory .* but 16.0 MiB is available"),
         ]:
             refused = self.emulate(machine, *BRIEF, *CUDA)
             self.assertEqual(refused.status, 1, machine)
@@ -75,13 +75,15 @@ class EmulatedTest(ToolTest):
             self.assertRegex(automatic.stderr, f"device: cpu.*\n +No GPU is used: .*{reason}")
 
     def test_every_allocation_can_fail(self) -> None:
-        whole = self.emulate((), *BRIEF, *CUDA)
+        hybrid = ("--experts", "cpu")  # It makes all that a GPU alone does, and more.
+        whole = self.emulate((), *BRIEF, *CUDA, *hybrid)
         self.assertEqual(whole.status, 0, whole.stderr)
+        self.assertIn("with 4 experts a layer, and cpu", whole.stderr)
         self.assertGreater(whole.report["allocations"], 10)
         for number in range(
             1, whole.report["allocations"] + whole.report["pinned_allocations"] + 1
         ):
-            done = self.emulate(("--fail-allocation", number), *BRIEF, *CUDA)
+            done = self.emulate(("--fail-allocation", number), *BRIEF, *CUDA, *hybrid)
             self.assertEqual((done.status, done.stdout), (1, ""), number)
             self.assertRegex(
                 done.stderr, "^kimi: .*cannot allocate .* of (GPU|pinned host) memory for "

@@ -18,6 +18,13 @@ TEST(CudaTransactions, ACancelledPrefillResumesExactly) {
 TEST(CudaTransactions, AFailedCallChangesNothing) { ExpectFailedCallsChangeNothing(Gpu()); }
 TEST(CudaTransactions, ASlotStartsCleanWhateverItHeld) { ExpectSlotsStartClean(Gpu()); }
 
+TEST(CudaTransactions, HoldInAHybrid) {
+  Target hybrid = Gpu();
+  hybrid.experts = ExpertPlace::kCpu;
+  ExpectFailedCallsChangeNothing(hybrid);
+  ExpectRandomCallsEqualFreshRuns(hybrid, {/*recurrent=*/true, 300, 3});
+}
+
 TEST(CudaTransactions, RandomCallsEqualFreshRuns) {
   for (const bool recurrent : {false, true}) {
     ExpectRandomCallsEqualFreshRuns(Gpu(), {recurrent, 2000, 3});

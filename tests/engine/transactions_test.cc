@@ -11,6 +11,13 @@ TEST(Transactions, ACancelledPrefillResumesExactly) {
 TEST(Transactions, AFailedCallChangesNothing) { ExpectFailedCallsChangeNothing(CpuTarget()); }
 TEST(Transactions, ASlotStartsCleanWhateverItHeld) { ExpectSlotsStartClean(CpuTarget()); }
 
+TEST(Transactions, HoldWithExpertsOnDisk) {
+  Target target = CpuTarget();
+  target.experts = ExpertPlace::kDisk;
+  ExpectFailedCallsChangeNothing(target);
+  ExpectRandomCallsEqualFreshRuns(target, {/*recurrent=*/true, 500, 1});
+}
+
 // With --gtest_shuffle, each repetition takes other walks.
 TEST(Transactions, RandomCallsEqualFreshRuns) {
   const auto seed = static_cast<std::uint32_t>(

@@ -17,13 +17,14 @@ WatchedEngine::WatchedEngine(const Target& target, const SafetensorsModel& model
   Checkpoint checkpoint = OpenCheckpoint(dir_.path()).value();
   options.device = target.device;
   options.precision = Precision::kExact;
-  const WeightSizes sizes = MeasureWeights(checkpoint.weights, 0);
-  const auto make_plan = options.device == Device::kCuda ? MakeGpuPlan : MakeHostPlan;
-  Plan plan = make_plan(checkpoint.spec, sizes, options, Machine::Detect()).value();
-  auto watched = std::make_unique<WatchedBackend>(target.create_backend());
-  backend = watched.get();
+  options.experts = target.experts;
+  const auto watch = [&](const Plan& /*plan*/) -> Result<std::unique_ptr<Backend>> {
+    auto watched = std::make_unique<WatchedBackend>(target.create_backend());
+    backend = watched.get();
+    return std::unique_ptr<Backend>(std::move(watched));
+  };
   scheduler = std::make_shared<Scheduler>(
-      Engine::Create(std::move(checkpoint), std::move(plan), std::move(watched)).value());
+      Engine::Create(std::move(checkpoint), options, Machine::Detect(), watch).value());
 }
 
 }  // namespace kimi::test

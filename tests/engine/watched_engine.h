@@ -29,6 +29,7 @@ inline constexpr TinyOptions kSmallest = {.vocab = 16,
 struct Target {
   Device device;
   std::function<std::unique_ptr<Backend>()> create_backend;
+  ExpertPlace experts = ExpertPlace::kAuto;
 };
 
 Target CpuTarget();

@@ -67,6 +67,12 @@ void Counts(Precision precision, Index experts, Index chosen) {
   }
   CheckShape(precision, {kInt4}, shape, batches);
 }
+KIMI_CHECK_PRECISIONS(Partial, "experts/partial", Runs::kAlways) {
+  const Shape shape{7, 3, 48, 24};
+  std::vector<Batch> batches = Thresholds(shape);
+  for (Batch& batch : batches) batch.spread = Spread::kPartial;
+  CheckShape(precision, {kInt4}, shape, batches);
+}
 KIMI_CHECK_PRECISIONS(Count7, "experts/2_of_7", Runs::kAlways) { Counts(precision, 7, 2); }
 KIMI_CHECK_PRECISIONS(Count179, "experts/6_of_179", Runs::kAlways) { Counts(precision, 179, 6); }
 KIMI_CHECK_PRECISIONS(Count384, "experts/8_of_384", Runs::kUnlessSmall) {

@@ -172,6 +172,7 @@ Expected Predict(Precision precision, const GroupedExpertsArgs& args) {
   };
   std::vector<Index> choices(args.rows * per_row);
   std::iota(choices.begin(), choices.end(), 0);
+  std::erase_if(choices, [&](Index choice) { return args.routing.experts[choice] == kNoExpert; });
   Variants sums = {initial, initial, initial};
   for (auto first = choices.begin(); first != choices.end();) {
     const FfnWeights weights = weights_of(*first);

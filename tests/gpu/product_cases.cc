@@ -61,7 +61,7 @@ std::vector<std::int32_t> RandomChoices(Random& random, const MoeSpec& spec, Ind
   const auto below = [&](Index limit) { return static_cast<Index>(random() % limit); };
   const auto draw = [&] {
     if (spread == Spread::kSame) return spec.experts - 1 - below(spec.experts_per_token);
-    if (spread == Spread::kRandom) return below(spec.experts);
+    if (spread != Spread::kSkewed) return below(spec.experts);
     return below(1 + below(1 + below(spec.experts)));
   };
   std::vector<std::int32_t> choices;
@@ -73,6 +73,9 @@ std::vector<std::int32_t> RandomChoices(Random& random, const MoeSpec& spec, Ind
         choices.push_back(expert);
       }
     }
+  }
+  for (Index i = 0; spread == Spread::kPartial && i < std::ssize(choices); ++i) {
+    if (i == 0 || (i > 1 && below(2) == 0)) choices[i] = kNoExpert;
   }
   return choices;
 }
@@ -99,7 +102,7 @@ ExpertLayer::ExpertLayer(Rig& rig, Random& random, const ModelSpec& spec,
 }
 
 void ExpertLayer::Check(Random& random, Index rows, Spread spread) {
-  constexpr std::array kSpreads = {"random", "skewed", "the same"};
+  constexpr std::array kSpreads = {"random", "skewed", "the same", "partial"};
   const Trace trace(rows, " rows, ", spec_.experts_per_token, " of ", spec_.experts, " (",
                     kSpreads[static_cast<int>(spread)], "), hidden ", hidden_, ", width ",
                     spec_.expert_width);

@@ -29,6 +29,7 @@ enum class Spread : std::uint8_t {
   kRandom,
   kSkewed,  // A few experts take most rows, and many take none.
   kSame,    // Every row chooses the last experts.
+  kPartial,  // Half of the choices are kNoExpert.
 };
 
 // [rows, experts_per_token], with no expert twice in a row.

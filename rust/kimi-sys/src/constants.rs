@@ -22,6 +22,11 @@ pub const KIMI_DEVICE_CPU: i32 = 1;
 pub const KIMI_DEVICE_CUDA: i32 = 2;
 pub const KIMI_DEVICE_REFERENCE: i32 = 3;
 
+pub const KIMI_EXPERTS_AUTO: i32 = 0;
+pub const KIMI_EXPERTS_GPU: i32 = 1;
+pub const KIMI_EXPERTS_CPU: i32 = 2;
+pub const KIMI_EXPERTS_DISK: i32 = 3;
+
 pub const KIMI_PRECISION_AUTO: i32 = 0;
 pub const KIMI_PRECISION_FAST: i32 = 1;
 pub const KIMI_PRECISION_EXACT: i32 = 2;

@@ -45,6 +45,18 @@ unsafe extern "C" {
     pub fn kimi_model_release(model: *mut kimi_model);
 }
 
+// Plans
+unsafe extern "C" {
+    pub fn kimi_plan_create(
+        path: *const c_char,
+        options: *const kimi_model_options,
+        hardware: *const kimi_hardware,
+        out: *mut *mut kimi_plan,
+    ) -> *mut kimi_error;
+    pub fn kimi_plan_get_info(plan: *const kimi_plan, out: *mut kimi_plan_info) -> *mut kimi_error;
+    pub fn kimi_plan_release(plan: *mut kimi_plan);
+}
+
 // Tokenizers
 unsafe extern "C" {
     pub fn kimi_tokenizer_open(

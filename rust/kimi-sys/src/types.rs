@@ -22,6 +22,7 @@ opaque! {
     kimi_sampler,
     kimi_generation,
     kimi_buffer,
+    kimi_plan,
     kimi_reply,
     kimi_chat_format,
     kimi_reply_parser,
@@ -72,6 +73,13 @@ pub struct kimi_model_options {
     pub no_prefix_reuse: u64,
     pub checkpoint_bytes: u64,
     pub checkpoint_tokens: u64,
+    pub memory_limit: u64,
+    pub gpu_memory_limit: u64,
+    pub sessions: u64,
+    pub experts: i32,
+    pub has_gpu_experts: i32,
+    pub gpu_experts: u64,
+    pub stream_tokens: u64,
 }
 
 #[repr(C)]
@@ -104,6 +112,12 @@ pub struct kimi_model_info {
     pub checkpoints: u64,
     pub checkpoint_bytes: u64,
     pub checkpoint_tokens: u64,
+    pub experts: i32,
+    pub numa_nodes: u32,
+    pub gpu_experts: u64,
+    pub ram_bytes: u64,
+    pub vram_bytes: u64,
+    pub disk_bytes: u64,
 }
 
 #[repr(C)]
@@ -120,6 +134,62 @@ pub struct kimi_model_counters {
     pub checkpoints: u64,
     pub sessions_running: u64,
     pub sessions_waiting: u64,
+    pub experts_on_gpu: u64,
+    pub experts_streamed: u64,
+    pub experts_on_cpu: u64,
+    pub experts_read: u64,
+    pub expert_bytes_read: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct kimi_hardware {
+    pub struct_size: u64,
+    pub ram_bytes: u64,
+    pub vram_bytes: *const u64,
+    pub gpu_count: u64,
+    pub has_gpu_count: u64,
+    pub ram_bandwidth: f64,
+    pub vram_bandwidth: f64,
+    pub disk_bandwidth: f64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct kimi_plan_item {
+    pub name: *const c_char,
+    pub ram_bytes: u64,
+    pub vram_bytes: u64,
+    pub disk_bytes: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct kimi_plan_info {
+    pub struct_size: u64,
+    pub fits: u64,
+    pub advice: *const c_char,
+    pub device: i32,
+    pub experts: i32,
+    pub gpu: u64,
+    pub gpu_experts: u64,
+    pub context: u64,
+    pub longest_context: u64,
+    pub sessions: u64,
+    pub cache_tokens: u64,
+    pub step_tokens: u64,
+    pub items: *const kimi_plan_item,
+    pub item_count: u64,
+    pub ram_bytes: u64,
+    pub vram_bytes: u64,
+    pub disk_bytes: u64,
+    pub reuse_bytes: u64,
+    pub estimated_tokens_per_second: f64,
+    pub ram_bandwidth: f64,
+    pub vram_bandwidth: f64,
+    pub disk_bandwidth: f64,
+    pub notes: *const *const c_char,
+    pub note_count: u64,
 }
 
 #[repr(C)]
@@ -254,6 +324,8 @@ versioned_by_size! {
     kimi_model_options,
     kimi_model_info,
     kimi_model_counters,
+    kimi_hardware,
+    kimi_plan_info,
     kimi_encode_options,
     kimi_session_counters,
     kimi_sampler_options,

@@ -28,6 +28,7 @@ objects! {
     kimi_generation => kimi_generation_release,
     kimi_json_options => kimi_json_options_release,
     kimi_model => kimi_model_release,
+    kimi_plan => kimi_plan_release,
     kimi_reply => kimi_reply_release,
     kimi_reply_parser => kimi_reply_parser_release,
     kimi_sampler => kimi_sampler_release,

@@ -8,7 +8,7 @@ use crate::claims::{CType, Claim, field_type};
 
 handles! {
     kimi_error, kimi_model, kimi_tokenizer, kimi_session, kimi_sampler, kimi_generation,
-    kimi_buffer, kimi_reply, kimi_chat_format, kimi_reply_parser, kimi_json_options,
+    kimi_buffer, kimi_plan, kimi_reply, kimi_chat_format, kimi_reply_parser, kimi_json_options,
 }
 
 aliases! {
@@ -27,7 +27,8 @@ constants! {
     KIMI_FINISH_STOP_STRING, KIMI_FINISH_MAX_TOKENS, KIMI_FINISH_CONTEXT_FULL, KIMI_CHAT_NONE,
     KIMI_CHAT_REASONING, KIMI_CHAT_TEXT, KIMI_CHAT_TOOL_CALL, KIMI_CHAT_TOOL_ARGUMENTS,
     KIMI_CHAT_FINISH, KIMI_CHAT_FINISH_NONE, KIMI_CHAT_FINISH_STOP, KIMI_CHAT_FINISH_LENGTH,
-    KIMI_CHAT_FINISH_TOOL_CALLS,
+    KIMI_CHAT_FINISH_TOOL_CALLS, KIMI_EXPERTS_AUTO, KIMI_EXPERTS_GPU, KIMI_EXPERTS_CPU,
+    KIMI_EXPERTS_DISK,
 }
 
 structs! {
@@ -39,16 +40,33 @@ structs! {
         step_tokens, yarn_factor, yarn_original_context, yarn_beta_fast, yarn_beta_slow, tokenizer,
         on_progress, progress_user_data, on_log, log_user_data, gpu, has_gpu, dense_bits,
         running_sessions, no_prefix_reuse, checkpoint_bytes, checkpoint_tokens,
+        memory_limit, gpu_memory_limit, sessions, experts, has_gpu_experts, gpu_experts,
+        stream_tokens,
     }
     kimi_model_info {
         struct_size, name, vocab_size, weight_bytes, stop_tokens, stop_token_count, device,
         precision, kv_cache, instruction_set, threads, context, cache_tokens, step_tokens, notes,
         note_count, gpu, gpu_name, device_note, dense_bits, state_bytes, page_tokens, page_bytes,
         running_sessions, checkpoints, checkpoint_bytes, checkpoint_tokens,
+        experts, numa_nodes, gpu_experts, ram_bytes, vram_bytes, disk_bytes,
     }
     kimi_model_counters {
         struct_size, steps, tokens_evaluated, tokens_reused, preemptions, pages_in_use,
         pages_cached, pages_free, checkpoints, sessions_running, sessions_waiting,
+        experts_on_gpu, experts_streamed, experts_on_cpu, experts_read, expert_bytes_read,
+    }
+    kimi_hardware {
+        struct_size, ram_bytes, vram_bytes, gpu_count, has_gpu_count, ram_bandwidth, vram_bandwidth,
+        disk_bandwidth,
+    }
+    kimi_plan_item {
+        name, ram_bytes, vram_bytes, disk_bytes,
+    }
+    kimi_plan_info {
+        struct_size, fits, advice, device, experts, gpu, gpu_experts, context, longest_context,
+        sessions, cache_tokens, step_tokens, items, item_count, ram_bytes, vram_bytes, disk_bytes,
+        reuse_bytes, estimated_tokens_per_second, ram_bandwidth, vram_bandwidth, disk_bandwidth,
+        notes, note_count,
     }
     kimi_encode_options {
         struct_size, parse_control_tokens,
@@ -99,6 +117,9 @@ functions! {
     kimi_model_get_counters(_, _),
     kimi_model_clear_cache(_),
     kimi_model_release(_),
+    kimi_plan_create(_, _, _, _),
+    kimi_plan_get_info(_, _),
+    kimi_plan_release(_),
     kimi_tokenizer_open(_, _),
     kimi_tokenizer_vocab_size(_),
     kimi_tokenizer_encode(_, _, _, _, _, _),

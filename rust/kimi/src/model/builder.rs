@@ -12,7 +12,8 @@ use crate::ffi::{c_path, unset_is_zero};
 use crate::handle::Handle;
 use crate::log::{Log, Sink};
 use crate::{
-    CacheType, Device, Error, InstructionSet, LoadProgress, LogLevel, Model, Precision, Result,
+    CacheType, Device, Error, ExpertPlace, Hardware, InstructionSet, LoadProgress, LogLevel, Model,
+    ModelPlan, Precision, Result,
 };
 
 /// How to load a model, and how large to make its cache. `'a` is what the progress closure borrows.
@@ -43,9 +44,15 @@ struct Options {
     precision: Precision,
     kv_cache: CacheType,
     instruction_set: InstructionSet,
+    experts: ExpertPlace,
+    memory_limit: Option<u64>,
+    gpu_memory_limit: Option<u64>,
+    gpu_experts: Option<usize>,
+    stream_tokens: Option<usize>,
     dense_bits: Option<usize>,
     threads: Option<usize>,
     context: Option<usize>,
+    sessions: Option<usize>,
     cache_tokens: Option<usize>,
     step_tokens: Option<usize>,
     running_sessions: Option<usize>,
@@ -82,6 +89,19 @@ impl<'a> ModelBuilder<'a> {
         /// The CPU kernels to use. A set that the processor lacks is refused. Choosing any makes
         /// [`Device::Auto`] take the CPU.
         instruction_set(set: InstructionSet);
+        /// Where the routed experts are.
+        experts(place: ExpertPlace);
+        /// The most of the host's memory that the model takes: weights, mapped or not, caches,
+        /// checkpoints and scratch, but not a GPU's driver. By default, what is available.
+        memory_limit(bytes: u64);
+        /// The same for a GPU's memory.
+        gpu_memory_limit(bytes: u64);
+        /// Unless a GPU holds all experts: how many of each layer's it does, which may be 0. By
+        /// default as many as there is room for, up to half of them if their place is chosen.
+        gpu_experts(count: usize);
+        /// Likewise: an expert that this many tokens of a step choose is sent through the GPU. By
+        /// default as many as there are threads, and at least 8.
+        stream_tokens(tokens: usize);
         /// 8 rounds dense weights that are stored in 16 bits while loading: faster, and lossy. 16,
         /// the default, leaves them as they are.
         dense_bits(bits: usize);
@@ -89,9 +109,11 @@ impl<'a> ModelBuilder<'a> {
         threads(count: usize);
         /// The most tokens in a session. By default, the model's limit, as memory allows.
         context(tokens: usize);
+        /// How many sessions must have room for a full context at once. By default, 1.
+        sessions(count: usize);
         /// The size of the cache that all sessions share. By default, as memory allows.
         cache_tokens(tokens: usize);
-        /// The most tokens in one pass over the weights. By default 512, or 2048 on a GPU.
+        /// The most tokens in one pass over the weights. By default 512, or more on a GPU.
         step_tokens(tokens: usize);
         /// The most sessions in one step. By default 64, or `step_tokens` if that is less.
         running_sessions(count: usize);
@@ -159,6 +181,21 @@ impl<'a> ModelBuilder<'a> {
         self
     }
 
+    /// Says what [`open`](Self::open) would do on some hardware, from the headers alone. A model
+    /// that does not fit is no error.
+    ///
+    /// ```
+    /// use kimi::{Hardware, Model};
+    ///
+    /// let desktop = Hardware::default().ram(64 << 30).gpus([24 << 30]);
+    /// let plan = Model::builder().context(512).plan("../../examples/demo/model", &desktop)?;
+    /// assert!(plan.fits && plan.vram_bytes > 0);
+    /// # Ok::<(), kimi::Error>(())
+    /// ```
+    pub fn plan(&self, path: impl AsRef<Path>, hardware: &Hardware) -> Result<ModelPlan> {
+        ModelPlan::make(&c_path(path.as_ref())?, &self.options.to_c()?, hardware)
+    }
+
     /// Opens a checkpoint, as [`Model::open`] does.
     pub fn open(self, path: impl AsRef<Path>) -> Result<Model> {
         let path = c_path(path.as_ref())?;
@@ -198,6 +235,8 @@ impl Options {
             Some(0.0) => Err(Error::zero(name)),
             _ => Ok(value.unwrap_or(0.0)),
         };
+        let limit =
+            |name, bytes: Option<u64>| unset_is_zero(name, bytes.map(|bytes| bytes as usize));
         Ok(sys::kimi_model_options {
             device: self.device.to_c(),
             gpu: self.gpu.unwrap_or(0),
@@ -205,6 +244,13 @@ impl Options {
             precision: self.precision.to_c(),
             kv_cache: self.kv_cache.to_c(),
             instruction_set: self.instruction_set.to_c(),
+            experts: self.experts.to_c(),
+            memory_limit: limit("memory_limit", self.memory_limit)?,
+            gpu_memory_limit: limit("gpu_memory_limit", self.gpu_memory_limit)?,
+            gpu_experts: self.gpu_experts.unwrap_or(0) as u64,
+            has_gpu_experts: self.gpu_experts.is_some().into(),
+            stream_tokens: unset_is_zero("stream_tokens", self.stream_tokens)?,
+            sessions: unset_is_zero("sessions", self.sessions)?,
             dense_bits: unset_is_zero("dense_bits", self.dense_bits)?,
             threads: unset_is_zero("threads", self.threads)?,
             context: unset_is_zero("context", self.context)?,

@@ -6,7 +6,7 @@ c_enum! {
     /// Where a model runs.
     #[derive(Default)]
     pub enum Device: i32 {
-        /// The first usable GPU that the whole model fits, or else the CPU.
+        /// A GPU that holds at least all but the routed experts, or else the CPU.
         #[default]
         Auto = KIMI_DEVICE_AUTO,
         /// Vectorised and threaded.
@@ -15,6 +15,23 @@ c_enum! {
         Cuda = KIMI_DEVICE_CUDA,
         /// Plain scalar float32 on one thread, for checking. Always exact.
         Reference = KIMI_DEVICE_REFERENCE,
+    }
+}
+
+c_enum! {
+    /// Where the routed experts are, which make up nearly all of a model. Wherever they are, the
+    /// most used also fill a GPU's spare memory.
+    #[derive(Default)]
+    pub enum ExpertPlace: i32 {
+        /// The first of these that has room.
+        #[default]
+        Auto = KIMI_EXPERTS_AUTO,
+        /// In the GPU's memory.
+        Gpu = KIMI_EXPERTS_GPU,
+        /// In the host's memory, and computed by the CPU.
+        Cpu = KIMI_EXPERTS_CPU,
+        /// In their files, from which they are read into a cache as they are chosen.
+        Disk = KIMI_EXPERTS_DISK,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use kimi_sys as sys;
 
-use crate::{CacheType, Device, InstructionSet, Precision, Token, ffi};
+use crate::{CacheType, Device, ExpertPlace, InstructionSet, Precision, Token, ffi};
 
 /// What was loaded, and what each automatic option resolved to.
 #[derive(Clone, Debug)]
@@ -27,6 +27,16 @@ pub struct ModelInfo {
     pub gpu_name: Option<String>,
     /// Sentences about why a GPU was passed over, if one was.
     pub device_note: Option<String>,
+    /// Where the routed experts are.
+    pub experts: ExpertPlace,
+    /// Of each layer's, the most that a GPU holds.
+    pub gpu_experts: usize,
+    /// As in [`ModelPlan`](crate::ModelPlan).
+    pub ram_bytes: u64,
+    /// Likewise.
+    pub vram_bytes: u64,
+    /// Likewise.
+    pub disk_bytes: u64,
     /// How precisely it runs.
     pub precision: Precision,
     /// How the attention cache stores its values.
@@ -37,6 +47,8 @@ pub struct ModelInfo {
     pub dense_bits: usize,
     /// The most threads, the caller's included.
     pub threads: usize,
+    /// Among how many NUMA nodes the weights and the threads are divided.
+    pub numa_nodes: usize,
 
     /// The most tokens in a session.
     pub context: usize,
@@ -85,11 +97,17 @@ impl ModelInfo {
             gpu: (info.device == sys::KIMI_DEVICE_CUDA).then_some(info.gpu as u32),
             gpu_name: unless_empty(info.gpu_name),
             device_note: unless_empty(info.device_note),
+            experts: ExpertPlace::from_c(info.experts),
+            gpu_experts: info.gpu_experts as usize,
+            ram_bytes: info.ram_bytes,
+            vram_bytes: info.vram_bytes,
+            disk_bytes: info.disk_bytes,
             precision: Precision::from_c(info.precision),
             kv_cache: CacheType::from_c(info.kv_cache),
             instruction_set: InstructionSet::from_c(info.instruction_set),
             dense_bits: info.dense_bits as usize,
             threads: info.threads as usize,
+            numa_nodes: info.numa_nodes as usize,
             context: info.context as usize,
             cache_tokens: info.cache_tokens as usize,
             page_tokens: info.page_tokens as usize,
@@ -128,6 +146,16 @@ pub struct ModelCounters {
     pub sessions_running: usize,
     /// Sessions in the queue.
     pub sessions_waiting: usize,
+    /// Where a GPU has only some of the experts, how often a step has used one that it keeps.
+    pub experts_on_gpu: u64,
+    /// Likewise, one that was sent to it for that step.
+    pub experts_streamed: u64,
+    /// Likewise, one on the CPU.
+    pub experts_on_cpu: u64,
+    /// How often an expert was read from disk.
+    pub experts_read: u64,
+    /// The bytes of those reads.
+    pub expert_bytes_read: u64,
 }
 
 impl ModelCounters {
@@ -143,6 +171,11 @@ impl ModelCounters {
             checkpoints: counters.checkpoints as usize,
             sessions_running: counters.sessions_running as usize,
             sessions_waiting: counters.sessions_waiting as usize,
+            experts_on_gpu: counters.experts_on_gpu,
+            experts_streamed: counters.experts_streamed,
+            experts_on_cpu: counters.experts_on_cpu,
+            experts_read: counters.experts_read,
+            expert_bytes_read: counters.expert_bytes_read,
         }
     }
 }

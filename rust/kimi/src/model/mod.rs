@@ -3,6 +3,7 @@
 pub mod builder;
 pub mod choices;
 pub mod info;
+pub mod plan;
 pub mod progress;
 
 use std::fmt;

@@ -143,3 +143,24 @@ fn the_tokenizer_keeps_text_and_control_tokens_apart() {
     assert_invalid(tokenizer.control_token("<|im_end|>\0"), "NUL");
     assert_fails(tokenizer.control_token("<|nothing|>"), ErrorKind::NotFound, "<|nothing|>");
 }
+
+#[test]
+fn a_model_follows_its_plan() {
+    let builder = || Model::builder().experts(ExpertPlace::Disk).sessions(2).context(256);
+    let limited = builder().device(Device::Cpu).memory_limit(1 << 27);
+    let plan = limited.plan(DEMO, &Hardware::default()).unwrap();
+    assert_eq!((plan.fits, plan.sessions, &plan.advice), (true, 2, &None));
+    assert_eq!(plan.ram_bytes, plan.items.iter().map(|item| item.ram_bytes).sum());
+    let model = limited.open(DEMO).unwrap();
+    assert_eq!((model.info().experts, model.info().ram_bytes), (ExpertPlace::Disk, plan.ram_bytes));
+    model.session().unwrap().append(&[1, 2]).unwrap();
+    assert!(model.counters().experts_read > 0);
+
+    let bandwidths = Bandwidths { disk: 1e6, ..Default::default() };
+    let hardware = Hardware::default().gpus([1, 1 << 30]).bandwidths(bandwidths);
+    let hybrid = builder().gpu_experts(0).stream_tokens(4).plan(DEMO, &hardware).unwrap();
+    assert_eq!((hybrid.gpu, hybrid.gpu_experts, hybrid.bandwidths.disk), (Some(1), 0, 1e6));
+    let cramped = builder().gpu_memory_limit(1).plan(DEMO, &hardware.ram(1 << 20)).unwrap();
+    assert!(cramped.advice.unwrap().contains("1.0 MiB is available"));
+    assert!(cramped.notes[0].contains("the limit is 1 byte"));
+}

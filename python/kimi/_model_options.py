@@ -1,0 +1,108 @@
+"""How to load a model: what Model() and plan() both take."""
+
+from typing import Literal, TypedDict
+
+from . import _abi as abi
+from . import _convert as convert
+from ._convert import StrPath
+from ._model_info import CacheType, Device, ExpertPlace, InstructionSet, Precision
+
+
+class ModelOptions(TypedDict, total=False):
+    """What is left out, None or "auto" is chosen by the library."""
+
+    device: Device
+    """A GPU that holds all but the routed experts, or else the CPU. "reference" is for checking."""
+    gpu: int | None
+    """The only GPU to try, numbered as by the CUDA runtime."""
+    experts: ExpertPlace
+    """Where the routed experts are. The most used also fill a GPU's spare memory."""
+    memory_limit: int | None
+    """The most bytes of RAM, for weights, caches, checkpoints and scratch together."""
+    gpu_memory_limit: int | None
+    gpu_experts: int | None
+    """Unless a GPU holds all experts, how many of each layer's it does."""
+    stream_tokens: int | None
+    """Likewise, an expert that this many tokens of a step choose is sent through the GPU."""
+
+    precision: Precision
+    """The default, "fast", rounds activations to int8 or bf16 where that pays."""
+    kv_cache: CacheType
+    """How the attention cache stores its values."""
+    instruction_set: InstructionSet
+    """The CPU kernels to use. Choosing any makes the device "auto" the CPU."""
+    dense_bits: Literal[8, 16]
+    """8 rounds dense 16-bit weights while loading: faster, and lossy."""
+    threads: int | None
+    """At most, the caller's included. By default, one for each core."""
+
+    context: int | None
+    """Most tokens in a session. By default the model's limit, as memory allows."""
+    sessions: int | None
+    """How many must have room for a full context at once. By default, 1."""
+    cache_tokens: int | None
+    """Of the cache that all sessions share."""
+    step_tokens: int | None
+    """Most tokens in one pass over the weights."""
+    running_sessions: int | None
+    """Most sessions in one step."""
+    reuse_prefixes: bool
+    """Whether a session may start from what others have evaluated, as it does by default. If so,
+    users can learn from the speed what others have sent. Forks share either way."""
+    checkpoint_bytes: int | None
+    """The most memory for checkpoints. 0 turns them off."""
+    checkpoint_tokens: int | None
+    """With recurrent state, a checkpoint is taken this often."""
+
+    yarn_factor: float | None
+    """With the next three, changes the checkpoint's YaRN. A model without it gains it."""
+    yarn_original_context: int | None
+    yarn_beta_fast: float | None
+    yarn_beta_slow: float | None
+    tokenizer: StrPath | None
+    """A path as for Tokenizer(), in place of the checkpoint's own."""
+
+
+def model_options(given: ModelOptions) -> abi.kimi_model_options:
+    for name in given.keys() - ModelOptions.__optional_keys__:
+        raise TypeError(f"got an unexpected keyword argument {name!r}")
+    count = convert.count_or_default
+
+    def yarn(name: str, value: float | None) -> float:
+        return 0.0 if value is None else convert.positive(name, value)
+
+    options = abi.kimi_model_options(
+        device=convert.choice("device", given.get("device", "auto"), abi.DEVICE),
+        experts=convert.choice("experts", given.get("experts", "auto"), abi.EXPERTS),
+        precision=convert.choice("precision", given.get("precision", "auto"), abi.PRECISION),
+        kv_cache=convert.choice("kv_cache", given.get("kv_cache", "auto"), abi.CACHE),
+        instruction_set=convert.choice(
+            "instruction_set", given.get("instruction_set", "auto"), abi.ISA
+        ),
+        memory_limit=count("memory_limit", given.get("memory_limit")),
+        gpu_memory_limit=count("gpu_memory_limit", given.get("gpu_memory_limit")),
+        stream_tokens=count("stream_tokens", given.get("stream_tokens")),
+        dense_bits=count("dense_bits", given.get("dense_bits")),
+        threads=count("threads", given.get("threads")),
+        context=count("context", given.get("context")),
+        sessions=count("sessions", given.get("sessions")),
+        cache_tokens=count("cache_tokens", given.get("cache_tokens")),
+        step_tokens=count("step_tokens", given.get("step_tokens")),
+        running_sessions=count("running_sessions", given.get("running_sessions")),
+        checkpoint_tokens=count("checkpoint_tokens", given.get("checkpoint_tokens")),
+        yarn_original_context=count("yarn_original_context", given.get("yarn_original_context")),
+        yarn_factor=yarn("yarn_factor", given.get("yarn_factor")),
+        yarn_beta_fast=yarn("yarn_beta_fast", given.get("yarn_beta_fast")),
+        yarn_beta_slow=yarn("yarn_beta_slow", given.get("yarn_beta_slow")),
+        no_prefix_reuse=not convert.flag("reuse_prefixes", given.get("reuse_prefixes", True)),
+    )
+    if (gpu := given.get("gpu")) is not None:
+        options.gpu, options.has_gpu = convert.integer("gpu", gpu, bits=32), True
+    if (kept := given.get("gpu_experts")) is not None:
+        options.gpu_experts, options.has_gpu_experts = convert.integer("gpu_experts", kept), True
+    if (size := given.get("checkpoint_bytes")) is not None:
+        # To C, 0 is the default and 1 is too little for any.
+        options.checkpoint_bytes = convert.integer("checkpoint_bytes", size) or 1
+    if (tokenizer := given.get("tokenizer")) is not None:
+        options.tokenizer = convert.path("tokenizer", tokenizer)
+    return options

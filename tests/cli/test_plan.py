@@ -1,0 +1,43 @@
+"""kimi plan, and the flags that place a model."""
+
+import json
+
+from tool import DEMO, ToolTest, call
+
+
+class PlanTest(ToolTest):
+    def plan(self, *words: object) -> dict:
+        return json.loads(self.output("plan", DEMO, "--json", *words))
+
+    def test_json_adds_up(self) -> None:
+        plan = self.plan("--ram", "64GB", "--vram", "1MiB,24GB", "--experts", "disk")
+        self.assertEqual((plan["fits"], plan["device"], plan["gpu"]), (True, "cuda", 1))
+        for tier in ("ram_bytes", "vram_bytes", "disk_bytes"):
+            self.assertGreater(plan[tier], 0)
+            self.assertEqual(plan[tier], sum(item[tier] for item in plan["items"]))
+        self.assertEqual(self.plan("--vram", 0, "--sessions", 3)["sessions"], 3)
+
+    def test_text_labels_the_estimate(self) -> None:
+        text = self.output("plan", DEMO, "--vram", 0, "--ram-bandwidth", "10GB")
+        self.assertRegex(text, r"(?s)^It fits.*routed experts.*an estimate, from RAM at 10 GB/s")
+
+    def test_sizes(self) -> None:
+        for size, shown in [
+            ("1.5MiB", "1.5 MiB"),
+            ("2m", "2.0 MiB"),
+            ("10 MB", "9.5 MiB"),
+            ("1048576", "1.0 MiB"),
+        ]:
+            self.assertIn(f"but {shown} is available", self.plan("--ram", size)["advice"])
+        for size in ("lots", "-1", "1XB", "GB", "1e3", "99999PiB", "1,2"):
+            self.assert_fails(2, "expected a size", "plan", DEMO, f"--ram={size}")
+        self.assert_fails(2, "expected a size", "plan", DEMO, "--vram", "1GB,")
+        self.assert_fails(2, "above 0", "run", "--memory-limit", 0)
+
+    def test_the_limit_that_a_refusal_names_is_enough(self) -> None:
+        brief = ("run", "-n", 3, "--device", "cpu", "--memory-limit")
+        refused = call(*brief, "1MiB")
+        self.assertEqual(refused.returncode, 1)
+        self.assertIn("the limit is 1.0 MiB", refused.stderr)
+        needed = refused.stderr.split("It would fit with ")[1].split(" of memory")[0]
+        self.assertEqual(call(*brief, needed).returncode, 0)

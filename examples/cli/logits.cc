@@ -40,6 +40,7 @@ class LogitsCommand : public Command {
     const Preflight preflight(path_, options_);
     preflight.CheckIds(tokens, tokens_file_);
     preflight.CheckLength(tokens.size());
+    if (options_.memory_limit > 0) ShareLimit(tokens.size(), preflight.vocab_size());
     const Model model = LoadModel(path_, options_);
     const ModelInfo& info = model.info();
     RemarkNotes(info);
@@ -61,6 +62,18 @@ class LogitsCommand : public Command {
   }
 
  private:
+  // The logits in hand count against the limit too, so there is only one step of them.
+  void ShareLimit(std::size_t tokens, std::size_t vocab_size) {
+    const ModelPlan plan = PlanModel(path_, options_).value();
+    if (!plan.fits) return;  // Loading says so.
+    if (chunk_ == 0) chunk_ = plan.step_tokens;
+    const std::uint64_t bytes = std::min(chunk_, tokens) * vocab_size * sizeof(float);
+    options_.memory_limit -= std::min(bytes, options_.memory_limit - 1);
+    if (PlanModel(path_, options_)->fits) return;
+    throw std::runtime_error("the memory limit has room for the model, but not also for " +
+                             FormatBytes(bytes) + " of logits; raise it, or lower --chunk");
+  }
+
   std::filesystem::path path_;
   std::filesystem::path tokens_file_;
   std::filesystem::path out_;

@@ -27,6 +27,8 @@ class Preflight {
  public:
   Preflight(const std::filesystem::path& path, const ModelOptions& options);
 
+  std::size_t vocab_size() const { return vocab_size_; }
+
   // `source` is the file or flag that the ids came from.
   void CheckIds(std::span<const TokenId> ids, const std::string& source) const;
   void CheckLength(std::size_t tokens) const;

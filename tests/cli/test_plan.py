@@ -38,6 +38,6 @@ class PlanTest(ToolTest):
         brief = ("run", "-n", 3, "--device", "cpu", "--memory-limit")
         refused = call(*brief, "1MiB")
         self.assertEqual(refused.returncode, 1)
-        self.assertIn("the limit is 1.0 MiB", refused.stderr)
-        needed = refused.stderr.split("It would fit with ")[1].split(" of memory")[0]
+        self.assertIn(b"the limit is 1.0 MiB", refused.stderr)
+        needed = refused.stderr.decode().split("It would fit with ")[1].split(" of memory")[0]
         self.assertEqual(call(*brief, needed).returncode, 0)

@@ -35,10 +35,10 @@ std::vector<float> LogitsOn(int nodes, const TempDir& dir, ModelOptions options)
                                 .first_position = first,
                                 .pages = pages,
                                 .last_logits = after->logits,
-                                .logit_rows = count,
-                                .host_logits = &logits[first * kWide.vocab],
                                 .state_before = before ? before->state : nullptr,
-                                .state_after = after->state};
+                                .state_after = after->state,
+                                .logit_rows = count,
+                                .host_logits = &logits[first * kWide.vocab]};
     TokenId best = -1;
     EXPECT_TRUE(IsOk(engine->Step({&sequence, 1}, &best, [] { return false; })));
     EXPECT_GE(best, 0);
@@ -49,11 +49,13 @@ std::vector<float> LogitsOn(int nodes, const TempDir& dir, ModelOptions options)
 }
 
 TEST(Numa, TwoAndFourNodesGiveTheSameBitsAsOne) {
-  for (const SafetensorsModel& model : {TinyK2(kWide), TinyK3({.base = kWide, .kda_layers = 1, .routed_size = 256})}) {
+  for (const SafetensorsModel& model :
+       {TinyK2(kWide), TinyK3({.base = kWide, .kda_layers = 1, .routed_size = 256})}) {
     const TempDir dir;
     model.Write(dir.path());
-    for (const ModelOptions& options : {ModelOptions{.precision = Precision::kExact},
-                                        ModelOptions{.experts = ExpertPlace::kDisk, .dense_bits = 8}}) {
+    for (const ModelOptions& options :
+         {ModelOptions{.precision = Precision::kExact},
+          ModelOptions{.experts = ExpertPlace::kDisk, .dense_bits = 8}}) {
       const std::vector<float> alone = LogitsOn(0, dir, options);
       for (const int nodes : {2, 4}) EXPECT_EQ(LogitsOn(nodes, dir, options), alone) << nodes;
     }

@@ -1,5 +1,5 @@
 kimi_library(encoding
-  SOURCES block_quants.cc codebook_quants.cc cubic.cc elements.cc fp8_row.cc k_quants.cc matrix.cc
+  SOURCES block_quants.cc codebook_quants.cc cubic.cc elements.cc finite.cc fp8_row.cc k_quants.cc matrix.cc
           q8_0.cc scales.cc
   LIBRARIES kimi_core)
 # Formats are defined by float32 steps that each round.

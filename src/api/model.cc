@@ -5,6 +5,7 @@
 
 #include "api/internal.h"
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/written.h"
 
 namespace kimi {
 namespace {
@@ -91,6 +92,7 @@ Result<Model> Model::Open(const std::filesystem::path& path, const ModelOptions&
   return CatchAll([&]() -> Result<Model> {
     const auto start = std::chrono::steady_clock::now();
     KIMI_ASSIGN_OR_RETURN(Checkpoint checkpoint, OpenCheckpoint(path));
+    KIMI_RETURN_IF_ERROR(CheckWritten(checkpoint));
 
     // A checkpoint's own tokenizer may be missing or unusable; that matters only once text is used.
     const bool supplied = !options.tokenizer.empty();

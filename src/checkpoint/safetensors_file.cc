@@ -193,13 +193,25 @@ Result<ShardIndex> FindOnlyShard(const fs::path& folder, const fs::path& preferr
       folder.string(), kIndexFile, Printable(names[0].string()), Printable(names[1].string()));
 }
 
+Result<ShardIndex> FindShards(const fs::path& folder, const fs::path& preferred) {
+  const fs::path index = folder / kIndexFile;
+  return IsPresent(index) ? ReadIndex(index) : FindOnlyShard(folder, preferred);
+}
+
 }  // namespace
 
+Result<std::vector<std::string>> ListShards(const fs::path& folder, const fs::path& preferred) {
+  KIMI_ASSIGN_OR_RETURN(ShardIndex index, FindShards(folder, preferred));
+  return std::move(index.shards);
+}
+
+Status ReadSafetensorsFile(const fs::path& path, TensorTable& table) {
+  NameDigest names;
+  return AddShard(path, table, names);
+}
+
 Result<TensorTable> ReadSafetensorsFolder(const fs::path& folder, const fs::path& preferred) {
-  const fs::path index_path = folder / kIndexFile;
-  KIMI_ASSIGN_OR_RETURN(const ShardIndex index, IsPresent(index_path)
-                                                    ? ReadIndex(index_path)
-                                                    : FindOnlyShard(folder, preferred));
+  KIMI_ASSIGN_OR_RETURN(const ShardIndex index, FindShards(folder, preferred));
   KIMI_RETURN_IF_ERROR(RequireFiles(folder, index.shards));
 
   TensorTable table(folder);

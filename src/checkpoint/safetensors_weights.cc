@@ -133,8 +133,7 @@ class SafetensorsSource : public WeightSource {
     // that the weights are symmetric.
     const bool symmetric =
         config_.method == QuantMethod::kCompressedTensors || config_.method == QuantMethod::kQuark;
-    return std::any_of(kHarmlessEndings.begin(), kHarmlessEndings.end(), ends) ||
-           (symmetric && ends(".weight_zero_point")) ||
+    return IsHarmless(name) || (symmetric && ends(".weight_zero_point")) ||
            !(begins(names().layers) || begins(names().embedding) || begins(names().final_mix) ||
              begins(names().final_norm) || begins(names().head));
   }
@@ -240,6 +239,10 @@ class CubicSource final : public SafetensorsSource {
 };
 
 }  // namespace
+
+bool IsHarmless(std::string_view name) {
+  return std::ranges::any_of(kHarmlessEndings, [&](auto ending) { return name.ends_with(ending); });
+}
 
 Result<std::unique_ptr<WeightSource>> MakeSafetensorsSource(TensorTable& table,
                                                             const QuantizationConfig& config,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
 
 #include "checkpoint/quantization_config.h"
 #include "checkpoint/tensor_table.h"
@@ -13,5 +14,8 @@ namespace kimi {
 Result<std::unique_ptr<WeightSource>> MakeSafetensorsSource(TensorTable& table,
                                                             const QuantizationConfig& config,
                                                             const ModelSpec& spec);
+
+// Whether a tensor of this name has no bearing on the weights, such as calibration for activations.
+bool IsHarmless(std::string_view name);
 
 }  // namespace kimi

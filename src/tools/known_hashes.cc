@@ -1,0 +1,83 @@
+#include "tools/known_hashes.h"
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/file.h"
+#include "base/strings.h"
+
+namespace kimi::tools {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t kSha1Digits = 40;
+constexpr std::size_t kSha256Digits = 64;
+
+std::optional<KnownHash> Parse(std::string_view text, const std::string& source) {
+  std::string digest = LowerCase(text);
+  if (digest.find_first_not_of("0123456789abcdef") != std::string::npos) return std::nullopt;
+  if (digest.size() == kSha1Digits) return KnownHash{HashFunction::kSha1, digest, source};
+  if (digest.size() == kSha256Digits) return KnownHash{HashFunction::kSha256, digest, source};
+  return std::nullopt;
+}
+
+// None if the file cannot be read, or is too large to be a list of hashes.
+std::vector<std::string> ReadLines(const fs::path& path) {
+  constexpr Index kMostBytes = Index{16} << 20;
+  const Result<InputFile> file = InputFile::Open(path);
+  if (!file.ok() || file->size() > kMostBytes) return {};
+  std::string text(file->size(), '\0');
+  if (!file->Read(0, std::as_writable_bytes(std::span(text))).ok()) return {};
+  std::erase(text, '\r');
+  const std::vector<std::string_view> lines = Split(text, '\n');
+  return {lines.begin(), lines.end()};
+}
+
+// One link at a time: the blob may itself lead to a shared store, whose names are other hashes.
+std::optional<KnownHash> FromBlobName(fs::path file) {
+  constexpr int kMostLinks = 40;
+  std::error_code not_a_link;
+  for (int i = 0; i < kMostLinks && !not_a_link; ++i) {
+    if (file.parent_path().filename() == "blobs") {
+      return Parse(file.filename().string(), "its name in the cache");
+    }
+    file = file.parent_path() / fs::read_symlink(file, not_a_link);
+  }
+  return std::nullopt;
+}
+
+// The lines are a commit, the hash and a time.
+std::optional<KnownHash> FromMetadata(const fs::path& folder, const fs::path& name) {
+  const fs::path record = folder / ".cache/huggingface/download" / (name.string() + ".metadata");
+  const std::vector<std::string> lines = ReadLines(record);
+  return lines.size() < 2 ? std::nullopt : Parse(lines[1], record.string());
+}
+
+// A line is the hash, a space, a space or a star, and the name.
+std::optional<KnownHash> FromSums(const fs::path& folder, const fs::path& name) {
+  const fs::path record = folder / "SHA256SUMS";
+  for (const std::string& line : ReadLines(record)) {
+    if (line.size() <= kSha256Digits + 2) continue;
+    if (fs::path(line.substr(kSha256Digits + 2)).lexically_normal() != name) continue;
+    return Parse(line.substr(0, kSha256Digits), record.string());
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<KnownHash> FindKnownHash(const fs::path& file) {
+  if (std::optional<KnownHash> hash = FromBlobName(file)) return hash;
+  std::error_code error;
+  fs::path folder = fs::canonical(file.has_parent_path() ? file.parent_path() : ".", error);
+  for (fs::path name = file.filename(); folder.has_filename(); folder = folder.parent_path()) {
+    if (std::optional<KnownHash> hash = FromMetadata(folder, name)) return hash;
+    if (std::optional<KnownHash> hash = FromSums(folder, name)) return hash;
+    name = folder.filename() / name;
+  }
+  return std::nullopt;
+}
+
+}  // namespace kimi::tools

@@ -1,0 +1,22 @@
+// The hashes that downloaders leave beside their files.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "kimi/tools/verify.h"
+
+namespace kimi::tools {
+
+struct KnownHash {
+  HashFunction function;  // A SHA-1 is Git's: it covers "blob SIZE\0" and then the file.
+  std::string digest;
+  std::string source;  // Where it was found, for messages.
+};
+
+// From the first of these that has one: the name of the blob that `file` links to in a Hugging Face
+// cache, the metadata of a download to a folder, and a SHA256SUMS in its folder or any above.
+std::optional<KnownHash> FindKnownHash(const std::filesystem::path& file);
+
+}  // namespace kimi::tools

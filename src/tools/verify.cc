@@ -1,0 +1,156 @@
+#include "kimi/tools/verify.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/errors.h"
+#include "base/strings.h"
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/gguf_split.h"
+#include "checkpoint/safetensors_file.h"
+#include "checkpoint/vocabulary.h"
+#include "tools/file_check.h"
+
+namespace kimi::tools {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<fs::path> NamesIn(const fs::path& folder) {
+  Result<std::vector<fs::path>> names = ListFolder(folder);
+  return names.ok() ? std::move(*names) : std::vector<fs::path>();
+}
+
+bool IsProjector(const fs::path& name) {
+  return name.extension() == ".gguf" &&
+         LowerCase(name.native()).find("mmproj") != std::string::npos;
+}
+
+// The names of the model's own files of weights, whether they are there or not.
+Result<std::vector<std::string>> ListWeights(const Location& location, VerifyReport& report) {
+  std::vector<std::string> names;
+  if (location.container == Container::kGguf) {
+    // A merged file may keep its first part's name, so the name counts only where its keys agree.
+    const Result<GgufFile> file = GgufFile::Open(location.path);
+    const std::optional<SplitName> split = SplitName::Parse(location.path);
+    if (!split || split->count == 0 || (file.ok() && file->keys().Count("split.count", 0) <= 1)) {
+      return std::vector{location.path.filename().string()};
+    }
+    for (Index number = 1; number <= split->count; ++number) names.push_back(split->Part(number));
+    return names;
+  }
+  Result<std::vector<std::string>> shards = ListShards(location.path, location.shard);
+  if (shards.ok()) {
+    std::ranges::sort(*shards);
+    return shards;
+  }
+  const fs::path index = location.path / kIndexFile;
+  KIMI_RETURN_IF_ERROR(AddFailure(IsPresent(index) ? Damage::kMalformed : Damage::kMissing, index,
+                                  shards.status(), report));
+  for (const fs::path& name : NamesIn(location.path)) {
+    if (name.extension() == ".safetensors") names.push_back(name.string());
+  }
+  return names;
+}
+
+// The weights, any projector, and the folder's other files that have hashes, but no other model.
+Result<std::vector<FileToCheck>> ListFiles(const Location& location, VerifyReport& report) {
+  KIMI_ASSIGN_OR_RETURN(const fs::path folder, FolderAt(location.path));
+  KIMI_ASSIGN_OR_RETURN(const std::vector<std::string> weights, ListWeights(location, report));
+  std::vector<FileToCheck> files;
+  const auto add = [&](const fs::path& path, std::optional<Container> container) {
+    std::optional<KnownHash> hash = FindKnownHash(path);
+    if (container || hash) files.push_back({path, container, std::move(hash)});
+  };
+  for (const std::string& name : weights) add(folder / name, location.container);
+  for (const fs::path& name : NamesIn(folder)) {
+    if (std::ranges::count(weights, name.native()) > 0) continue;
+    if (IsProjector(name)) {
+      add(folder / name, Container::kGguf);
+    } else if (name.extension() != ".gguf" && name.extension() != ".safetensors") {
+      add(folder / name, std::nullopt);
+    }
+  }
+  // A repository with a folder for each quantisation has its projectors above them. Only a hash
+  // shows that the folder above is of the same download.
+  if (location.container == Container::kGguf) {
+    const fs::path above = (folder / "..").lexically_normal();
+    for (const fs::path& name : NamesIn(above)) {
+      if (IsProjector(name) && FindKnownHash(above / name)) add(above / name, Container::kGguf);
+    }
+  }
+  return files;
+}
+
+Index SizeOf(const fs::path& path) {
+  std::error_code error;
+  const std::uintmax_t size = fs::file_size(path, error);
+  return error ? 0 : static_cast<Index>(size);
+}
+
+// Whether the files fit one another. This maps them, so it is only for files that could be read.
+Status CheckWhole(const fs::path& path, VerifyReport& report) {
+  for (const Finding& finding : report.findings) {
+    const Damage damage = finding.damage;
+    if (damage == Damage::kMissing || damage == Damage::kUnreadable ||
+        damage == Damage::kMalformed) {
+      return {};
+    }
+  }
+  const Status model = OpenCheckpoint(path).status();
+  const auto is_repeated = [&](const Finding& finding) {
+    return !finding.tensor.empty() &&
+           model.message().find("`" + finding.tensor + "`") != std::string::npos;
+  };
+  if (model.code() == ErrorCode::kUnsupported) {
+    report.notes.push_back(fmt::format("libkimi cannot run this model: {}.", model.message()));
+  } else if (std::ranges::none_of(report.findings, is_repeated)) {
+    KIMI_RETURN_IF_ERROR(AddFailure(Damage::kInconsistent, path, model, report));
+  }
+  // A model need have no tokenizer, nor one that libkimi knows.
+  const Status tokenizer = ReadVocabulary(path).status();
+  if (tokenizer.code() == ErrorCode::kNotFound || tokenizer.code() == ErrorCode::kUnsupported ||
+      tokenizer.message() == model.message()) {
+    return {};
+  }
+  return AddFailure(Damage::kInconsistent, path, tokenizer, report);
+}
+
+void NoteUnhashed(std::span<const FileToCheck> files, const VerifyOptions& options,
+                  VerifyReport& report) {
+  const auto unknown = std::ranges::count_if(files, [](const auto& file) { return !file.hash; });
+  if (!options.make_hasher && unknown < std::ssize(files)) {
+    report.notes.emplace_back("Hashes are recorded, but this program cannot compute them.");
+  }
+  if (unknown > 0) {
+    report.notes.push_back(fmt::format(
+        "No hash is recorded for {} of the files of weights, so a changed weight would go unseen.",
+        unknown));
+  }
+}
+
+}  // namespace
+
+Result<VerifyReport> Verify(const fs::path& path, const VerifyOptions& options) {
+  return CatchAll([&]() -> Result<VerifyReport> {
+    VerifyReport report;
+    KIMI_ASSIGN_OR_RETURN(const Location location, Locate(path));
+    KIMI_ASSIGN_OR_RETURN(const std::vector<FileToCheck> files, ListFiles(location, report));
+
+    std::vector<Index> starts = {0};  // Of each file in the progress, and then the total.
+    for (const FileToCheck& file : files) starts.push_back(starts.back() + SizeOf(file.path));
+    for (std::size_t i = 0; i < files.size(); ++i) {
+      const auto advance = [&](Index position) {
+        const Index checked = std::min(starts[i] + position, starts[i + 1]);
+        if (!options.on_progress || options.on_progress(checked, starts.back())) return Status();
+        return Cancelled("{}: verifying was cancelled", path.string());
+      };
+      KIMI_RETURN_IF_ERROR(CheckFile(files[i], options, advance, report));
+    }
+    KIMI_RETURN_IF_ERROR(CheckWhole(path, report));
+    NoteUnhashed(files, options, report);
+    return report;
+  });
+}
+
+}  // namespace kimi::tools

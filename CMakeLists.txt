@@ -5,6 +5,7 @@ project(kimi VERSION 0.1.0 LANGUAGES C CXX
 option(KIMI_BUILD_EXAMPLES "Build the kimi tool and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(KIMI_INSTALL "Add rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})
 option(KIMI_SERVER "Give the kimi tool its server, which needs cpp-httplib" ON)
+option(KIMI_PULL "Give the kimi tool downloads and hashes, which need libcurl and libcrypto" ON)
 option(KIMI_BUILD_TESTS "Build the tests" OFF)
 option(KIMI_BUILD_BENCHMARKS "Build the kernel benchmarks" OFF)
 option(KIMI_WERROR "Treat compiler warnings as errors" OFF)

@@ -20,6 +20,9 @@ set(CPACK_DEBIAN_PACKAGE_SECTION libs)
 
 set(CPACK_DEBIAN_MAIN_PACKAGE_NAME libkimi)
 set(CPACK_DEBIAN_MAIN_PACKAGE_SHLIBDEPS ON)
+if(KIMI_PULL)  # libcurl only recommends them, and cannot reach a hub without.
+  set(CPACK_DEBIAN_MAIN_PACKAGE_DEPENDS ca-certificates)
+endif()
 set(CPACK_DEBIAN_MAIN_DESCRIPTION "The library, its C and C++ headers, and the kimi tool.")
 
 # NVIDIA's libraries come in many ways, so the package does not depend on any package of them.

@@ -5,11 +5,16 @@
 set -eu
 [ "${KIMI_SKIP_PACKAGES:-0}" = 0 ] || exit 0
 
+# Any flavour of libcurl will do, and installing one removes the others.
+curl=libcurl4-openssl-dev
+! pkg-config --exists libcurl 2>/dev/null || curl=
+
 packages=
 for group in "$@"; do
   case $group in
     build) packages="$packages g++ cmake ninja-build pkg-config libabsl-dev libcli11-dev libfmt-dev
-                     libcpp-httplib-dev libpcre2-dev libxxhash-dev nlohmann-json3-dev" ;;
+                     libcpp-httplib-dev libpcre2-dev libxxhash-dev nlohmann-json3-dev
+                     libssl-dev $curl" ;;
     test) packages="$packages libgmock-dev libgtest-dev python3" ;;
     bench) packages="$packages libbenchmark-dev" ;;
     arm) packages="$packages g++-aarch64-linux-gnu qemu-user" ;;

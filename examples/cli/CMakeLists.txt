@@ -1,9 +1,9 @@
 find_package(CLI11 REQUIRED)
 
 add_executable(kimi_cli
-  bench.cc chat.cc chat_probes.cc inspect.cc logits.cc plan.cc run.cc tokenize.cc
-  chat_view.cc demo_model.cc interrupt.cc io.cc json.cc main.cc model_flags.cc npy_writer.cc
-  sampler_flags.cc sizes.cc)
+  bench.cc chat.cc chat_probes.cc inspect.cc logits.cc plan.cc pull.cc run.cc tokenize.cc verify.cc
+  chat_view.cc demo_model.cc interrupt.cc io.cc json.cc main.cc model_argument.cc model_flags.cc
+  npy_writer.cc progress_meter.cc sampler_flags.cc sizes.cc)
 set_target_properties(kimi_cli PROPERTIES OUTPUT_NAME kimi)
 target_link_libraries(kimi_cli PRIVATE kimi CLI11::CLI11 kimi_fmt kimi_uses_json)
 
@@ -19,4 +19,5 @@ add_custom_command(TARGET kimi_cli POST_BUILD
 # The tool's time is spent in the library. Optimising its own code would only slow the build.
 target_compile_options(kimi_cli PRIVATE -O0)
 
+add_subdirectory(hub)
 add_subdirectory(server)

@@ -12,6 +12,7 @@
 #include "io.h"
 #include "json.h"
 #include "kimi/kimi.h"
+#include "model_argument.h"
 #include "model_flags.h"
 
 namespace kimi::cli {
@@ -102,7 +103,7 @@ class BenchCommand : public Command {
     return {
         {"Options",
          {
-             Required(Value("MODEL", "PATH", path_, "A checkpoint's folder or file")),
+             Required(ModelArgument(path_)),
              Value("-p,--prefill", "N", prefill_, "Tokens to append at once (default: 512)"),
              Value("-n,--decode", "N", decode_, "Tokens to append one by one (default: 32)"),
              Value("--depth", "N", depth_, "Untimed tokens before each of the two (default: 0)"),

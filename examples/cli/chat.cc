@@ -12,6 +12,7 @@
 #include "interrupt.h"
 #include "io.h"
 #include "kimi/kimi.h"
+#include "model_argument.h"
 #include "model_flags.h"
 #include "sampler_flags.h"
 
@@ -67,7 +68,7 @@ class ChatCommand : public Command {
     return {
         {"Options",
          {
-             Value("MODEL", "PATH", path_, "A checkpoint's folder or file (default: the demo)"),
+             ModelArgument(path_, " (default: the demo)"),
              Value("--system", "TEXT", system_, "A system message"),
              Switch("--no-thinking", no_thinking_, "Answer without reasoning first (K2.5 on)"),
              {"--thinking-effort", "low|high|max", "How much to think (K3; default: max)",

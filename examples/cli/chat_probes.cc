@@ -6,6 +6,7 @@
 #include "io.h"
 #include "json.h"
 #include "kimi/chat.h"
+#include "model_argument.h"
 
 namespace kimi::cli {
 namespace {
@@ -20,7 +21,7 @@ class RenderCommand : public Command {
   std::vector<FlagGroup> Flags() override {
     return {{"Options",
              {
-                 Required(Value("DIR", "PATH", path_, "A checkpoint, or a tokenizer alone")),
+                 Required(TokenizerArgument(path_)),
                  Switch("--text", text_, "Print the prompt as text, not as ids"),
                  Switch("--jsonl", jsonl_,
                         R"(Answer each line {"request": ...} with {"ids": ...} (default: )"
@@ -56,7 +57,7 @@ class ParseCommand : public Command {
   std::vector<FlagGroup> Flags() override {
     return {{"Options",
              {
-                 Required(Value("DIR", "PATH", path_, "A checkpoint, or a tokenizer alone")),
+                 Required(TokenizerArgument(path_)),
                  Positive("--chunk", chunk_, "Feed the parser N tokens at a time (default: all)"),
                  Switch("--jsonl", jsonl_,
                         R"(Answer each line {"request": ..., "ids": ...} with {"message": ...} )"

@@ -45,6 +45,8 @@ class Command {
 std::unique_ptr<Command> MakeChatCommand();
 std::unique_ptr<Command> MakeRunCommand();
 std::unique_ptr<Command> MakeServeCommand();
+std::unique_ptr<Command> MakePullCommand();
+std::unique_ptr<Command> MakeVerifyCommand();
 std::unique_ptr<Command> MakeInspectCommand();
 std::unique_ptr<Command> MakeBenchCommand();
 std::unique_ptr<Command> MakePlanCommand();

@@ -7,6 +7,7 @@
 #include "command.h"
 #include "io.h"
 #include "json.h"
+#include "model_argument.h"
 
 namespace kimi::cli {
 namespace {
@@ -127,7 +128,7 @@ class InspectCommand : public Command {
   std::vector<FlagGroup> Flags() override {
     return {{"Options",
              {
-                 Required(Value("MODEL", "PATH", path_, "A checkpoint's folder or file")),
+                 Required(ModelArgument(path_)),
                  Switch("--json", json_, "Print one JSON object"),
              }}};
   }

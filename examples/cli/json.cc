@@ -14,6 +14,15 @@ std::runtime_error Missing(const std::string& what, const std::string& key) {
   return std::runtime_error("expected an object with " + what + " under \"" + key + "\"");
 }
 
+void AddScalars(const nlohmann::json& object, const std::string& prefix, JsonRecord& record) {
+  for (auto member = object.begin(); member != object.end(); ++member) {
+    const std::string key = prefix + member.key();
+    if (member->is_string()) record[key] = member->get<std::string>();
+    if (member->is_number_unsigned()) record[key] = std::to_string(member->get<std::uint64_t>());
+    if (member->is_object() && prefix.empty()) AddScalars(*member, key + ".", record);
+  }
+}
+
 }  // namespace
 
 Json::Json(const std::string& value)
@@ -89,6 +98,21 @@ std::vector<TokenId> ReadJsonIds(std::string_view json, const std::string& key) 
     throw Missing("a list of token ids", key);
   }
   return member->get<std::vector<TokenId>>();
+}
+
+std::optional<std::vector<JsonRecord>> ReadJsonRecords(std::string_view json) {
+  const nlohmann::json value = nlohmann::json::parse(json, nullptr, false);
+  std::vector<JsonRecord> records;
+  if (value.is_object()) {
+    AddScalars(value, "", records.emplace_back());
+    return records;
+  }
+  if (!value.is_array()) return std::nullopt;
+  for (const nlohmann::json& item : value) {
+    if (!item.is_object()) return std::nullopt;
+    AddScalars(item, "", records.emplace_back());
+  }
+  return records;
 }
 
 void AnswerLines(const std::function<Json(std::string_view line)>& answer) {

@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -45,6 +46,13 @@ class Json {
 std::string_view FindJsonMember(std::string_view json, const std::string& key);
 std::string ReadJsonString(std::string_view json, const std::string& key);
 std::vector<TokenId> ReadJsonIds(std::string_view json, const std::string& key);
+
+// An object's strings, and its whole numbers in decimal. Those of an object within it are under
+// "outer.inner"; all else is left out.
+using JsonRecord = std::map<std::string, std::string>;
+
+// Unset unless `json` is a list of objects, or one object.
+std::optional<std::vector<JsonRecord>> ReadJsonRecords(std::string_view json);
 
 // Prints the answer to each line of standard input, or {"error": ...} if there is none.
 void AnswerLines(const std::function<Json(std::string_view line)>& answer);

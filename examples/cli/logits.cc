@@ -6,6 +6,7 @@
 #include "interrupt.h"
 #include "io.h"
 #include "kimi/kimi.h"
+#include "model_argument.h"
 #include "model_flags.h"
 #include "npy_writer.h"
 
@@ -25,7 +26,7 @@ class LogitsCommand : public Command {
     return {
         {"Options",
          {
-             Required(Value("MODEL", "PATH", path_, "A checkpoint's folder or file")),
+             Required(ModelArgument(path_)),
              Required(Value("--tokens", "FILE", tokens_file_, "Token ids separated by spaces")),
              Required(Value("--out", "FILE", out_, "Where to write float32 [tokens, vocabulary]")),
              Positive("--chunk", chunk_, "Append N tokens at a time; 1 is the decode path"),

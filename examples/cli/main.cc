@@ -28,6 +28,8 @@ constexpr auto kCommands = std::to_array<CommandEntry>({
     {"Commands", "run", "Continue a text", MakeRunCommand},
     {"Commands", "serve", "Serve OpenAI's API, and a chat page", MakeServeCommand},
     {"Commands", "plan", "Say whether and how a model fits a machine", MakePlanCommand},
+    {"Commands", "pull", "Download a model from Hugging Face", MakePullCommand},
+    {"Commands", "verify", "Check that a download is whole and unchanged", MakeVerifyCommand},
     {"Commands", "inspect", "Describe a checkpoint without loading it", MakeInspectCommand},
     {"Commands", "bench", "Measure prefill and decode speed", MakeBenchCommand},
     {"Probing commands", "tokenize", "Convert between text and token ids", MakeTokenizeCommand},

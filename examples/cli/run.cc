@@ -10,6 +10,7 @@
 #include "io.h"
 #include "json.h"
 #include "kimi/kimi.h"
+#include "model_argument.h"
 #include "model_flags.h"
 #include "sampler_flags.h"
 
@@ -44,7 +45,7 @@ class RunCommand : public Command {
     return {
         {"Options",
          {
-             Value("MODEL", "PATH", path_, "A checkpoint's folder or file (default: the demo)"),
+             ModelArgument(path_, " (default: the demo)"),
              Value("-p,--prompt", "TEXT", prompt_, "The text to continue"),
              Switch("--parse-control-tokens", encode_.parse_control_tokens,
                     "Read spellings such as <|im_end|> in the prompt as control tokens"),

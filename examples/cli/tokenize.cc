@@ -6,6 +6,7 @@
 #include "io.h"
 #include "json.h"
 #include "kimi/tokenizer.h"
+#include "model_argument.h"
 
 namespace kimi::cli {
 namespace {
@@ -26,7 +27,7 @@ class TokenizeCommand : public Command {
   std::vector<FlagGroup> Flags() override {
     return {{"Options",
              {
-                 Required(Value("DIR", "PATH", path_, "A checkpoint, or a tokenizer alone")),
+                 Required(TokenizerArgument(path_)),
                  Value("-p,--prompt", "TEXT", input_, "The input (default: standard input)"),
                  Switch("--decode", decode_, "The input is ids; print their text"),
                  Switch("--pieces", pieces_, "Print each token on a line, with its text"),

@@ -3,6 +3,8 @@
 #   docker build -f examples/docker/Dockerfile -t kimi .
 #   docker run -p 127.0.0.1:8000:8000 kimi                                     # the demo model
 #   docker run -p 127.0.0.1:8000:8000 -v /models/Kimi-K2.5:/model:ro kimi /model
+#   docker run -p 127.0.0.1:8000:8000 -v ~/.cache/huggingface/hub:/hub:ro -e HF_HUB_CACHE=/hub \
+#     kimi OWNER/NAME                                                          # a pulled model
 #
 # Add --api-key-file before you publish the port to other machines.
 

@@ -9,6 +9,7 @@
 #include "../command.h"
 #include "../demo_model.h"
 #include "../io.h"
+#include "../model_argument.h"
 #include "../model_flags.h"
 #include "server.h"
 
@@ -55,7 +56,7 @@ class ServeCommand : public Command {
     return {
         {"Options",
          {
-             Value("MODEL", "PATH", path_, "A checkpoint's folder or file (default: the demo)"),
+             ModelArgument(path_, " (default: the demo)"),
              Value("--host", "HOST", o.host, "The address to listen on (default: 127.0.0.1)"),
              Bounded<std::uint16_t>("--port", o.port, 0, UINT16_MAX,
                                     "The port, or 0 for any that is free (default: 8000)"),

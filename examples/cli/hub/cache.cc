@@ -1,0 +1,142 @@
+#include "cache.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <random>
+#include <vector>
+
+#include "../io.h"
+#include "../server/descriptor.h"
+#include "selection.h"
+
+namespace kimi::cli::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+// With the links that lead nowhere, which are for the library to report.
+std::vector<RepositoryFile> FilesIn(const fs::path& snapshot) {
+  std::vector<RepositoryFile> files;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(snapshot)) {
+    std::error_code error;
+    if (entry.is_directory(error)) continue;
+    const std::uintmax_t size = entry.file_size(error);
+    files.push_back({entry.path().lexically_relative(snapshot), error ? 0 : size});
+  }
+  return files;
+}
+
+// A name that no other process is using, to rename from.
+fs::path DraftIn(const fs::path& folder) {
+  std::random_device random;
+  return folder / fmt::format(".kimi-{:08x}{:08x}.tmp", random(), random());
+}
+
+void MakeFolder(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) throw std::system_error(error, "cannot create " + folder.string());
+}
+
+void Replace(const fs::path& draft, const fs::path& target) {
+  std::error_code error;
+  fs::rename(draft, target, error);
+  if (!error) return;
+  unlink(draft.c_str());
+  throw std::system_error(error, "cannot write " + target.string());
+}
+
+}  // namespace
+
+RepositoryCache::RepositoryCache(fs::path root, std::string repository)
+    : root_(std::move(root)), repository_(std::move(repository)) {
+  folder_ = root_ / ("models--" + std::string(repository_).replace(repository_.find('/'), 1, "--"));
+}
+
+fs::path RepositoryCache::Blob(const RepositoryFile& file) const {
+  return folder_ / "blobs" / file.hash;
+}
+
+fs::path RepositoryCache::PartialBlob(const RepositoryFile& file) const {
+  return Blob(file) += ".incomplete";
+}
+
+fs::path RepositoryCache::LockFile(const RepositoryFile& file) const {
+  return root_ / ".locks" / folder_.filename() / (file.hash + ".lock");
+}
+
+fs::path RepositoryCache::Snapshot(const std::string& commit) const {
+  return folder_ / "snapshots" / commit;
+}
+
+std::optional<fs::path> RepositoryCache::FindModel(const std::string& quant) const {
+  std::error_code error;
+  const fs::path reference = folder_ / "refs/main";
+  const std::string current(Trim(fs::exists(reference, error) ? ReadFile(reference) : ""));
+  std::vector<std::pair<fs::file_time_type, fs::path>> snapshots;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_ / "snapshots", error)) {
+    if (!entry.is_directory(error)) continue;
+    const bool is_current = entry.path().filename() == current;
+    snapshots.emplace_back(is_current ? fs::file_time_type::max() : entry.last_write_time(error),
+                           entry.path());
+  }
+  std::sort(snapshots.rbegin(), snapshots.rend());
+  for (const auto& [time, snapshot] : snapshots) {
+    if (const auto model = ChooseModel(FilesIn(snapshot), {repository_, quant})) {
+      return model->empty() ? snapshot : snapshot / *model;
+    }
+  }
+  if (snapshots.empty() || !quant.empty()) return std::nullopt;
+  return snapshots.front().second;
+}
+
+void RepositoryCache::RequireSpace(std::uint64_t bytes) const {
+  std::error_code error;
+  fs::path folder = fs::absolute(folder_ / "blobs");
+  while (!fs::exists(folder, error) && folder.has_relative_path()) folder = folder.parent_path();
+  const fs::space_info space = fs::space(folder, error);
+  // Some network file systems give no figures, or zeros.
+  if (error || space.capacity == 0 || bytes <= space.available) return;
+  throw std::runtime_error(fmt::format(
+      "not enough space: {} needs {} more, but {} has {} free; make room, or set HF_HUB_CACHE to "
+      "a folder on another disk",
+      repository_, FormatBytes(bytes), folder.string(), FormatBytes(space.available)));
+}
+
+void RepositoryCache::CreateFolders() const {
+  MakeFolder(folder_ / "blobs");
+  MakeFolder(root_ / ".locks" / folder_.filename());
+}
+
+void RepositoryCache::Link(const std::string& commit, const RepositoryFile& file) const {
+  const fs::path link = Snapshot(commit) / file.path;
+  const fs::path target = Blob(file).lexically_relative(link.parent_path());
+  std::error_code ignored;
+  if (fs::read_symlink(link, ignored) == target) return;
+  MakeFolder(link.parent_path());
+  const fs::path draft = DraftIn(link.parent_path());
+  if (symlink(target.c_str(), draft.c_str()) == 0) return Replace(draft, link);
+  // Where there are no links, as on exFAT, the snapshot holds the file itself.
+  if (errno != EPERM && errno != EOPNOTSUPP && errno != ENOSYS) {
+    ThrowSystemError("write " + link.string());
+  }
+  fs::rename(Blob(file), link);
+}
+
+void RepositoryCache::SetCurrent(const std::string& commit) const {
+  MakeFolder(folder_ / "refs");
+  const fs::path draft = DraftIn(folder_);  // Every file in refs/ would be taken for a reference.
+  const server::Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (file.get() < 0 || write(file.get(), commit.data(), commit.size()) != std::ssize(commit) ||
+      fsync(file.get()) != 0) {
+    const int reason = errno;
+    unlink(draft.c_str());
+    throw std::system_error(reason, std::generic_category(), "cannot write " + draft.string());
+  }
+  Replace(draft, folder_ / "refs/main");
+}
+
+}  // namespace kimi::cli::hub

@@ -1,0 +1,64 @@
+#include "names.h"
+
+#include <algorithm>
+
+namespace kimi::cli::hub {
+namespace {
+
+constexpr std::size_t kNone = std::string_view::npos;
+
+// Two dashes would be ambiguous in the cache, where they stand for the slash.
+bool IsRepositoryPart(std::string_view part) {
+  constexpr std::string_view kAllowed = "abcdefghijklmnopqrstuvwxyz0123456789_-.";
+  const auto is_word = [](char c) { return c != '-' && c != '.'; };
+  return !part.empty() && part.size() <= 96 && is_word(part.front()) && is_word(part.back()) &&
+         LowerCase(part).find_first_not_of(kAllowed) == kNone && part.find("--") == kNone &&
+         part.find("..") == kNone;
+}
+
+bool IsControl(char c) { return static_cast<unsigned char>(c) < ' ' || c == '\x7F'; }
+
+}  // namespace
+
+std::optional<ModelName> ModelName::Parse(std::string_view text) {
+  const std::size_t colon = text.find(':');
+  const std::string_view repository = text.substr(0, colon);
+  const std::string_view quant = colon == kNone ? "" : text.substr(colon + 1);
+  const std::size_t slash = repository.find('/');
+  if (slash == kNone || !IsRepositoryPart(repository.substr(0, slash)) ||
+      !IsRepositoryPart(repository.substr(slash + 1)) || (colon != kNone && quant.empty())) {
+    return std::nullopt;
+  }
+  return ModelName{std::string(repository), std::string(quant)};
+}
+
+bool IsHash(std::string_view text, std::size_t digits) {
+  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == kNone;
+}
+
+bool IsSafePath(std::string_view path) {
+  const std::string framed = "/" + std::string(path) + "/";
+  const auto has = [&](const char* part) { return framed.find(part) != kNone; };
+  return !has("//") && !has("/./") && !has("/../") && !has("\\") &&
+         std::none_of(path.begin(), path.end(), IsControl);
+}
+
+std::string LowerCase(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return lower;
+}
+
+std::string_view Trim(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+std::string Printable(std::string_view text) {
+  std::string fit(text.substr(0, 300));
+  for (char& c : fit) c = IsControl(c) || (c & 0x80) != 0 ? '?' : c;
+  return fit;
+}
+
+}  // namespace kimi::cli::hub

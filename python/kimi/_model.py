@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _abi as abi
 from . import _convert as convert
@@ -14,6 +14,7 @@ from ._errors import Error, InvalidArgumentError
 from ._evaluation import SessionHandle, step
 from ._functions import lib
 from ._handle import Resource, handle_of
+from ._hub import open_pretrained
 from ._loading import open_model
 from ._model_info import ModelCounters, ModelInfo, read_info
 from ._model_options import ModelOptions, model_options
@@ -54,6 +55,29 @@ class Model(Resource[abi.kimi_model]):
             raise convert.wrong_type("on_progress", on_progress, "callable")
         self._owned = open_model(convert.path("path", path), model_options(options), on_progress)
         self._info = read_info(self._owned)
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        repo_id: str,
+        filename: str | None = None,
+        *,
+        revision: str | None = None,
+        **options: Any,
+    ) -> Model:
+        """Downloads a model into the Hugging Face cache, unless it is there, and opens it.
+
+        It needs huggingface_hub, whose settings and download errors it has. If the hub cannot be
+        reached, the cache alone is used.
+
+        Args:
+            repo_id: Such as "moonshotai/Kimi-K2.5".
+            filename: A path or pattern, such as "*Q4_0*", that matches a file of one model. All
+                its splits come too, and an mmproj. None: the safetensors, or else the only GGUF.
+            revision: A branch, tag or commit. None: "main".
+            options: As for Model().
+        """
+        return open_pretrained(cls, repo_id, filename, revision, options)
 
     @property
     def info(self) -> ModelInfo:

@@ -1,9 +1,11 @@
-// kimi-bench-disk FILE.gguf [ROUNDS]: a cold load, and decoding with experts on disk, each against
-// the rate at which the drive can be read at all. The three take turns, since drives are noisy.
+// kimi-bench-disk FILE.gguf [ROUNDS]: cold loads, and steps with experts on disk, each against
+// the rate at which the drive can be read at all. They take turns, since drives are noisy.
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdio>
@@ -20,6 +22,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::size_t kHugePage = 2 << 20;
+
 double Seconds(const auto& work) {
   const auto start = std::chrono::steady_clock::now();
   work();
@@ -33,21 +37,28 @@ void Evict(const fs::path& path) {
   close(file);
 }
 
-// The whole file, in order, by direct reads into buffers that stay in the processor's cache.
-double DriveRate(const fs::path& path, int threads, std::size_t piece) {
+// The whole file, in order, by direct reads. Buffers of huge pages allow the largest requests.
+struct Reading {
+  int threads;
+  std::size_t piece;
+};
+double DriveRate(const fs::path& path, Reading way) {
+  const std::size_t piece = way.piece;
   const int file = open(path.c_str(), O_RDONLY | O_DIRECT);
   if (file < 0) throw std::runtime_error("cannot read " + path.string() + " directly");
   std::atomic<std::size_t> next = 0;
   std::atomic<std::size_t> bytes = 0;
   const auto read = [&] {
-    const std::unique_ptr<void, void (*)(void*)> buffer(std::aligned_alloc(4096, piece), std::free);
+    const std::unique_ptr<void, void (*)(void*)> buffer(std::aligned_alloc(kHugePage, piece),
+                                                        std::free);
+    madvise(buffer.get(), piece, MADV_HUGEPAGE);
     for (ssize_t count = 0;
          (count = pread(file, buffer.get(), piece, next.fetch_add(piece))) > 0;) {
       bytes += count;
     }
   };
   const double seconds = Seconds([&] {
-    std::vector<std::jthread> readers(threads);
+    std::vector<std::jthread> readers(way.threads);
     for (std::jthread& reader : readers) reader = std::jthread(read);
   });
   close(file);
@@ -65,27 +76,34 @@ double ColdLoadRate(const fs::path& path) {
   return static_cast<double>(model->info().weight_bytes) / seconds;
 }
 
-// Over the whole time of decoding, with a cache for a twentieth of the experts.
-double StreamingRate(const fs::path& path, double& tokens_per_second) {
-  constexpr int kTokens = 64;
-  Evict(path);
+// With a cache for a twentieth of the experts.
+kimi::Model OpenFromDisk(const fs::path& path) {
   kimi::ModelOptions options = {.device = kimi::Device::kCpu,
                                 .experts = kimi::ExpertPlace::kDisk,
                                 .memory_limit = 1,
-                                .context = kTokens};
+                                .context = 64,
+                                .step_tokens = 64,
+                                .reuse_prefixes = false};
   const kimi::ModelPlan least = kimi::PlanModel(path, options).value();
   options.memory_limit = least.ram_bytes + least.disk_bytes / 20;
-  options.step_tokens = least.step_tokens;
-  const kimi::Model model = kimi::Model::Open(path, options).value();
+  return kimi::Model::Open(path, options).value();
+}
+
+// The bytes read over the whole time of some steps, computing included.
+double StreamingRate(const kimi::Model& model, int steps, std::size_t tokens_in_step) {
+  static std::mt19937 random;
   kimi::Session session = kimi::Session::Create(model).value();
-  std::mt19937 random;
+  std::vector<kimi::TokenId> tokens(tokens_in_step);
+  std::vector<float> logits(tokens.size() * model.info().vocab_size);
+  const std::uint64_t before = model.counters().expert_bytes_read;
   const double seconds = Seconds([&] {
-    for (int i = 0; i < kTokens; ++i) {
-      session.Append({static_cast<kimi::TokenId>(random() % model.info().vocab_size)}).Check();
+    for (int i = 0; i < steps; ++i) {
+      for (kimi::TokenId& token : tokens)
+        token = static_cast<kimi::TokenId>(random() % model.info().vocab_size);
+      session.Append(tokens, logits).Check();
     }
   });
-  tokens_per_second = kTokens / seconds;
-  return static_cast<double>(model.counters().expert_bytes_read) / seconds;
+  return static_cast<double>(model.counters().expert_bytes_read - before) / seconds;
 }
 
 double Median(std::vector<double> values) {
@@ -93,24 +111,42 @@ double Median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-void Run(const fs::path& path, int rounds) {
-  std::vector<double> loads;
-  std::vector<double> streams;
-  for (int round = 0; round < rounds; ++round) {
-    Evict(path);
-    const double drive = std::max({DriveRate(path, 1, 16 << 20), DriveRate(path, 8, 2 << 20),
-                                   DriveRate(path, 32, 512 << 10)});
-    const double load = ColdLoadRate(path);
-    double speed = 0;
-    const double stream = StreamingRate(path, speed);
-    std::printf("drive %.2f GB/s, cold load %.2f, streamed experts %.2f (%.1f tokens/s)\n",
-                drive / 1e9, load / 1e9, stream / 1e9, speed);
-    std::fflush(stdout);
-    loads.push_back(load / drive);
-    streams.push_back(stream / drive);
+Reading FastestReading(const fs::path& path) {
+  Evict(path);
+  std::pair<double, Reading> best = {};
+  for (const Reading way : {Reading{2, 16 << 20}, Reading{8, 2 << 20}, Reading{32, 4 << 20}}) {
+    const double rate = DriveRate(path, way) + DriveRate(path, way);
+    if (rate > best.first) best = {rate, way};
   }
-  std::printf("of the drive's rate, in the median: cold load %.0f%%, streamed experts %.0f%%\n",
-              100 * Median(loads), 100 * Median(streams));
+  return best.second;
+}
+
+void Run(const fs::path& path, int rounds) {
+  const Reading fastest = FastestReading(path);
+  const kimi::Model from_disk = OpenFromDisk(path);
+  StreamingRate(from_disk, 1, 16);  // Fills its cache.
+
+  // A virtual machine may have to fetch from its host the memory that the first load fills. The
+  // second, just as cold, gets the memory that the first has freed.
+  std::puts("    GB/s     drive  1st load  2nd load  1 a step  16 a step");
+  std::array<std::vector<double>, 4> shares;
+  for (int round = 1; round <= rounds; ++round) {
+    Evict(path);
+    const double drive = DriveRate(path, fastest);
+    const double decoding = StreamingRate(from_disk, 48, 1);
+    const double batches = StreamingRate(from_disk, 4, 16);
+    const std::array rates = {ColdLoadRate(path), ColdLoadRate(path), decoding, batches};
+    std::printf("round %2d%10.2f", round, drive / 1e9);
+    for (std::size_t i = 0; i < rates.size(); ++i) {
+      std::printf("%10.2f", rates[i] / 1e9);
+      shares[i].push_back(rates[i] / drive);
+    }
+    std::puts("");
+    std::fflush(stdout);
+  }
+  std::printf("median share of it");
+  for (const std::vector<double>& column : shares) std::printf("%9.0f%%", 100 * Median(column));
+  std::puts("");
 }
 
 }  // namespace

@@ -8,6 +8,8 @@
 #include "interrupt.h"
 #include "io.h"
 #include "kimi/tools/inspect.h"
+#include "model_argument.h"
+#include "progress_meter.h"
 #include "sizes.h"
 
 namespace kimi::cli {
@@ -38,34 +40,6 @@ template <typename Enum>
 const char* NameOf(Enum value, std::span<const char* const> choices) {
   return choices[static_cast<std::size_t>(value)];
 }
-
-// Draws on a terminal only, and erases itself.
-class ProgressBar {
- public:
-  ProgressBar() = default;
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
-  ~ProgressBar() {
-    if (drawn_) Remark("\r\033[K");
-  }
-
-  void Update(const LoadProgress& progress) {
-    if (!on_terminal_ || progress.total_bytes == 0) return;
-    if (drawn_ && since_drawn_.seconds() < 0.1) return;
-    constexpr std::size_t kWidth = 30;
-    const std::uint64_t loaded = std::min(progress.loaded_bytes, progress.total_bytes);
-    Remark(fmt::format("\rLoading [{:<{}}] {} of {}\033[K",
-                       std::string(kWidth * loaded / progress.total_bytes, '#'), kWidth,
-                       FormatBytes(loaded), FormatBytes(progress.total_bytes)));
-    drawn_ = true;
-    since_drawn_ = {};
-  }
-
- private:
-  bool on_terminal_ = RemarksGoToTerminal();
-  bool drawn_ = false;
-  Stopwatch since_drawn_;
-};
 
 void CheckFits(std::size_t tokens, std::size_t context, const char* remedy) {
   if (tokens <= context) return;
@@ -109,8 +83,8 @@ FlagGroup ModelFlags(ModelOptions& options) {
               "The most tokens in one pass over the weights (default: 512; 2048 or 8192 on a GPU)"),
           Value("--cache-tokens", "N", options.cache_tokens,
                 "The size of the cache that all sessions share (default: as memory allows)"),
-          Value("--tokenizer", "DIR", options.tokenizer,
-                "A tokenizer to use in place of the checkpoint's"),
+          {"--tokenizer", "DIR", "A tokenizer to use in place of the checkpoint's",
+           [&options](const std::string& text) { options.tokenizer = ResolveModel(text); }},
           Value("--yarn-factor", "X", yarn.factor, "Replace YaRN's context scaling factor"),
           Value("--yarn-original-context", "N", yarn.original_context,
                 "Replace YaRN's original context length"),
@@ -121,9 +95,9 @@ FlagGroup ModelFlags(ModelOptions& options) {
 
 Model LoadModel(const std::filesystem::path& path, ModelOptions options) {
   CatchInterrupt();
-  ProgressBar bar;
-  options.on_progress = [&bar](const LoadProgress& progress) {
-    bar.Update(progress);
+  ProgressMeter meter("Loading");
+  options.on_progress = [&meter](const LoadProgress& progress) {
+    meter.Update(progress.loaded_bytes, progress.total_bytes);
     return !Interrupted();
   };
   return Model::Open(path, options).value();

@@ -18,7 +18,7 @@ FlagGroup ModelFlags(ModelOptions& options);
 const char* NameOf(Device device);
 const char* NameOf(ExpertPlace place);
 
-// Shows a progress bar on a terminal. From here on Ctrl-C cancels; see interrupt.h.
+// Shows its progress. From here on Ctrl-C cancels; see interrupt.h.
 Model LoadModel(const std::filesystem::path& path, ModelOptions options);
 
 // What the checkpoint's headers say of a request. Loading may take many minutes, so whatever can be

@@ -9,6 +9,7 @@
 #include "command.h"
 #include "io.h"
 #include "json.h"
+#include "model_argument.h"
 #include "model_flags.h"
 #include "sizes.h"
 
@@ -122,7 +123,7 @@ class PlanCommand : public Command {
     return {
         {"Options",
          {
-             Required(Value("MODEL", "PATH", path_, "A checkpoint's folder or file")),
+             Required(ModelArgument(path_)),
              {"--ram", "SIZE", "Plan for this much RAM, such as 64GB (default: what is available)",
               [this](const std::string& text) { hardware_.ram_bytes = ParseSize(text); }},
              {"--vram", "SIZE[,SIZE...]", "Plan for such GPUs, or 0 for none (default: those here)",

@@ -6,6 +6,7 @@
 #include "api/internal.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/written.h"
+#include "engine/planning/planner.h"
 
 namespace kimi {
 namespace {
@@ -31,6 +32,15 @@ std::vector<TokenId> StopTokens(const ModelSpec& spec, const Result<Tokenizer>& 
   std::ranges::sort(tokens);
   tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
   return tokens;
+}
+
+// Whoever is told to finish a download should know if that would be in vain.
+Status CheckDownload(const Checkpoint& checkpoint, const ModelOptions& options) {
+  Status written = CheckWritten(checkpoint);
+  if (written.code() != ErrorCode::kDataLoss) return written;
+  const Result<Plan> plan = ChoosePlan(MeasureModel(checkpoint), options, Machine::Detect());
+  if (!plan.ok() || plan->fits) return written;
+  return DataLoss("{}. Even when it is whole, {}", written.message(), plan->shortage);
 }
 
 ModelInfo Describe(const Engine& engine, const Result<Tokenizer>& tokenizer) {
@@ -92,7 +102,7 @@ Result<Model> Model::Open(const std::filesystem::path& path, const ModelOptions&
   return CatchAll([&]() -> Result<Model> {
     const auto start = std::chrono::steady_clock::now();
     KIMI_ASSIGN_OR_RETURN(Checkpoint checkpoint, OpenCheckpoint(path));
-    KIMI_RETURN_IF_ERROR(CheckWritten(checkpoint));
+    KIMI_RETURN_IF_ERROR(CheckDownload(checkpoint, options));
 
     // A checkpoint's own tokenizer may be missing or unusable; that matters only once text is used.
     const bool supplied = !options.tokenizer.empty();

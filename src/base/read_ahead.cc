@@ -8,7 +8,8 @@
 namespace kimi {
 namespace {
 
-constexpr Index kThreads = 8;
+// Each has 2 to 4 MiB in flight if it reads through a mapping.
+constexpr Index kThreads = 32;
 
 }  // namespace
 

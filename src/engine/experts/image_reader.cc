@@ -5,9 +5,9 @@
 namespace kimi {
 namespace {
 
-// Enough in flight to fill the queue of a fast drive, yet less than an expert, so that the first of
-// a layer arrives early.
-constexpr Index kThreads = 8;
+// Enough in flight to fill the queue of a fast drive, yet little more than an expert, so that the
+// first of a layer arrives early.
+constexpr Index kThreads = 16;
 constexpr Index kPieceBytes = Index{2} << 20;
 
 }  // namespace

@@ -14,6 +14,11 @@ class ExpertRunner {
   // run while the experts are fetched or computed, and may add to the output.
   virtual Status Start(const GroupedExpertsArgs& args) = 0;
   virtual Status Finish(const GroupedExpertsArgs& args) = 0;
+
+  // Whether it would pay, in a step of one row, to be told after Start() what the next layer is
+  // likely to choose. That changes no result.
+  virtual bool TakesForecasts() const { return false; }
+  virtual void Forecast(const Routing& /*next_layer*/) {}
 };
 
 // For experts that the backend has been given with BindExperts().

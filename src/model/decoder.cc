@@ -109,7 +109,7 @@ Status Decoder::FeedForward(Index layer) {
   const LayerWeights& weights = weights_.layers[layer];
   const float* x = residual_.Read(weights.ffn_scorer, weights.ffn_norm);
   if (spec_.layers[layer].moe) {
-    return moe_.Forward(layer, weights, x, residual_.rows(), residual_.sum());
+    return moe_.Forward(weights_.layers, layer, x, residual_.rows(), residual_.sum());
   }
   backend_.Ffn({weights.dense, x, residual_.rows(), residual_.sum(), spec_.activation});
   return {};

@@ -5,7 +5,8 @@
 namespace kimi {
 
 Status Moe::Reserve(Index max_rows) {
-  const Index choices = max_rows * spec_.experts_per_token;
+  // With a row for a forecast.
+  const Index choices = (max_rows + 1) * spec_.experts_per_token;
   KIMI_ASSIGN_OR_RETURN(chosen_, backend_.Allocate(BytesOf<std::int32_t>(choices), "routing"));
   KIMI_ASSIGN_OR_RETURN(shares_, backend_.Allocate(BytesOf<float>(choices), "routing"));
   if (spec_.latent_dim == 0) return {};
@@ -16,8 +17,9 @@ Status Moe::Reserve(Index max_rows) {
   return {};
 }
 
-Status Moe::Forward(Index layer, const LayerWeights& weights, const float* x, Index rows,
+Status Moe::Forward(std::span<const LayerWeights> layers, Index layer, const float* x, Index rows,
                     float* residual) {
+  const LayerWeights& weights = layers[layer];
   const Routing routing{chosen_.as<std::int32_t>(), shares_.as<float>()};
   backend_.Route({spec_, weights.router, weights.router_bias, x, rows, routing});
   GroupedExpertsArgs routed{spec_, nullptr, layer, routing, x, rows, residual, activation_};
@@ -30,6 +32,8 @@ Status Moe::Forward(Index layer, const LayerWeights& weights, const float* x, In
   }
 
   KIMI_RETURN_IF_ERROR(experts_.Start(routed));
+  if (rows == 1 && layer + 1 < std::ssize(layers) && experts_.TakesForecasts())
+    Forecast(layers[layer + 1], x);
   if (spec_.shared_width > 0) backend_.Ffn({weights.dense, x, rows, residual, activation_});
   KIMI_RETURN_IF_ERROR(experts_.Finish(routed));
 
@@ -39,6 +43,15 @@ Status Moe::Forward(Index layer, const LayerWeights& weights, const float* x, In
     backend_.Linear({weights.routed.up, sums, rows, residual, /*accumulate=*/true});
   }
   return {};
+}
+
+// A layer changes the residual little, so the next router's input is much like this one's.
+void Moe::Forecast(const LayerWeights& next, const float* x) {
+  if (next.router.empty()) return;
+  const Index first = spec_.experts_per_token;
+  const Routing guess{chosen_.as<std::int32_t>() + first, shares_.as<float>() + first};
+  backend_.Route({spec_, next.router, next.router_bias, x, 1, guess});
+  experts_.Forecast(guess);
 }
 
 }  // namespace kimi

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "backend/backend.h"
 #include "backend/expert_runner.h"
 #include "checkpoint/model_spec.h"
@@ -19,11 +21,13 @@ class Moe {
 
   Status Reserve(Index max_rows);
 
-  // Adds moe(x) to `residual`.
-  Status Forward(Index layer, const LayerWeights& weights, const float* x, Index rows,
+  // Adds moe(x) of one of `layers` to `residual`.
+  Status Forward(std::span<const LayerWeights> layers, Index layer, const float* x, Index rows,
                  float* residual);
 
  private:
+  void Forecast(const LayerWeights& next, const float* x);
+
   Backend& backend_;
   MoeSpec spec_;
   Activation activation_;

@@ -114,6 +114,23 @@ TEST_F(DiskExpertsTest, TheOftenUsedOutlastALongStep) {
   EXPECT_EQ(Step({5, 50, 95}), 0);
 }
 
+TEST_F(DiskExpertsTest, AForecastIsReadAheadUntilItProvesPoor) {
+  Open(8);
+  const auto is_read_ahead = [&](std::int32_t guess, std::int32_t truth) {
+    store_->Request(1, std::array{0});
+    store_->Forecast(std::array{guess});
+    const bool ahead = store_->Expert(2, guess) != checkpoint_.weights.layers[2].experts[guess];
+    store_->Request(2, std::array{truth});
+    EXPECT_TRUE(IsOk(store_->Next(1)));
+    return ahead;
+  };
+  EXPECT_TRUE(is_read_ahead(1, 1));
+  EXPECT_TRUE(is_read_ahead(2, 1));
+  EXPECT_EQ(traffic_.read, 2);  // Only what was needed.
+  for (std::int32_t guess = 3; guess < 90; ++guess) is_read_ahead(guess, 1);
+  EXPECT_FALSE(is_read_ahead(95, 1));
+}
+
 TEST_F(DiskExpertsTest, TwoSlotsServeAnyRequestEvenAfterOneWasGivenUp) {
   Open(2);
   std::mt19937 random(1);
@@ -121,7 +138,8 @@ TEST_F(DiskExpertsTest, TwoSlotsServeAnyRequestEvenAfterOneWasGivenUp) {
   std::iota(all.begin(), all.end(), 0);
   for (int i = 0; i < 100; ++i) {
     std::ranges::shuffle(all, random);
-    if (i % 3 == 0) store_->Request(1, all);
+    if (i % 3 == 0) store_->Request(1, ExpertList(all).first(1 + i % 5));
+    if (i % 3 == 0) store_->Forecast(all);
     EXPECT_LE(Step({all.begin() + i % 6, all.end()}), 12);
   }
 }

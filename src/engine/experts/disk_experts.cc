@@ -43,6 +43,7 @@ void DiskExperts::Request(Index layer, ExpertList experts) {
   for (Index place = issued_; place < std::ssize(request_); ++place) {
     Requested(place).awaited = false;
   }
+  JudgeGuesses(layer, experts);
   if (layer <= layer_) BeginStep();
 
   layer_ = layer;
@@ -80,26 +81,57 @@ void DiskExperts::BeginStep() {
 void DiskExperts::Issue() {
   for (; issued_ < std::ssize(request_); ++issued_) {
     Record& record = Requested(issued_);
+    // A guess may have failed long ago.
+    if (record.slot != nullptr && reader_.Failed(record.slot->job)) Settle(*record.slot);
     if (record.slot == nullptr) {
-      if (fresh_ == kMostFresh) return;
-      const FfnWeights& mapped = weights_.layers[layer_].experts[request_[issued_]];
-      const FileImage image(mapped);
-      Slot* slot = FindVictim(shelves_.For(image.bytes()));
-      if (slot == nullptr) return;
-      if (slot->tenant != nullptr) slot->tenant->slot = nullptr;
-      slot->tenant = &record;
-      slot->fresh = true;
-      slot->views = {image.Moved(mapped.gate, slot->memory), image.Moved(mapped.up, slot->memory),
-                     image.Moved(mapped.down, slot->memory)};
-      record.slot = slot;
-      reader_.Read(slot->job, image, slot->memory);
+      if (fresh_ == kMostFresh || !BeginRead(layer_, request_[issued_])) return;
+      record.slot->fresh = true;
       ++fresh_;
-      ++traffic_.read;
-      traffic_.bytes_read += image.bytes();
     }
     record.slot->pinned = true;
     record.slot->last_use = ++clock_;
+    if (const Index bytes = std::exchange(record.slot->uncounted, 0); bytes > 0) {
+      ++traffic_.read;
+      traffic_.bytes_read += bytes;
+    }
   }
+}
+
+bool DiskExperts::BeginRead(Index layer, Index expert) {
+  const FfnWeights& mapped = weights_.layers[layer].experts[expert];
+  const FileImage image(mapped);
+  Slot* slot = FindVictim(shelves_.For(image.bytes()));
+  if (slot == nullptr) return false;
+  Settle(*slot);
+  if (slot->tenant != nullptr) slot->tenant->slot = nullptr;
+  slot->tenant = &records_[layer][expert];
+  slot->tenant->slot = slot;
+  slot->uncounted = image.bytes();
+  slot->views = {image.Moved(mapped.gate, slot->memory), image.Moved(mapped.up, slot->memory),
+                 image.Moved(mapped.down, slot->memory)};
+  reader_.Read(slot->job, image, slot->memory);
+  return true;
+}
+
+void DiskExperts::Forecast(ExpertList experts) {
+  for (const std::int32_t expert : experts) {
+    Record& record = records_[layer_ + 1][expert];
+    if (record.slot != nullptr || guesses_.size() == kGuesses) continue;
+    guesses_.push_back(&record);
+    record.awaited = true;
+    if (accuracy_ > 0.5F && issued_ == std::ssize(request_)) BeginRead(layer_ + 1, expert);
+  }
+}
+
+// A guess that is not read counts too, so that reading can resume.
+void DiskExperts::JudgeGuesses(Index layer, ExpertList experts) {
+  for (Record* guess : guesses_) {
+    const bool right = std::ranges::any_of(
+        experts, [&](Index expert) { return &records_[layer][expert] == guess; });
+    accuracy_ += ((right ? 1.0F : 0.0F) - accuracy_) / 64;
+    guess->awaited = false;
+  }
+  guesses_.clear();
 }
 
 DiskExperts::Slot* DiskExperts::FindVictim(Index shelf) {
@@ -122,11 +154,14 @@ void DiskExperts::Release(Index end) {
     Slot& slot = *record.slot;
     record.awaited = slot.pinned = false;
     if (std::exchange(slot.fresh, false)) --fresh_;
-    if (reader_.Wait(slot.job).number != 0) {
-      slot.tenant = nullptr;
-      record.slot = nullptr;
-    }
+    Settle(slot);
   }
+}
+
+// Waits for any read into it, and empties it if that failed.
+void DiskExperts::Settle(Slot& slot) {
+  if (slot.tenant == nullptr || reader_.Wait(slot.job).number == 0) return;
+  std::exchange(slot.tenant, nullptr)->slot = nullptr;
 }
 
 }  // namespace kimi

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
 #include <cstdint>
 #include <vector>
 
@@ -16,6 +18,9 @@ namespace kimi {
 // A step goes through the layers in order, and often needs more than the cache holds. Evicting the
 // least recently used would then evict each expert just before its turn. So it is the least often
 // used that goes, by the counts from before this step, and among equals the one used last.
+//
+// While the model attends, the drive would be idle. It then reads the likeliest of a forecast, for
+// as long as those turn out right more often than not.
 class DiskExperts final : public HostExperts {
  public:
   // All three must outlive the store. `weights` are the mapped views.
@@ -27,15 +32,19 @@ class DiskExperts final : public HostExperts {
   const FfnWeights& Expert(Index layer, Index expert) const override;
   void Request(Index layer, ExpertList experts) override;
   Result<Index> Next(Index most) override;
+  void Forecast(ExpertList experts) override;
 
  private:
+  // About as many as a drive reads during one layer's attention.
+  static constexpr std::size_t kGuesses = 2;
+
   struct Slot;
 
   struct Record {  // Of one expert.
     Slot* slot = nullptr;
     float uses = 0;
     bool used_in_step = false;
-    bool awaited = false;  // Whether it is in the request, and not yet used.
+    bool awaited = false;  // Whether it is in the request and not yet used, or a guess.
   };
 
   struct Slot {
@@ -44,6 +53,7 @@ class DiskExperts final : public HostExperts {
     std::uint64_t last_use = 0;
     bool pinned = false;  // Between being issued and being released.
     bool fresh = false;   // Whether it was read for this request.
+    Index uncounted = 0;  // The bytes of its read, until a request has needed them.
     FfnWeights views;
     ImageReader::Job job;
   };
@@ -52,8 +62,11 @@ class DiskExperts final : public HostExperts {
 
   void BeginStep();
   void Issue();
+  bool BeginRead(Index layer, Index expert);
+  void JudgeGuesses(Index layer, ExpertList experts);
   Slot* FindVictim(Index shelf);
   void Release(Index end);
+  void Settle(Slot& slot);
 
   const ModelWeights& weights_;
   ExpertTraffic& traffic_;
@@ -72,6 +85,9 @@ class DiskExperts final : public HostExperts {
   Index handed_ = 0;
   Index issued_ = 0;
   Index fresh_ = 0;  // Among those that are pinned.
+
+  absl::InlinedVector<Record*, kGuesses> guesses_;  // From the last forecast.
+  float accuracy_ = 1;                              // Of the latest.
 
   ImageReader reader_;  // Last, so that its threads end before the slots do.
 };

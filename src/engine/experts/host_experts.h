@@ -21,6 +21,9 @@ class HostExperts : public ExpertStore {
   // Waits for the next expert of the request. Returns how many from there can be used until the
   // next call: from 1 to `most`, which is no more than are left.
   virtual Result<Index> Next(Index most) = 0;
+
+  // A guess at the experts of the layer after that of the request, the likeliest first.
+  virtual void Forecast(ExpertList /*experts*/) {}
 };
 
 // Experts that are all where loading has left them.

@@ -15,11 +15,16 @@ class HostRunner final : public ExpertRunner {
   HostRunner(Backend& backend, HostExperts& experts, const MoeSpec& spec, Index max_rows)
       : backend_(backend),
         experts_(experts),
+        per_row_(spec.experts_per_token),
         choices_(spec.experts),
         wave_(max_rows * spec.experts_per_token) {}
 
   Status Start(const GroupedExpertsArgs& args) override;
   Status Finish(const GroupedExpertsArgs& args) override { return Compute(args, choices_.used()); }
+  bool TakesForecasts() const override { return true; }
+  void Forecast(const Routing& next_layer) override {
+    experts_.Forecast(ExpertList(next_layer.experts, per_row_));
+  }
 
   // For a caller that makes the request itself: the choices to read the routing into, and the work
   // of only some experts, which must be the next of the request.
@@ -29,6 +34,7 @@ class HostRunner final : public ExpertRunner {
  private:
   Backend& backend_;
   HostExperts& experts_;
+  Index per_row_;
   Choices choices_;
   std::vector<std::int32_t> wave_;
 };

@@ -44,6 +44,11 @@ bool ImageReader::Succeeded(const Job& job) {
   return job.unread_ == 0 && job.failure_.number == 0;
 }
 
+bool ImageReader::Failed(const Job& job) {
+  const std::lock_guard lock(mutex_);
+  return job.failure_.number != 0;
+}
+
 WeightFiles::Failure ImageReader::Wait(const Job& job) {
   std::unique_lock lock(mutex_);
   ended_.wait(lock, [&] { return job.unread_ == 0; });

@@ -34,6 +34,7 @@ class ImageReader {
   // `job` must not be in progress, and must stay where it is until it has ended.
   void Read(Job& job, const FileImage& image, std::byte* memory);
   bool Succeeded(const Job& job);  // False while it is in progress.
+  bool Failed(const Job& job);     // In any piece so far.
   WeightFiles::Failure Wait(const Job& job);
 
  private:

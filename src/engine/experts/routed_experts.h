@@ -29,6 +29,8 @@ class RoutedExperts final : public ExpertRunner {
 
   Status Start(const GroupedExpertsArgs& args) override { return runner_->Start(args); }
   Status Finish(const GroupedExpertsArgs& args) override { return runner_->Finish(args); }
+  bool TakesForecasts() const override { return runner_->TakesForecasts(); }
+  void Forecast(const Routing& next_layer) override { runner_->Forecast(next_layer); }
 
  private:
   const Plan& plan_;

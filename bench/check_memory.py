@@ -55,7 +55,8 @@ def check_limit(model: Path, context: int, flags: list[str], limit: str) -> bool
         peak = peak_of(*run, "--out", limited, "--memory-limit", limit)
         peak_of(*run, "--out", free)
         same = filecmp.cmp(limited, free, shallow=False)
-    print(f"  peak {peak / 2**30:.3f} GiB of {limit}; logits {'are the same' if same else 'DIFFER'}")
+    verdict = "are the same" if same else "DIFFER"
+    print(f"  peak {peak / 2**30:.3f} GiB of {limit}; logits {verdict}")
     return bool(same and peak <= allowed)
 
 

@@ -12,7 +12,10 @@ static_assert(KIMI_VERSION ==
 static_assert(Same(KIMI_DEVICE_AUTO, Device::kAuto) && Same(KIMI_DEVICE_CPU, Device::kCpu) &&
               Same(KIMI_DEVICE_CUDA, Device::kCuda) &&
               Same(KIMI_DEVICE_REFERENCE, Device::kReference));
-static_assert(Same(KIMI_EXPERTS_AUTO, ExpertPlace::kAuto) && Same(KIMI_EXPERTS_GPU, ExpertPlace::kGpu) && Same(KIMI_EXPERTS_CPU, ExpertPlace::kCpu) && Same(KIMI_EXPERTS_DISK, ExpertPlace::kDisk));
+static_assert(Same(KIMI_EXPERTS_AUTO, ExpertPlace::kAuto) &&
+              Same(KIMI_EXPERTS_GPU, ExpertPlace::kGpu) &&
+              Same(KIMI_EXPERTS_CPU, ExpertPlace::kCpu) &&
+              Same(KIMI_EXPERTS_DISK, ExpertPlace::kDisk));
 static_assert(Same(KIMI_PRECISION_AUTO, Precision::kAuto) &&
               Same(KIMI_PRECISION_FAST, Precision::kFast) &&
               Same(KIMI_PRECISION_EXACT, Precision::kExact));

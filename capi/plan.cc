@@ -21,7 +21,8 @@ namespace kimi::capi {
 namespace {
 
 Hardware HardwareOf(const kimi_hardware& given) {
-  Hardware hardware{.bandwidths = {given.ram_bandwidth, given.vram_bandwidth, given.disk_bandwidth}};
+  Hardware hardware{
+      .bandwidths = {given.ram_bandwidth, given.vram_bandwidth, given.disk_bandwidth}};
   if (given.ram_bytes != 0) hardware.ram_bytes = given.ram_bytes;
   if (given.gpu_count != 0 || given.has_gpu_count != 0) {
     const auto sizes = Array(given.vram_bytes, given.gpu_count, "vram_bytes");

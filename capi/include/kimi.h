@@ -135,7 +135,8 @@ enum {
 };
 
 /* The CPU kernels to use. A set that the processor lacks is refused. Choosing any makes
- * KIMI_DEVICE_AUTO take the CPU. KIMI_DEVICE_CUDA refuses it, unless the experts are CPU or DISK. */
+ * KIMI_DEVICE_AUTO take the CPU. KIMI_DEVICE_CUDA refuses it, unless the experts are CPU or DISK.
+ */
 enum {
   KIMI_ISA_AUTO = 0,        /* The best that the processor has. */
   KIMI_ISA_GENERIC = 1,     /* Any processor. */
@@ -252,10 +253,10 @@ typedef struct kimi_model_info {
   uint64_t checkpoints;       /* The most that are kept, */
   uint64_t checkpoint_bytes;  /* and the size of that many. */
   uint64_t checkpoint_tokens; /* 0 if none are taken at intervals. */
-  int32_t experts;     /* KIMI_EXPERTS_* */
-  uint32_t numa_nodes; /* Among which the weights and the threads are divided. */
-  uint64_t gpu_experts; /* Of each layer's, the most that a GPU holds. */
-  uint64_t ram_bytes;   /* These three are as in kimi_plan_info. */
+  int32_t experts;            /* KIMI_EXPERTS_* */
+  uint32_t numa_nodes;        /* Among which the weights and the threads are divided. */
+  uint64_t gpu_experts;       /* Of each layer's, the most that a GPU holds. */
+  uint64_t ram_bytes;         /* These three are as in kimi_plan_info. */
   uint64_t vram_bytes;
   uint64_t disk_bytes;
 } kimi_model_info;
@@ -285,8 +286,8 @@ typedef struct kimi_model_counters {
 
 /* Opens a checkpoint as it was downloaded: a folder, or any one of its safetensors or GGUF files.
  * They must not change while the model lives: unless the experts are on disk, they are mapped into
- * memory, and the system raises SIGBUS if one shrinks. It is placed as kimi_plan_create() says. With
- * KIMI_DEVICE_CUDA, the error says why no GPU will do; KIMI_DEVICE_AUTO says the same in the
+ * memory, and the system raises SIGBUS if one shrinks. It is placed as kimi_plan_create() says.
+ * With KIMI_DEVICE_CUDA, the error says why no GPU will do; KIMI_DEVICE_AUTO says the same in the
  * info's `device_note`. */
 KIMI_API kimi_error* kimi_model_open(const char* path, const kimi_model_options* options,
                                      kimi_model** out);

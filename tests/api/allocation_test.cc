@@ -31,7 +31,8 @@ namespace kimi::test {
 namespace {
 
 void ExpectNothingAllocatedPerToken(ExpertPlace experts) {
-  const Model model = Model::Open(DemoModel(), {.device = Device::kCpu, .experts = experts}).value();
+  const Model model =
+      Model::Open(DemoModel(), {.device = Device::kCpu, .experts = experts}).value();
   Session session = Session::Create(model).value();
   session.Append("It was").Check();
   Sampler sampler =

@@ -36,7 +36,8 @@ class Hybrid : public EmulatedTest {
 };
 
 TEST_F(Hybrid, AllOnTheCpu) {
-  const ModelCounters counters = ExpectEqualLogits({.experts = kCpu, .gpu_experts = 0, .stream_tokens = kNever});
+  const ModelCounters counters =
+      ExpectEqualLogits({.experts = kCpu, .gpu_experts = 0, .stream_tokens = kNever});
   EXPECT_EQ(counters.experts_on_gpu + counters.experts_streamed, 0);
   EXPECT_GT(counters.experts_on_cpu, 30);
   EXPECT_GT(Statistics().graph_launches, 0);
@@ -56,7 +57,8 @@ TEST_F(Hybrid, AllStreamedInFourWaves) {
 }
 
 TEST_F(Hybrid, AllThreeAtOnceFromDisk) {
-  const ModelCounters counters = ExpectEqualLogits({.experts = kDisk, .gpu_experts = 2, .stream_tokens = 10});
+  const ModelCounters counters =
+      ExpectEqualLogits({.experts = kDisk, .gpu_experts = 2, .stream_tokens = 10});
   for (const std::uint64_t count : {counters.experts_on_gpu, counters.experts_streamed,
                                     counters.experts_on_cpu, counters.experts_read}) {
     EXPECT_GT(count, 0);

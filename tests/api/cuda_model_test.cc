@@ -90,8 +90,9 @@ TEST_F(CudaModel, AnAutomaticContextSuitsTheFreeMemory) {
   const auto taken = Occupy(0, 512 * kMiB);
   EXPECT_LT(Model::Open(path, options)->info().context, roomy.context / 2);
   options.context = kLimit;
-  EXPECT_TRUE(Fails(Model::Open(path, options), ErrorCode::kOutOfMemory, "2.5 GiB for attention cache",
-                    "512.0 MiB is available", "or with a context of"));
+  EXPECT_TRUE(Fails(Model::Open(path, options), ErrorCode::kOutOfMemory,
+                    "2.5 GiB for attention cache", "512.0 MiB is available",
+                    "or with a context of"));
 }
 
 TEST_F(CudaModel, OptionsThatRuleOutOrRefuseAGpuNeverReachOne) {

@@ -84,8 +84,9 @@ TEST_F(MemoryTest, AModelLoadsByItsPlanOrIsRefusedWithBothNumbers) {
   const ModelInfo info = Model::Open(path, options)->info();
   EXPECT_TRUE(plan.fits);
   EXPECT_EQ(info.experts, ExpertPlace::kDisk);
-  EXPECT_EQ(std::tie(info.experts, info.ram_bytes, info.disk_bytes, info.context, info.cache_tokens),
-            std::tie(plan.experts, plan.ram_bytes, plan.disk_bytes, plan.context, plan.cache_tokens));
+  EXPECT_EQ(
+      std::tie(info.experts, info.ram_bytes, info.disk_bytes, info.context, info.cache_tokens),
+      std::tie(plan.experts, plan.ram_bytes, plan.disk_bytes, plan.context, plan.cache_tokens));
 
   --options.memory_limit;
   EXPECT_TRUE(Fails(Model::Open(path, options), ErrorCode::kOutOfMemory, "a context of 192"));
@@ -158,7 +159,8 @@ TEST_F(MemoryTest, APlanIsForTheHardwareGiven) {
 
   Hardware hardware = {1 << 30, {{1 << 20, 1 << 30}}, {.vram = 1e9}};
   const ModelPlan plan = PlanModel(path, {}, hardware).value();
-  EXPECT_EQ(std::tuple(plan.device, plan.gpu, plan.experts), std::tuple(Device::kCuda, 1, ExpertPlace::kGpu));
+  EXPECT_EQ(std::tuple(plan.device, plan.gpu, plan.experts),
+            std::tuple(Device::kCuda, 1, ExpertPlace::kGpu));
   std::uint64_t vram = 0;
   for (const PlanItem& item : plan.items) vram += item.vram_bytes;
   EXPECT_EQ(vram, plan.vram_bytes);

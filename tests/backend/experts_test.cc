@@ -119,7 +119,8 @@ TEST_P(BackendTest, ExpertsInWavesGiveTheSameBitsAsAllAtOnce) {
         std::ranges::replace_if(
             wave.experts, [&](auto expert) { return expert < cuts[i - 1] || expert >= cuts[i]; },
             kNoExpert);
-        backend->GroupedExperts({spec.moe, &store, 0, wave.routing(), x.data(), rows, out.data(), {}, i > 1});
+        backend->GroupedExperts(
+            {spec.moe, &store, 0, wave.routing(), x.data(), rows, out.data(), {}, i > 1});
       }
       return out;
     };

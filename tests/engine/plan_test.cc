@@ -41,7 +41,8 @@ Result<Plan> PlanFor(const ModelOptions& options, Index ram = 768 * kGiB,
   return ChoosePlan(model, options, MachineWith(ram, gpus));
 }
 
-Result<Plan> GpuPlanFor(const ModelOptions& options, Index vram = 700 * kGiB, Index ram = 768 * kGiB) {
+Result<Plan> GpuPlanFor(const ModelOptions& options, Index vram = 700 * kGiB,
+                        Index ram = 768 * kGiB) {
   return PlanFor(options, ram, K25(), {vram});
 }
 
@@ -80,7 +81,8 @@ TEST(Plan, ExpertsGoToTheFastestPlaceThatHasRoom) {
   EXPECT_EQ(placed(768 * kGiB, {16 * kGiB}), std::tuple(Device::kCpu, 0, kCpu));
   EXPECT_EQ(placed(16 * kGiB, {48 * kGiB}), std::tuple(Device::kCuda, 0, kDisk));
   EXPECT_EQ(placed(64 * kGiB, {}), std::tuple(Device::kCpu, 0, kDisk));
-  EXPECT_THAT(PlanFor({}, 64 * kGiB)->notes, Contains(AllOf(HasSubstr("from disk"), HasSubstr("64.0 GiB"))));
+  EXPECT_THAT(PlanFor({}, 64 * kGiB)->notes,
+              Contains(AllOf(HasSubstr("from disk"), HasSubstr("64.0 GiB"))));
 }
 
 TEST(Plan, SpareMemoryHoldsExpertsAndALimitIsFilled) {
@@ -101,7 +103,8 @@ TEST(Plan, SpareMemoryHoldsExpertsAndALimitIsFilled) {
 TEST(Plan, NoPlanExceedsItsMemory) {
   std::mt19937 random(1);
   const auto about = [&](double gibibytes) {
-    return static_cast<Index>(std::exp2(std::uniform_real_distribution(-4.0, 4.0)(random)) * gibibytes * kGiB);
+    return static_cast<Index>(std::exp2(std::uniform_real_distribution(-4.0, 4.0)(random)) *
+                              gibibytes * kGiB);
   };
   int fitting = 0;
   for (int i = 0; i < 150; ++i) {
@@ -147,9 +150,10 @@ TEST(Plan, TheFloorAndTheLongestContextAreExact) {
 TEST(Plan, WhatDoesNotFitSaysBothNumbersAndWhatWould) {
   const Plan k3 = PlanFor({}, 64 * kGiB, K3()).value();
   EXPECT_FALSE(k3.fits);
-  EXPECT_THAT(k3.shortage, AllOf(HasSubstr("at least 107."), HasSubstr("64.0 GiB is available"),
-                                 HasSubstr("106.0 GiB for dense weights"),
-                                 HasSubstr("dense weights in 8 bits"), HasSubstr("a GPU that has")));
+  EXPECT_THAT(k3.shortage,
+              AllOf(HasSubstr("at least 107."), HasSubstr("64.0 GiB is available"),
+                    HasSubstr("106.0 GiB for dense weights"), HasSubstr("dense weights in 8 bits"),
+                    HasSubstr("a GPU that has")));
   EXPECT_TRUE(PlanFor({.dense_bits = 8}, 64 * kGiB, K3())->fits);
   EXPECT_THAT(PlanFor({}, 48 * kGiB, K3())->shortage, Not(HasSubstr("8 bits")));
 
@@ -157,8 +161,9 @@ TEST(Plan, WhatDoesNotFitSaysBothNumbersAndWhatWould) {
               AllOf(HasSubstr("the limit is 32.0 GiB"), HasSubstr("or with a context of 1")));
   EXPECT_THAT(PlanFor({.experts = kCpu, .memory_limit = 64 * kGiB})->shortage,
               HasSubstr("the experts on disk"));
-  EXPECT_THAT(GpuPlanFor({.experts = kGpu}, 48 * kGiB)->shortage,
-              AllOf(HasSubstr("GPU 0: "), HasSubstr("48.0 GiB"), HasSubstr("the experts on the CPU")));
+  EXPECT_THAT(
+      GpuPlanFor({.experts = kGpu}, 48 * kGiB)->shortage,
+      AllOf(HasSubstr("GPU 0: "), HasSubstr("48.0 GiB"), HasSubstr("the experts on the CPU")));
   EXPECT_TRUE(Fails(PlanFor({.experts = kGpu}), ErrorCode::kDeviceFailure, "no driver"));
 }
 
@@ -178,7 +183,8 @@ TEST(Plan, AGpuThatFailsIsPassedOver) {
     return ChoosePlan(K25(), {}, MachineWith(768 * kGiB, gpus), attempt).value();
   };
   EXPECT_EQ(on({700 * kGiB}).device_note, "No GPU is used: GPU 0: taken.");
-  EXPECT_EQ(on({700 * kGiB, 48 * kGiB}).device_note, "An earlier GPU was passed over: GPU 0: taken.");
+  EXPECT_EQ(on({700 * kGiB, 48 * kGiB}).device_note,
+            "An earlier GPU was passed over: GPU 0: taken.");
 }
 
 TEST(Plan, K3CachesOnlyItsMlaLayersAndLeavesRoomForItsState) {
@@ -228,7 +234,8 @@ TEST(Plan, NoOptionIsAcceptedAndIgnored) {
   EXPECT_TRUE(Fails(PlanFor({.cache_tokens = SIZE_MAX}), invalid, "cache_tokens"));
   EXPECT_TRUE(Fails(PlanFor({.context = 262145}), invalid, "262145", "262144"));
   EXPECT_TRUE(Fails(PlanFor({.context = 99, .cache_tokens = 98}), invalid, "99", "98"));
-  EXPECT_TRUE(Fails(PlanFor({.context = 99, .sessions = 2, .cache_tokens = 192}), invalid, "2 contexts"));
+  EXPECT_TRUE(
+      Fails(PlanFor({.context = 99, .sessions = 2, .cache_tokens = 192}), invalid, "2 contexts"));
   EXPECT_TRUE(Fails(PlanFor({.gpu_experts = 385}), invalid, "385", "384"));
   EXPECT_TRUE(Fails(PlanFor({.experts = kGpu, .gpu_experts = 0}), invalid, "gpu_experts"));
   EXPECT_TRUE(Fails(PlanFor({.device = cpu, .experts = kGpu}), invalid, "rules out a GPU"));
@@ -243,7 +250,8 @@ TEST(Plan, AnInstructionSetMeansTheCpu) {
   EXPECT_THAT(GpuPlanFor({.instruction_set = generic})->device_note, HasSubstr("instruction set"));
   EXPECT_TRUE(Fails(GpuPlanFor({.device = Device::kCuda, .instruction_set = generic}),
                     ErrorCode::kUnsupported, "instruction set"));
-  EXPECT_TRUE(GpuPlanFor({.device = Device::kCuda, .instruction_set = generic, .experts = kCpu})->hybrid());
+  EXPECT_TRUE(
+      GpuPlanFor({.device = Device::kCuda, .instruction_set = generic, .experts = kCpu})->hybrid());
   EXPECT_TRUE(Fails(PlanFor({.instruction_set = generic, .gpu = 0}), ErrorCode::kInvalidArgument,
                     "GPU 0", "instruction set"));
   EXPECT_TRUE(Fails(PlanFor({.device = Device::kCpu, .gpu = 3}), ErrorCode::kInvalidArgument,
@@ -262,7 +270,8 @@ TEST(Plan, OnAGpuThatHoldsEverything) {
   EXPECT_THAT(GpuPlanFor({.threads = 8})->notes, ElementsAre(HasSubstr("one CPU thread")));
 
   const Index least = GpuPlanFor({.experts = kGpu, .step_tokens = 2048}, kGiB)->ledger.vram;
-  EXPECT_NEAR(GpuPlanFor({}, least + 10 * kGiB)->context, Index{5 * kGiB / kTokenBytes}, kPageTokens);
+  EXPECT_NEAR(GpuPlanFor({}, least + 10 * kGiB)->context, Index{5 * kGiB / kTokenBytes},
+              kPageTokens);
 }
 
 TEST(Plan, YarnOverridesReplaceOnlyWhatTheyName) {

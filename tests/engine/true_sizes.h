@@ -23,21 +23,24 @@ inline ModelSizes WithWeights(ModelSpec spec, Index dense, Index expert) {
 }
 
 inline ModelSizes K25() {
-  return WithWeights(
-      {.vocab_size = 163840,
-       .hidden_size = 7168,
-       .dense_width = 18432,
-       .max_context = 262144,
-       .mla = {64, 1536, 512, 128, 64, 128, {50000, YarnSpec{64, 4096, 1, 1, 1, 1}}},
-       .moe = {384, 8, 2048, 2048},
-       .layers = std::vector<LayerSpec>(61, {.moe = true})},
-      22 * kGiB, 24'772'608);
+  return WithWeights({.vocab_size = 163840,
+                      .hidden_size = 7168,
+                      .dense_width = 18432,
+                      .max_context = 262144,
+                      .mla = {64, 1536, 512, 128, 64, 128, {50000, YarnSpec{64, 4096, 1, 1, 1, 1}}},
+                      .moe = {384, 8, 2048, 2048},
+                      .layers = std::vector<LayerSpec>(61, {.moe = true})},
+                     22 * kGiB, 24'772'608);
 }
 
 inline ModelSizes K3() {
   ModelSpec spec = K25().spec;
   spec.mla = {96, 1536, 512, 128, 64, 128, {.rotates = false}, /*gated=*/true};
-  spec.moe = {.experts = 896, .experts_per_token = 16, .expert_width = 3072, .shared_width = 6144, .latent_dim = 3584};
+  spec.moe = {.experts = 896,
+              .experts_per_token = 16,
+              .expert_width = 3072,
+              .shared_width = 6144,
+              .latent_dim = 3584};
   spec.kda = {96, 128, 4};
   spec.residual_block = 12;
   spec.layers.assign(24, {true, Mixer::kMla});

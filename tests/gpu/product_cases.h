@@ -27,8 +27,8 @@ void CheckFfn(Rig& rig, Random& random, const FfnWeights& stored, const FfnWeigh
 
 enum class Spread : std::uint8_t {
   kRandom,
-  kSkewed,  // A few experts take most rows, and many take none.
-  kSame,    // Every row chooses the last experts.
+  kSkewed,   // A few experts take most rows, and many take none.
+  kSame,     // Every row chooses the last experts.
   kPartial,  // Half of the choices are kNoExpert.
 };
 

@@ -118,6 +118,13 @@ class BenchCommand : public Command {
     };
   }
 
+  std::optional<ModelToRun> PrepareModel() override {
+    // A cache of a chosen size may be meant to be too small for them.
+    sessions_ = std::max<std::size_t>(options_.sessions, 1);
+    if (options_.cache_tokens > 0) options_.sessions = 0;
+    return ModelToRun{path_, options_};
+  }
+
   void Run() override {
     const std::size_t longest = std::max(prefill_, decode_);
     if (longest == 0) throw UsageError("-p and -n are both 0, so there is nothing to measure");
@@ -125,24 +132,20 @@ class BenchCommand : public Command {
     const std::size_t length = std::max({depth_, longest, depth_ + longest});  // The sum may wrap.
     Preflight(path_, options_).CheckLength(length);
 
-    // A cache of a chosen size may be meant to be too small for them.
-    const std::size_t sessions = std::max<std::size_t>(options_.sessions, 1);
-    if (options_.cache_tokens > 0) options_.sessions = 0;
-
     const Stopwatch loading;
     const Model model = LoadModel(path_, options_);
     const double load_seconds = loading.seconds();
     RemarkNotes(model.info());
     CheckContext(model.info(), length);
 
-    if (sessions > model.info().cache_tokens / model.info().page_tokens /
-                       ((length - 1) / model.info().page_tokens + 1)) {
+    if (sessions_ > model.info().cache_tokens / model.info().page_tokens /
+                        ((length - 1) / model.info().page_tokens + 1)) {
       Remark(
           "note: The sessions do not fit in the cache together, so they will wait and repeat "
           "work.\n");
     }
 
-    Workload workload(model, sessions);
+    Workload workload(model, sessions_);
     const std::optional<double> prefill = MedianRate(workload, 1, prefill_);
     const double repeat_seconds = repeat_ ? workload.Repeat() : 0;
     const std::optional<double> decode = MedianRate(workload, decode_, 1);
@@ -180,6 +183,7 @@ class BenchCommand : public Command {
   std::size_t prefill_ = 512;
   std::size_t decode_ = 32;
   std::size_t depth_ = 0;
+  std::size_t sessions_ = 1;
   std::size_t repetitions_ = 1;
   bool repeat_ = false;
   bool json_ = false;

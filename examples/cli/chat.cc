@@ -86,6 +86,8 @@ class ChatCommand : public Command {
     };
   }
 
+  std::optional<ModelToRun> PrepareModel() override { return ModelToRun{path_, options_}; }
+
   void Run() override {
     const auto tokenizer = Tokenizer::Open(options_.tokenizer.empty() ? path_ : options_.tokenizer);
     const ChatFormat format = ChatFormat::Create(tokenizer.value()).value();

@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <cstddef>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -13,6 +14,10 @@
 #include <type_traits>
 #include <utility>
 #include <vector>
+
+namespace kimi {
+struct ModelOptions;
+}  // namespace kimi
 
 namespace kimi::cli {
 
@@ -35,10 +40,18 @@ struct FlagGroup {
   std::vector<Flag> flags;
 };
 
+struct ModelToRun {
+  const std::filesystem::path& path;
+  ModelOptions& options;
+};
+
 class Command {
  public:
   virtual ~Command() = default;
   virtual std::vector<FlagGroup> Flags() = 0;  // They write to this command.
+
+  // Called before Run(), on every rank. Gives the model that it will open, if any.
+  virtual std::optional<ModelToRun> PrepareModel() { return std::nullopt; }
   virtual void Run() = 0;
 };
 

@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "command.h"
+#include "launcher.h"
 
 namespace kimi::cli {
 
@@ -26,7 +27,9 @@ void Print(std::string_view text) {
 void Remark(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 bool InputComesFromTerminal() { return isatty(STDIN_FILENO) != 0; }
-bool OutputGoesToTerminal() { return isatty(STDOUT_FILENO) != 0; }
+
+// mpirun gives each process a terminal, wherever its own output goes.
+bool OutputGoesToTerminal() { return isatty(STDOUT_FILENO) != 0 && !LaunchedAmongOthers(); }
 bool RemarksGoToTerminal() { return isatty(STDERR_FILENO) != 0; }
 
 std::string ReadAll(std::FILE* file, const std::string& name) {

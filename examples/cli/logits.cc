@@ -35,6 +35,8 @@ class LogitsCommand : public Command {
     };
   }
 
+  std::optional<ModelToRun> PrepareModel() override { return ModelToRun{path_, options_}; }
+
   void Run() override {
     const std::vector<TokenId> tokens = ReadIds(tokens_file_);
     NpyWriter writer(out_);

@@ -8,6 +8,7 @@
 #include "command.h"
 #include "interrupt.h"
 #include "kimi/kimi.h"
+#include "launcher.h"
 
 namespace kimi::cli {
 namespace {
@@ -80,7 +81,7 @@ void Dispatch(int argc, char** argv) {
     throw UsageError(error.what());
   }
   for (const auto& [parser, command] : commands) {
-    if (parser->parsed()) return command->Run();
+    if (parser->parsed()) return RunAsLaunched(*command);
   }
   throw UsageError("name a command; 'kimi run' tries the demo model");
 }

@@ -52,6 +52,14 @@ void CheckFits(std::size_t tokens, std::size_t context, const char* remedy) {
 const char* NameOf(Device device) { return NameOf(device, kDevices); }
 const char* NameOf(ExpertPlace place) { return NameOf(place, kExpertPlaces); }
 
+std::string DescribeSplit(std::size_t width, std::size_t stages, bool whole_experts) {
+  std::string text = fmt::format("{} ranks: ", width * stages);
+  if (width > 1)
+    text += fmt::format("--tensor-parallel {}{}", width, whole_experts ? " --expert-parallel" : "");
+  if (stages > 1) text += fmt::format("{}--pipeline-parallel {}", width > 1 ? " " : "", stages);
+  return text;
+}
+
 FlagGroup ModelFlags(ModelOptions& options) {
   YarnOverrides& yarn = options.yarn;
   return {
@@ -83,6 +91,14 @@ FlagGroup ModelFlags(ModelOptions& options) {
               "The most tokens in one pass over the weights (default: 512; 2048 or 8192 on a GPU)"),
           Value("--cache-tokens", "N", options.cache_tokens,
                 "The size of the cache that all sessions share (default: as memory allows)"),
+          Positive("--tensor-parallel", options.tensor_parallel,
+                   "Ranks that each have a part of every layer (default: as needed)"),
+          Switch("--expert-parallel", options.expert_parallel,
+                 "Give those ranks whole experts, and not a part of each"),
+          Positive("--pipeline-parallel", options.pipeline_parallel,
+                   "Stages to cut the layers into (default: as needed)"),
+          Value("--rank-timeout", "SECONDS", options.rank_timeout,
+                "How long a rank waits for another (default: 300)"),
           {"--tokenizer", "DIR", "A tokenizer to use in place of the checkpoint's",
            [&options](const std::string& text) { options.tokenizer = ResolveModel(text); }},
           Value("--yarn-factor", "X", yarn.factor, "Replace YaRN's context scaling factor"),
@@ -149,6 +165,11 @@ std::string DescribeSetup(std::string_view label, const ModelInfo& info) {
   std::string lines = fmt::format(
       "{}{}, {} precision, {} cache{}\n", label, device, NameOf(info.precision, kPrecisions),
       NameOf(info.kv_cache, kCacheTypes), info.dense_bits == 8 ? ", 8-bit dense weights" : "");
+  if (info.tensor_parallel * info.pipeline_parallel > 1) {
+    lines += std::string(label.size(), ' ') + "That is the first of " +
+             DescribeSplit(info.tensor_parallel, info.pipeline_parallel, info.expert_parallel) +
+             "\n";
+  }
   if (!info.device_note.empty()) lines += std::string(label.size(), ' ') + info.device_note + "\n";
   return lines;
 }

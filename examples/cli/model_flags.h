@@ -14,6 +14,9 @@ namespace kimi::cli {
 
 FlagGroup ModelFlags(ModelOptions& options);
 
+// Such as "8 ranks: --tensor-parallel 8".
+std::string DescribeSplit(std::size_t width, std::size_t stages, bool whole_experts);
+
 // As the flags spell them.
 const char* NameOf(Device device);
 const char* NameOf(ExpertPlace place);

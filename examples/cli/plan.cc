@@ -49,9 +49,15 @@ Json ToJson(const ModelPlan& plan) {
       {"gpu", plan.device == Device::kCuda ? Json(plan.gpu) : Json()},
       {"experts", std::string(NameOf(plan.experts))},
       {"gpu_experts", plan.gpu_experts},
+      {"tensor_parallel", plan.tensor_parallel},
+      {"pipeline_parallel", plan.pipeline_parallel},
+      {"expert_parallel", plan.expert_parallel},
+      {"collectives", plan.collectives},
       {"ram_bytes", plan.ram_bytes},
       {"vram_bytes", plan.vram_bytes},
       {"disk_bytes", plan.disk_bytes},
+      {"rank_ram_bytes", plan.rank_ram_bytes},
+      {"rank_vram_bytes", plan.rank_vram_bytes},
       {"reuse_bytes", plan.reuse_bytes},
       {"items", Json::Array(items)},
       {"context", plan.context},
@@ -65,13 +71,15 @@ Json ToJson(const ModelPlan& plan) {
   });
 }
 
+bool IsSplit(const ModelPlan& plan) { return plan.tensor_parallel * plan.pipeline_parallel > 1; }
+
 std::string DescribePlacement(const ModelPlan& plan) {
   const char* experts = plan.experts == ExpertPlace::kDisk ? "read from disk" : "in RAM";
   if (plan.device != Device::kCuda) return fmt::format("on the CPU, with the experts {}", experts);
-  if (plan.experts == ExpertPlace::kGpu) return fmt::format("all on GPU {}", plan.gpu);
-  return fmt::format(
-      "hybrid: GPU {} and the CPU, with the experts {} and {} a layer also on the GPU", plan.gpu,
-      experts, plan.gpu_experts);
+  const std::string gpu = IsSplit(plan) ? "the GPUs" : fmt::format("GPU {}", plan.gpu);
+  if (plan.experts == ExpertPlace::kGpu) return "all on " + gpu;
+  return fmt::format("hybrid: {} and the CPU, with the experts {} and {} a layer also on {} GPU",
+                     gpu, experts, plan.gpu_experts, IsSplit(plan) ? "each" : "the");
 }
 
 std::string Row(const PlanItem& item) {
@@ -101,6 +109,14 @@ void PrintPlan(const ModelPlan& plan) {
   text += fmt::format("{:<16}{:>12}{:>12}{:>12}\n", "", "RAM", "VRAM", "disk");
   for (const PlanItem& item : plan.items) text += Row(item);
   text += Row({"total", plan.ram_bytes, plan.vram_bytes, plan.disk_bytes});
+  if (IsSplit(plan)) {
+    text += Row({"most on a rank", plan.rank_ram_bytes, plan.rank_vram_bytes});
+    text += fmt::format(
+        "\nsplit    {}; {} collectives a token",
+        DescribeSplit(plan.tensor_parallel, plan.pipeline_parallel, plan.expert_parallel),
+        plan.collectives);
+    if (!plan.fits) text += "\n";
+  }
   if (plan.fits) {
     text +=
         fmt::format("\ncontext  {} tokens{}; the longest that fits is {}\n", plan.context,
@@ -128,6 +144,8 @@ class PlanCommand : public Command {
               [this](const std::string& text) { hardware_.ram_bytes = ParseSize(text); }},
              {"--vram", "SIZE[,SIZE...]", "Plan for such GPUs, or 0 for none (default: those here)",
               [this](const std::string& text) { hardware_.vram_bytes = ParseSizes(text); }},
+             Positive("--machines", hardware_.machines,
+                      "Plan for this many such machines (default: 1)"),
              Bandwidth("--ram-bandwidth", bandwidths.ram, "Bytes a second, for the estimate"),
              Bandwidth("--vram-bandwidth", bandwidths.vram, "The same of the GPU's memory"),
              Bandwidth("--disk-bandwidth", bandwidths.disk, "The same of the drive"),

@@ -71,6 +71,8 @@ class RunCommand : public Command {
     };
   }
 
+  std::optional<ModelToRun> PrepareModel() override { return ModelToRun{path_, options_}; }
+
   void Run() override {
     CheckPrompt();
     SamplerOptions sampling = sampling_.Over({.temperature = 0.7F, .top_p = 0.95F});

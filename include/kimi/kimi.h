@@ -12,3 +12,4 @@
 #include "kimi/sampler.h"       // IWYU pragma: export
 #include "kimi/session.h"       // IWYU pragma: export
 #include "kimi/tokenizer.h"     // IWYU pragma: export
+#include "kimi/world.h"         // IWYU pragma: export

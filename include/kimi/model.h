@@ -15,6 +15,7 @@
 #include "kimi/device.h"
 #include "kimi/result.h"
 #include "kimi/tokenizer.h"
+#include "kimi/world.h"
 
 namespace kimi {
 
@@ -52,11 +53,11 @@ struct ModelOptions {
   /// driver is not counted. 0: no limit but what is available.
   std::uint64_t memory_limit = 0;
 
-  /// The same for a GPU's memory. Refused with options that rule out a GPU.
+  /// The same for each GPU's memory. Refused with options that rule out a GPU.
   std::uint64_t gpu_memory_limit = 0;
 
-  /// The only GPU to try, numbered as by the CUDA runtime. Unset: each in turn. Refused with
-  /// options that rule out a GPU.
+  /// The only GPU to try, numbered as by the CUDA runtime. Unset: each in turn. If this process
+  /// has several ranks, the first of theirs. Refused with options that rule out a GPU.
   std::optional<std::size_t> gpu;
 
   /// The most CPU threads, the caller's included. 0: one for each core that the process may use. A
@@ -108,6 +109,25 @@ struct ModelOptions {
 
   YarnOverrides yarn;
 
+  /// The model is split among `tensor_parallel` times `pipeline_parallel` ranks. Those are the
+  /// processes of `world`, or else threads of this one, which share its `threads` and its
+  /// `memory_limit`. Each has a GPU of its own, unless all use the CPU.
+  ///
+  /// The first is the number of ranks that each have a part of every layer's heads and widths, and
+  /// the second that of the stages into which the layers are cut. 0: what `world` or the other one
+  /// leaves. With neither, the GPUs here are used together if only so they hold the whole model.
+  std::size_t tensor_parallel = 0;
+  std::size_t pipeline_parallel = 0;
+
+  /// Whether the ranks of a stage each have some whole routed experts, and not a part of every one.
+  bool expert_parallel = false;
+
+  World world;
+
+  /// The seconds that a rank waits for another, be it dead, hung or just slow. Then the call fails
+  /// with kDeviceFailure, as do all that follow. 0: 300.
+  double rank_timeout = 0;
+
   /// The bits in which to hold dense weights that are stored in 16: those of attention, dense
   /// layers, shared experts and the head. 0 or 16 leaves them as they are. 8 rounds them to Q8_0
   /// while loading, which makes decoding faster and costs accuracy; see docs/performance.md.
@@ -145,6 +165,13 @@ struct ModelInfo {
   std::uint64_t ram_bytes = 0;  ///< These three are as in ModelPlan.
   std::uint64_t vram_bytes = 0;
   std::uint64_t disk_bytes = 0;
+
+  /// Both are 1 unless the model is split. Then sizes in bytes are those of all ranks together,
+  /// while the GPU, the threads and the place of the experts are rank 0's.
+  std::size_t tensor_parallel = 0;
+  std::size_t pipeline_parallel = 0;
+  bool expert_parallel = false;
+  std::uint64_t rank_weight_bytes = 0;  ///< The most that one rank holds.
 
   Precision precision = Precision::kAuto;
   CacheType kv_cache = CacheType::kAuto;
@@ -199,8 +226,9 @@ struct ModelCounters {
 /// A loaded model: its weights, threads and attention cache. Safe to use from any thread. Copies
 /// share one model, which lives until the last copy and the last Session are gone.
 ///
-/// No call changes the thread's current CUDA device. If a GPU fails, the call that meets it and all
-/// later ones that need the GPU fail with kDeviceFailure, and sessions keep their tokens.
+/// No call changes the thread's current CUDA device. If a GPU fails or a rank is lost, the call
+/// that meets it and all later ones that need it fail with kDeviceFailure, and sessions keep their
+/// tokens.
 class KIMI_API Model {
  public:
   /// Opens a checkpoint as it was downloaded: a folder, or any one of its safetensors or GGUF
@@ -211,6 +239,11 @@ class KIMI_API Model {
   /// Device::kCuda, the error says why no GPU will do; Device::kAuto says the same in
   /// ModelInfo::device_note.
   static Result<Model> Open(const std::filesystem::path& path, const ModelOptions& options = {});
+
+  /// For each rank of a World but the first, with the same checkpoint and settings as that one
+  /// opens. Loads this rank's share, and computes it until the model is closed or the ranks lose
+  /// each other. A failure to open is returned on all ranks.
+  static Status Follow(const std::filesystem::path& path, const ModelOptions& options);
 
   const ModelInfo& info() const noexcept;
 

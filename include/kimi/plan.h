@@ -26,7 +26,8 @@ struct Bandwidths {
 struct Hardware {
   std::optional<std::uint64_t> ram_bytes;
   std::optional<std::vector<std::uint64_t>> vram_bytes;  ///< Of each GPU. Empty: there is none.
-  Bandwidths bandwidths;  ///< Only for the estimate. 0: what is usual for such a machine.
+  Bandwidths bandwidths;     ///< Only for the estimate. 0: what is usual for such a machine.
+  std::size_t machines = 0;  ///< How many such machines share the ranks equally. 0: 1.
 };
 
 /// What one thing, such as "routed experts" or "attention cache", takes in each tier.
@@ -47,6 +48,11 @@ struct ModelPlan {
   ExpertPlace experts = ExpertPlace::kAuto;
   std::size_t gpu_experts = 0;  ///< Of each layer's, the most that the GPU holds.
 
+  std::size_t tensor_parallel = 0;  ///< Both are 1 unless the model is split.
+  std::size_t pipeline_parallel = 0;
+  bool expert_parallel = false;
+  std::size_t collectives = 0;  ///< The exchanges among ranks that a decoded token waits for.
+
   std::size_t context = 0;
   std::size_t longest_context = 0;  ///< That fits with this placement, for each of the sessions.
   std::size_t sessions = 0;
@@ -57,6 +63,10 @@ struct ModelPlan {
   std::uint64_t ram_bytes = 0;   ///< The sums of the items: the peak when every context is full,
   std::uint64_t vram_bytes = 0;  ///< and what is read from the files as it is needed.
   std::uint64_t disk_bytes = 0;
+
+  /// Those are of all ranks together. These are the most that one of them takes.
+  std::uint64_t rank_ram_bytes = 0;
+  std::uint64_t rank_vram_bytes = 0;
 
   /// More RAM that is taken only as prefixes, checkpoints and further sessions come to fill it.
   std::uint64_t reuse_bytes = 0;

@@ -7,6 +7,7 @@
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/written.h"
 #include "engine/planning/planner.h"
+#include "engine/ranks/follower.h"
 
 namespace kimi {
 namespace {
@@ -37,18 +38,33 @@ std::vector<TokenId> StopTokens(const ModelSpec& spec, const Result<Tokenizer>& 
 // Whoever is told to finish a download should know if that would be in vain.
 Status CheckDownload(const Checkpoint& checkpoint, const ModelOptions& options) {
   Status written = CheckWritten(checkpoint);
-  if (written.code() != ErrorCode::kDataLoss) return written;
-  const Result<Plan> plan = ChoosePlan(MeasureModel(checkpoint), options, Machine::Detect());
+  const bool may_be_split =
+      options.world.size > 1 || options.tensor_parallel > 1 || options.pipeline_parallel > 1;
+  if (written.code() != ErrorCode::kDataLoss || may_be_split) return written;
+  const Machine machine = Machine::Detect();
+  if (PlanForAllGpus(checkpoint, options, machine)) return written;
+  const Result<Plan> plan =
+      ChoosePlan(MeasureModel(checkpoint, CutPortion(checkpoint)), options, machine);
   if (!plan.ok() || plan->fits) return written;
   return DataLoss("{}. Even when it is whole, {}", written.message(), plan->shortage);
 }
 
+Result<Checkpoint> OpenWhole(const std::filesystem::path& path, const ModelOptions& options) {
+  KIMI_ASSIGN_OR_RETURN(Checkpoint checkpoint, OpenCheckpoint(path));
+  KIMI_RETURN_IF_ERROR(CheckDownload(checkpoint, options));
+  return checkpoint;
+}
+
 ModelInfo Describe(const Engine& engine, const Result<Tokenizer>& tokenizer) {
   const Plan& plan = engine.plan();
+  const ModelSpec& whole = engine.checkpoint().spec;
+  const Holdings held = engine.holdings();
+  const Split split = engine.split();
+  const Index token_bytes = PagedCache::TokenBytes(Decoder::CacheLayers(whole, plan.cache_type));
   ModelInfo info{
       .name = engine.checkpoint().name,
       .vocab_size = static_cast<std::size_t>(plan.spec().vocab_size),
-      .weight_bytes = static_cast<std::uint64_t>(plan.weight_bytes()),
+      .weight_bytes = static_cast<std::uint64_t>(held.weight_bytes),
       .stop_tokens = StopTokens(plan.spec(), tokenizer),
       .device = plan.device,
       .gpu = static_cast<std::size_t>(plan.gpu),
@@ -56,9 +72,13 @@ ModelInfo Describe(const Engine& engine, const Result<Tokenizer>& tokenizer) {
       .device_note = plan.device_note,
       .experts = plan.experts,
       .gpu_experts = static_cast<std::size_t>(plan.experts_on_gpu()),
-      .ram_bytes = static_cast<std::uint64_t>(plan.ledger.ram),
-      .vram_bytes = static_cast<std::uint64_t>(plan.ledger.vram),
-      .disk_bytes = static_cast<std::uint64_t>(plan.ledger.disk),
+      .ram_bytes = static_cast<std::uint64_t>(held.ram_bytes),
+      .vram_bytes = static_cast<std::uint64_t>(held.vram_bytes),
+      .disk_bytes = static_cast<std::uint64_t>(held.disk_bytes),
+      .tensor_parallel = static_cast<std::size_t>(split.width),
+      .pipeline_parallel = static_cast<std::size_t>(split.stages),
+      .expert_parallel = split.whole_experts,
+      .rank_weight_bytes = static_cast<std::uint64_t>(held.most_weight_bytes),
       .precision = plan.precision,
       .kv_cache = plan.cache_type,
       .instruction_set = plan.instruction_set,
@@ -67,15 +87,15 @@ ModelInfo Describe(const Engine& engine, const Result<Tokenizer>& tokenizer) {
       .context = static_cast<std::size_t>(plan.context),
       .cache_tokens = static_cast<std::size_t>(plan.cache_pages * kPageTokens),
       .page_tokens = kPageTokens,
-      .page_bytes = static_cast<std::uint64_t>(engine.cache().page_bytes()),
+      .page_bytes = static_cast<std::uint64_t>(kPageTokens * token_bytes),
       .step_tokens = static_cast<std::size_t>(plan.step_tokens),
       .running_sessions = static_cast<std::size_t>(plan.running_sessions),
       .checkpoints = static_cast<std::size_t>(plan.checkpoints),
       .checkpoint_bytes =
-          static_cast<std::uint64_t>(plan.checkpoints * SnapshotPool::SnapshotBytes(plan.spec())),
+          static_cast<std::uint64_t>(plan.checkpoints * SnapshotPool::SnapshotBytes(whole)),
       .checkpoint_tokens = static_cast<std::size_t>(plan.checkpoint_tokens),
       .dense_bits = static_cast<std::size_t>(plan.dense_bits()),
-      .state_bytes = static_cast<std::uint64_t>(Decoder::StateBytes(plan.spec())),
+      .state_bytes = static_cast<std::uint64_t>(Decoder::StateBytes(whole)),
       .notes = engine.checkpoint().notes,
   };
   info.notes.insert(info.notes.end(), plan.notes.begin(), plan.notes.end());
@@ -101,22 +121,50 @@ void LogOpening(const ModelInfo& info, std::chrono::duration<double> taken, Log&
 Result<Model> Model::Open(const std::filesystem::path& path, const ModelOptions& options) {
   return CatchAll([&]() -> Result<Model> {
     const auto start = std::chrono::steady_clock::now();
-    KIMI_ASSIGN_OR_RETURN(Checkpoint checkpoint, OpenCheckpoint(path));
-    KIMI_RETURN_IF_ERROR(CheckDownload(checkpoint, options));
+    if (options.world.rank > 0 && options.world.rank < options.world.size) {
+      return InvalidArgument("only rank 0 opens a model; rank {} follows it", options.world.rank);
+    }
+    KIMI_ASSIGN_OR_RETURN(std::unique_ptr<Peers> peers, Peers::Join(options));
+    Result<Checkpoint> checkpoint = OpenWhole(path, options);
 
     // A checkpoint's own tokenizer may be missing or unusable; that matters only once text is used.
     const bool supplied = !options.tokenizer.empty();
     Result<Tokenizer> tokenizer =
-        OpenTokenizer(supplied ? options.tokenizer : path, checkpoint.spec);
-    if (!tokenizer.ok() && (supplied || tokenizer.status().code() == ErrorCode::kOutOfMemory)) {
-      return tokenizer.status();
-    }
+        checkpoint.ok() ? OpenTokenizer(supplied ? options.tokenizer : path, checkpoint->spec)
+                        : checkpoint.status();
+    const bool matters =
+        !checkpoint.ok() || supplied || tokenizer.status().code() == ErrorCode::kOutOfMemory;
+    const Status read = matters ? tokenizer.status() : Status();
+    KIMI_RETURN_IF_ERROR(peers ? peers->Agree(read) : read);
 
-    KIMI_ASSIGN_OR_RETURN(auto engine, Engine::Create(std::move(checkpoint), options));
+    KIMI_ASSIGN_OR_RETURN(auto engine,
+                          Engine::Create(*std::move(checkpoint), options, Machine::Detect(),
+                                         CreateBackend, std::move(peers)));
     ModelInfo info = Describe(*engine, tokenizer);
     LogOpening(info, std::chrono::steady_clock::now() - start, engine->log());
     return Model(std::make_shared<Impl>(Impl{std::make_shared<Scheduler>(std::move(engine)),
                                              std::move(tokenizer), std::move(info)}));
+  });
+}
+
+Status Model::Follow(const std::filesystem::path& path, const ModelOptions& options) {
+  return CatchAll([&] {
+    if (options.world.rank == 0)
+      return InvalidArgument("rank 0 opens the model; only other ranks follow");
+    KIMI_ASSIGN_OR_RETURN(std::unique_ptr<Peers> peers, Peers::Join(options));
+    const Result<Checkpoint> checkpoint = OpenWhole(path, options);
+    KIMI_RETURN_IF_ERROR(peers->Agree(checkpoint.status()));
+    KIMI_ASSIGN_OR_RETURN(const auto crew,
+                          Crew::Join(*checkpoint, std::move(peers), options, Machine::Detect()));
+
+    Log log;
+    log.SendTo(options.on_log);
+    const Plan& plan = crew->own().shard().plan();
+    for (const std::string& note : plan.notes) log.Write(LogLevel::kWarning, "{}", note);
+    log.Write(LogLevel::kInfo, "Rank {} of {} has {} of {}, on {}.", options.world.rank,
+              options.world.size, FormatBytes(static_cast<double>(plan.weight_bytes())),
+              checkpoint->name, plan.on_gpu() ? plan.gpu_name : "the CPU");
+    return FollowOrders(crew->own());
   });
 }
 

@@ -82,6 +82,26 @@ Result<Checksum::Digest> Fingerprint(const ModelSpec& spec, const ModelWeights& 
   return checksum.Finish();
 }
 
+Checksum::Digest Glimpse(const ModelSpec& spec, const ModelWeights& weights) {
+  constexpr Index kPieces = 256;
+  Index matrices = 0;
+  ForEachMatrix(weights, [&](Part /*part*/, const Matrix& /*matrix*/) { ++matrices; });
+  const Index stride = CeilDiv(matrices, kPieces);
+
+  Checksum checksum;
+  std::vector<std::byte> numbers = Describe(spec);
+  Index seen = 0;
+  ForEachMatrix(weights, [&](Part part, const Matrix& matrix) {
+    PutNumbers(numbers, matrix.rows, matrix.cols, static_cast<int>(matrix.encoding));
+    // Nearly all matrices are experts, which a fine-tune may have left alone.
+    if (seen++ % stride != 0 && part != Part::kRouter && part != Part::kHead) return;
+    const ByteRange codes = matrix.Storage()[0];
+    checksum.Add(std::as_bytes(codes.first(std::min(std::ssize(codes), kPieceBytes))));
+  });
+  checksum.Add(numbers);
+  return checksum.Finish();
+}
+
 Checksum::Digest Fingerprint(const RopeSpec& rope) {
   std::vector<std::byte> numbers;
   PutNumbers(numbers, rope.theta, rope.rotates);

@@ -24,7 +24,11 @@ using SampleReader = absl::FunctionRef<Status(
 Result<Checksum::Digest> Fingerprint(const ModelSpec& spec, const ModelWeights& weights,
                                      SampleReader read);
 
-// The rotation is left out of that, since options can change it.
+// A far cheaper one, of the architecture, every matrix's shape and encoding, and a few hundred
+// pieces of weights. It is never stored, and so may change.
+Checksum::Digest Glimpse(const ModelSpec& spec, const ModelWeights& weights);
+
+// The rotation is left out of those, since options can change it.
 Checksum::Digest Fingerprint(const RopeSpec& rope);
 
 }  // namespace kimi

@@ -50,7 +50,7 @@ void Batch::Run() noexcept {
 
 // All get a fair share. The rest goes to the first, since a prompt is of no use until it is whole.
 void Batch::ShareTokens() {
-  Index left = engine_.plan().step_tokens;
+  Index left = engine_.plan().batch_tokens();
   const Index fair = std::min(kFairShare, left / std::ssize(parts_));
   for (const Part& part : parts_) {
     const Index first = part.job->track->path.rows;
@@ -94,8 +94,7 @@ Status Batch::Check(const StepSequence& sequence, TokenId best) const {
   if (best >= 0) return {};
 
   std::vector<float> spoilt(vocab_size);
-  KIMI_RETURN_IF_ERROR(
-      engine_.Download(spoilt.data(), sequence.last_logits, BytesOf<float>(vocab_size)));
+  KIMI_RETURN_IF_ERROR(engine_.DownloadLogits(spoilt.data(), sequence.last_logits));
   KIMI_RETURN_IF_ERROR(CheckFinite(spoilt, vocab_size, end - 1));
   return InternalError("the backend found no best token in the logits at position {}", end - 1);
 }

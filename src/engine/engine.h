@@ -5,85 +5,70 @@
 #include <optional>
 #include <span>
 
-#include "backend/backend.h"
 #include "base/checksum.h"
 #include "base/fair_mutex.h"
 #include "base/log.h"
 #include "checkpoint/checkpoint.h"
-#include "engine/experts/routed_experts.h"
-#include "engine/paged_cache.h"
 #include "engine/planning/machine.h"
-#include "engine/planning/plan.h"
+#include "engine/ranks/crew.h"
+#include "engine/ranks/leader.h"
+#include "engine/shard.h"
 #include "engine/snapshots.h"
-#include "engine/weight_reading.h"
-#include "model/decoder.h"
 
 namespace kimi {
 
-// A stretch of the backend's memory.
-struct Extent {
-  std::byte* data;
-  Index bytes;
-};
-
-// A checkpoint made ready to run: its backend, decoder, cache and snapshots. Safe to use from
-// any thread: callers take turns on the backend, a call each.
+// A checkpoint made ready to run, on one rank or many. Nothing above it can tell which. Safe to use
+// from any thread: callers take turns on the backend, a call each.
 class Engine {
  public:
-  using BackendFactory = absl::FunctionRef<Result<std::unique_ptr<Backend>>(const Plan&)>;
-  static Result<std::unique_ptr<Backend>> CreateBackend(const Plan& plan);
-
-  // Tests bring their own machine, or backend.
+  // Tests bring their own machine, or backend. `peers` are the other processes, if there are any.
   static Result<std::shared_ptr<Engine>> Create(Checkpoint checkpoint, const ModelOptions& options,
                                                 const Machine& machine = Machine::Detect(),
-                                                BackendFactory create_backend = CreateBackend);
+                                                BackendFactory create_backend = CreateBackend,
+                                                std::unique_ptr<Peers> peers = nullptr);
 
-  const Checkpoint& checkpoint() const { return *checkpoint_; }
-  const Plan& plan() const { return plan_; }
-  const PagedCache& cache() const { return cache_; }
-  SnapshotPool& snapshots() { return snapshots_; }
-  const ExpertTraffic& traffic() const { return experts_.traffic(); }
+  const Checkpoint& checkpoint() const { return checkpoint_; }
+  const Plan& plan() const { return shard_->plan(); }  // Of rank 0.
+  Split split() const { return crew_ ? crew_->split() : Split(); }
+  Holdings holdings() const { return crew_ ? crew_->own().holdings() : Holdings::Of(plan()); }
+  SnapshotPool& snapshots() { return *snapshots_; }
+  const ExpertTraffic& traffic() const { return shard_->traffic(); }
   Log& log() { return log_; }
 
   // That of the checkpoint. The first call reads weights.
   Result<Checksum::Digest> fingerprint();
 
-  // Decoder::Forward() within the plan's limits.
+  // As in Shard.
   Status Step(std::span<const StepSequence> step, TokenId* best, absl::FunctionRef<bool()> give_up);
-
   Status CopyRows(PageId from, PageId to, Index rows);
 
-  // Whether the host can use the backend's memory where it lies.
-  bool in_host_memory() const { return !plan_.on_gpu(); }
+  // Whether the host can use a snapshot's logits where they lie.
+  bool in_host_memory() const { return !plan().on_gpu(); }
+  Status DownloadLogits(float* host, float* logits);
 
-  // Copies between the backend's memory, which no step may be writing, and one run of the host's.
-  Status Download(void* host, void* device, Index bytes);
-  Status Download(std::byte* host, std::span<const Extent> device);
-  Status Upload(std::span<const Extent> device, const std::byte* host);
+  // Copies between one run of the host's memory and extents that no step may be writing: those of
+  // one rank, or of each of `ranks` ranks.
+  Status Download(int from, std::span<const Extent> extents, std::span<std::byte> host);
+  Status Upload(int first, int ranks, std::span<const Extent> extents, std::span<std::byte> host);
 
  private:
-  using SharedCheckpoint = std::shared_ptr<const Checkpoint>;
+  explicit Engine(Checkpoint checkpoint) : checkpoint_(std::move(checkpoint)) {}
 
-  Engine(SharedCheckpoint checkpoint, Plan plan, std::unique_ptr<Backend> backend);
-
-  // Takes all memory, but reads no weight.
-  Status Reserve();
-  Result<Buffer> AllocateSnapshot(Index bytes);
-  Status Load(const ProgressCallback& on_progress);
+  Status Open(const ModelOptions& options, const Machine& machine, BackendFactory create_backend);
+  Status OpenAlone(const ModelOptions& options, const Machine& machine,
+                   BackendFactory create_backend, std::string_view note = {});
+  Status Lead(Result<std::unique_ptr<Crew>> crew);
+  Status ReserveSnapshots();
   Status ReadSample(Part part, std::span<const std::span<const std::uint8_t>> pieces,
                     Checksum& checksum) const;
 
-  SharedCheckpoint checkpoint_;
-  Plan plan_;
-  std::unique_ptr<Backend> backend_;
-  std::optional<WeightFiles> files_;  // With experts on disk.
-  Buffer weight_memory_;
-  ModelWeights weights_;  // Once loaded, the views to compute with.
-  RoutedExperts experts_;
-  PagedCache cache_;
-  SnapshotPool snapshots_;
-  Decoder decoder_;
-  FairMutex backend_mutex_;
+  Checkpoint checkpoint_;
+  FairMutex turn_;
+  std::unique_ptr<Shard> alone_;  // This, or the crew and its leader.
+  std::unique_ptr<Crew> crew_;
+  Shard* shard_ = nullptr;
+  std::optional<SnapshotPool> snapshots_;
+  std::optional<Leader> leader_;
   Log log_;
 
   std::mutex fingerprint_mutex_;

@@ -22,12 +22,6 @@ Status PagedCache::Reserve(Backend& backend, std::span<const CacheLayer> layers,
   return {};
 }
 
-Index PagedCache::page_bytes() const {
-  Index bytes = 0;
-  for (const CacheLayer& layer : layers_) bytes += kPageTokens * layer.row_bytes();
-  return bytes;
-}
-
 void PagedCache::CopyRows(Backend& backend, PageId from, PageId to, Index rows) const {
   for (const CacheLayer& layer : layers_) {
     backend.Download(layer.Row(to * kPageTokens), layer.Row(from * kPageTokens),

@@ -19,7 +19,6 @@ class PagedCache {
   Status Reserve(Backend& backend, std::span<const CacheLayer> layers, Index pages);
 
   std::span<const CacheLayer> layers() const { return layers_; }
-  Index page_bytes() const;
 
   // Queues a copy of a page's first `rows` rows, in every layer.
   void CopyRows(Backend& backend, PageId from, PageId to, Index rows) const;

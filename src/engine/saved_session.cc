@@ -16,9 +16,10 @@ namespace {
 constexpr std::array<char, 8> kMagic = {'K', 'I', 'M', 'I', 'S', 'E', 'S', 'S'};
 constexpr std::uint32_t kVersion = 1;
 
-// Data passes through this much memory at a time. Each time, a GPU's copies wait for a step.
+// Data passes through this much memory at a time. Each time, the copies of a GPU or of other ranks
+// wait for a step.
 constexpr Index kHostStageBytes = Index{1} << 20;
-constexpr Index kGpuStageBytes = Index{64} << 20;
+constexpr Index kFarStageBytes = Index{64} << 20;
 
 struct Header {
   std::array<char, 8> magic = kMagic;
@@ -46,9 +47,9 @@ Result<Header> HeaderFor(Engine& engine, Index tokens, Index attachment_bytes) {
   KIMI_ASSIGN_OR_RETURN(const Checksum::Digest model, engine.fingerprint());
   const Plan& plan = engine.plan();
   Index bytes = kHeaderBytes + BytesOf<TokenId>(tokens) + attachment_bytes + kDigestBytes;
-  if (tokens > 0)
-    bytes += BytesOf<float>(plan.spec().vocab_size) + Decoder::StateBytes(plan.spec());
-  bytes += tokens * (engine.cache().page_bytes() / kPageTokens);
+  const ModelSpec& whole = engine.checkpoint().spec;
+  if (tokens > 0) bytes += BytesOf<float>(whole.vocab_size) + Decoder::StateBytes(whole);
+  bytes += tokens * PagedCache::TokenBytes(Decoder::CacheLayers(whole, plan.cache_type));
   return Header{.cache_type = static_cast<std::int32_t>(plan.cache_type),
                 .precision = static_cast<std::int32_t>(plan.precision),
                 .dense_bits = static_cast<std::int32_t>(plan.dense_bits()),
@@ -59,45 +60,91 @@ Result<Header> HeaderFor(Engine& engine, Index tokens, Index attachment_bytes) {
                 .attachment_bytes = static_cast<std::uint64_t>(attachment_bytes)};
 }
 
-// Calls `move` with the backend's memory in the order of the file, and a stage that is as long.
-Status ForEachStage(Engine& engine, Index tokens, const SequenceMemory& memory,
-                    absl::FunctionRef<Status(std::span<const Extent>, std::span<std::byte>)> move) {
-  if (tokens == 0) return {};
-  const Index capacity = engine.in_host_memory() ? kHostStageBytes : kGpuStageBytes;
-  KIMI_ASSIGN_OR_RETURN(const Buffer stage, AllocateHost(capacity, "a saved session"));
-  std::vector<Extent> extents;
-  Index staged = 0;
-  const auto flush = [&] {
-    Status status = move(extents, std::span(stage.as<std::byte>(), staged));
-    extents.clear();
-    staged = 0;
-    return status;
-  };
-  const auto add = [&](void* data, Index bytes) {
-    for (auto* next = static_cast<std::byte*>(data); bytes > 0;) {
-      if (staged == capacity) KIMI_RETURN_IF_ERROR(flush());
-      const Index part = std::min(bytes, capacity - staged);
-      if (extents.empty() || extents.back().data + extents.back().bytes != next) {
-        extents.push_back({next, 0});
-      }
-      extents.back().bytes += part;
-      staged += part;
-      next += part;
-      bytes -= part;
-    }
-    return Status();
-  };
+// Gathers extents that the same ranks hold, until they fill the stage.
+class Stager {
+ public:
+  using Move = absl::FunctionRef<Status(int first, int ranks, std::span<const Extent>,
+                                        std::span<std::byte>)>;
 
-  const ModelSpec& spec = engine.plan().spec();
-  KIMI_RETURN_IF_ERROR(add(memory.snapshot->logits, BytesOf<float>(spec.vocab_size)));
-  KIMI_RETURN_IF_ERROR(add(memory.snapshot->state, Decoder::StateBytes(spec)));
-  for (const CacheLayer& layer : engine.cache().layers()) {
-    for (Index first = 0; first < tokens; first += kPageTokens) {
-      KIMI_RETURN_IF_ERROR(add(layer.Row(memory.pages[first / kPageTokens] * kPageTokens),
-                               std::min(kPageTokens, tokens - first) * layer.row_bytes()));
+  Stager(std::span<std::byte> stage, Move move) : stage_(stage), move_(move) {}
+
+  // Each of `ranks` ranks has all of it.
+  Status Add(int first, int ranks, Extent extent) {
+    if (std::pair(first, ranks) != holders_) KIMI_RETURN_IF_ERROR(Flush());
+    holders_ = {first, ranks};
+    while (extent.bytes > 0) {
+      if (staged_ == std::ssize(stage_)) KIMI_RETURN_IF_ERROR(Flush());
+      const Index part = std::min(extent.bytes, std::ssize(stage_) - staged_);
+      if (extents_.empty() || !Adjoin(extents_.back(), extent)) {
+        extents_.push_back({extent.state, extent.layer, extent.offset, 0});
+      }
+      extents_.back().bytes += part;
+      staged_ += part;
+      extent.offset += part;
+      extent.bytes -= part;
+    }
+    return {};
+  }
+
+  Status Flush() {
+    if (staged_ == 0) return {};
+    Status status = move_(holders_.first, holders_.second, extents_, stage_.first(staged_));
+    extents_.clear();
+    staged_ = 0;
+    return status;
+  }
+
+ private:
+  static bool Adjoin(const Extent& a, const Extent& b) {
+    return a.state == b.state && a.layer == b.layer && a.offset + a.bytes == b.offset;
+  }
+
+  std::span<std::byte> stage_;
+  Move move_;
+  std::pair<int, int> holders_;
+  std::vector<Extent> extents_;
+  Index staged_ = 0;
+};
+
+// Calls `move` with the ranks' memory in the order of the file, and a stage that is as long. The
+// file is that of the whole model: a stage's ranks each have some heads of its state, and all its
+// cache.
+Status ForEachStage(Engine& engine, Index tokens, const SequenceMemory& memory, Stager::Move move) {
+  if (tokens == 0) return {};
+  const Split split = engine.split();
+  const Index capacity =
+      engine.in_host_memory() && split.ranks() == 1 ? kHostStageBytes : kFarStageBytes;
+  KIMI_ASSIGN_OR_RETURN(const Buffer buffer, AllocateHost(capacity, "a saved session"));
+  Stager stager(std::span(buffer.as<std::byte>(), capacity), move);
+  const ModelSpec& whole = engine.checkpoint().spec;
+  const Grid grid = split.GridOf(0);
+
+  KIMI_RETURN_IF_ERROR(
+      stager.Add(0, 1, {memory.snapshot->logits, 0, 0, BytesOf<float>(whole.vocab_size)}));
+  for (int stage = 0; stage < split.stages; ++stage) {
+    const ModelSpec spec = SpecOfStage(whole, split, stage);
+    const Index each = BytesOf<float>(Kda::StateSize(spec.kda));
+    for (Index offset = 0; offset < Decoder::StateBytes(spec); offset += each) {
+      for (int place = 0; place < split.width; ++place) {
+        KIMI_RETURN_IF_ERROR(
+            stager.Add(grid.RankOf(stage, place), 1, {memory.snapshot->state, 0, offset, each}));
+      }
     }
   }
-  return flush();
+  for (int stage = 0; stage < split.stages; ++stage) {
+    const auto layers =
+        Decoder::CacheLayers(SpecOfStage(whole, split, stage), engine.plan().cache_type);
+    for (Index layer = 0; layer < std::ssize(layers); ++layer) {
+      const Index row_bytes = layers[layer].row_bytes();
+      for (Index first = 0; first < tokens; first += kPageTokens) {
+        const Extent page{nullptr, layer,
+                          memory.pages[first / kPageTokens] * kPageTokens * row_bytes,
+                          std::min(kPageTokens, tokens - first) * row_bytes};
+        KIMI_RETURN_IF_ERROR(stager.Add(grid.RankOf(stage, 0), split.width, page));
+      }
+    }
+  }
+  return stager.Flush();
 }
 
 Status Damaged(const ByteSource& source, std::string_view how) {
@@ -184,8 +231,9 @@ Status WriteSession(Engine& engine, std::span<const TokenId> tokens, const Seque
   KIMI_RETURN_IF_ERROR(write(BytesIn(header)));
   KIMI_RETURN_IF_ERROR(write(std::as_bytes(tokens)));
   KIMI_RETURN_IF_ERROR(write(attachment));
-  const auto move = [&](std::span<const Extent> extents, std::span<std::byte> stage) {
-    KIMI_RETURN_IF_ERROR(engine.Download(stage.data(), extents));
+  const auto move = [&](int first, int /*ranks*/, std::span<const Extent> extents,
+                        std::span<std::byte> stage) {
+    KIMI_RETURN_IF_ERROR(engine.Download(first, extents, stage));
     return write(stage);
   };
   KIMI_RETURN_IF_ERROR(ForEachStage(engine, std::ssize(tokens), memory, move));
@@ -226,18 +274,18 @@ Status SavedSession::Load(const SequenceMemory& memory) const {
   pass(header_);
   pass(std::as_bytes(tokens()));
   pass(attachment_);
-  const auto move = [&](std::span<const Extent> extents, std::span<std::byte> stage) {
+  const auto move = [&](int first, int ranks, std::span<const Extent> extents,
+                        std::span<std::byte> stage) {
     KIMI_RETURN_IF_ERROR(source_->Read(at, stage));
     pass(stage);
-    return engine_->Upload(extents, stage.data());
+    return engine_->Upload(first, ranks, extents, stage);
   };
   KIMI_RETURN_IF_ERROR(ForEachStage(*engine_, std::ssize(tokens_), memory, move));
   if (checksum.Finish() != digest_) return Damaged(*source_, "it changed while it was read");
 
   Snapshot& snapshot = *memory.snapshot;
   std::vector<float> logits(engine_->plan().spec().vocab_size);
-  KIMI_RETURN_IF_ERROR(
-      engine_->Download(logits.data(), snapshot.logits, BytesOf<float>(std::ssize(logits))));
+  KIMI_RETURN_IF_ERROR(engine_->DownloadLogits(logits.data(), snapshot.logits));
   if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
     return Damaged(*source_, "its logits are not finite");
   }

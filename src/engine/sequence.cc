@@ -108,8 +108,7 @@ Result<std::span<const float>> Sequence::Logits() {
   if (fetched_serial_ != last_->serial) {
     fetched_serial_ = 0;
     fetched_.resize(vocab_size);
-    KIMI_RETURN_IF_ERROR(
-        engine.Download(fetched_.data(), last_->logits, BytesOf<float>(vocab_size)));
+    KIMI_RETURN_IF_ERROR(engine.DownloadLogits(fetched_.data(), last_->logits));
     fetched_serial_ = last_->serial;
   }
   return std::span<const float>(fetched_);

@@ -20,10 +20,16 @@ Index SnapshotPool::SnapshotBytes(const ModelSpec& spec) {
   return StateOffset(spec) + Decoder::StateBytes(spec);
 }
 
-Status SnapshotPool::Reserve(const ModelSpec& spec, Index most, Allocator allocate) {
+float* SnapshotPool::StateIn(const Buffer& memory, const ModelSpec& spec) {
+  return spec.kda.heads > 0 ? memory.as<float>() + StateOffset(spec) / BytesOf<float>(1) : nullptr;
+}
+
+Status SnapshotPool::Reserve(const ModelSpec& spec, Index most, Allocator allocate,
+                             Disposer dispose) {
+  spec_ = &spec;
   most_ = most;
   bytes_ = SnapshotBytes(spec);
-  state_offset_ = StateOffset(spec);
+  dispose_ = std::move(dispose);
   allocate_ = std::move(allocate);
   for (Index i = 0; i < kOfOneCall; ++i) KIMI_RETURN_IF_ERROR(Grow());
   return {};
@@ -43,7 +49,10 @@ Result<SnapshotRef> SnapshotPool::Take() {
 
 void SnapshotPool::Trim(Index spare) noexcept {
   const std::lock_guard lock(mutex_);
-  for (; std::ssize(unused_) > spare; --slots_) unused_.pop_back();
+  for (; std::ssize(unused_) > spare; --slots_) {
+    dispose_(std::move(unused_.back()->memory));
+    unused_.pop_back();
+  }
 }
 
 Status SnapshotPool::Grow() {
@@ -65,8 +74,7 @@ Status SnapshotPool::Grow() {
 
   // This may wait for the backend, so the pool is not locked.
   KIMI_ASSIGN_OR_RETURN(Buffer memory, allocate_(bytes_));
-  Snapshot snapshot{.logits = memory.as<float>()};
-  if (bytes_ > state_offset_) snapshot.state = snapshot.logits + state_offset_ / BytesOf<float>(1);
+  const Snapshot snapshot{.logits = memory.as<float>(), .state = StateIn(memory, *spec_)};
   std::unique_ptr<Slot> slot(new Slot{this, std::move(memory), snapshot});
 
   std::move(uncount).Cancel();

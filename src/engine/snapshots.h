@@ -29,14 +29,19 @@ class SnapshotRef;
 class SnapshotPool {
  public:
   using Allocator = std::function<Result<Buffer>(Index bytes)>;
+  using Disposer = std::function<void(Buffer)>;  // Does not throw.
 
   // The one before a call, which a failure returns to, and those before and after its step.
   static constexpr Index kOfOneCall = 3;
 
   static Index SnapshotBytes(const ModelSpec& spec);
 
-  // Allocates enough for one call. There will never be more than `most`.
-  Status Reserve(const ModelSpec& spec, Index most, Allocator allocate);
+  // Null unless the model is recurrent. If only other ranks' layers are, it just names their state.
+  static float* StateIn(const Buffer& memory, const ModelSpec& spec);
+
+  // Allocates enough for one call. There will never be more than `most`. `spec` must outlive the
+  // pool.
+  Status Reserve(const ModelSpec& spec, Index most, Allocator allocate, Disposer dispose);
 
   // Its memory holds anything.
   Result<SnapshotRef> Take();
@@ -57,10 +62,11 @@ class SnapshotPool {
   Status Grow();
   void GiveBack(Slot* slot) noexcept;
 
+  const ModelSpec* spec_ = nullptr;
   Index bytes_ = 0;
-  Index state_offset_ = 0;
   Index most_ = 0;
   Allocator allocate_;
+  Disposer dispose_;
 
   std::mutex mutex_;
   std::vector<std::unique_ptr<Slot>> unused_;  // A stack, with the capacity for all.

@@ -7,6 +7,7 @@
 #include "base/errors.h"
 #include "base/mapped_file.h"
 #include "base/thread_pool.h"
+#include "encoding/columns.h"
 #include "encoding/q8_0.h"
 
 namespace kimi {
@@ -25,8 +26,21 @@ std::vector<Matrix> ViewsOf(std::span<const MatrixSlot> slots) {
 
 Index StoredBytes(std::span<const MatrixSlot> slots) {
   Index bytes = 0;
-  for (const MatrixSlot& slot : slots) bytes += slot.view->StoredBytes();
+  for (const MatrixSlot& slot : slots) bytes += FootprintBytes(*slot.view);
   return bytes;
+}
+
+// Drops an array that has been read, and the neighbours before it that reading brought in with it.
+void DropUpTo(std::span<const std::uint8_t> array, std::span<const MappedFile> files) {
+  constexpr Index kNeighbourBytes = Index{32} << 20;
+  for (const MappedFile& file : files) {
+    const std::span<const std::uint8_t> bytes = file.bytes();
+    if (std::less()(array.data(), bytes.data()) ||
+        !std::less()(array.data(), std::to_address(bytes.end())))
+      continue;
+    const Index before = std::min(array.data() - bytes.data(), kNeighbourBytes);
+    return DropPages({array.data() - before, array.size() + before});
+  }
 }
 
 // Rounds matrices to Q8_0 on the way from their files to a backend.
@@ -55,9 +69,9 @@ class Rounder {
     const Index piece_rows = CeilDiv(kRoundingBytes, stored.row_bytes);
     for (Index first = 0; first < stored.rows; first += piece_rows) {
       const Matrix piece = stored.Rows(first, std::min(piece_rows, stored.rows - first));
-      KIMI_RETURN_IF_ERROR(reader_.Take(piece.StoredBytes()));
+      KIMI_RETURN_IF_ERROR(reader_.Take(FootprintBytes(piece)));
       Round(piece, static_cast<std::uint8_t*>(target) + first * rounded.row_bytes);
-      DropPages(piece.Storage()[0]);
+      DropPages(Footprint(piece)[0]);
     }
     return backend_.Place(rounded, memory);
   }
@@ -88,7 +102,8 @@ WeightLoader::WeightLoader(const Plan& plan, Backend& backend, ModelWeights& wei
   std::ranges::sort(slots, std::less(), [](const MatrixSlot& slot) { return slot.view->data; });
   for (const MatrixSlot& slot : slots) {
     const bool expert = slot.part == Part::kRoutedExperts;
-    if (IsRounded(slot) || (expert ? plan.experts == ExpertPlace::kGpu : plan.on_gpu())) {
+    if (IsRounded(slot) || IsPacked(slot.part, plan.share()) ||
+        (expert ? plan.experts == ExpertPlace::kGpu : plan.on_gpu())) {
       placed_.push_back(slot);
       placed_bytes_ += PlacedBytes(slot);
     } else if (plan.on_disk()) {
@@ -106,7 +121,8 @@ bool WeightLoader::IsRounded(const MatrixSlot& slot) const {
 
 // A backend that reads weights where they lie works in the host's memory, so its own holds them.
 Index WeightLoader::PlacedBytes(const MatrixSlot& slot) const {
-  if (!IsRounded(slot)) return backend_.PlacedBytes(*slot.view);
+  if (!IsRounded(slot))
+    return plan_.on_gpu() ? backend_.PlacedBytes(*slot.view) : PackedBytes(*slot.view);
   return std::max(backend_.PlacedBytes(RoundedView(*slot.view)),
                   RoundUp(RoundedBytes(*slot.view), kPlacementAlignment));
 }
@@ -121,7 +137,7 @@ Status WeightLoader::Load(std::byte* memory, const Checkpoint& checkpoint, const
   KIMI_RETURN_IF_ERROR(meter.Start());
   drop_files();
   if (!placed_.empty()) {
-    KIMI_RETURN_IF_ERROR(Place(memory + image_.bytes(), meter));
+    KIMI_RETURN_IF_ERROR(Place(memory + image_.bytes(), checkpoint, meter));
     drop_files();
   }
   if (!copied_.empty()) {
@@ -136,7 +152,7 @@ Status WeightLoader::Load(std::byte* memory, const Checkpoint& checkpoint, const
   return meter.Finish();
 }
 
-Status WeightLoader::Place(std::byte* memory, LoadMeter& meter) {
+Status WeightLoader::Place(std::byte* memory, const Checkpoint& checkpoint, LoadMeter& meter) {
   PassingReader reader(ViewsOf(placed_), meter);
   Rounder rounder(backend_, reader);
   if (plan_.rounds) KIMI_RETURN_IF_ERROR(rounder.Start(plan_.loading_threads));
@@ -150,9 +166,9 @@ Status WeightLoader::Place(std::byte* memory, LoadMeter& meter) {
       KIMI_ASSIGN_OR_RETURN(const Matrix placed, rounder.Place(stored, target));
       slot.Replace(placed);
     } else {
-      KIMI_RETURN_IF_ERROR(reader.Take(stored.StoredBytes()));
-      slot.Replace(backend_.Place(stored, target));
-      for (const auto array : stored.Storage()) DropPages(array);
+      KIMI_RETURN_IF_ERROR(reader.Take(FootprintBytes(stored)));
+      slot.Replace(plan_.on_gpu() ? backend_.Place(stored, target) : Pack(stored, target));
+      for (const auto array : Footprint(stored)) DropUpTo(array, checkpoint.files);
     }
   }
   std::move(settle).Cancel();

@@ -11,7 +11,8 @@ namespace kimi {
 // Puts each weight where a plan wants it, so that the first prompt does not wait for the disk.
 class WeightLoader {
  public:
-  // `weights` are a copy of the checkpoint's views, of which each becomes the one to compute with.
+  // `weights` are the rank's views of the checkpoint, of which each becomes the one to compute
+  // with.
   WeightLoader(const Plan& plan, Backend& backend, ModelWeights& weights);
 
   // Of the backend's memory, for the weights that do not stay mapped.
@@ -24,11 +25,11 @@ class WeightLoader {
  private:
   bool IsRounded(const MatrixSlot& slot) const;
   Index PlacedBytes(const MatrixSlot& slot) const;
-  Status Place(std::byte* memory, LoadMeter& meter);
+  Status Place(std::byte* memory, const Checkpoint& checkpoint, LoadMeter& meter);
 
   const Plan& plan_;
   Backend& backend_;
-  std::vector<MatrixSlot> placed_;  // Rounded, or copied to a GPU, or both.
+  std::vector<MatrixSlot> placed_;  // Rounded, packed, or copied to a GPU.
   std::vector<MatrixSlot> copied_;  // Read as they are, to be safe from what befalls their files.
   std::vector<MatrixSlot> mapped_;
   Index placed_bytes_ = 0;

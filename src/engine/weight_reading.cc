@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "base/mapped_file.h"
+#include "encoding/columns.h"
 #include "engine/planning/accounting.h"
 
 namespace kimi {
@@ -36,7 +37,7 @@ void AddPieces(ByteRange bytes, std::vector<ByteRange>& pieces) {
 std::vector<ByteRange> PiecesOf(std::span<const Matrix> matrices) {
   std::vector<ByteRange> pieces;
   for (const Matrix& matrix : matrices) {
-    for (const ByteRange array : matrix.Storage()) AddPieces(array, pieces);
+    for (const ByteRange array : Footprint(matrix)) AddPieces(array, pieces);
   }
   return pieces;
 }

@@ -40,7 +40,7 @@ class PassingReader {
  public:
   PassingReader(std::span<const Matrix> matrices, LoadMeter& meter);
 
-  // Waits for the next so many bytes of the matrices' Storage().
+  // Waits for the next so many bytes of the matrices' Footprint().
   Status Take(Index bytes);
 
  private:

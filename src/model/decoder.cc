@@ -14,14 +14,15 @@ constexpr Index kHeadRows = 64;
 }  // namespace
 
 Decoder::Decoder(Backend& backend, const ModelSpec& spec, const ModelWeights& weights,
-                 ExpertRunner& experts)
+                 ExpertRunner& experts, const Share& share)
     : backend_(backend),
       spec_(spec),
       weights_(weights),
-      residual_(backend, spec),
+      partners_(share),
+      residual_(backend, spec, partners_),
       mla_(backend, spec),
       kda_(backend, spec),
-      moe_(backend, spec, experts) {}
+      moe_(backend, spec, experts, partners_) {}
 
 std::vector<CacheLayer> Decoder::CacheLayers(const ModelSpec& spec, CacheType type) {
   const CacheLayer latents{nullptr, type, Mla::CacheWidth(spec.mla), spec.mla.rope_dim};
@@ -47,6 +48,14 @@ Status Decoder::Reserve(const StepLimits& limits) {
   KIMI_RETURN_IF_ERROR(mla_.Reserve(limits));
   KIMI_RETURN_IF_ERROR(kda_.Reserve(limits.rows));
   KIMI_RETURN_IF_ERROR(moe_.Reserve(limits.rows));
+  const Share& share = partners_.share();
+  if (!share.grid.last_stage()) return backend_.Fence();
+
+  if (share.cuts_head) {
+    const Index own = spec_.vocab_size / share.grid.width;
+    KIMI_ASSIGN_OR_RETURN(own_logits_,
+                          backend_.Allocate(BytesOf<float>(kHeadRows * own), "logits"));
+  }
   KIMI_ASSIGN_OR_RETURN(logits_,
                         backend_.Allocate(BytesOf<float>(kHeadRows * spec_.vocab_size), "logits"));
   KIMI_ASSIGN_OR_RETURN(best_tokens_,
@@ -54,39 +63,60 @@ Status Decoder::Reserve(const StepLimits& limits) {
   return backend_.Fence();
 }
 
-Result<Index> Decoder::ReservedBytes(const ModelSpec& spec, const StepLimits& limits) {
+Result<Index> Decoder::ReservedBytes(const ModelSpec& spec, const StepLimits& limits,
+                                     const Share& share) {
   CountingBackend backend;
   const ModelWeights weights;
-  KIMI_RETURN_IF_ERROR(Decoder(backend, spec, weights, backend).Reserve(limits));
+  KIMI_RETURN_IF_ERROR(Decoder(backend, spec, weights, backend, share).Reserve(limits));
   return backend.allocated_bytes();
 }
 
 Status Decoder::Forward(std::span<const StepSequence> step, std::span<const CacheLayer> cache,
                         TokenId* best, absl::FunctionRef<bool()> give_up) {
+  const Grid& grid = partners_.share().grid;
   inputs_.Upload(backend_, step);
-  residual_.Embed(weights_.embedding, inputs_.tokens(), inputs_.batch().rows);
-  if (Status layers = RunLayers(cache, give_up); !layers.ok()) {
+  if (grid.first_stage()) {
+    residual_.Embed(weights_.embedding, inputs_.tokens(), inputs_.batch().rows);
+  } else {
+    residual_.Receive(inputs_.batch().rows);
+  }
+  Status setback;
+  if (Status layers = RunLayers(cache, give_up, setback); !layers.ok()) {
     KIMI_RETURN_IF_ERROR(backend_.Fence());
     return layers;
   }
-  Head(step);
-  backend_.Download(best, best_tokens_.as<void>(), BytesOf<TokenId>(std::ssize(step)));
-  return backend_.Fence();
+  if (grid.last_stage()) {
+    Head(step);
+    backend_.Download(best, best_tokens_.as<void>(), BytesOf<TokenId>(std::ssize(step)));
+  } else {
+    residual_.Send();
+  }
+  KIMI_RETURN_IF_ERROR(backend_.Fence());
+  KIMI_RETURN_IF_ERROR(partners_.status());
+  return setback;
 }
 
-Status Decoder::RunLayers(std::span<const CacheLayer> cache, absl::FunctionRef<bool()> give_up) {
-  const Index last_layer = std::ssize(spec_.layers) - 1;
+Status Decoder::RunLayers(std::span<const CacheLayer> cache, absl::FunctionRef<bool()> give_up,
+                          Status& setback) {
+  const Share& share = partners_.share();
+  const Index layers = std::ssize(spec_.layers);
   Memory memory{cache.data()};
-  for (Index layer = 0; layer <= last_layer; ++layer) {
+  for (Index layer = 0; layer < layers; ++layer) {
     backend_.Pace();
     if (give_up()) return Cancelled("the evaluation was cancelled");
+    KIMI_RETURN_IF_ERROR(partners_.status());
     Attend(layer, memory);
-    if (layer < last_layer) KIMI_RETURN_IF_ERROR(FeedForward(layer));
-  }
 
-  // Nothing after the last attention is remembered, so only the rows that need logits go on.
-  residual_.Keep(inputs_.outputs(), inputs_.output_rows());
-  return FeedForward(last_layer);
+    // Nothing after the last attention is remembered, so only the rows that need logits go on.
+    if (layer + 1 == layers && share.grid.last_stage()) {
+      residual_.Keep(inputs_.outputs(), inputs_.output_rows());
+    }
+    if (Status status = FeedForward(layer); !status.ok()) {
+      if (share.alone()) return status;
+      if (setback.ok()) setback = std::move(status);
+    }
+  }
+  return {};
 }
 
 void Decoder::Attend(Index layer, Memory& memory) {
@@ -108,10 +138,11 @@ void Decoder::Attend(Index layer, Memory& memory) {
 Status Decoder::FeedForward(Index layer) {
   const LayerWeights& weights = weights_.layers[layer];
   const float* x = residual_.Read(weights.ffn_scorer, weights.ffn_norm);
-  if (spec_.layers[layer].moe) {
-    return moe_.Forward(weights_.layers, layer, x, residual_.rows(), residual_.sum());
-  }
-  backend_.Ffn({weights.dense, x, residual_.rows(), residual_.sum(), spec_.activation});
+  const Block sum = residual_.sum();
+  if (spec_.layers[layer].moe) return moe_.Forward(weights_.layers, layer, x, sum);
+  partners_.BeginSum(sum);
+  backend_.Ffn({weights.dense, x, sum.rows, sum.data, spec_.activation});
+  partners_.Sum(sum);
   return {};
 }
 
@@ -123,8 +154,7 @@ void Decoder::Head(std::span<const StepSequence> step) {
   for (const StepSequence& sequence : step) {
     for (Index i = 0; i < sequence.logit_rows; ++i, ++row) {
       if (row % kHeadRows == 0) {
-        backend_.Linear({weights_.head, x + row * spec_.hidden_size,
-                         std::min(kHeadRows, residual_.rows() - row), logits_.as<float>()});
+        ComputeLogits(x + row * spec_.hidden_size, std::min(kHeadRows, residual_.rows() - row));
       }
       if (sequence.host_logits == nullptr) continue;
       backend_.Download(sequence.host_logits + i * vocab, HeadRow(row), BytesOf<float>(vocab));
@@ -132,6 +162,15 @@ void Decoder::Head(std::span<const StepSequence> step) {
     backend_.Download(sequence.last_logits, HeadRow(row - 1), BytesOf<float>(vocab));
     backend_.BestToken({sequence.last_logits, vocab, best++});
   }
+}
+
+void Decoder::ComputeLogits(const float* x, Index rows) {
+  if (!partners_.share().cuts_head) {
+    return backend_.Linear({weights_.head, x, rows, logits_.as<float>()});
+  }
+  const Block own{own_logits_.as<float>(), rows, weights_.head.rows};
+  backend_.Linear({weights_.head, x, rows, own.data});
+  partners_.communicator().Join({own, logits_.as<float>()});
 }
 
 const float* Decoder::HeadRow(Index row) const {

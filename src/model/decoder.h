@@ -18,10 +18,12 @@ namespace kimi {
 
 // The language model's forward pass. It keeps nothing from one step to the next but what it writes
 // to the cache and to sequences' recurrent state. All that it is constructed with must outlive it.
+//
+// In a split model each rank has one, for its own spec and weights, and all run the same steps.
 class Decoder {
  public:
   Decoder(Backend& backend, const ModelSpec& spec, const ModelWeights& weights,
-          ExpertRunner& experts);
+          ExpertRunner& experts, const Share& share = {});
 
   // The layers of the cache, without their memory. An MLA layer has one such layer, a sparse one a
   // second for its indexer, and a KDA layer none.
@@ -33,11 +35,16 @@ class Decoder {
   Status Reserve(const StepLimits& limits);
 
   // What that allocates, beside the backend's own scratch memory.
-  static Result<Index> ReservedBytes(const ModelSpec& spec, const StepLimits& limits);
+  static Result<Index> ReservedBytes(const ModelSpec& spec, const StepLimits& limits,
+                                     const Share& share = {});
+
+  // Before the first step, unless the rank is alone.
+  void Connect(Communicator& communicator) { partners_.Connect(communicator); }
 
   // Evaluates one step. `best` receives Backend::BestToken() of each sequence's last logits. Stops
   // between two layers if `give_up` says so. However it ends, nothing has been written but the
-  // cache rows of the step's own positions, and what its sequences name as outputs.
+  // cache rows of the step's own positions, and what its sequences name as outputs. Only the last
+  // stage has logits. All ranks must give up at the same layer.
   Status Forward(std::span<const StepSequence> step, std::span<const CacheLayer> cache,
                  TokenId* best, absl::FunctionRef<bool()> give_up);
 
@@ -48,20 +55,25 @@ class Decoder {
     Index state_offset = 0;
   };
 
-  Status RunLayers(std::span<const CacheLayer> cache, absl::FunctionRef<bool()> give_up);
+  // `setback` receives a failure after which the step goes on, for the sake of the other ranks.
+  Status RunLayers(std::span<const CacheLayer> cache, absl::FunctionRef<bool()> give_up,
+                   Status& setback);
   void Attend(Index layer, Memory& memory);
   Status FeedForward(Index layer);
   void Head(std::span<const StepSequence> step);
+  void ComputeLogits(const float* x, Index rows);
   const float* HeadRow(Index row) const;
 
   Backend& backend_;
   const ModelSpec& spec_;
   const ModelWeights& weights_;
+  Partners partners_;
   StepInputs inputs_;
   Residual residual_;
   Mla mla_;
   Kda kda_;
   Moe moe_;
+  Buffer own_logits_;  // With a part of the vocabulary.
   Buffer logits_;
   Buffer best_tokens_;
 };

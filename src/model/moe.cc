@@ -17,12 +17,14 @@ Status Moe::Reserve(Index max_rows) {
   return {};
 }
 
-Status Moe::Forward(std::span<const LayerWeights> layers, Index layer, const float* x, Index rows,
-                    float* residual) {
+Status Moe::Forward(std::span<const LayerWeights> layers, Index layer, const float* x,
+                    const Block& residual) {
+  const Index rows = residual.rows;
   const LayerWeights& weights = layers[layer];
   const Routing routing{chosen_.as<std::int32_t>(), shares_.as<float>()};
-  backend_.Route({spec_, weights.router, weights.router_bias, x, rows, routing});
-  GroupedExpertsArgs routed{spec_, nullptr, layer, routing, x, rows, residual, activation_};
+  Route(weights, x, rows, routing);
+  partners_.BeginSum(residual);
+  GroupedExpertsArgs routed{spec_, nullptr, layer, routing, x, rows, residual.data, activation_};
   const bool latent = spec_.latent_dim > 0;
   if (latent) {
     backend_.Linear({weights.routed.down, x, rows, latent_inputs_.as<float>()});
@@ -31,18 +33,29 @@ Status Moe::Forward(std::span<const LayerWeights> layers, Index layer, const flo
     routed.accumulate = false;
   }
 
-  KIMI_RETURN_IF_ERROR(experts_.Start(routed));
-  if (rows == 1 && layer + 1 < std::ssize(layers) && experts_.TakesForecasts())
+  Status status = experts_.Start(routed);
+  if (status.ok() && rows == 1 && layer + 1 < std::ssize(layers) && experts_.TakesForecasts())
     Forecast(layers[layer + 1], x);
-  if (spec_.shared_width > 0) backend_.Ffn({weights.dense, x, rows, residual, activation_});
-  KIMI_RETURN_IF_ERROR(experts_.Finish(routed));
+  if (spec_.shared_width > 0) backend_.Ffn({weights.dense, x, rows, residual.data, activation_});
+  if (status.ok()) status = experts_.Finish(routed);
 
+  // The latent's norm needs its whole sum.
+  partners_.Sum(residual, {latent_sums_.as<float>(), rows, spec_.latent_dim});
   if (latent) {
     float* sums = routed.out;
     if (spec_.latent_norm) backend_.RmsNorm({weights.routed.norm, epsilon_, sums, rows, sums});
-    backend_.Linear({weights.routed.up, sums, rows, residual, /*accumulate=*/true});
+    backend_.Linear({weights.routed.up, sums, rows, residual.data, /*accumulate=*/true});
   }
-  return {};
+  return status;
+}
+
+// Every rank of a stage has the same input and the whole router, and so makes the same choices.
+void Moe::Route(const LayerWeights& weights, const float* x, Index rows, const Routing& routing) {
+  backend_.Route({spec_, weights.router, weights.router_bias, x, rows, routing});
+  if (const Share& share = partners_.share(); share.whole_experts) {
+    partners_.communicator().KeepExperts({routing.experts, rows, spec_.experts_per_token,
+                                          share.FirstExpert(spec_), share.EndExpert(spec_)});
+  }
 }
 
 // A layer changes the residual little, so the next router's input is much like this one's.
@@ -50,7 +63,7 @@ void Moe::Forecast(const LayerWeights& next, const float* x) {
   if (next.router.empty()) return;
   const Index first = spec_.experts_per_token;
   const Routing guess{chosen_.as<std::int32_t>() + first, shares_.as<float>() + first};
-  backend_.Route({spec_, next.router, next.router_bias, x, 1, guess});
+  Route(next, x, 1, guess);
   experts_.Forecast(guess);
 }
 

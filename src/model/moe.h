@@ -6,26 +6,30 @@
 #include "backend/expert_runner.h"
 #include "checkpoint/model_spec.h"
 #include "checkpoint/model_weights.h"
+#include "model/share.h"
 
 namespace kimi {
 
 // The mixture of routed and shared experts. One object serves every layer.
 class Moe {
  public:
-  Moe(Backend& backend, const ModelSpec& spec, ExpertRunner& experts)
+  Moe(Backend& backend, const ModelSpec& spec, ExpertRunner& experts, const Partners& partners)
       : backend_(backend),
         spec_(spec.moe),
         activation_(spec.activation),
         epsilon_(spec.norm_epsilon),
-        experts_(experts) {}
+        experts_(experts),
+        partners_(partners) {}
 
   Status Reserve(Index max_rows);
 
-  // Adds moe(x) of one of `layers` to `residual`.
-  Status Forward(std::span<const LayerWeights> layers, Index layer, const float* x, Index rows,
-                 float* residual);
+  // Adds moe(x) of one of `layers` to `residual`. If the experts fail, it still keeps in step with
+  // the other ranks.
+  Status Forward(std::span<const LayerWeights> layers, Index layer, const float* x,
+                 const Block& residual);
 
  private:
+  void Route(const LayerWeights& weights, const float* x, Index rows, const Routing& routing);
   void Forecast(const LayerWeights& next, const float* x);
 
   Backend& backend_;
@@ -33,6 +37,7 @@ class Moe {
   Activation activation_;
   float epsilon_;
   ExpertRunner& experts_;
+  const Partners& partners_;
   Buffer chosen_;
   Buffer shares_;
   Buffer latent_inputs_;

@@ -4,20 +4,38 @@
 
 namespace kimi {
 
+Index Residual::StreamsBefore(Index layer) const {
+  const Index block = spec_.residual_block;
+  return block > 0 ? 1 + CeilDiv(partners_.share().first_layer + layer, block) : 1;
+}
+
 Status Residual::Reserve(Index max_rows) {
+  const Index most = StreamsBefore(std::ssize(spec_.layers));
   stride_ = RoundUp(max_rows * spec_.hidden_size, kPlacementAlignment / BytesOf<float>(1));
   const Index bytes = BytesOf<float>(stride_);
-  KIMI_ASSIGN_OR_RETURN(streams_,
-                        backend_.Allocate((1 + spec_.ResidualStreams()) * bytes, "activations"));
+  KIMI_ASSIGN_OR_RETURN(streams_, backend_.Allocate((1 + most) * bytes, "activations"));
   KIMI_ASSIGN_OR_RETURN(input_, backend_.Allocate(bytes, "activations"));
   return {};
 }
 
-void Residual::Embed(const Matrix& table, const TokenId* tokens, Index rows) {
+void Residual::Begin(Index rows) {
   first_ = streams_.as<float>() + stride_;
-  count_ = 1;
+  count_ = StreamsBefore(0);
   rows_ = rows;
-  backend_.Embed({table, tokens, rows, sum()});
+}
+
+void Residual::Embed(const Matrix& table, const TokenId* tokens, Index rows) {
+  Begin(rows);
+  backend_.Embed({table, tokens, rows, sum().data});
+}
+
+void Residual::Receive(Index rows) {
+  Begin(rows);
+  for (Index i = 0; i < count_; ++i) partners_.communicator().Receive(RowsOf(i));
+}
+
+void Residual::Send() {
+  for (Index i = 0; i < count_; ++i) partners_.communicator().Send(RowsOf(i));
 }
 
 const float* Residual::Read(const DepthScorer& scorer, const Matrix& norm) {
@@ -26,14 +44,15 @@ const float* Residual::Read(const DepthScorer& scorer, const Matrix& norm) {
   if (mixed) {
     backend_.MixStreams({scorer, spec_.norm_epsilon, first_, count_, stride_, rows_, input});
   }
-  backend_.RmsNorm({norm, spec_.norm_epsilon, mixed ? input : sum(), rows_, input});
+  backend_.RmsNorm({norm, spec_.norm_epsilon, mixed ? input : sum().data, rows_, input});
   return input;
 }
 
 void Residual::AddAttention(Index layer, const Matrix& output, const float* x) {
-  const bool opens_block = spec_.residual_block > 0 && layer % spec_.residual_block == 0;
+  const bool opens_block = StreamsBefore(layer + 1) > count_;
   if (opens_block) ++count_;
-  backend_.Linear({output, x, rows_, sum(), /*accumulate=*/!opens_block});
+  backend_.Linear({output, x, rows_, sum().data, !opens_block && partners_.keeps_residual()});
+  partners_.Sum(sum());
 }
 
 void Residual::Keep(const std::int32_t* indices, Index rows) {

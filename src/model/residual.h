@@ -2,6 +2,7 @@
 
 #include "backend/backend.h"
 #include "checkpoint/model_spec.h"
+#include "model/share.h"
 
 namespace kimi {
 
@@ -12,12 +13,17 @@ namespace kimi {
 // all.
 class Residual {
  public:
-  Residual(Backend& backend, const ModelSpec& spec) : backend_(backend), spec_(spec) {}
+  Residual(Backend& backend, const ModelSpec& spec, const Partners& partners)
+      : backend_(backend), spec_(spec), partners_(partners) {}
 
   Status Reserve(Index max_rows);
 
-  // Begins a step.
+  // One of these begins a step: the second in a stage that follows another.
   void Embed(const Matrix& table, const TokenId* tokens, Index rows);
+  void Receive(Index rows);
+
+  // Hands all streams on to the next stage.
+  void Send();
 
   // The input of a block, normalised. Valid until the next call.
   const float* Read(const DepthScorer& scorer, const Matrix& norm);
@@ -26,7 +32,7 @@ class Residual {
   void AddAttention(Index layer, const Matrix& output, const float* x);
 
   // Where all else is added.
-  float* sum() const { return Stream(count_ - 1); }
+  Block sum() const { return RowsOf(count_ - 1); }
 
   // Drops all rows but these, which are in order. Once in a step.
   void Keep(const std::int32_t* indices, Index rows);
@@ -35,9 +41,13 @@ class Residual {
 
  private:
   float* Stream(Index i) const { return first_ + i * stride_; }
+  Block RowsOf(Index i) const { return {Stream(i), rows_, spec_.hidden_size}; }
+  Index StreamsBefore(Index layer) const;
+  void Begin(Index rows);
 
   Backend& backend_;
   const ModelSpec& spec_;
+  const Partners& partners_;
   Buffer streams_;  // With room for one more in front, since Keep() moves each down by one.
   Buffer input_;
   Index stride_ = 0;

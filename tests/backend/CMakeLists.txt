@@ -21,11 +21,11 @@ add_library(foreign_module MODULE foreign_module.cc)
 target_link_libraries(foreign_module PRIVATE kimi_backend)
 set_target_properties(foreign_module PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-kimi_test(cuda_loader SOURCES cuda_loader_test.cc LIBRARIES kimi_cuda_loader)
-target_compile_definitions(cuda_loader_test PRIVATE
+kimi_test(modules SOURCES modules_test.cc LIBRARIES kimi_loader)
+target_compile_definitions(modules_test PRIVATE
   KIMI_FOREIGN_MODULE="$<TARGET_FILE:foreign_module>" KIMI_LIBRARY="$<TARGET_FILE:kimi>"
   KIMI_WITH_CUDA=$<BOOL:${KIMI_WITH_CUDA}>)
-add_dependencies(cuda_loader_test foreign_module kimi kimi_modules)
+add_dependencies(modules_test foreign_module kimi kimi_modules)
 
 foreach(isa avx2 avx512 neon)
   if(TARGET kimi_kernels_${isa})

@@ -93,6 +93,11 @@ class ServeCommand : public Command {
     };
   }
 
+  std::optional<ModelToRun> PrepareModel() override {
+    model_.reuse_prefixes = !no_prefix_reuse_;
+    return ModelToRun{path_, model_};
+  }
+
   void Run() override {
     SettleOptions();
     Serve(path_, model_, options_);
@@ -119,7 +124,6 @@ class ServeCommand : public Command {
     if (model_.step_tokens > 0 && model_.running_sessions > model_.step_tokens) {
       throw UsageError("--parallel must not exceed --step-tokens");
     }
-    model_.reuse_prefixes = !no_prefix_reuse_;
   }
 
   std::filesystem::path path_ = DemoModel();

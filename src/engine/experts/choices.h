@@ -17,7 +17,9 @@ class Choices {
   void Read(ExpertList chosen) {
     chosen_ = chosen;
     std::ranges::fill(rows_, 0);
-    for (const std::int32_t expert : chosen) ++rows_[expert];
+    for (const std::int32_t expert : chosen) {
+      if (expert != kNoExpert) ++rows_[expert];
+    }
     used_.clear();
     for (std::int32_t expert = 0; expert < std::ssize(rows_); ++expert) {
       if (rows_[expert] > 0) used_.push_back(expert);
@@ -31,7 +33,9 @@ class Choices {
   void Keep(ExpertList experts, std::int32_t* out) {
     std::ranges::fill(kept_, kNoExpert);
     for (const std::int32_t expert : experts) kept_[expert] = expert;
-    std::ranges::transform(chosen_, out, [&](std::int32_t expert) { return kept_[expert]; });
+    std::ranges::transform(chosen_, out, [&](std::int32_t expert) {
+      return expert == kNoExpert ? expert : kept_[expert];
+    });
   }
 
  private:

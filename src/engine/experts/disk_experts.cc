@@ -4,6 +4,7 @@
 #include <tuple>
 #include <utility>
 
+#include "backend/operations.h"
 #include "base/status.h"
 
 namespace kimi {
@@ -35,7 +36,7 @@ Status DiskExperts::Reserve(const Shelves& shelves, Index bytes) {
 
 const FfnWeights& DiskExperts::Expert(Index layer, Index expert) const {
   const Slot* slot = records_[layer][expert].slot;
-  return slot != nullptr ? slot->views : weights_.layers[layer].experts[expert];
+  return slot != nullptr ? slot->views : OwnOrAlike(weights_.layers[layer], expert);
 }
 
 void DiskExperts::Request(Index layer, ExpertList experts) {
@@ -115,6 +116,7 @@ bool DiskExperts::BeginRead(Index layer, Index expert) {
 
 void DiskExperts::Forecast(ExpertList experts) {
   for (const std::int32_t expert : experts) {
+    if (expert == kNoExpert) continue;
     Record& record = records_[layer_ + 1][expert];
     if (record.slot != nullptr || guesses_.size() == kGuesses) continue;
     guesses_.push_back(&record);

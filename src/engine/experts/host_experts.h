@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -11,6 +12,14 @@
 namespace kimi {
 
 using ExpertList = std::span<const std::int32_t>;
+
+// A layer's list is empty where an expert is another rank's. That is never computed here, so one of
+// the rank's own stands in for its shapes.
+inline const FfnWeights& OwnOrAlike(const LayerWeights& layer, Index expert) {
+  const auto own = [](const FfnWeights& weights) { return !weights.gate.empty(); };
+  return own(layer.experts[expert]) ? layer.experts[expert]
+                                    : *std::ranges::find_if(layer.experts, own);
+}
 
 // Experts that the host can read, if perhaps only a few at a time. Used by one thread at a time.
 class HostExperts : public ExpertStore {
@@ -33,7 +42,7 @@ class LoadedExperts final : public HostExperts {
   explicit LoadedExperts(const std::vector<LayerWeights>& layers) : layers_(layers) {}
 
   const FfnWeights& Expert(Index layer, Index expert) const override {
-    return layers_[layer].experts[expert];
+    return OwnOrAlike(layers_[layer], expert);
   }
   void Request(Index /*layer*/, ExpertList /*experts*/) override {}
   Result<Index> Next(Index most) override { return most; }

@@ -12,6 +12,7 @@ Status HostRunner::Start(const GroupedExpertsArgs& args) {
 
 Status HostRunner::Compute(GroupedExpertsArgs args, ExpertList experts) {
   args.store = &experts_;
+  if (experts.empty()) backend_.GroupedExperts(args);  // It may have to clear its output.
   args.routing.experts = wave_.data();
   while (!experts.empty()) {
     KIMI_ASSIGN_OR_RETURN(const Index ready, experts_.Next(std::ssize(experts)));

@@ -100,6 +100,8 @@ Status HybridRunner::Finish(const GroupedExpertsArgs& args) {
   const ExpertList left = ExpertList(request_).subspan(promoted.size() + streamed.size());
   GroupedExpertsArgs next = args;
   waves_ = 0;
+  if (host_.choices().used().empty())
+    gpu_.GroupedExperts(args);  // It may have to clear its output.
 
   KIMI_RETURN_IF_ERROR(Deliver(layer, promoted, [&](Index i) {
     return hot_memory_[layer].as<std::byte>() + promotions_[i].slot * slot_bytes;

@@ -25,7 +25,7 @@ class RoutedExperts final : public ExpertRunner {
   // Once the weights are loaded.
   Status Bind();
 
-  const ExpertTraffic& traffic() const { return traffic_; }
+  ExpertTraffic& traffic() { return traffic_; }
 
   Status Start(const GroupedExpertsArgs& args) override { return runner_->Start(args); }
   Status Finish(const GroupedExpertsArgs& args) override { return runner_->Finish(args); }

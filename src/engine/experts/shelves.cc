@@ -15,7 +15,9 @@ Index LeastSlots(const Shelves::Shelf& shelf) { return std::min<Index>(shelf.exp
 Shelves::Shelves(const ModelWeights& weights) {
   std::map<Index, Index> counts;
   for (const LayerWeights& layer : weights.layers) {
-    for (const FfnWeights& expert : layer.experts) ++counts[FileImage(expert).bytes()];
+    for (const FfnWeights& expert : layer.experts) {
+      if (!expert.gate.empty()) ++counts[FileImage(expert).bytes()];
+    }
   }
   // Equal experts differ by the blocks that the ends of their arrays reach into.
   Index largest = 0;  // That the last shelf may come to hold.

@@ -22,6 +22,10 @@ constexpr Index kTreeBytesPerPage = 512;
 // What stays free on a GPU, for graphs and for kernels that load on first use.
 constexpr Index kGpuHeadroomBytes = 128 * kMiB;
 
+// An allowance for NCCL's buffers, and what MPI and its buffers take.
+constexpr Index kNcclBytes = 1024 * kMiB;
+constexpr Index kRankBytes = 32 * kMiB;
+
 class Book {
  public:
   explicit Book(const Plan& plan) : plan_(plan) {}
@@ -54,9 +58,10 @@ void AddWeights(const Plan& plan, Book& book) {
   if (plan.on_gpu()) {
     book.Add("dense weights", 0, dense.placed);
   } else if (plan.paged) {
-    book.Add("dense weights", dense.rounded, 0, dense.kept);
+    book.Add("dense weights", dense.rounded + dense.packed, 0, dense.kept);
   } else {
-    book.Add("dense weights", dense.rounded + (plan.on_disk() ? dense.image : dense.kept));
+    book.Add("dense weights",
+             dense.rounded + dense.packed + (plan.on_disk() ? dense.image : dense.kept));
   }
 
   const Index stored = plan.model.experts;
@@ -73,13 +78,16 @@ void AddSessions(const Plan& plan, Book& book) {
   book.AddOnDevice("attention cache", pages * page, (plan.cache_pages - pages) * page);
   const Index each = SnapshotPool::SnapshotBytes(plan.spec());
   const Index own = SnapshotPool::kOfOneCall * plan.sessions;
-  book.AddOnDevice("session state", own * each, (PlannedSnapshots(plan) - own) * each);
+  const Index between_passes = plan.share().grid.stages > 1 ? Decoder::StateBytes(plan.spec()) : 0;
+  book.AddOnDevice("session state", own * each + between_passes,
+                   (PlannedSnapshots(plan) - own) * each);
 }
 
 Status AddScratch(const Plan& plan, Book& book) {
   ModelSpec spec = plan.spec();
   spec.max_context = plan.context;
-  KIMI_ASSIGN_OR_RETURN(const Index activations, Decoder::ReservedBytes(spec, plan.step_limits()));
+  KIMI_ASSIGN_OR_RETURN(const Index activations,
+                        Decoder::ReservedBytes(spec, plan.step_limits(), plan.share()));
   Index ram = 0;
   Index vram = 0;
   if (plan.on_gpu()) {
@@ -100,13 +108,18 @@ Status AddScratch(const Plan& plan, Book& book) {
   return {};
 }
 
-// Weights that are rounded or copied pass through memory first, when little else is there yet.
+// Weights that are rounded, packed or copied pass through memory first, when little else is there
+// yet.
 void AddLoading(const Plan& plan, Book& book) {
-  if (!plan.on_gpu() && !plan.rounds) return;
+  const Share& share = plan.share();
+  const bool whole_matrices = plan.on_gpu() || share.cuts_layers();
+  if (!whole_matrices && !plan.rounds) return;
   const Index passing =
-      std::min(plan.model.as_stored.kept + plan.model.experts,
-               kLoadAheadBytes + (plan.on_gpu() ? plan.model.largest_matrix : 0) + 64 * kMiB);
-  const Index there = plan.on_gpu() ? 2 * cuda::kStageBytes : plan.dense().rounded;
+      std::min((plan.model.as_stored.held() + plan.model.experts) * share.grid.width,
+               kLoadAheadBytes + (whole_matrices ? plan.model.largest_matrix : 0) + 64 * kMiB);
+  const Index there = plan.on_gpu() ? 2 * cuda::kStageBytes
+                                    : plan.dense().rounded + plan.dense().packed +
+                                          (share.cuts_experts() ? plan.model.experts : 0);
   book.Add("loading", std::max<Index>(passing + there - book.ledger().ram, 0));
 }
 
@@ -125,6 +138,7 @@ Result<Ledger> Account(const Plan& plan) {
   AddWeights(plan, book);
   AddSessions(plan, book);
   KIMI_RETURN_IF_ERROR(AddScratch(plan, book));
+  if (!plan.share().alone()) book.Add("other ranks", kRankBytes, plan.on_gpu() ? kNcclBytes : 0);
   AddLoading(plan, book);
   book.Add("overhead",
            kLibraryBytes + plan.model.tables + plan.threads * kStackBytes +

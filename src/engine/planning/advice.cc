@@ -70,16 +70,17 @@ std::string DescribeRemedies(const ModelSizes& model, const ModelOptions& option
   ModelOptions rounding = options;
   rounding.dense_bits = 8;
   if (!plan.rounds && fits(rounding, plan)) remedies.emplace_back("dense weights in 8 bits");
+  const bool movable = model.experts > 0 && !model.share.cuts_experts();
   ModelOptions unplaced = options;
   unplaced.experts = ExpertPlace::kAuto;
-  if (model.experts > 0 && !plan.on_disk()) {
+  if (movable && !plan.on_disk()) {
     if (plan.on_gpu() && fits(unplaced, {Device::kCuda, ExpertPlace::kCpu})) {
       remedies.emplace_back("the experts on the CPU");
     } else if (fits(unplaced, {plan.device, ExpertPlace::kDisk})) {
       remedies.emplace_back("the experts on disk");
     }
   }
-  if (model.experts > 0 && !plan.on_gpu() && WantsGpu(options)) {
+  if (movable && !plan.on_gpu() && WantsGpu(options)) {
     const std::optional<Plan> hybrid = fitted(options, {Device::kCuda, plan.experts});
     if (hybrid && RamOf(*hybrid) <= rooms.ram.bytes()) {
       remedies.push_back(fmt::format("a GPU that has {} free", Needed(hybrid->ledger.vram)));

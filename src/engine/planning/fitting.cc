@@ -134,7 +134,7 @@ class Fitter {
     GrowSnapshots(shared / shares.checkpoints);
 
     if (plan_.hybrid() && !options_.gpu_experts) {
-      const Index experts = plan_.spec().moe.experts;
+      const Index experts = plan_.share().Experts(plan_.spec().moe);
       GrowTo(options_.experts == ExpertPlace::kAuto ? experts : experts / 2, plan_.gpu_experts, 0,
              std::min(spare / kMarginShare, kMostVramMargin));
     }
@@ -171,23 +171,7 @@ class Fitter {
 
   void AddNotes() {
     std::vector<std::string>& notes = plan_.notes;
-    const Index limit = plan_.spec().max_context;
-    if (options_.context == 0 && options_.cache_tokens == 0 && plan_.context < limit) {
-      notes.push_back(fmt::format(
-          "The context is {} tokens, not the model's {}, to suit the available memory. Set the "
-          "context to change that.",
-          plan_.context, limit));
-    }
-    if (plan_.recurrent() && plan_.checkpoints == 0) {
-      notes.push_back(fmt::format(
-          "No checkpoint is kept, as one needs {}. So no prefix is reused, and a session that "
-          "rewinds is evaluated again from its start.",
-          Text(SnapshotPool::SnapshotBytes(plan_.spec()))));
-    } else if (!plan_.recurrent() && options_.checkpoint_tokens > 0) {
-      notes.emplace_back(
-          "No checkpoints are taken at intervals: this model can go on from any position without "
-          "one.");
-    }
+    std::ranges::move(NotesOnSizes(options_, plan_), std::back_inserter(notes));
     if (plan_.paged) {
       notes.push_back(fmt::format(
           "{} of weights do not fit in the {} of memory that is available, so the system will read "
@@ -202,6 +186,28 @@ class Fitter {
 };
 
 }  // namespace
+
+std::vector<std::string> NotesOnSizes(const ModelOptions& options, const Plan& plan) {
+  std::vector<std::string> notes;
+  const Index limit = plan.spec().max_context;
+  if (options.context == 0 && options.cache_tokens == 0 && plan.context < limit) {
+    notes.push_back(fmt::format(
+        "The context is {} tokens, not the model's {}, to suit the available memory. Set the "
+        "context to change that.",
+        plan.context, limit));
+  }
+  if (plan.recurrent() && plan.checkpoints == 0) {
+    notes.push_back(fmt::format(
+        "No checkpoint is kept, as one needs {}. So no prefix is reused, and a session that "
+        "rewinds is evaluated again from its start.",
+        Text(SnapshotPool::SnapshotBytes(plan.spec()))));
+  } else if (!plan.recurrent() && options.checkpoint_tokens > 0) {
+    notes.emplace_back(
+        "No checkpoints are taken at intervals: this model can go on from any position without "
+        "one.");
+  }
+  return notes;
+}
 
 Status FitPlan(const ModelOptions& options, const Rooms& rooms, Plan& plan) {
   return Fitter(options, rooms, plan).Run();

@@ -26,4 +26,7 @@ struct Rooms {
 // Completes a settled plan. That it does not fit is no error.
 Status FitPlan(const ModelOptions& options, const Rooms& rooms, Plan& plan);
 
+// Those of its notes that are about its context and its checkpoints.
+std::vector<std::string> NotesOnSizes(const ModelOptions& options, const Plan& plan);
+
 }  // namespace kimi

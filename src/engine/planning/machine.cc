@@ -1,20 +1,15 @@
 #include "engine/planning/machine.h"
 
 #include "backend/cpu/kernels.h"
-#include "backend/cuda_loader.h"
+#include "backend/modules.h"
 #include "base/host.h"
 #include "base/status.h"
 
 namespace kimi {
 namespace {
 
-Result<const CudaModule*> OwnModule() {
-  KIMI_ASSIGN_OR_RETURN(const std::filesystem::path path, CudaModulePath());
-  return LoadCudaModule(path);
-}
-
 Result<std::vector<GpuOffer>> FindGpus() {
-  KIMI_ASSIGN_OR_RETURN(const CudaModule* module, OwnModule());
+  KIMI_ASSIGN_OR_RETURN(const CudaModule* module, LoadCudaModule());
   KIMI_ASSIGN_OR_RETURN(const int count, module->count_gpus());
   std::vector<GpuOffer> offers;
   for (int index = 0; index < count; ++index) {
@@ -33,7 +28,7 @@ Machine Machine::Detect() {
 }
 
 Result<std::unique_ptr<Backend>> CreateGpuBackend(Index gpu, Precision precision) {
-  KIMI_ASSIGN_OR_RETURN(const CudaModule* module, OwnModule());
+  KIMI_ASSIGN_OR_RETURN(const CudaModule* module, LoadCudaModule());
   return module->create_backend(static_cast<int>(gpu), precision);
 }
 

@@ -14,7 +14,8 @@ namespace {
 constexpr Index kBytesPerTensor = 512;
 constexpr Index kBytesPerToken = 320;
 
-DenseSizes MeasureDense(const ModelWeights& weights, bool rounds) {
+DenseSizes MeasureDense(const Portion& portion, bool rounds) {
+  const ModelWeights& weights = portion.weights;
   DenseSizes sizes;
   std::vector<Matrix> kept;
   ForEachMatrix(weights, [&](Part part, const Matrix& stored) {
@@ -23,6 +24,9 @@ DenseSizes MeasureDense(const ModelWeights& weights, bool rounds) {
       const Matrix rounded = RoundedView(stored);
       sizes.rounded += rounded.rows * rounded.row_bytes;
       sizes.placed += cuda::PlacedBytes(rounded);
+    } else if (IsPacked(part, portion.share)) {
+      sizes.packed += PackedBytes(stored);
+      sizes.placed += cuda::PlacedBytes(stored);
     } else {
       kept.push_back(stored);
       sizes.kept += stored.StoredBytes();
@@ -36,21 +40,24 @@ DenseSizes MeasureDense(const ModelWeights& weights, bool rounds) {
 
 }  // namespace
 
-ModelSizes MeasureModel(const Checkpoint& checkpoint) {
-  const ModelWeights& weights = checkpoint.weights;
-  ModelSizes sizes{.spec = checkpoint.spec,
-                   .as_stored = MeasureDense(weights, false),
-                   .in_8_bits = MeasureDense(weights, true),
-                   .shelves = Shelves(weights)};
+ModelSizes MeasureModel(const Checkpoint& checkpoint, const Portion& portion) {
+  const ModelWeights& weights = portion.weights;
+  ModelSizes sizes{.spec = portion.spec,
+                   .as_stored = MeasureDense(portion, false),
+                   .in_8_bits = MeasureDense(portion, true),
+                   .shelves = portion.share.cuts_experts() ? Shelves() : Shelves(weights),
+                   .share = portion.share};
   Index matrices = 0;
   ForEachMatrix(weights, [&](Part part, const Matrix& matrix) {
     ++matrices;
-    sizes.largest_matrix = std::max(sizes.largest_matrix, matrix.StoredBytes());
-    if (part == Part::kRoutedExperts) sizes.experts += matrix.StoredBytes();
+    sizes.largest_matrix = std::max(sizes.largest_matrix, FootprintBytes(matrix));
+    if (part != Part::kRoutedExperts) return;
+    sizes.experts += IsPacked(part, portion.share) ? PackedBytes(matrix) : matrix.StoredBytes();
   });
   for (const LayerWeights& layer : weights.layers) {
     Index& slot = sizes.expert_slots.emplace_back();
     for (const auto& [gate, up, down] : layer.experts) {
+      if (gate.empty()) continue;
       const Index bytes = cuda::PlacedBytes(gate) + cuda::PlacedBytes(up) + cuda::PlacedBytes(down);
       sizes.placed_experts += bytes;
       slot = std::max(slot, bytes);
@@ -59,6 +66,11 @@ ModelSizes MeasureModel(const Checkpoint& checkpoint) {
   sizes.tables = checkpoint.tensors * kBytesPerTensor + 3 * BytesOf<Matrix>(matrices) +
                  checkpoint.spec.vocab_size * kBytesPerToken;
   return sizes;
+}
+
+bool IsPacked(Part part, const Share& share) {
+  if (part == Part::kRoutedExperts) return share.cuts_experts();
+  return share.cuts_layers() && part != Part::kEmbedding;
 }
 
 // What chooses, as the router and the indexer do, keeps its precision. So does the embedding, of

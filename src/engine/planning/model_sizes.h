@@ -1,10 +1,11 @@
-// All that a plan needs to know of a model, which its headers tell.
+// All that a plan needs to know of a model, or of one rank's portion, which its headers tell.
 #pragma once
 
 #include <vector>
 
 #include "checkpoint/checkpoint.h"
 #include "engine/experts/shelves.h"
+#include "engine/planning/split.h"
 
 namespace kimi {
 
@@ -12,11 +13,12 @@ namespace kimi {
 struct DenseSizes {
   Index kept = 0;     // As they are stored.
   Index rounded = 0;  // The others, once they are rounded to 8 bits.
+  Index packed = 0;   // Or else copied out of matrices that are cut.
   Index image = 0;    // The first, when they are read and not mapped.
   Index placed = 0;   // All, on a GPU.
   Index unread = 0;   // Of the embedding, since a token needs only a row.
 
-  Index held() const { return kept + rounded; }
+  Index held() const { return kept + rounded + packed; }
 };
 
 struct ModelSizes {
@@ -31,9 +33,14 @@ struct ModelSizes {
   Shelves shelves;
 
   Index tables = 0;  // A bound on the views, the headers and the tokenizer.
+  Share share;
 };
 
-ModelSizes MeasureModel(const Checkpoint& checkpoint);
+ModelSizes MeasureModel(const Checkpoint& checkpoint, const Portion& portion);
+
+// Whether a rank on the CPU copies a matrix out of the mapping, where other ranks' parts lie
+// between its own.
+bool IsPacked(Part part, const Share& share);
 
 // Whether `dense_bits` rounds a matrix, and the view of the result.
 bool IsRoundable(Part part, const Matrix& stored);

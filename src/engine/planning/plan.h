@@ -37,7 +37,8 @@ struct Ledger {
   Index reuse = 0;  // More RAM, that is taken only as it is filled.
 };
 
-// The caller's options, checked, and with nothing left automatic.
+// The caller's options, checked, and with nothing left automatic. Each rank has its own, for its
+// portion of the model; all agree on the sizes of the cache and of steps.
 struct Plan : Placement {
   ModelSizes model;     // Its spec has the caller's overrides.
   bool rounds = false;  // Whether dense weights are rounded to 8 bits.
@@ -74,12 +75,19 @@ struct Plan : Placement {
   std::vector<std::string> notes;
 
   const ModelSpec& spec() const { return model.spec; }
+  const Share& share() const { return model.share; }
   bool recurrent() const { return spec().kda.heads > 0; }
   const DenseSizes& dense() const { return rounds ? model.in_8_bits : model.as_stored; }
   Index dense_bits() const { return rounds ? 8 : 16; }
   Index weight_bytes() const { return dense().held() + model.experts; }
   Index experts_on_gpu() const {
     return experts == ExpertPlace::kGpu ? spec().moe.experts : gpu_experts;
+  }
+
+  // A pipeline's step is several passes, so that its stages all have work for most of the time.
+  Index batch_tokens() const {
+    const Index stages = share().grid.stages;
+    return stages > 1 ? 2 * stages * step_tokens : step_tokens;
   }
   StepLimits step_limits() const { return {step_tokens, running_sessions, context}; }
 

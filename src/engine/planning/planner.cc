@@ -25,6 +25,10 @@ std::vector<Placement> Placements(const ModelSizes& model, const ModelOptions& o
   std::erase_if(all, [&](const Placement& placement) {
     if (placement.on_gpu() ? !WantsGpu(options) : NeedsGpu(options)) return true;
     if (model.experts == 0) return placement.hybrid() || placement.on_disk();
+    // Parts of experts are copied, and so can only be with the rest of the rank's weights.
+    if (model.share.cuts_experts() &&
+        (placement.hybrid() || placement.on_disk() || placement.paged))
+      return true;
     if (options.experts == kAuto) return shares && placement.experts == kGpu;
     return placement.experts != options.experts;
   });

@@ -118,9 +118,9 @@ Status SettleWeights(const ModelOptions& options, Plan& plan) {
     plan.notes.emplace_back("The model has no routed experts to put anywhere.");
   }
 
-  KIMI_ASSIGN_OR_RETURN(
-      const Index gpu_experts,
-      CountOr("gpu_experts", options.gpu_experts.value_or(0), plan.spec().moe.experts, 0));
+  KIMI_ASSIGN_OR_RETURN(const Index gpu_experts,
+                        CountOr("gpu_experts", options.gpu_experts.value_or(0),
+                                plan.share().Experts(plan.spec().moe), 0));
   if (plan.hybrid()) {
     plan.gpu_experts = gpu_experts;
     plan.stream_tokens =

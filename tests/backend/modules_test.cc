@@ -1,4 +1,4 @@
-#include "backend/cuda_loader.h"
+#include "backend/modules.h"
 
 #include "support/files.h"
 #include "support/status.h"
@@ -8,7 +8,7 @@ namespace {
 
 TEST(CudaLoader, AProgramFindsTheModuleBesideItself) {
   const std::filesystem::path path = CudaModulePath().value();
-  EXPECT_TRUE(std::filesystem::exists(path.parent_path() / "cuda_loader_test")) << path;
+  EXPECT_TRUE(std::filesystem::exists(path.parent_path() / "modules_test")) << path;
   if (KIMI_WITH_CUDA) {
     EXPECT_TRUE(IsOk(LoadCudaModule(path)));
   }

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+
+#include "backend/communicator.h"
+
+namespace kimi::mpi {
+
+// Whether any rank has been lost in this process, so that MPI cannot be ended in good order.
+bool AnyLost();
+
+// Runs MPI's non-blocking calls, one at a time, and waits for each with a deadline.
+//
+// MPI cannot take back a collective that it has begun. So all data passes through two buffers of
+// the wire's own, which after a failure are left to MPI for good.
+class Wire {
+ public:
+  static constexpr Index kBufferBytes = Index{2} << 20;
+
+  explicit Wire(Patience patience) : patience_(patience) {}
+  ~Wire();
+
+  template <typename T = std::byte>
+  T* outgoing() {
+    return reinterpret_cast<T*>(buffers_->outgoing);
+  }
+  template <typename T = std::byte>
+  T* incoming() {
+    return reinterpret_cast<T*>(buffers_->incoming);
+  }
+
+  // A wait for what may not come for long sleeps. One within a step only yields, since MPI moves a
+  // large message only while it is polled.
+  enum class Wait : std::uint8_t { kIdle, kBusy };
+
+  // begin(&request) returns MPI's code. False if this or an earlier call has failed.
+  template <typename Begin>
+  bool Run(Wait wait, const Begin& begin) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    return ok() && Check(begin(&request)) && Await(request, wait);
+  }
+
+  bool Check(int code);
+  void Fail(const Status& why) noexcept;
+  bool ok() const { return !failed_; }
+  Status status() const { return failed_ ? failure_ : Status(); }
+
+ private:
+  struct Buffers {
+    alignas(64) std::byte outgoing[kBufferBytes];
+    alignas(64) std::byte incoming[kBufferBytes];
+  };
+
+  bool Await(MPI_Request& request, Wait wait);
+
+  Patience patience_;
+  std::unique_ptr<Buffers> buffers_ = std::make_unique_for_overwrite<Buffers>();
+  std::mutex mutex_;
+  Status failure_;  // Written once, before the flag.
+  std::atomic<bool> failed_ = false;
+};
+
+}  // namespace kimi::mpi

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backend/host_channel.h"
+
+namespace kimi {
+
+// One for each rank of a model whose ranks are all threads of this process. They read each other's
+// memory where it lies, and wait without a limit: a rank that cannot go on says so.
+std::vector<std::unique_ptr<HostChannel>> CreateThreadChannels(int width, int stages);
+
+}  // namespace kimi

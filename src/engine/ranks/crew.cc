@@ -1,0 +1,64 @@
+#include "engine/ranks/crew.h"
+
+#include "backend/thread_channels.h"
+#include "base/errors.h"
+#include "base/threads.h"
+#include "engine/ranks/follower.h"
+#include "engine/ranks/likeness.h"
+
+namespace kimi {
+
+Result<std::unique_ptr<Crew>> Crew::Start(const Checkpoint& checkpoint, const RankPlans& plans,
+                                          const ModelOptions& options,
+                                          BackendFactory create_backend) {
+  if (const Plan* misfit = plans.Misfit()) return OutOfMemory("{}", misfit->shortage);
+  std::unique_ptr<Crew> crew(new Crew);
+  crew->plans_ = plans;
+  for (auto& channel : CreateThreadChannels(plans.split.width, plans.split.stages)) {
+    crew->ranks_.emplace_back(std::make_unique<Peers>(std::move(channel), options));
+  }
+
+  // Rank 0 does not return before the others are done with `create_backend`.
+  const auto follow = [&checkpoint, create_backend, &all = *crew](Index place) {
+    Rank& rank = all.ranks_[place + 1];
+    const Status status = CatchAll([&] {
+      KIMI_RETURN_IF_ERROR(
+          rank.Open(checkpoint, all.plans_, all.plans_.plans[place + 1], create_backend, {}));
+      return FollowOrders(rank);
+    });
+    if (!status.ok()) rank.peers().channel().Abandon(status);
+  };
+  KIMI_RETURN_IF_ERROR(StartThreads("kimi-rank", plans.split.ranks() - 1, follow, crew->threads_));
+  KIMI_RETURN_IF_ERROR(crew->own().Open(checkpoint, plans, plans.plans.front(), create_backend,
+                                        options.on_progress));
+  return crew;
+}
+
+Result<std::unique_ptr<Crew>> Crew::Join(const Checkpoint& checkpoint, std::unique_ptr<Peers> peers,
+                                         const ModelOptions& options, const Machine& machine) {
+  KIMI_RETURN_IF_ERROR(CheckLikeness(*peers, checkpoint, options));
+  const Result<std::optional<Split>> split = RequestedSplit(checkpoint, options);
+  KIMI_RETURN_IF_ERROR(peers->Agree(split.status()));
+  KIMI_ASSIGN_OR_RETURN(const Seat seat, FindSeat(*peers));
+  const auto exchange = [&](const Result<std::vector<Terms>>& own) -> Result<std::vector<Terms>> {
+    KIMI_RETURN_IF_ERROR(peers->Agree(own.status()));
+    return peers->Gather(own->front());
+  };
+
+  std::unique_ptr<Crew> crew(new Crew);
+  KIMI_ASSIGN_OR_RETURN(crew->plans_, PlanRanks(checkpoint, split->value(), peers->Settled(options),
+                                                machine, {&seat, 1}, exchange));
+  KIMI_RETURN_IF_ERROR(crew->ranks_.emplace_back(std::move(peers))
+                           .Open(checkpoint, crew->plans_, crew->plans_.plans.front(),
+                                 CreateBackend, options.on_progress));
+  return crew;
+}
+
+Crew::~Crew() {
+  if (threads_.empty()) return;
+  own().peers().channel().Abandon(
+      {ErrorCode::kCancelled, {}});  // In case no leader dismissed them.
+  for (std::thread& thread : threads_) thread.join();
+}
+
+}  // namespace kimi

@@ -1,0 +1,112 @@
+#include "engine/ranks/follower.h"
+
+#include "base/errors.h"
+#include "base/hash_map.h"
+#include "engine/ranks/orders.h"
+
+namespace kimi {
+namespace {
+
+// A task that fails is rank 0's to report, so only the loss of the channel matters here.
+class Follower {
+ public:
+  explicit Follower(Rank& rank)
+      : rank_(rank), plan_(rank.shard().plan()), order_(plan_), best_(plan_.running_sessions) {
+    step_.reserve(best_.size());
+  }
+
+  Status Run() {
+    // The last stage queues just what rank 0 does, since their graphs must be alike.
+    if (plan_.share().grid.last_stage()) {
+      KIMI_ASSIGN_OR_RETURN(logits_,
+                            rank_.shard().AllocateState(BytesOf<float>(plan_.spec().vocab_size)));
+    }
+    while (true) {
+      KIMI_ASSIGN_OR_RETURN(const OrderKind kind, order_.Receive(rank_.peers().channel()));
+      if (kind == OrderKind::kStop) return {};
+      std::ignore = Obey(kind);
+    }
+  }
+
+ private:
+  Status Obey(OrderKind kind) {
+    switch (kind) {
+      case OrderKind::kStop:
+        return {};
+      case OrderKind::kForget:
+        for (const float* name : order_.TakeAll<const float*>()) states_.erase(name);
+        return rank_.Conclude({});
+      case OrderKind::kAddState:
+        return AddState(order_.Take<const float*>());
+      case OrderKind::kStep:
+        return Step();
+      case OrderKind::kCopyRows: {
+        const auto from = order_.Take<PageId>();
+        const auto to = order_.Take<PageId>();
+        return rank_.Conclude(rank_.shard().CopyRows(from, to, order_.Take<Index>()));
+      }
+      case OrderKind::kDownload:
+      case OrderKind::kUpload:
+        return Transfer(kind);
+    }
+    return {};
+  }
+
+  float* StateOf(const float* name) const {
+    return name == nullptr ? nullptr : states_.at(name).as<float>();
+  }
+
+  Status AddState(const float* name) {
+    Status status = rank_.Conclude(CatchAll([&] {
+      KIMI_ASSIGN_OR_RETURN(Buffer memory,
+                            rank_.shard().AllocateState(Decoder::StateBytes(plan_.spec())));
+      states_[name] = std::move(memory);
+      return Status();
+    }));
+    if (!status.ok()) states_.erase(name);
+    return status;
+  }
+
+  Status Step() {
+    step_.resize(order_.Take<Index>());
+    for (StepSequence& sequence : step_) {
+      sequence.tokens = order_.TakeAll<TokenId>();
+      sequence.pages = order_.TakeAll<PageId>();
+      sequence.first_position = order_.Take<Index>();
+      sequence.logit_rows = order_.Take<Index>();
+      sequence.state_before = StateOf(order_.Take<const float*>());
+      sequence.state_after = StateOf(order_.Take<const float*>());
+      sequence.last_logits = logits_.as<float>();
+    }
+    return rank_.Step(step_, best_.data(), [] { return false; });
+  }
+
+  Status Transfer(OrderKind kind) {
+    const auto first = order_.Take<int>();
+    const auto ranks = order_.Take<int>();
+    const std::span extents = order_.TakeAll<Extent>();
+    Index bytes = 0;
+    for (Extent& extent : extents) {
+      extent.state = StateOf(extent.state);
+      bytes += extent.bytes;
+    }
+    stage_.resize(bytes);
+    return kind == OrderKind::kDownload ? rank_.Download(first, extents, stage_)
+                                        : rank_.Upload(first, ranks, extents, stage_);
+  }
+
+  Rank& rank_;
+  const Plan& plan_;
+  Order order_;
+  HashMap<const float*, Buffer> states_;
+  Buffer logits_;
+  std::vector<StepSequence> step_;
+  std::vector<TokenId> best_;
+  std::vector<std::byte> stage_;
+};
+
+}  // namespace
+
+Status FollowOrders(Rank& rank) { return Follower(rank).Run(); }
+
+}  // namespace kimi

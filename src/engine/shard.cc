@@ -1,0 +1,146 @@
+#include "engine/shard.h"
+
+#include <algorithm>
+
+#include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/kernels.h"
+#include "backend/reference/reference_backend.h"
+#include "base/errors.h"
+#include "base/host.h"
+#include "engine/planning/machine.h"
+#include "engine/weight_loading.h"
+
+namespace kimi {
+
+Result<std::unique_ptr<Backend>> CreateBackend(const Plan& plan) {
+  if (plan.on_gpu()) return CreateGpuBackend(plan.gpu, plan.precision);
+  if (plan.device == Device::kReference) {
+    return std::unique_ptr<Backend>(std::make_unique<ReferenceBackend>());
+  }
+  KIMI_ASSIGN_OR_RETURN(const cpu::Kernels* kernels, cpu::KernelsFor(plan.instruction_set));
+  KIMI_ASSIGN_OR_RETURN(auto pool, ThreadPool::Create(plan.threads, plan.nodes));
+  return cpu::CreateBackend(*kernels, plan.precision, std::move(pool));
+}
+
+Shard::Shard(const Checkpoint& checkpoint, ModelWeights weights, Plan plan,
+             std::unique_ptr<Backend> backend)
+    : checkpoint_(checkpoint),
+      plan_(std::move(plan)),
+      backend_(std::move(backend)),
+      weights_(std::move(weights)),
+      experts_(plan_, *backend_, weights_),
+      decoder_(*backend_, plan_.spec(), weights_, experts_, plan_.share()) {}
+
+Result<std::unique_ptr<Shard>> Shard::Create(const Checkpoint& checkpoint, const Split& split,
+                                             Plan plan, BackendFactory create_backend) {
+  KIMI_ASSIGN_OR_RETURN(auto backend, create_backend(plan));
+  Portion portion = CutPortion(checkpoint, split, plan.share().grid.rank);
+  std::unique_ptr<Shard> shard(
+      new Shard(checkpoint, std::move(portion.weights), std::move(plan), std::move(backend)));
+  KIMI_RETURN_IF_ERROR(shard->Reserve());
+  return shard;
+}
+
+Status Shard::Reserve() {
+  if (plan_.on_disk()) {
+    KIMI_ASSIGN_OR_RETURN(files_, WeightFiles::Open(checkpoint_.files));
+    if (!files_->direct()) {
+      plan_.notes.emplace_back(
+          "The file system does not allow direct reads, so experts pass through the system's "
+          "cache, which is slower.");
+    }
+  }
+  if (const Index bytes = WeightLoader(plan_, *backend_, weights_).memory_bytes(); bytes > 0) {
+    KIMI_ASSIGN_OR_RETURN(weight_memory_, backend_->Allocate(bytes, "the weights"));
+  }
+  if (const int stages = plan_.share().grid.stages; stages > 1) {
+    if (plan_.recurrent()) {
+      KIMI_ASSIGN_OR_RETURN(spare_state_, AllocateState(Decoder::StateBytes(plan_.spec())));
+    }
+    micro_batches_.Reserve(plan_.step_limits(), stages, plan_.spec().vocab_size,
+                           spare_state_.as<float>());
+  }
+  KIMI_RETURN_IF_ERROR(decoder_.Reserve(plan_.step_limits()));
+  KIMI_RETURN_IF_ERROR(experts_.Reserve(files()));
+  return cache_.Reserve(*backend_, Decoder::CacheLayers(plan_.spec(), plan_.cache_type),
+                        plan_.cache_pages);
+}
+
+void Shard::Connect(std::unique_ptr<Communicator> communicator) {
+  communicator_ = std::move(communicator);
+  decoder_.Connect(*communicator_);
+}
+
+Status Shard::Load(const ProgressCallback& on_progress) {
+  KIMI_RETURN_IF_ERROR(
+      WeightLoader(plan_, *backend_, weights_)
+          .Load(weight_memory_.as<std::byte>(), checkpoint_, files(), on_progress));
+  KIMI_RETURN_IF_ERROR(experts_.Bind());
+  return backend_->Fence();
+}
+
+Status Shard::Step(std::span<const StepSequence> step, TokenId* best,
+                   absl::FunctionRef<bool()> give_up) {
+  if (plan_.share().grid.stages == 1) return decoder_.Forward(step, cache_.layers(), best, give_up);
+
+  // The other stages expect every one of them, whatever becomes of the first.
+  Status first;
+  micro_batches_.ForEach(step, [&](std::span<const StepSequence> pass, Index first_sequence) {
+    Status status = decoder_.Forward(pass, cache_.layers(), best + first_sequence, give_up);
+    if (first.ok()) first = std::move(status);
+  });
+  return first;
+}
+
+Result<Buffer> Shard::AllocateState(Index bytes) {
+  // The host promises memory that it does not have, and would end the process for using it.
+  const bool guarded = !plan_.on_gpu() && plan_.recurrent();
+  if (const Index available = guarded ? AvailableMemory() : bytes; available < bytes) {
+    return OutOfMemory(
+        "a session's recurrent state needs {}, but {} of memory is available; clear or destroy "
+        "other sessions",
+        FormatBytes(static_cast<double>(bytes)), FormatBytes(static_cast<double>(available)));
+  }
+  Result<Buffer> memory =
+      backend_->Allocate(std::max<Index>(bytes, 1),
+                         plan_.recurrent() ? "a session's recurrent state" : "a session's logits");
+  // A step takes all its snapshots before it writes any.
+  if (guarded && memory.ok()) MakeResident(memory->as<void>(), bytes);
+  return memory;
+}
+
+Status Shard::CopyRows(PageId from, PageId to, Index rows) {
+  cache_.CopyRows(*backend_, from, to, rows);
+  return backend_->Fence();
+}
+
+std::byte* Shard::AddressOf(const Extent& extent) const {
+  void* start = extent.state != nullptr ? extent.state : cache_.layers()[extent.layer].data;
+  return static_cast<std::byte*>(start) + extent.offset;
+}
+
+Status Shard::Download(std::byte* host, std::span<const Extent> extents) {
+  for (const Extent& extent : extents) {
+    if (plan_.on_gpu()) {
+      backend_->Download(host, AddressOf(extent), extent.bytes);
+    } else {
+      std::copy_n(AddressOf(extent), extent.bytes, host);
+    }
+    host += extent.bytes;
+  }
+  return plan_.on_gpu() ? backend_->Fence() : Status();
+}
+
+Status Shard::Upload(std::span<const Extent> extents, const std::byte* host) {
+  for (const Extent& extent : extents) {
+    if (plan_.on_gpu()) {
+      backend_->Upload(AddressOf(extent), host, extent.bytes);
+    } else {
+      std::copy_n(host, extent.bytes, AddressOf(extent));
+    }
+    host += extent.bytes;
+  }
+  return plan_.on_gpu() ? backend_->Fence() : Status();
+}
+
+}  // namespace kimi

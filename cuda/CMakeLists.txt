@@ -1,8 +1,10 @@
-# The CUDA backend. It needs the CUDA Toolkit and the standard library, and nothing else.
+# The CUDA backend. It needs the CUDA Toolkit and the standard library, and nothing else. NCCL
+# is optional: its header is used where the compiler finds it.
 kimi_library(cuda
   SOURCES
     attention.cc
     blas.cc
+    collectives.cc
     courier.cc
     cuda_backend.cc
     device.cc
@@ -11,10 +13,14 @@ kimi_library(cuda
     graphs.cc
     indexer.cc
     kda.cc
+    nccl_channel.cc
+    nccl_comm.cc
     placement.cc
     products.cc
+    rendezvous.cc
     scratch.cc
     stream.cc
+    watch.cc
     kernels/gemv.cu
     kernels/index_scores.cu
     kernels/index_select.cu
@@ -31,6 +37,7 @@ kimi_library(cuda
     kernels/plain_product.cu
     kernels/routing.cu
     kernels/rows.cu
+    kernels/shares.cu
     kernels/tensor_product.cc
     kernels/tensor_product_blocks.cu
     kernels/tensor_product_codebooks.cu

@@ -7,6 +7,7 @@
 
 #include "backend/cuda_sizes.h"
 #include "backend/cuda_thresholds.h"
+#include "cuda/collectives.h"
 #include "cuda/courier.h"
 #include "cuda/executor.h"
 #include "cuda/graphs.h"
@@ -73,7 +74,10 @@ class CudaBackend final : public Backend, HostLink {
     launched_since_pace_ = false;
     return Now([&] {
       if (parts_->courier) parts_->courier->Report({});
-      return parts_->stream.Synchronize();
+      Status outcome = parts_->stream.Synchronize();
+      if (!parts_->collectives || parts_->collectives->loss().ok()) return outcome;
+      parts_->stream.Fail(parts_->collectives->loss());  // So that no more work runs.
+      return parts_->collectives->loss();
     });
   }
 
@@ -147,12 +151,69 @@ class CudaBackend final : public Backend, HostLink {
     });
   }
 
+  // ---- For CudaCommunicator
+
+  Status Connect(Channel& channel, const NcclOptions& options) {
+    Status failure = Fence();
+    if (parts_->collectives) {
+      failure = {ErrorCode::kFailedPrecondition, "the backend has been connected before"};
+    }
+    const GpuScope scope(gpu_);
+    KIMI_ASSIGN_OR_RETURN(Comms comms, Rendezvous(channel, options, failure));
+    parts_->executor.Connect(
+        parts_->collectives.emplace(parts_->stream, channel, options, std::move(comms)));
+    return {};
+  }
+
+  void Disconnect() {
+    if (std::exchange(collected_joint_, false)) {
+      collected_.clear();
+      Jointly([] { return Status(ErrorCode::kDeviceFailure, "a rank left in mid-step"); });
+    }
+    const GpuScope scope(gpu_);
+    Close();
+  }
+
+  Status connection() const { return parts_->collectives->status(); }
+
+  void Queue(const Operation& operation) {
+    const Index rows = RowsOf(operation);
+    if (rows == 0) return;
+    if (rows > kGraphRows) {
+      launched_since_pace_ = true;
+      return AfterCollected([&] { parts_->executor.Run(operation); });
+    }
+    if (collected_.empty()) InOrder([] {});
+    collected_.push_back(operation);
+  }
+
+  // For a sum or a join.
+  void QueueJoint(const Operation& operation) {
+    const Index rows = RowsOf(operation);
+    if (rows == 0) return;
+    if (!parts_->collectives->has_stage()) return Queue(operation);
+    if (rows <= kGraphRows && parts_->collectives->in_graphs()) {
+      Queue(operation);
+      collected_joint_ = true;
+      return;
+    }
+    InOrder([] {});
+    Jointly([&] { return parts_->executor.Run(operation), Status(); });
+  }
+
+  void Pass(void (Collectives::*send_or_receive)(const Block&), const Block& block) {
+    if (block.size() == 0) return;
+    InOrder([] {});
+    Jointly([&] { return (*parts_->collectives.*send_or_receive)(block), Status(); });
+  }
+
  private:
   // All that must be destroyed with the GPU current.
   struct Parts {
     Parts(Stream own, Precision precision) : stream(std::move(own)), executor(stream, precision) {}
 
     Stream stream;
+    std::optional<Collectives> collectives;
     Executor executor;
     Placer placer{stream};
     Graphs graphs{stream, executor};
@@ -169,9 +230,32 @@ class CudaBackend final : public Backend, HostLink {
     });
   }
 
+  // Runs `work`, which involves other ranks and returns a Status. Afterwards nothing that involves
+  // them is in flight.
+  template <typename Work>
+  void Jointly(const Work& work) {
+    parts_->stream.Fail(Now(work));
+    if (parts_->collectives->Conclude().ok()) return;
+    const GpuScope scope(gpu_);
+    Close();
+  }
+
+  void Close() {
+    parts_->graphs.Clear();
+    parts_->collectives->Close();
+  }
+
   // Runs `work` after the operations that were collected. The next fence reports any failure.
   template <typename Work>
   void AfterCollected(const Work& work) {
+    if (std::exchange(collected_joint_, false)) {
+      Jointly([&] {
+        parts_->graphs.Run(collected_, /*joint=*/true);
+        parts_->collectives->AwaitGraph();
+        return Status();
+      });
+      collected_.clear();
+    }
     parts_->stream.Fail(Now([&] {
       parts_->graphs.Run(collected_);
       work();
@@ -196,21 +280,42 @@ class CudaBackend final : public Backend, HostLink {
     courier.Report(Now([&] { return work(courier), Status(); }));
   }
 
-  void Queue(const Operation& operation) {
-    const Index rows = RowsOf(operation);
-    if (rows == 0) return;
-    if (rows > kGraphRows) {
-      launched_since_pace_ = true;
-      return AfterCollected([&] { parts_->executor.Run(operation); });
-    }
-    if (collected_.empty()) InOrder([] {});
-    collected_.push_back(operation);
-  }
-
   int gpu_;
   std::unique_ptr<Parts> parts_;
   std::vector<Operation> collected_;
+  bool collected_joint_ = false;  // Whether other ranks take part in any of them.
   bool launched_since_pace_ = false;
+};
+
+class CudaCommunicator final : public Communicator {
+ public:
+  explicit CudaCommunicator(CudaBackend& backend) : backend_(backend) {}
+  CudaCommunicator(const CudaCommunicator&) = delete;
+  CudaCommunicator& operator=(const CudaCommunicator&) = delete;
+
+  ~CudaCommunicator() override {
+    if (connected_) backend_.Disconnect();
+  }
+
+  Status Connect(Channel& channel, const NcclOptions& options) {
+    KIMI_RETURN_IF_ERROR(backend_.Connect(channel, options));
+    connected_ = true;
+    return {};
+  }
+
+  void Sum(const SumArgs& args) override { backend_.QueueJoint(args); }
+  void Join(const JoinArgs& args) override { backend_.QueueJoint(args); }
+  void Send(const Block& block) override { backend_.Pass(&Collectives::Send, block); }
+  void Receive(const Block& block) override { backend_.Pass(&Collectives::Receive, block); }
+  void Zero(const ZeroArgs& args) override { backend_.Queue(args); }
+  void KeepExperts(const KeepExpertsArgs& args) override {
+    if (args.per_row > 0) backend_.Queue(args);
+  }
+  Status status() const override { return backend_.connection(); }
+
+ private:
+  CudaBackend& backend_;
+  bool connected_ = false;
 };
 
 Status CheckKernelsRun(const Gpu& gpu) {
@@ -240,6 +345,18 @@ Result<std::unique_ptr<Backend>> CreateBackend(const BackendOptions& options) {
   auto backend = std::make_unique<CudaBackend>(std::move(stream), options.precision);
   KIMI_RETURN_IF_ERROR(backend->Start());
   return std::unique_ptr<Backend>(std::move(backend));
+}
+
+Result<std::unique_ptr<Communicator>> Connect(Backend& backend, Channel& channel,
+                                              const NcclOptions& options) {
+  auto* own = dynamic_cast<CudaBackend*>(&backend);
+  if (own == nullptr) {
+    return Rendezvous(channel, options, {ErrorCode::kInvalidArgument, "NCCL connects only GPUs"})
+        .status();
+  }
+  auto communicator = std::make_unique<CudaCommunicator>(*own);
+  KIMI_RETURN_IF_ERROR(communicator->Connect(channel, options));
+  return std::unique_ptr<Communicator>(std::move(communicator));
 }
 
 }  // namespace kimi::cuda

@@ -6,6 +6,7 @@
 #include "backend/cuda_thresholds.h"
 #include "cuda/kernels/mix_streams.h"
 #include "cuda/kernels/rows.h"
+#include "cuda/kernels/shares.h"
 
 namespace kimi::cuda {
 
@@ -119,6 +120,26 @@ void Executor::Launch(const RouteArgs& args) {
 void Executor::Launch(const GroupedExpertsArgs& args) {
   Flush();
   experts_.Run(args);
+}
+
+void Executor::Launch(const SumArgs& args) {
+  Flush();
+  collectives_->Sum(args);
+}
+
+void Executor::Launch(const JoinArgs& args) {
+  Flush();
+  collectives_->Join(args);
+}
+
+void Executor::Launch(const ZeroArgs& args) {
+  Flush();
+  cuda::Launch(stream_, args);
+}
+
+void Executor::Launch(const KeepExpertsArgs& args) {
+  Flush();
+  cuda::Launch(stream_, args);
 }
 
 }  // namespace kimi::cuda

@@ -2,6 +2,7 @@
 
 #include "cuda/attention.h"
 #include "cuda/blas.h"
+#include "cuda/collectives.h"
 #include "cuda/experts.h"
 #include "cuda/indexer.h"
 #include "cuda/kda.h"
@@ -22,6 +23,9 @@ class Executor {
 
   Status Reserve(const ModelSpec& spec, Index max_rows);
   Experts& experts() { return experts_; }
+
+  // Needed before any sum or join.
+  void Connect(Collectives& collectives) { collectives_ = &collectives; }
 
   // Says that the host has changed the GPU's memory.
   void BeginStep() { attention_.BeginStep(); }
@@ -50,6 +54,10 @@ class Executor {
   void Launch(const FfnArgs& args);
   void Launch(const RouteArgs& args);
   void Launch(const GroupedExpertsArgs& args);
+  void Launch(const SumArgs& args);
+  void Launch(const JoinArgs& args);
+  void Launch(const ZeroArgs& args);
+  void Launch(const KeepExpertsArgs& args);
 
   Stream& stream_;
   Precision precision_;
@@ -60,6 +68,7 @@ class Executor {
   Attention attention_;
   Indexer indexer_;
   Kda kda_;
+  Collectives* collectives_ = nullptr;
   RmsNormArgs norm_{};
   bool holds_norm_ = false;
 };

@@ -15,7 +15,7 @@ constexpr int kMaxCaptures = 3;
 
 }  // namespace
 
-void Graphs::Run(std::span<const Operation> stretch) {
+void Graphs::Run(std::span<const Operation> stretch, bool joint) {
   if (stretch.empty() || !stream_.ok()) return;
   const auto found = std::ranges::find_if(
       known_, [&](const Known& known) { return std::ranges::equal(known.stretch, stretch); });
@@ -30,6 +30,9 @@ void Graphs::Run(std::span<const Operation> stretch) {
   if (known.graph == nullptr && known.captures < kMaxCaptures) {
     ++known.captures;
     known.graph = Capture(stretch);
+    if (joint && !stream_.ok()) return;
+    // Nothing has run. A failure that is not the capture's own comes again when the stretch does.
+    static_cast<void>(stream_.TakeFailure());
   }
   if (known.graph == nullptr) return RunDirectly(stretch);
   stream_.Check(cudaGraphLaunch(known.graph.get(), stream_.handle()), "cannot launch a CUDA graph");
@@ -57,8 +60,7 @@ Graphs::Graph Graphs::Capture(std::span<const Operation> stretch) {
     const Owned<cudaGraph_t, cudaGraphDestroy> owner(recorded);
     if (stream_.ok()) stream_.Check(cudaGraphInstantiate(&graph, recorded), kDoing);
   }
-  // Nothing has run. A failure that is not the capture's own comes again when the stretch does.
-  return Graph(stream_.TakeFailure().ok() ? graph : nullptr);
+  return Graph(stream_.ok() ? graph : nullptr);
 }
 
 }  // namespace kimi::cuda

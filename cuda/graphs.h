@@ -18,7 +18,9 @@ class Graphs {
  public:
   Graphs(Stream& stream, Executor& executor) : stream_(stream), executor_(executor) {}
 
-  void Run(std::span<const Operation> stretch);
+  // Other ranks run a `joint` stretch too, and all must capture it alike. So if that fails, the
+  // stream fails.
+  void Run(std::span<const Operation> stretch, bool joint = false);
 
   // For a step that the host cuts into this many more stretches.
   void ExpectMore(std::size_t stretches);

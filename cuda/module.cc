@@ -3,6 +3,8 @@
 #include "backend/cuda_module.h"
 #include "cuda/cuda_backend.h"
 #include "cuda/device.h"
+#include "cuda/nccl_channel.h"
+#include "cuda/nccl_comm.h"
 
 namespace kimi::cuda {
 namespace {
@@ -36,6 +38,9 @@ constexpr CudaModule kModule = {
     .describe_gpu = Guarded<Describe, int>,
     .free_bytes = Guarded<FreeBytes, int>,
     .create_backend = Guarded<Create, int, Precision>,
+    .create_nccl_id = Guarded<CreateNcclId>,
+    .open_channel = Guarded<OpenNcclChannel, int, const NcclId&, int, int, Patience>,
+    .connect = Guarded<Connect, Backend&, Channel&, const NcclOptions&>,
 };
 
 }  // namespace

@@ -40,7 +40,9 @@ TENSOR_CODE = ("src/backend", "src/model", "cuda")
 # libkimi reaches the CUDA backend only through the module's entry point.
 SEALED = "cuda"
 STANDARD_HEADER = r"[a-z_]+"
-CUDA_HEADER = r"(cuda|cublas)\w*\.h|cuda/std/\w+|(driver|library|vector)_types\.h|math_constants\.h"
+CUDA_HEADER = (
+    r"(cuda|cublas)\w*\.h|nccl\.h|cuda/std/\w+|(driver|library|vector)_types\.h|math_constants\.h"
+)
 
 
 def layer_of(path):

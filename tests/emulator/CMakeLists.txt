@@ -13,15 +13,15 @@ target_link_libraries(kimi_emulator_control INTERFACE ${CMAKE_DL_LIBS})
 add_library(kimi_emulator_common STATIC diagnostics.cc report.cc settings.cc)
 target_link_libraries(kimi_emulator_common PUBLIC kimi_emulator_control)
 
-# kimi_stand_in(NAME EXPORTS pattern... SOURCES file... LIBRARIES target...)
+# kimi_stand_in(NAME VERSION number EXPORTS pattern... SOURCES file... LIBRARIES target...)
 #
-# The target kimi_emulated_NAME: libNAME.so.13, with all the functions of the real library.
+# The target kimi_emulated_NAME: libNAME.so.VERSION, with all the functions of the real library.
 function(kimi_stand_in name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "EXPORTS;SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "VERSION" "EXPORTS;SOURCES;LIBRARIES")
   execute_process(COMMAND ${CMAKE_NM} --dynamic --defined-only ${CUDA_${name}_LIBRARY}
     OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
-  string(REGEX MATCHALL " T [A-Za-z0-9_]+" definitions "${symbols}")
-  list(TRANSFORM definitions REPLACE " T (.*)" "UNIMPLEMENTED(\\1)")
+  string(REGEX MATCHALL " [TW] [A-Za-z0-9_]+" definitions "${symbols}")
+  list(TRANSFORM definitions REPLACE " . (.*)" "UNIMPLEMENTED(\\1)")
   list(JOIN definitions "\n" definitions)
   list(JOIN arg_EXPORTS ";\n    " patterns)
   set(generated ${CMAKE_CURRENT_BINARY_DIR}/${name})
@@ -36,13 +36,13 @@ function(kimi_stand_in name)
   target_link_options(${target} PRIVATE LINKER:--version-script=${generated}.map LINKER:-z,nodelete)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME ${name}
-    SOVERSION 13
+    SOVERSION ${arg_VERSION}
     LIBRARY_OUTPUT_DIRECTORY ${stand_in_folder}
     CXX_VISIBILITY_PRESET default
     LINK_DEPENDS ${generated}.map)
 endfunction()
 
-kimi_stand_in(cudart
+kimi_stand_in(cudart VERSION 13
   # The last pattern is the namespace kimi::emulator::library.
   EXPORTS cuda* __cuda* kimi_emulator_control _ZN4kimi8emulator7library*
   SOURCES
@@ -64,7 +64,7 @@ kimi_stand_in(cudart
     runtime/streams.cc
   LIBRARIES kimi_ptx)
 
-kimi_stand_in(cublas
+kimi_stand_in(cublas VERSION 13
   EXPORTS cublas*
   SOURCES cublas/cublas.cc cublas/gemm.cc cublas/operands.cc
   LIBRARIES kimi_emulated_cudart)
@@ -74,6 +74,18 @@ file(RELATIVE_PATH from_launcher ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${stand_in_fo
 target_compile_definitions(kimi-emulate PRIVATE KIMI_STAND_IN_FOLDER="${from_launcher}")
 target_link_libraries(kimi-emulate PRIVATE kimi_emulator_common)
 add_dependencies(kimi-emulate kimi_emulated_cudart kimi_emulated_cublas)
+
+# NCCL is not part of every toolkit.
+find_path(KIMI_NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+find_library(CUDA_nccl_LIBRARY NAMES nccl libnccl.so.2 HINTS ${CUDAToolkit_LIBRARY_DIR})
+if(KIMI_NCCL_INCLUDE_DIR AND CUDA_nccl_LIBRARY)
+  kimi_stand_in(nccl VERSION 2
+    EXPORTS nccl*
+    SOURCES nccl/calls.cc nccl/exchange.cc nccl/mesh.cc nccl/nccl.cc
+    LIBRARIES kimi_emulated_cudart)
+  target_include_directories(kimi_emulated_nccl SYSTEM PRIVATE ${KIMI_NCCL_INCLUDE_DIR})
+  add_dependencies(kimi-emulate kimi_emulated_nccl)
+endif()
 
 if(KIMI_BUILD_TESTS)
   add_subdirectory(ptx_tests)

@@ -32,6 +32,12 @@ struct DecodeResult {
   std::vector<ptx::Fault> errors;    // One for each kernel that cannot run.
 };
 
+// How long a collective may wait for a rank, with nothing moving, before the process is ended.
+struct StallLimits {
+  double blocking_seconds = 60;  // If a call of CUDA's blocks behind it.
+  double polling_seconds = 900;  // If the host only polls.
+};
+
 // Callable from any thread.
 struct Control {
   // The latest fault on any GPU since ClearFault().
@@ -53,6 +59,9 @@ struct Control {
   // What --report writes. ResetStatistics() zeroes all but `live`, and restarts the peak there.
   Statistics (*GetStatistics)();
   void (*ResetStatistics)();
+
+  // Returns the limits that applied before.
+  StallLimits (*SetStallLimits)(const StallLimits& limits);
 };
 
 // Null unless the program runs under kimi-emulate.

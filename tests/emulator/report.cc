@@ -23,6 +23,8 @@ bool WriteReport(const Statistics& statistics, const std::string& path) {
   field("replayed_launches", statistics.replayed_launches);
   field("graph_launches", statistics.graph_launches);
   field("graph_instantiations", statistics.graph_instantiations);
+  field("direct_collectives", statistics.direct_collectives);
+  field("replayed_collectives", statistics.replayed_collectives);
   field("host_to_device_bytes", statistics.host_to_device_bytes);
   field("device_to_host_bytes", statistics.device_to_host_bytes);
   field("device_to_device_bytes", statistics.device_to_device_bytes);
@@ -40,6 +42,11 @@ bool WriteReport(const Statistics& statistics, const std::string& path) {
   field("events", statistics.live.events, 4);
   field("graphs", statistics.live.graphs, 4);
   field("cublas_handles", statistics.live.cublas_handles, 4);
+  field("nccl_communicators", statistics.live.nccl_communicators, 4);
+  out << "\n  }";
+
+  open_object("collectives");
+  for (const auto& [name, calls] : statistics.collectives) field(name, calls, 4);
   out << "\n  }";
 
   open_object("kernels");

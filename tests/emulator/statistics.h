@@ -15,6 +15,12 @@ struct Statistics {
   std::uint64_t graph_launches = 0;
   std::uint64_t graph_instantiations = 0;
 
+  // Calls of NCCL, such as "ncclAllReduce", by every rank in this process. Each call of a group
+  // counts. They do not count as kernels.
+  std::map<std::string, std::uint64_t> collectives;
+  std::uint64_t direct_collectives = 0;
+  std::uint64_t replayed_collectives = 0;
+
   std::uint64_t host_to_device_bytes = 0;
   std::uint64_t device_to_host_bytes = 0;
   std::uint64_t device_to_device_bytes = 0;
@@ -34,6 +40,7 @@ struct Statistics {
     std::uint64_t events = 0;
     std::uint64_t graphs = 0;  // Executable ones included.
     std::uint64_t cublas_handles = 0;
+    std::uint64_t nccl_communicators = 0;
 
     bool operator==(const Live&) const = default;
   };

@@ -43,10 +43,14 @@ void ResetStatistics() {
   runtime->statistics = {.peak_bytes = live.bytes, .live = live};
 }
 
+StallLimits SetStallLimits(const StallLimits& limits) {
+  return std::exchange(RuntimeLock(__func__)->stall_limits, limits);
+}
+
 }  // namespace
 
-extern "C" const Control kimi_emulator_control = {LastFault,     ClearFault,     SetChecks,
-                                                  StartCounting, StopCounting,   DecodeAll,
-                                                  GetStatistics, ResetStatistics};
+extern "C" const Control kimi_emulator_control = {LastFault,     ClearFault,      SetChecks,
+                                                  StartCounting, StopCounting,    DecodeAll,
+                                                  GetStatistics, ResetStatistics, SetStallLimits};
 
 }  // namespace kimi::emulator

@@ -5,7 +5,8 @@
 //   pageable        at the call            when the stream's earlier work has run, before the copy
 //   device memory   when the copy runs     at once, or when it has run if it goes to the host
 //
-// A destination is always written when the copy runs. No fill waits.
+// A destination is always written when the copy runs. No fill waits. A copy to or from pageable
+// memory may block, so it waits for the collectives before it.
 
 #include <cstring>
 #include <memory>
@@ -136,6 +137,10 @@ void Copy(Runtime& runtime, const Rows& to, Rows from, cudaMemcpyKind kind, Mode
   if (stream.captured.capture && (source == Place::kPageable || destination == Place::kPageable)) {
     Invalidate(*stream.captured.capture, cudaErrorStreamCaptureUnsupported,
                "a captured copy needs pinned host memory");
+  }
+
+  if (source == Place::kPageable || destination == Place::kPageable) {
+    Await(runtime, stream.device, stream.collective);
   }
 
   bool wait = false;

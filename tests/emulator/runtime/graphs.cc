@@ -70,6 +70,7 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
       for (const std::size_t earlier : node.after) after.push_back(tickets[earlier]);
       tickets.push_back(runtime.scheduler.Add(graph.device, node.work, std::move(after)));
       Count(runtime.statistics, *node.work, /*replayed=*/true);
+      if (node.work->communicator != nullptr) target.collective = tickets.back();
     }
     graph.last_launch = Enqueue(runtime, target, nullptr, std::move(tickets));
     ++runtime.statistics.graph_launches;

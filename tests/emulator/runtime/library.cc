@@ -79,4 +79,74 @@ cudaError_t CloseCublasHandle(int device) {
   });
 }
 
+cudaError_t LaunchCollectives(const void* communicator, std::vector<std::string> calls,
+                              cudaStream_t stream,
+                              std::function<Progress(const KernelMemory&)> step) {
+  const std::string name = calls.front();
+  return Call(name.c_str(), [&](Runtime& runtime) {
+    auto run = [&runtime, title = name, body = std::move(step)](Execution& execution) {
+      if (execution.unfinished.empty()) execution.unfinished = {runtime.memory.NewLaunchId()};
+      try {
+        const Progress progress = body(MemoryFor(runtime, title, execution.unfinished.front()));
+        execution.awaited_rank = progress.awaited_rank;
+        execution.moved = progress.moved;
+      } catch (const ptx::Fault& fault) {
+        execution.fault = fault;
+      }
+    };
+    Submit(runtime, GetStreamOfCurrentDevice(runtime, stream),
+           {.type = cudaGraphNodeTypeKernel,
+            .run = std::move(run),
+            .name = name,
+            .communicator = communicator,
+            .collectives = std::move(calls)});
+  });
+}
+
+bool HasQueuedCollectives(const void* communicator) {
+  return RuntimeLock(__func__)->scheduler.HasWorkOf(communicator);
+}
+
+void HoldStream(const void* communicator, cudaStream_t stream) {
+  GetStream(*RuntimeLock(__func__), stream).held_by = communicator;
+}
+
+void ReleaseStream(const void* communicator) {
+  const RuntimeLock runtime(__func__);
+  const auto release = [&](Stream& stream) {
+    if (stream.held_by == communicator) stream.held_by = nullptr;
+  };
+  for (auto& [handle, stream] : runtime->streams) release(stream);
+  for (Device& device : runtime->devices) release(device.legacy_stream);
+}
+
+void PauseForRank(const char* call, int rank, std::chrono::steady_clock::time_point since) {
+  RuntimeLock("ncclCommGetAsyncError")->Pause({call, rank, since}, /*blocks=*/false);
+}
+
+cudaError_t OpenCommunicator() {
+  return Call("ncclCommInitRankConfig", [](Runtime& runtime) {
+    runtime.RequireHealthy(ThisThread().device);
+    ForbidDuringCapture(runtime);
+    ++runtime.statistics.live.nccl_communicators;
+  });
+}
+
+cudaError_t CloseCommunicator(const void* communicator, int device) {
+  return Call("ncclCommAbort", [&](Runtime& runtime) {
+    const auto require_absent = [&](const Graph& graph) {
+      for (const GraphNode& node : graph.nodes) {
+        if (node.work->communicator == communicator) {
+          Misuse("a graph still holds the communicator, and NCCL would wait for its destruction");
+        }
+      }
+    };
+    for (const auto& [handle, graph] : runtime.graphs) require_absent(graph);
+    for (const auto& [handle, graph] : runtime.executables) require_absent(graph);
+    --runtime.statistics.live.nccl_communicators;
+    ForbidDuringCapture(runtime);
+    runtime.scheduler.FinishDevice(device);
+  });
+}
+
 }  // namespace kimi::emulator::library

@@ -3,9 +3,13 @@
 
 #include <driver_types.h>
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <string>
+#include <vector>
 
 namespace kimi::emulator::library {
 
@@ -29,5 +33,30 @@ bool IsDeviceRange(int device, const void* start, std::uint64_t bytes);
 // and are forbidden during a capture, and destruction waits for the handle's device.
 cudaError_t OpenCublasHandle();
 cudaError_t CloseCublasHandle(int device);
+
+// ---- For NCCL. A `communicator` is any address that stands for one.
+
+struct Progress {
+  std::optional<int> awaited_rank;  // None when it has ended.
+  bool moved = false;
+};
+
+// Like Launch(), for one kernel that does all of `calls`. `step` never waits, and is called until
+// it has ended.
+cudaError_t LaunchCollectives(const void* communicator, std::vector<std::string> calls,
+                              cudaStream_t stream,
+                              std::function<Progress(const KernelMemory&)> step);
+bool HasQueuedCollectives(const void* communicator);
+
+// In between, any use of the stream is a misuse.
+void HoldStream(const void* communicator, cudaStream_t stream);
+void ReleaseStream(const void* communicator);
+
+// For a poll that finds `rank` missing: sleeps a moment, or ends the process after too long.
+void PauseForRank(const char* call, int rank, std::chrono::steady_clock::time_point since);
+
+// As for a cuBLAS handle. No graph may hold the communicator when it is closed.
+cudaError_t OpenCommunicator();
+cudaError_t CloseCommunicator(const void* communicator, int device);
 
 }  // namespace kimi::emulator::library

@@ -42,7 +42,8 @@ Runtime& Runtime::Get() {
 }
 
 Runtime::Runtime()
-    : scheduler([this](const Work& work, Execution& execution) { Execute(work, execution); }) {
+    : scheduler([this](const Work& work, Execution& execution) { Execute(work, execution); },
+                [this](const Stall& stall, bool blocks) { Pause(stall, blocks); }) {
   for (int device = 0; device < settings.gpus; ++device) {
     devices.push_back({.legacy_stream = {.device = device, .legacy = true}});
   }
@@ -67,11 +68,22 @@ Statistics Runtime::CurrentStatistics() const {
   return current;
 }
 
+void Runtime::Pause(const Stall& stall, bool blocks) {
+  const std::chrono::duration<double> stalled = std::chrono::steady_clock::now() - stall.since;
+  if (stalled.count() > (blocks ? stall_limits.blocking_seconds : stall_limits.polling_seconds)) {
+    Misuse(std::string(blocks ? "it blocks behind " : "it never gives up on ") + stall.collective +
+           ", which rank " + std::to_string(stall.rank) + " has not joined");
+  }
+  mutex.unlock();
+  std::this_thread::sleep_for(std::chrono::microseconds(200));
+  mutex.lock();
+}
+
 void Runtime::Execute(const Work& work, Execution& execution) {
   Device& device = devices[execution.device];
   if (device.sticky_error != cudaSuccess) return;
 
-  const bool kernel = work.type == cudaGraphNodeTypeKernel;
+  const bool kernel = work.type == cudaGraphNodeTypeKernel && work.communicator == nullptr;
   if (kernel && ++kernels_run == settings.fault_at_launch) {
     execution.fault = {.kind = ptx::FaultKind::kOutOfBounds,
                        .message = "illegal address in " + work.name + ", by --fault-at-launch"};

@@ -45,6 +45,8 @@ struct Stream {
   bool legacy = false;    // Stream 0.
   bool blocking = false;  // Ordered against stream 0.
   Ticket tail = kNoWork;
+  Ticket collective = kNoWork;    // The latest.
+  const void* held_by = nullptr;  // A communicator whose call into this stream is in progress.
   CapturePoint captured;
 };
 
@@ -94,6 +96,9 @@ struct Runtime {
 
   Statistics CurrentStatistics() const;
 
+  // Releases the mutex for a moment, or ends the process if the stall has lasted too long.
+  void Pause(const Stall& stall, bool blocks);
+
   const Settings settings = ImportSettings();
   std::mutex mutex;  // Guards all that follows, and is held while work runs.
 
@@ -118,6 +123,7 @@ struct Runtime {
   // What Control reads and sets.
   Statistics statistics;
   ptx::Checks checks;
+  StallLimits stall_limits;
   std::optional<ptx::Fault> last_fault;
   std::optional<std::vector<LaunchRecord>> records;  // While counting.
 

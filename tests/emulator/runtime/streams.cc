@@ -39,8 +39,14 @@ Ticket EndOf(Runtime& runtime, Stream& stream) {
 
 Stream& GetStream(Runtime& runtime, cudaStream_t handle) {
   if (handle == cudaStreamPerThread) Unimplemented("cudaStreamPerThread");
-  if (handle != nullptr && handle != cudaStreamLegacy) return runtime.streams.Get(handle);
-  return runtime.devices[ThisThread().device].legacy_stream;
+  Stream& stream = handle != nullptr && handle != cudaStreamLegacy
+                       ? runtime.streams.Get(handle)
+                       : runtime.devices[ThisThread().device].legacy_stream;
+  if (stream.held_by != nullptr) {
+    Misuse(
+        "a call of NCCL's into the stream returned ncclInProgress, and was not polled to its end");
+  }
+  return stream;
 }
 
 Stream& GetStreamOfCurrentDevice(Runtime& runtime, cudaStream_t handle) {
@@ -60,6 +66,7 @@ void Submit(Runtime& runtime, Stream& stream, Work work) {
     CaptureWork(stream, shared);
   } else {
     Enqueue(runtime, stream, shared);
+    if (shared->communicator != nullptr) stream.collective = stream.tail;
     Count(runtime.statistics, *shared, /*replayed=*/false);
   }
 }
@@ -83,7 +90,11 @@ Ticket Enqueue(Runtime& runtime, Stream& stream, std::shared_ptr<const Work> wor
 }
 
 void Count(Statistics& statistics, const Work& work, bool replayed) {
-  if (work.type == cudaGraphNodeTypeKernel) {
+  if (work.communicator != nullptr) {
+    for (const std::string& name : work.collectives) ++statistics.collectives[name];
+    (replayed ? statistics.replayed_collectives : statistics.direct_collectives) +=
+        work.collectives.size();
+  } else if (work.type == cudaGraphNodeTypeKernel) {
     ++statistics.kernels[work.name];
     ++(replayed ? statistics.replayed_launches : statistics.direct_launches);
   } else if (work.direction == cudaMemcpyHostToDevice) {

@@ -21,6 +21,10 @@ struct Execution {
   std::vector<ptx::LaunchId> unfinished;
   std::optional<ptx::Fault> fault;
   ptx::Counters counters;
+
+  // Set by a collective that cannot end yet. It is run again later.
+  std::optional<int> awaited_rank;
+  bool moved = false;
 };
 
 // What a stream queues and a graph keeps. All arguments are frozen in `run`.
@@ -33,6 +37,10 @@ struct Work {
   ptx::Dim3 grid;
   ptx::Dim3 block;
   std::shared_ptr<const bool> unloaded;  // Of its module; null for a library's kernel.
+
+  // Of a kernel of NCCL's. Those of one communicator run in the order in which they were queued.
+  const void* communicator = nullptr;
+  std::vector<std::string> collectives;
 
   // Of a copy.
   cudaMemcpyKind direction = cudaMemcpyHostToHost;

@@ -16,6 +16,13 @@ kimi_emulated_test(emulator_runtime ARCH sm_80 sm_89 sm_90 OPTIONS --gpus 2
     stream_test.cc
   LIBRARIES kimi_emulator_kernels CUDA::cublas)
 
+if(TARGET kimi_emulated_nccl)
+  kimi_emulated_test(emulator_nccl OPTIONS --gpus 2
+    SOURCES fixture.cc nccl_test.cc
+    LIBRARIES kimi_emulator_kernels ${CUDA_nccl_LIBRARY})
+  target_include_directories(emulator_nccl_test SYSTEM PRIVATE ${KIMI_NCCL_INCLUDE_DIR})
+endif()
+
 # The module libNAME.so for module_test.cc, with the architectures that follow.
 function(kimi_emulator_plugin name)
   add_library(${name} MODULE plugin.cu)

@@ -111,6 +111,8 @@ TEST(Launcher, ReportsAtExit) {
   "replayed_launches": 0,
   "graph_launches": 0,
   "graph_instantiations": 0,
+  "direct_collectives": 0,
+  "replayed_collectives": 0,
   "host_to_device_bytes": 0,
   "device_to_host_bytes": 64,
   "device_to_device_bytes": 0,
@@ -126,7 +128,10 @@ TEST(Launcher, ReportsAtExit) {
     "streams": 0,
     "events": 0,
     "graphs": 0,
-    "cublas_handles": 0
+    "cublas_handles": 0,
+    "nccl_communicators": 0
+  },
+  "collectives": {
   },
   "kernels": {
     "kimi::emulator::ArriveKernel(int*, int*)": 1,

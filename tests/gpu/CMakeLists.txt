@@ -31,10 +31,13 @@ add_executable(kimi-gpu-check
   offset_checks.cc
   oracle.cc
   product_cases.cc
+  rank_checks.cc
+  rank_loss_checks.cc
   route_checks.cc
   row_checks.cc
   stream_checks.cc
   step_checks.cc
+  team.cc
   timings.cc
   traffic_checks.cc
   value_checks.cc)

@@ -17,6 +17,13 @@ endfunction()
 kimi_gpu_check_shards(sm_80 5)
 kimi_gpu_check_shards(sm_90 1 --small)
 
+if(TARGET kimi_emulated_nccl)
+  add_test(NAME gpu_ranks_2
+    COMMAND kimi-emulate --arch sm_80 --gpus 2 $<TARGET_FILE:kimi-gpu-check> --filter ^ranks/)
+  add_test(NAME gpu_ranks_4
+    COMMAND kimi-emulate --arch sm_90 --gpus 4 $<TARGET_FILE:kimi-gpu-check> --filter ^ranks/)
+endif()
+
 add_test(NAME gpu_launches
   COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/launches_test.py ${launch_files})
 set_tests_properties(gpu_launches PROPERTIES FIXTURES_REQUIRED gpu_launches)

@@ -6,6 +6,8 @@
 #include <exception>
 #include <utility>
 
+#include "cuda/device.h"
+#include "cuda/nccl_comm.h"
 #include "emulator/control.h"
 
 namespace kimi::gpu_check {
@@ -43,6 +45,12 @@ bool Applies(Runs runs) {
       return CurrentSizes() == Sizes::kFull;
     case Runs::kInEmulator:
       return CurrentSizes() == Sizes::kEmulated;
+    case Runs::kWithNccl:
+      return (Emulated() || CurrentSizes() == Sizes::kFull) && cuda::LoadNccl().ok();
+    case Runs::kWithRanks: {
+      const Result<int> gpus = cuda::CountGpus();
+      return gpus.ok() && *gpus > 1 && Applies(Runs::kWithNccl);
+    }
   }
   return false;
 }

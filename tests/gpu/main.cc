@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cuda/device.h"
+#include "cuda/nccl_comm.h"
 #include "emulator/control.h"
 #include "gpu/check.h"
 #include "gpu/timings.h"
@@ -17,7 +18,8 @@ namespace kimi::gpu_check {
 namespace {
 
 constexpr const char* kUsage = R"(usage: kimi-gpu-check [OPTION]...
-Runs the checks and then the timings on the first GPU. Exits with 1 if anything fails.
+Runs the checks and then the timings on the first GPU; the checks of ranks use up to eight.
+Exits with 1 if anything fails.
 
   --checks         only the checks
   --timings        only the timings, which need a real GPU
@@ -119,6 +121,9 @@ void WriteLaunches(const std::string& path) {
 }
 
 bool RunChecks(const std::vector<Check>& checks, const cuda::Gpu& gpu) {
+  if (const Status nccl = cuda::LoadNccl(); !nccl.ok()) {
+    std::printf("skipping the checks of NCCL: %s\n", nccl.message().c_str());
+  }
   std::size_t passed = 0;
   for (const Check& check : checks) passed += Run(check) ? 1 : 0;
   std::printf("%zu of %zu checks passed %s %s (sm_%d)\n", passed, checks.size(),

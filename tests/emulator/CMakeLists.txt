@@ -75,10 +75,8 @@ target_compile_definitions(kimi-emulate PRIVATE KIMI_STAND_IN_FOLDER="${from_lau
 target_link_libraries(kimi-emulate PRIVATE kimi_emulator_common)
 add_dependencies(kimi-emulate kimi_emulated_cudart kimi_emulated_cublas)
 
-# NCCL is not part of every toolkit.
-find_path(KIMI_NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
-find_library(CUDA_nccl_LIBRARY NAMES nccl libnccl.so.2 HINTS ${CUDAToolkit_LIBRARY_DIR})
-if(KIMI_NCCL_INCLUDE_DIR AND CUDA_nccl_LIBRARY)
+include(Nccl.cmake)
+if(KIMI_EMULATE_NCCL)
   kimi_stand_in(nccl VERSION 2
     EXPORTS nccl*
     SOURCES nccl/calls.cc nccl/exchange.cc nccl/mesh.cc nccl/nccl.cc

@@ -17,7 +17,8 @@ endfunction()
 kimi_gpu_check_shards(sm_80 5)
 kimi_gpu_check_shards(sm_90 1 --small)
 
-if(TARGET kimi_emulated_nccl)
+include(../emulator/Nccl.cmake)
+if(KIMI_EMULATE_NCCL)
   add_test(NAME gpu_ranks_2
     COMMAND kimi-emulate --arch sm_80 --gpus 2 $<TARGET_FILE:kimi-gpu-check> --filter ^ranks/)
   add_test(NAME gpu_ranks_4

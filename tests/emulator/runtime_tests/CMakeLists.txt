@@ -16,7 +16,7 @@ kimi_emulated_test(emulator_runtime ARCH sm_80 sm_89 sm_90 OPTIONS --gpus 2
     stream_test.cc
   LIBRARIES kimi_emulator_kernels CUDA::cublas)
 
-if(TARGET kimi_emulated_nccl)
+if(KIMI_EMULATE_NCCL)
   kimi_emulated_test(emulator_nccl OPTIONS --gpus 2
     SOURCES fixture.cc nccl_test.cc
     LIBRARIES kimi_emulator_kernels ${CUDA_nccl_LIBRARY})

@@ -101,6 +101,18 @@ KIMI_CHECK(Abandoned, "ranks/a_failed_channel_ends_a_wait", Runs::kWithRanks) {
   ExpectError(team.rigs[0]->backend().Fence(), ErrorCode::kIo, "a disk failed");
 }
 
+// Its sum is dropped, so a later one would meet the others' earlier one.
+KIMI_CHECK(OutOfStep, "ranks/a_rank_that_fails_stays_lost", Runs::kWithNccl) {
+  Team team(1, 1);
+  const std::vector<Block> blocks = BlocksOf(team);
+  team.Connect(true);
+  Backend& backend = team.rigs[0]->backend();
+  backend.GroupedExperts({.rows = 1});
+  team.communicators[0]->Sum({{blocks[0]}});
+  for (int i = 0; i < 2; ++i) ExpectError(backend.Fence(), ErrorCode::kInternal, "not bound");
+  ExpectError(team.channels[0]->status(), ErrorCode::kInternal, "not bound");
+}
+
 KIMI_CHECK(Refused, "ranks/all_learn_why_one_cannot_connect", Runs::kWithRanks) {
   Team team(2, 1);
   std::vector<Status> outcomes(2);

@@ -40,8 +40,9 @@ void RunGrid(Block& block) {
 LaunchResult Launch(const Kernel& kernel, std::span<const std::byte> arguments,
                     const LaunchOptions& options, DeviceMemory& memory) {
   if (kernel.error) return {.fault = kernel.error};
+  const auto allocations = memory.HoldAllocations();
   const LaunchId id = memory.NewLaunchId();
-  std::shared_ptr<Workspace> workspace = std::move(memory.spare_workspace());
+  std::shared_ptr<Workspace> workspace = memory.TakeWorkspace();
   if (workspace == nullptr) workspace = std::make_shared<Workspace>();
   Block block(kernel, arguments, options, *workspace);
   block.shared.StartLaunch(block.program, options);
@@ -50,8 +51,6 @@ LaunchResult Launch(const Kernel& kernel, std::span<const std::byte> arguments,
   LaunchResult result;
   try {
     RunGrid(block);
-    // Not after a fault, which may leave copies in flight, nor if its clock could run out.
-    if (workspace->ordering.now() < Time{1} << 31) memory.spare_workspace() = workspace;
   } catch (Fault& fault) {
     result.fault = std::move(fault);
   }
@@ -59,6 +58,10 @@ LaunchResult Launch(const Kernel& kernel, std::span<const std::byte> arguments,
   if (block.profile != nullptr) block.profile->Report(result.counters);
   if (options.programmatic && block.triggered_early) result.unfinished = options.unfinished;
   result.unfinished.push_back(id);
+  // Not after a fault, which may leave copies in flight, nor if its clock could run out.
+  if (!result.fault && workspace->ordering.now() < Time{1} << 31) {
+    memory.LeaveWorkspace(std::move(workspace));
+  }
   return result;
 }
 

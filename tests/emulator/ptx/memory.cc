@@ -32,6 +32,7 @@ Address DeviceMemory::Allocate(std::uint64_t bytes, int device) {
   const Address base = kFirstSlot + (Address{device_.size()} << kSlotBits) + kHalfSlot + kAlignment;
   auto storage = Storage::Create(base, bytes);
   if (storage == nullptr) return 0;
+  const std::lock_guard lock(table_);
   device_.push_back(std::make_unique<Entry>(base, bytes, device, std::move(storage)));
   return base;
 }
@@ -40,16 +41,31 @@ Address DeviceMemory::MapHost(void* data, std::uint64_t bytes) {
   const auto base = reinterpret_cast<Address>(data);
   auto storage = Storage::Create(base, bytes, data);
   if (storage == nullptr) return 0;
+  const std::lock_guard lock(table_);
   host_[base] = std::make_unique<Entry>(base, bytes, Allocation::kEveryDevice, std::move(storage));
   return base;
 }
 
 bool DeviceMemory::Free(Address base) {
+  const std::lock_guard lock(table_);
   if (base < kFirstSlot) return host_.erase(base) != 0;
   const Allocation* allocation = Nearest(base);
   if (allocation == nullptr || allocation->base != base) return false;
   device_[(base - kFirstSlot) >> kSlotBits].reset();
   return true;
+}
+
+std::shared_ptr<Workspace> DeviceMemory::TakeWorkspace() {
+  const std::lock_guard lock(workspaces_mutex_);
+  if (workspaces_.empty()) return nullptr;
+  std::shared_ptr<Workspace> workspace = std::move(workspaces_.back());
+  workspaces_.pop_back();
+  return workspace;
+}
+
+void DeviceMemory::LeaveWorkspace(std::shared_ptr<Workspace> workspace) {
+  const std::lock_guard lock(workspaces_mutex_);
+  workspaces_.push_back(std::move(workspace));
 }
 
 const Allocation* DeviceMemory::Nearest(Address address) const {

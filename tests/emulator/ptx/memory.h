@@ -1,10 +1,13 @@
 // The global memory of an emulated GPU: a table of allocations with lazy storage and shadow state.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <mutex>
+#include <shared_mutex>
 #include <vector>
 
 namespace kimi::ptx {
@@ -34,7 +37,8 @@ struct Allocation {
 
 // One address space, which all devices share as under unified addressing. Allocations lie far
 // apart and addresses are never reused, so neither an overrun nor a dangling pointer reaches
-// another allocation. Not thread-safe: one call or Launch() at a time.
+// another allocation. One call at a time, but each device may also have a Launch() running, if
+// nothing else touches the memory that it uses.
 class DeviceMemory {
  public:
   DeviceMemory();
@@ -73,8 +77,12 @@ class DeviceMemory {
   // The allocation, live, that `address` is in or was most likely derived from; or null.
   const Allocation* Nearest(Address address) const;
 
-  // The buffers that one Launch() leaves to the next.
-  std::shared_ptr<Workspace>& spare_workspace() { return workspace_; }
+  // For Launch(). While it is held, allocating and freeing wait.
+  std::shared_lock<std::shared_mutex> HoldAllocations() { return std::shared_lock(table_); }
+
+  // The buffers that one Launch() leaves to the next. Null if there are none to spare.
+  std::shared_ptr<Workspace> TakeWorkspace();
+  void LeaveWorkspace(std::shared_ptr<Workspace> workspace);
 
  private:
   struct Entry;
@@ -82,8 +90,10 @@ class DeviceMemory {
 
   std::vector<std::unique_ptr<Entry>> device_;  // By the high bits of the address.
   std::map<Address, std::unique_ptr<Entry>> host_;
-  LaunchId last_launch_ = kNoLaunch;
-  std::shared_ptr<Workspace> workspace_;
+  std::shared_mutex table_;  // Held alone to change either.
+  std::atomic<LaunchId> last_launch_ = kNoLaunch;
+  std::mutex workspaces_mutex_;
+  std::vector<std::shared_ptr<Workspace>> workspaces_;
 };
 
 }  // namespace kimi::ptx

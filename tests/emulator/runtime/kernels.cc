@@ -139,7 +139,9 @@ void LaunchKernel(Runtime& runtime, const cudaLaunchConfig_t& config, const void
     // Every launch gets an order of its own, so a result that depends on it differs between two.
     options.seed = std::rotl(runtime.settings.seed, 32) ^ runtime.kernels_run;
     if (options.programmatic) options.unfinished = std::move(execution.overlapped);
-    ptx::LaunchResult result = ptx::Launch(*kernel, packed, options, runtime.memory);
+    ptx::LaunchResult result;
+    runtime.BesideOtherRanks(
+        [&] { result = ptx::Launch(*kernel, packed, options, runtime.memory); });
     execution.unfinished = std::move(result.unfinished);
     execution.fault = std::move(result.fault);
     execution.counters = std::move(result.counters);

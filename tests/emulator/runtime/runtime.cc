@@ -10,6 +10,17 @@
 namespace kimi::emulator {
 namespace {
 
+class Unlocked {
+ public:
+  explicit Unlocked(std::mutex& mutex) : mutex_(mutex) { mutex_.unlock(); }
+  ~Unlocked() { mutex_.lock(); }
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+
+ private:
+  std::mutex& mutex_;
+};
+
 cudaError_t StickyErrorFor(ptx::FaultKind kind) {
   switch (kind) {
     case ptx::FaultKind::kOutOfBounds:
@@ -70,13 +81,19 @@ Statistics Runtime::CurrentStatistics() const {
 
 void Runtime::Pause(const Stall& stall, bool blocks) {
   const std::chrono::duration<double> stalled = std::chrono::steady_clock::now() - stall.since;
-  if (stalled.count() > (blocks ? stall_limits.blocking_seconds : stall_limits.polling_seconds)) {
+  const double limit = blocks ? stall_limits.blocking_seconds : stall_limits.polling_seconds;
+  if (!stall.collective.empty() && stalled.count() > limit) {
     Misuse(std::string(blocks ? "it blocks behind " : "it never gives up on ") + stall.collective +
            ", which rank " + std::to_string(stall.rank) + " has not joined");
   }
-  mutex.unlock();
+  const Unlocked unlocked(mutex);
   std::this_thread::sleep_for(std::chrono::microseconds(200));
-  mutex.lock();
+}
+
+void Runtime::BesideOtherRanks(const std::function<void()>& kernel) {
+  if (statistics.live.nccl_communicators == 0) return kernel();
+  const Unlocked unlocked(mutex);
+  kernel();
 }
 
 void Runtime::Execute(const Work& work, Execution& execution) {

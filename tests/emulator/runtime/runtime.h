@@ -99,8 +99,12 @@ struct Runtime {
   // Releases the mutex for a moment, or ends the process if the stall has lasted too long.
   void Pause(const Stall& stall, bool blocks);
 
+  // Runs a kernel. While there are ranks it releases the mutex, so that their GPUs run at once.
+  void BesideOtherRanks(const std::function<void()>& kernel);
+
   const Settings settings = ImportSettings();
-  std::mutex mutex;  // Guards all that follows, and is held while work runs.
+  std::mutex mutex;  // Guards all that follows, and with the two exceptions above is held while
+                     // work runs or waits.
 
   std::vector<Device> devices;
   Scheduler scheduler;

@@ -74,7 +74,15 @@ void Scheduler::FinishDevice(int device) {
 
 std::optional<Stall> Scheduler::Run(Ticket ticket, Operation& operation) {
   if (operation.work == nullptr) return std::nullopt;
-  executor_(*operation.work, operation.execution);
+  const int device = operation.execution.device;
+  if (!busy_devices_.insert(device).second) return Stall();
+  try {
+    executor_(*operation.work, operation.execution);
+  } catch (...) {
+    busy_devices_.erase(device);
+    throw;
+  }
+  busy_devices_.erase(device);
   if (const std::optional<int> rank = std::exchange(operation.execution.awaited_rank, {})) {
     if (operation.execution.moved) ++steps_;
     if (operation.execution.moved || !operation.stalled_since) {

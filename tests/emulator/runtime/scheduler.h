@@ -16,7 +16,7 @@ namespace kimi::emulator {
 using Ticket = std::uint64_t;
 inline constexpr Ticket kNoWork = 0;
 
-// A collective that waits for another rank.
+// A collective that waits for another rank; or, with no name, work that another thread is running.
 struct Stall {
   std::string collective;
   int rank = 0;
@@ -31,6 +31,7 @@ struct Stall {
 // have queued in this process.
 class Scheduler {
  public:
+  // It may let other threads use the scheduler, which then leave that device alone.
   using Executor = std::function<void(const Work&, Execution&)>;
   // Lets other threads use the scheduler for a moment. `blocks` is false for a query.
   using Pause = std::function<void(const Stall&, bool blocks)>;
@@ -68,6 +69,7 @@ class Scheduler {
 
   Executor executor_;
   Pause pause_;
+  std::set<int> busy_devices_;
   std::map<const void*, std::set<Ticket>> collectives_;  // The pending, by communicator.
   std::uint64_t steps_ = 0;                              // Grows whenever anything has run.
   std::map<Ticket, Operation> pending_;

@@ -44,6 +44,12 @@ __global__ void DependentKernel(int* out, const volatile int* in, bool early) {
   *out = value + 1;
 }
 
+__global__ void HandshakeKernel(volatile int* flags) {
+  flags[0] = 1;
+  for (int i = 0; i < 100'000'000 && flags[1] == 0; ++i) continue;
+  flags[2] = flags[1];
+}
+
 cudaError_t Set(int* out, int value, cudaStream_t stream) {
   SetKernel<<<1, 1, 0, stream>>>(out, value);
   return cudaGetLastError();
@@ -66,6 +72,7 @@ const Kernels& GetKernels() {
                                   .arrive = address(ArriveKernel),
                                   .read_table = address(ReadTableKernel),
                                   .dependent = address(DependentKernel),
+                                  .handshake = address(HandshakeKernel),
                                   .table = table};
   return kernels;
 }

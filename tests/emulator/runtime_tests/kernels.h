@@ -22,7 +22,8 @@ struct Kernels {
   const void* read_table;   // (int* out, int index)
   const void* dependent;    // (int* out, const int* in, bool early): out = in + 1, where `early`
                             // reads before griddepcontrol.wait
-  const void* table;        // __device__ int[4] = {10, 20, 30, 40}
+  const void* handshake;  // (int* flags): sets flags[0], awaits flags[1] a while, copies it to [2]
+  const void* table;      // __device__ int[4] = {10, 20, 30, 40}
 };
 const Kernels& GetKernels();
 

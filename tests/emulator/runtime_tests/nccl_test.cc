@@ -3,9 +3,11 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <filesystem>
 #include <string>
+#include <thread>
 
 #include "emulator/runtime_tests/fixture.h"
 
@@ -198,6 +200,23 @@ TEST_F(Nccl, MeetsAnotherProcess) {
   int status = 0;
   waitpid(child, &status, 0);
   EXPECT_EQ(WEXITSTATUS(status), 10);
+}
+
+TEST_F(Nccl, RunsTheKernelsOfRanksSideBySide) {
+  Connect();
+  int* const flags = NewPinned(3);
+  flags[0] = flags[1] = 0;
+  std::thread other([&] {
+    EXPECT_CUDA(cudaSetDevice(1));
+    EXPECT_CUDA(Launch({.stream = streams_[1]}, kernels_.handshake, flags));
+    EXPECT_CUDA(cudaStreamSynchronize(streams_[1]));
+  });
+  while (std::atomic_ref(flags[0]) == 0) std::this_thread::yield();
+  EXPECT_CUDA(Set(data_[0], 7, streams_[0]));
+  EXPECT_CUDA(cudaStreamSynchronize(streams_[0]));
+  std::atomic_ref(flags[1]).store(Words(0)[0]);
+  other.join();
+  EXPECT_EQ(flags[2], 7);
 }
 
 TEST_F(Nccl, AStuckCollectiveEndsOnlyWithAnAbort) {

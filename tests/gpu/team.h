@@ -22,7 +22,7 @@ std::vector<std::unique_ptr<Channel>> OpenChannels(int ranks, Patience patience 
 
 // Ranks on the first GPUs. They are destroyed one after another, on one thread.
 struct Team {
-  Team(int width, int stages);
+  Team(int ranks_in_stage, int stage_count);
 
   int size() const { return width * stages; }
   Grid GridOf(int rank) const { return {rank, width, stages}; }

@@ -39,7 +39,7 @@ class Exchange {
   };
 
   void CheckSignatures(int peer);
-  Bytes OutputOf(std::size_t call) const;
+  Bytes OutputOf(std::size_t index) const;  // Of a call.
 
   Mesh& mesh_;
   std::vector<Call> calls_;

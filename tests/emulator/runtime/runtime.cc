@@ -10,6 +10,17 @@
 namespace kimi::emulator {
 namespace {
 
+class Unlocked {
+ public:
+  explicit Unlocked(std::mutex& mutex) : mutex_(mutex) { mutex_.unlock(); }
+  ~Unlocked() { mutex_.lock(); }
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+
+ private:
+  std::mutex& mutex_;
+};
+
 cudaError_t StickyErrorFor(ptx::FaultKind kind) {
   switch (kind) {
     case ptx::FaultKind::kOutOfBounds:
@@ -42,7 +53,8 @@ Runtime& Runtime::Get() {
 }
 
 Runtime::Runtime()
-    : scheduler([this](const Work& work, Execution& execution) { Execute(work, execution); }) {
+    : scheduler([this](const Work& work, Execution& execution) { Execute(work, execution); },
+                [this](const Stall& stall, bool blocks) { Pause(stall, blocks); }) {
   for (int device = 0; device < settings.gpus; ++device) {
     devices.push_back({.legacy_stream = {.device = device, .legacy = true}});
   }
@@ -67,11 +79,28 @@ Statistics Runtime::CurrentStatistics() const {
   return current;
 }
 
+void Runtime::Pause(const Stall& stall, bool blocks) {
+  const std::chrono::duration<double> stalled = std::chrono::steady_clock::now() - stall.since;
+  const double limit = blocks ? stall_limits.blocking_seconds : stall_limits.polling_seconds;
+  if (!stall.collective.empty() && stalled.count() > limit) {
+    Misuse(std::string(blocks ? "it blocks behind " : "it never gives up on ") + stall.collective +
+           ", which rank " + std::to_string(stall.rank) + " has not joined");
+  }
+  const Unlocked unlocked(mutex);
+  std::this_thread::sleep_for(std::chrono::microseconds(200));
+}
+
+void Runtime::BesideOtherRanks(const std::function<void()>& kernel) {
+  if (statistics.live.nccl_communicators == 0) return kernel();
+  const Unlocked unlocked(mutex);
+  kernel();
+}
+
 void Runtime::Execute(const Work& work, Execution& execution) {
   Device& device = devices[execution.device];
   if (device.sticky_error != cudaSuccess) return;
 
-  const bool kernel = work.type == cudaGraphNodeTypeKernel;
+  const bool kernel = work.type == cudaGraphNodeTypeKernel && work.communicator == nullptr;
   if (kernel && ++kernels_run == settings.fault_at_launch) {
     execution.fault = {.kind = ptx::FaultKind::kOutOfBounds,
                        .message = "illegal address in " + work.name + ", by --fault-at-launch"};

@@ -45,6 +45,8 @@ struct Stream {
   bool legacy = false;    // Stream 0.
   bool blocking = false;  // Ordered against stream 0.
   Ticket tail = kNoWork;
+  Ticket collective = kNoWork;    // The latest.
+  const void* held_by = nullptr;  // A communicator whose call into this stream is in progress.
   CapturePoint captured;
 };
 
@@ -94,8 +96,15 @@ struct Runtime {
 
   Statistics CurrentStatistics() const;
 
+  // Releases the mutex for a moment, or ends the process if the stall has lasted too long.
+  void Pause(const Stall& stall, bool blocks);
+
+  // Runs a kernel. While there are ranks it releases the mutex, so that their GPUs run at once.
+  void BesideOtherRanks(const std::function<void()>& kernel);
+
   const Settings settings = ImportSettings();
-  std::mutex mutex;  // Guards all that follows, and is held while work runs.
+  std::mutex mutex;  // Guards all that follows, and with the two exceptions above is held while
+                     // work runs or waits.
 
   std::vector<Device> devices;
   Scheduler scheduler;
@@ -118,6 +127,7 @@ struct Runtime {
   // What Control reads and sets.
   Statistics statistics;
   ptx::Checks checks;
+  StallLimits stall_limits;
   std::optional<ptx::Fault> last_fault;
   std::optional<std::vector<LaunchRecord>> records;  // While counting.
 

@@ -111,8 +111,8 @@ class Channel {
   // `all` receives each rank's `own` in turn.
   virtual Status Gather(std::span<const std::byte> own, std::span<std::byte> all) = 0;
 
-  // Says that this rank will not keep in step. The others learn it at once if they are in the same
-  // process, and otherwise when their patience ends.
+  // Says that this rank will not keep in step. On a channel among threads the others learn it at
+  // once, and otherwise when their patience ends.
   virtual void Abandon(const Status& why) noexcept = 0;
 
   // The failure, if there has been one. Callable from any thread.

@@ -171,6 +171,10 @@ void Decoder::ComputeLogits(const float* x, Index rows) {
   const Block own{own_logits_.as<float>(), rows, weights_.head.rows};
   backend_.Linear({weights_.head, x, rows, own.data});
   partners_.communicator().Join({own, logits_.as<float>()});
+
+  // A copy ends the stretch that a backend may capture, and rank 0 may be about to make one. All
+  // ranks must capture alike, so each makes an empty one.
+  backend_.Download(logits_.as<void>(), own.data, 0);
 }
 
 const float* Decoder::HeadRow(Index row) const {

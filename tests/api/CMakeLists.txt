@@ -10,6 +10,11 @@ target_compile_definitions(kimi_test_sharing
   PRIVATE KIMI_SAVED_SESSIONS="${CMAKE_CURRENT_SOURCE_DIR}/saved")
 kimi_test(sharing SOURCES sharing_test.cc LIBRARIES kimi_test_sharing)
 
+add_library(kimi_test_split OBJECT split_suite.cc)
+target_link_libraries(kimi_test_split PUBLIC kimi kimi_test_wide_models)
+target_compile_options(kimi_test_split PRIVATE -O0)
+kimi_test(split SOURCES split_test.cc LIBRARIES kimi kimi_test_split)
+
 # A program of its own, as it replaces operator new.
 kimi_test(allocation SOURCES allocation_test.cc LIBRARIES kimi kimi_test_checkpoints)
 
@@ -20,8 +25,13 @@ if(KIMI_WITH_CUDA)
   kimi_emulated_test(api_cuda_fault OPTIONS --fault-at-launch 400
     SOURCES cuda_fault_test.cc
     LIBRARIES kimi kimi_test_checkpoints)
-  kimi_emulated_test(sharing_cuda SOURCES cuda_sharing_test.cc LIBRARIES kimi_test_sharing)
-  foreach(test api_cuda api_cuda_fault sharing_cuda)
+  kimi_emulated_test(sharing_cuda OPTIONS --gpus 2
+    SOURCES cuda_sharing_test.cc
+    LIBRARIES kimi_test_sharing)
+  kimi_emulated_test(split_cuda OPTIONS --gpus 8 --memory 2GiB
+    SOURCES cuda_split_test.cc
+    LIBRARIES kimi_test_split)
+  foreach(test api_cuda api_cuda_fault sharing_cuda split_cuda)
     add_dependencies(${test}_test kimi_modules)
   endforeach()
 endif()

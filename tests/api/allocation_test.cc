@@ -30,9 +30,9 @@ std::atomic<std::int64_t> failing_allocation = -1;
 namespace kimi::test {
 namespace {
 
-void ExpectNothingAllocatedPerToken(ExpertPlace experts) {
-  const Model model =
-      Model::Open(DemoModel(), {.device = Device::kCpu, .experts = experts}).value();
+void ExpectNothingAllocatedPerToken(ModelOptions options) {
+  options.device = Device::kCpu;
+  const Model model = Model::Open(DemoModel(), options).value();
   Session session = Session::Create(model).value();
   session.Append("It was").Check();
   Sampler sampler =
@@ -52,8 +52,9 @@ void ExpectNothingAllocatedPerToken(ExpertPlace experts) {
 }
 
 TEST(Allocation, NothingIsAllocatedPerToken) {
-  ExpectNothingAllocatedPerToken(ExpertPlace::kCpu);
-  ExpectNothingAllocatedPerToken(ExpertPlace::kDisk);
+  ExpectNothingAllocatedPerToken({});
+  ExpectNothingAllocatedPerToken({.experts = ExpertPlace::kDisk});
+  ExpectNothingAllocatedPerToken({.tensor_parallel = 2, .pipeline_parallel = 2});
 }
 
 // A reply that fails after it has taken a token cannot go on, and says so.

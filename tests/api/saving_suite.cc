@@ -134,6 +134,7 @@ TEST_P(SharingTest, ASamplerIsSavedBesideItsSession) {
 
 // Users have files like these, so they are never written again: a new format adds its own.
 TEST_P(SharingTest, FilesOfFormatVersion1GoOn) {
+  if (GetParam().width > 1) GTEST_SKIP() << "they are of a model with one head";
   const std::filesystem::path folder = std::filesystem::path(KIMI_SAVED_SESSIONS) / "v1";
   for (const auto& [type, name, limit] : {std::tuple(CacheType::kF32, "f32", kEqual),
                                           {CacheType::kBf16, "bf16", 1e-3},

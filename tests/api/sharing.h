@@ -11,9 +11,12 @@ namespace kimi::test {
 struct SharingCase {
   Device device;
   bool recurrent;
+  std::size_t width = 1;  // With 2, K2's experts stay whole.
+  std::size_t stages = 1;
 
   friend void PrintTo(const SharingCase& each, std::ostream* out) {
     *out << (each.recurrent ? "K3" : "K2");
+    if (each.width * each.stages > 1) *out << "On" << each.width << "By" << each.stages;
   }
 };
 
@@ -26,7 +29,7 @@ class SharingTest : public TinyModelTest, public testing::WithParamInterface<Sha
     const TinyOptions base{.hidden = 16,
                            .layers = recurrent() ? 3 : 2,
                            .dense_width = 8,
-                           .heads = 1,
+                           .heads = static_cast<std::int64_t>(GetParam().width),
                            .query_rank = 8,
                            .latent = 16,
                            .nope = 8,
@@ -48,6 +51,9 @@ class SharingTest : public TinyModelTest, public testing::WithParamInterface<Sha
 
   Model OpenShared(ModelOptions options = {}, const SafetensorsModel& model = Tiny()) {
     options.device = GetParam().device;
+    options.tensor_parallel = GetParam().width;
+    options.pipeline_parallel = GetParam().stages;
+    options.expert_parallel = GetParam().width > 1 && !recurrent();
     return OpenWithReuse(options, model);
   }
 

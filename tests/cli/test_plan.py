@@ -2,7 +2,7 @@
 
 import json
 
-from tool import DEMO, ToolTest, call
+from tool import DEMO, DEMO_CONFIG, ToolTest, call
 
 
 class PlanTest(ToolTest):
@@ -20,6 +20,16 @@ class PlanTest(ToolTest):
     def test_text_labels_the_estimate(self) -> None:
         text = self.output("plan", DEMO, "--vram", 0, "--ram-bandwidth", "10GB")
         self.assertRegex(text, r"(?s)^It fits.*routed experts.*an estimate, from RAM at 10 GB/s")
+
+    def test_ranks(self) -> None:
+        plan = self.plan("--vram", "24GB,24GB", "--machines", 2, "--tensor-parallel", 2, "--pipeline-parallel", 2)
+        self.assertEqual((plan["fits"], plan["experts"]), (True, "gpu"))
+        self.assertEqual(plan["vram_bytes"], sum(item["vram_bytes"] for item in plan["items"]))
+        self.assertLess(plan["rank_vram_bytes"], plan["vram_bytes"] / 2)
+        self.assertEqual(plan["collectives"], 2 * DEMO_CONFIG["num_hidden_layers"] + 2)
+        self.assertEqual(self.plan("--vram", "24GB,24GB")["tensor_parallel"], 1)
+        self.assertEqual(self.plan("--vram", 0, "--machines", 2)["tensor_parallel"], 2)
+        self.assert_fails(1, "equally", "plan", DEMO, "--machines", 3, "--tensor-parallel", 2)
 
     def test_sizes(self) -> None:
         for size, shown in [

@@ -1,3 +1,4 @@
 kimi_test(encoding
-  SOURCES finite_test.cc formats_test.cc matrix_test.cc q8_0_test.cc reference_test.cc
-  LIBRARIES kimi_encoding kimi_test_reference_matrices)
+  SOURCES columns_test.cc finite_test.cc formats_test.cc matrix_test.cc q8_0_test.cc
+          reference_test.cc
+  LIBRARIES kimi_encoding kimi_test_reference_matrices kimi_test_weights)

@@ -16,3 +16,8 @@ add_library(kimi_test_weights STATIC
   cache_values.cc kda_case.cc random_matrix.cc row_cases.cc sparse_case.cc)
 target_include_directories(kimi_test_weights PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(kimi_test_weights PUBLIC kimi_backend)
+
+add_library(kimi_test_wide_models STATIC wide_models.cc)
+target_link_libraries(kimi_test_wide_models PUBLIC kimi_test_checkpoints PRIVATE kimi_test_weights)
+add_executable(kimi-test-models write_models.cc)
+target_link_libraries(kimi-test-models PRIVATE kimi_test_wide_models)

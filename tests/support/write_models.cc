@@ -1,0 +1,21 @@
+// kimi-test-models FOLDER: writes the models that the tool's tests split.
+#include <cstdio>
+
+#include "support/wide_models.h"
+
+int main(int argc, char** argv) try {
+  namespace test = kimi::test;
+  if (argc != 2) return 2;
+  const std::filesystem::path folder = argv[1];
+  const auto write = [&](const char* name, const test::SafetensorsModel& model) {
+    std::filesystem::create_directories(folder / name);
+    model.Write(folder / name);
+  };
+  write("int4", test::WideInt4());
+  write("k3", test::TinyK3({.base = {.layers = 4, .heads = 4, .experts = 7}}));
+  write("other-k3", test::TinyK3({.base = {.layers = 4, .heads = 4, .experts = 7, .seed = 2}}));
+  test::WideKQuants().Write(folder / "k-quants.gguf");
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

@@ -78,7 +78,7 @@ struct ModelOptions {
 
   /// The most tokens in one pass over the weights; longer prompts are cut into such steps. 0: 512
   /// on the CPU; on a GPU 2048, or 8192 if the experts are elsewhere; less if memory or the context
-  /// is short.
+  /// is short. A pipeline's step has up to two passes for each stage.
   std::size_t step_tokens = 0;
 
   /// The most sessions in one step; others wait their turn. 0: 64, or `step_tokens` if that is

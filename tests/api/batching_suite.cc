@@ -14,7 +14,8 @@ std::vector<Session*> PointersTo(std::span<Session> sessions) {
 }
 
 TEST_P(SharingTest, SequencesThatJoinAndLeaveABatchEqualTheirSoloRuns) {
-  const Model model = OpenShared({.step_tokens = 32});
+  const std::size_t passes = GetParam().stages > 1 ? 2 * GetParam().stages : 1;
+  const Model model = OpenShared({.step_tokens = 32 / passes});
   const std::array<std::size_t, 5> lengths = {9, 130, 1, 3, 2};
   std::vector<Session> sessions;
   std::array<std::size_t, 5> decoded{};

@@ -1,7 +1,6 @@
 #include "engine/planning/rank_plans.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/checksum.h"
 #include "base/errors.h"
@@ -9,6 +8,7 @@
 #include "engine/planning/fitting.h"
 #include "engine/planning/planner.h"
 #include "engine/planning/settings.h"
+#include "engine/snapshots.h"
 
 namespace kimi {
 namespace {
@@ -50,14 +50,19 @@ Status TakeGpu(const Machine& machine, const Seat& seat, ModelOptions& options, 
   return {};
 }
 
-Result<Plan> PlanSeat(const ModelSizes& sizes, ModelOptions options, Machine machine,
-                      const Seat& seat) {
+Result<Plan> PlanSeat(const ModelSpec& whole, const ModelSizes& sizes, ModelOptions options,
+                      Machine machine, const Seat& seat) {
   machine.memory_bytes /= seat.on_machine;
   machine.cores = std::max<Index>(machine.cores / seat.on_cores, 1);
   if (options.memory_limit > 0)
     options.memory_limit = std::max<std::uint64_t>(options.memory_limit / seat.in_process, 1);
   if (options.threads > 0)
     options.threads = std::max<std::size_t>(options.threads / seat.in_process, 1);
+  if (options.checkpoint_bytes > 0) {
+    const std::uint64_t checkpoints = options.checkpoint_bytes / SnapshotPool::SnapshotBytes(whole);
+    options.checkpoint_bytes =
+        std::max<std::uint64_t>(checkpoints * SnapshotPool::SnapshotBytes(sizes.spec), 1);
+  }
   std::string note;
   KIMI_RETURN_IF_ERROR(TakeGpu(machine, seat, options, note));
   if (sizes.share.cuts_experts() && sizes.experts > 0 && options.experts == ExpertPlace::kCpu &&
@@ -181,7 +186,8 @@ Result<RankPlans> PlanRanks(const Checkpoint& checkpoint, const Split& split,
     ranks.plans.clear();
     std::vector<Terms> terms;
     for (std::size_t i = 0; i < seats.size(); ++i) {
-      KIMI_ASSIGN_OR_RETURN(Plan plan, PlanSeat(sizes[i], with, machine, seats[i]));
+      KIMI_ASSIGN_OR_RETURN(Plan plan,
+                            PlanSeat(checkpoint.spec, sizes[i], with, machine, seats[i]));
       terms.push_back(TermsOf(ranks.plans.emplace_back(std::move(plan))));
     }
     return terms;

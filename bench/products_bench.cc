@@ -1,7 +1,7 @@
 // Dense products and routed experts, in each encoding.
 #include <string>
 
-#include "backend/resident_experts.h"
+#include "engine/experts/host_experts.h"
 #include "harness.h"
 
 namespace kimi::bench {
@@ -31,7 +31,7 @@ void Experts(benchmark::State& state, Encoding encoding) {
   ColdWeights tall(encoding, spec.hidden_size, spec.moe.expert_width);
   std::vector<LayerWeights> layers(1);
   layers[0].experts.resize(chosen);
-  const ResidentExperts store(layers);
+  const LoadedExperts store(layers);
 
   test::Random random;
   const std::vector<float> x = test::RandomFloats(random, rows * spec.hidden_size);

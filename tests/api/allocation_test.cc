@@ -164,7 +164,9 @@ TEST_F(AllocationTest, EachFailureWhileRunningIsAnErrorThatLosesNothing) {
     return fork;
   };
 
-  // Sessions that come and go make the model's lists grow, so the count varies.
+  // The first save takes the model's fingerprint. Sessions that come and go make the model's lists
+  // grow, so the count still varies.
+  run();
   const std::int64_t start = allocations;
   Session undisturbed = run();
   const std::int64_t count = allocations - start;

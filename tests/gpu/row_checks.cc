@@ -1,4 +1,4 @@
-// Embed, Gather, RmsNorm and BestToken.
+// Embed, Add, Gather, RmsNorm and BestToken.
 #include <algorithm>
 #include <limits>
 #include <utility>
@@ -41,6 +41,21 @@ KIMI_CHECK_PRECISIONS(Embed, "embed", Runs::kAlways) {
       ReferenceBackend().Embed({table.view(), tokens.data(), kRows, expected.data()});
       ExpectClose("out", rig.Download(out, kRows * width), expected, {2e-7, 1e-6});
     }
+  }
+}
+
+KIMI_CHECK(Add, "add", Runs::kAlways) {
+  Random random;
+  for (const auto& [rows, width] :
+       {std::pair<Index, Index>{1, 7168}, {3, 50}, {BySize<Index>(33, 300, kTallRows), 8}}) {
+    const Trace trace(rows, " rows of ", width);
+    Rig rig(Precision::kFast, SpecFor(width, 8), rows);
+    const std::vector<float> x = RandomFloats(random, rows * width);
+    std::vector<float> expected = RandomFloats(random, rows * width);
+    float* out = rig.Upload(expected);
+    rig->host_link()->Add(rig.Upload(x), rows, width, out);
+    std::ranges::transform(expected, x, expected.begin(), std::plus());
+    ExpectClose("out", rig.Download(out, rows * width), expected, {0, 0});
   }
 }
 

@@ -80,8 +80,10 @@ class InstallTest(UserTest):
 
     def test_the_readmes_commands(self):
         self.environment["PATH"] = f"{self.prefix}/bin:{os.environ['PATH']}"
-        for line in snippet("README.md", "kimi inspect").splitlines():
+        for line in snippet("README.md", "kimi plan").splitlines():
             _, command, _, *options = shlex.split(line, comments=True)
+            if command == "pull":  # It needs a hub.
+                continue
             with self.subTest(command):
                 if command != "serve":
                     self.call("kimi", command, DEMO, *options)

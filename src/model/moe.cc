@@ -40,7 +40,12 @@ Status Moe::Forward(std::span<const LayerWeights> layers, Index layer, const flo
   if (status.ok()) status = experts_.Finish(routed);
 
   // The latent's norm needs its whole sum.
-  partners_.Sum(residual, {latent_sums_.as<float>(), rows, spec_.latent_dim});
+  const Block latent_sums{latent_sums_.as<float>(), rows, spec_.latent_dim};
+  if (!status.ok()) {
+    if (partners_.share().alone()) return status;
+    partners_.communicator().Zero({latent_sums});
+  }
+  partners_.Sum(residual, latent_sums);
   if (latent) {
     float* sums = routed.out;
     if (spec_.latent_norm) backend_.RmsNorm({weights.routed.norm, epsilon_, sums, rows, sums});

@@ -141,7 +141,7 @@ class LaunchedTest(ToolTest):
         serve = command("serve", "--port", 0, "--no-prefix-reuse", "--rank-timeout", 3)
         launcher = self.start(*MPIRUN, "-n", 2, *serve)
         url = next(
-            found[0] for line in launcher.stderr if (found := re.search(rb"http://[0-9.:]+", line))
+            found[0] for line in launcher.stdout if (found := re.search(rb"http://[0-9.:]+", line))
         )
         time.sleep(4)
         request = urllib.request.Request(

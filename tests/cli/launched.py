@@ -1,6 +1,7 @@
 """The tool as several processes, under Open MPI."""
 
 import array
+import contextlib
 import json
 import math
 import os
@@ -29,10 +30,11 @@ def read_npy(path):
 
 
 def descendants(pid):
-    for children in Path(f"/proc/{pid}/task").glob("*/children"):
-        for child in map(int, children.read_text().split()):
-            yield child
-            yield from descendants(child)
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # It may be ending.
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            for child in map(int, children.read_text().split()):
+                yield child
+                yield from descendants(child)
 
 
 def process_of(launcher, rank):
@@ -76,7 +78,8 @@ class LaunchedTest(ToolTest):
 
         def end():
             for pid in list(descendants(launcher.pid)) if launcher.poll() is None else []:
-                os.kill(pid, signal.SIGKILL)
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
             launcher.kill()
 
         self.addCleanup(end)
@@ -124,7 +127,9 @@ class LaunchedTest(ToolTest):
     def test_ranks_that_differ_are_refused(self):
         def outcome(first, second):
             bench = ("bench", "-p", 1, "-n", 1)
-            done = self.launch("-n", 1, *command(*bench, *first), ":", "-n", 1, *command(*bench, *second))
+            done = self.launch(
+                "-n", 1, *command(*bench, *first), ":", "-n", 1, *command(*bench, *second)
+            )
             self.assertEqual(done.returncode, 1)
             return done.stderr.decode()
 

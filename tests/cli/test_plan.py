@@ -22,7 +22,9 @@ class PlanTest(ToolTest):
         self.assertRegex(text, r"(?s)^It fits.*routed experts.*an estimate, from RAM at 10 GB/s")
 
     def test_ranks(self) -> None:
-        plan = self.plan("--vram", "24GB,24GB", "--machines", 2, "--tensor-parallel", 2, "--pipeline-parallel", 2)
+        plan = self.plan(
+            "--vram", "24GB,24GB", "--machines", 2, "--tensor-parallel", 2, "--pipeline-parallel", 2
+        )
         self.assertEqual((plan["fits"], plan["experts"]), (True, "gpu"))
         self.assertEqual(plan["vram_bytes"], sum(item["vram_bytes"] for item in plan["items"]))
         self.assertLess(plan["rank_vram_bytes"], plan["vram_bytes"] / 2)
@@ -30,6 +32,15 @@ class PlanTest(ToolTest):
         self.assertEqual(self.plan("--vram", "24GB,24GB")["tensor_parallel"], 1)
         self.assertEqual(self.plan("--vram", 0, "--machines", 2)["tensor_parallel"], 2)
         self.assert_fails(1, "equally", "plan", DEMO, "--machines", 3, "--tensor-parallel", 2)
+
+    def test_gpus_are_used_together_if_only_so_they_hold_it_all(self) -> None:
+        one = self.plan(
+            "--vram", "80GB", "--sessions", 9000, "--context", 512, "--cache-tokens", 9000 * 512
+        )
+        sizes = ",".join([str(one["vram_bytes"] * 9 // 10)] * 4)
+        four = self.plan("--vram", sizes, "--sessions", 9000, "--context", 512)
+        self.assertEqual((four["fits"], four["experts"]), (True, "gpu"))
+        self.assertEqual(four["tensor_parallel"] * four["pipeline_parallel"], 4)
 
     def test_sizes(self) -> None:
         for size, shown in [

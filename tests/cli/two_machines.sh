@@ -3,7 +3,7 @@
 # All of it goes when the command ends. With --can, only says by its status whether that is allowed.
 set -eu
 case $1 in
-  --can) exec unshare --net --mount --uts ip link add a type veth peer name b ;;
+  --can) exec unshare --net --mount --uts ip link add name one type veth peer name two ;;
   --inside) shift ;;
   10.9.0.2) # mpirun calls this script in place of ssh.
     shift
@@ -14,8 +14,8 @@ esac
 hostname first
 mount -t tmpfs none /run
 ip netns add second
-ip link add cable type veth peer name cable netns second
-for step in 'link set lo up' 'link set cable up'; do
+ip link add name cable type veth peer name cable netns second
+for step in 'link set lo up' 'link set dev cable up'; do
   # shellcheck disable=SC2086
   ip $step && ip -n second $step
 done

@@ -69,6 +69,10 @@ kimi_model_info Describe(const kimi_model& handle) {
       .ram_bytes = info.ram_bytes,
       .vram_bytes = info.vram_bytes,
       .disk_bytes = info.disk_bytes,
+      .tensor_parallel = info.tensor_parallel,
+      .pipeline_parallel = info.pipeline_parallel,
+      .expert_parallel = info.expert_parallel,
+      .rank_weight_bytes = info.rank_weight_bytes,
   };
 }
 
@@ -117,11 +121,17 @@ ModelOptions Translate(const kimi_model_options& given) {
                .original_context = UnlessZero<std::size_t>(given.yarn_original_context),
                .beta_fast = UnlessZero(given.yarn_beta_fast),
                .beta_slow = UnlessZero(given.yarn_beta_slow)},
+      .tensor_parallel = given.tensor_parallel,
+      .pipeline_parallel = given.pipeline_parallel,
+      .expert_parallel = given.expert_parallel != 0,
+      .world = {.rank = given.world_rank, .size = std::max<std::size_t>(given.world_size, 1)},
+      .rank_timeout = given.rank_timeout,
       .dense_bits = given.dense_bits,
   };
   if (given.gpu != 0 || given.has_gpu != 0) options.gpu = given.gpu;
   if (given.gpu_experts != 0 || given.has_gpu_experts != 0) options.gpu_experts = given.gpu_experts;
   if (given.tokenizer != nullptr) options.tokenizer = given.tokenizer;
+  if (given.nccl_id != nullptr) options.world.nccl_id = given.nccl_id;
   if (given.on_progress != nullptr) {
     options.on_progress = [callback = given.on_progress,
                            user_data = given.progress_user_data](const LoadProgress& progress) {

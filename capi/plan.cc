@@ -21,8 +21,8 @@ namespace kimi::capi {
 namespace {
 
 Hardware HardwareOf(const kimi_hardware& given) {
-  Hardware hardware{
-      .bandwidths = {given.ram_bandwidth, given.vram_bandwidth, given.disk_bandwidth}};
+  Hardware hardware{.bandwidths = {given.ram_bandwidth, given.vram_bandwidth, given.disk_bandwidth},
+                    .machines = given.machines};
   if (given.ram_bytes != 0) hardware.ram_bytes = given.ram_bytes;
   if (given.gpu_count != 0 || given.has_gpu_count != 0) {
     const auto sizes = Array(given.vram_bytes, given.gpu_count, "vram_bytes");
@@ -57,6 +57,12 @@ kimi_plan_info Describe(const kimi_plan& handle) {
       .disk_bandwidth = plan.bandwidths.disk,
       .notes = handle.notes.data(),
       .note_count = handle.notes.size(),
+      .tensor_parallel = plan.tensor_parallel,
+      .pipeline_parallel = plan.pipeline_parallel,
+      .expert_parallel = plan.expert_parallel,
+      .collectives = plan.collectives,
+      .rank_ram_bytes = plan.rank_ram_bytes,
+      .rank_vram_bytes = plan.rank_vram_bytes,
   };
 }
 

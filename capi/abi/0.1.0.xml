@@ -21,12 +21,19 @@
     <elf-symbol name='kimi_json_options_read' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_json_options_release' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_model_clear_cache' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_model_follow' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_model_get_counters' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_model_get_info' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_model_get_tokenizer' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_model_open' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_model_release' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_model_step' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_mpi_join' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_mpi_leave' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_nccl_id_create' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_plan_create' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_plan_get_info' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_plan_release' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_reply_done' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_reply_finish' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_reply_message' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
@@ -427,7 +434,7 @@
   </abi-instr>
   <abi-instr address-size='64' path='model.cc' language='LANG_C_plus_plus_14'>
     <type-decl name='double' size-in-bits='64' id='a0eb0f08' />
-    <class-decl name='kimi_model_counters' size-in-bits='704' is-struct='yes' visibility='default' id='b4476bb7'>
+    <class-decl name='kimi_model_counters' size-in-bits='1024' is-struct='yes' visibility='default' id='b4476bb7'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='struct_size' type-id='9c313c2d' visibility='default' />
       </data-member>
@@ -461,8 +468,23 @@
       <data-member access='public' layout-offset-in-bits='640'>
         <var-decl name='sessions_waiting' type-id='9c313c2d' visibility='default' />
       </data-member>
+      <data-member access='public' layout-offset-in-bits='704'>
+        <var-decl name='experts_on_gpu' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='768'>
+        <var-decl name='experts_streamed' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='832'>
+        <var-decl name='experts_on_cpu' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='896'>
+        <var-decl name='experts_read' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='960'>
+        <var-decl name='expert_bytes_read' type-id='9c313c2d' visibility='default' />
+      </data-member>
     </class-decl>
-    <class-decl name='kimi_model_info' size-in-bits='1600' is-struct='yes' visibility='default' id='c73a6a4e'>
+    <class-decl name='kimi_model_info' size-in-bits='2176' is-struct='yes' visibility='default' id='c73a6a4e'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='struct_size' type-id='9c313c2d' visibility='default' />
       </data-member>
@@ -544,8 +566,38 @@
       <data-member access='public' layout-offset-in-bits='1536'>
         <var-decl name='checkpoint_tokens' type-id='9c313c2d' visibility='default' />
       </data-member>
+      <data-member access='public' layout-offset-in-bits='1600'>
+        <var-decl name='experts' type-id='3ff5601b' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1632'>
+        <var-decl name='numa_nodes' type-id='8f92235e' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1664'>
+        <var-decl name='gpu_experts' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1728'>
+        <var-decl name='ram_bytes' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1792'>
+        <var-decl name='vram_bytes' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1856'>
+        <var-decl name='disk_bytes' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1920'>
+        <var-decl name='tensor_parallel' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1984'>
+        <var-decl name='pipeline_parallel' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2048'>
+        <var-decl name='expert_parallel' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2112'>
+        <var-decl name='rank_weight_bytes' type-id='9c313c2d' visibility='default' />
+      </data-member>
     </class-decl>
-    <class-decl name='kimi_model_options' size-in-bits='1408' is-struct='yes' visibility='default' id='ae144280'>
+    <class-decl name='kimi_model_options' size-in-bits='2240' is-struct='yes' visibility='default' id='ae144280'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='struct_size' type-id='9c313c2d' visibility='default' />
       </data-member>
@@ -620,6 +672,48 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='1344'>
         <var-decl name='checkpoint_tokens' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1408'>
+        <var-decl name='memory_limit' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1472'>
+        <var-decl name='gpu_memory_limit' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1536'>
+        <var-decl name='sessions' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1600'>
+        <var-decl name='experts' type-id='3ff5601b' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1632'>
+        <var-decl name='has_gpu_experts' type-id='3ff5601b' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1664'>
+        <var-decl name='gpu_experts' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1728'>
+        <var-decl name='stream_tokens' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1792'>
+        <var-decl name='tensor_parallel' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1856'>
+        <var-decl name='pipeline_parallel' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1920'>
+        <var-decl name='expert_parallel' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1984'>
+        <var-decl name='world_rank' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2048'>
+        <var-decl name='world_size' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2112'>
+        <var-decl name='nccl_id' type-id='80f4b756' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2176'>
+        <var-decl name='rank_timeout' type-id='a0eb0f08' visibility='default' />
       </data-member>
     </class-decl>
     <typedef-decl name='__uint32_t' type-id='f0981eec' id='62f1140c' />
@@ -793,6 +887,176 @@
       <return type-id='48b5725f' />
     </function-decl>
   </abi-instr>
+  <abi-instr address-size='64' path='plan.cc' language='LANG_C_plus_plus_14'>
+    <class-decl name='kimi_hardware' size-in-bits='576' is-struct='yes' visibility='default' id='eb1230a0'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='struct_size' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='ram_bytes' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='vram_bytes' type-id='713a56f5' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='gpu_count' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='has_gpu_count' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='ram_bandwidth' type-id='a0eb0f08' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='vram_bandwidth' type-id='a0eb0f08' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='disk_bandwidth' type-id='a0eb0f08' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='machines' type-id='9c313c2d' visibility='default' />
+      </data-member>
+    </class-decl>
+    <class-decl name='kimi_plan_info' size-in-bits='1856' is-struct='yes' visibility='default' id='9dbb1ae0'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='struct_size' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='fits' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='advice' type-id='80f4b756' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='device' type-id='3ff5601b' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='224'>
+        <var-decl name='experts' type-id='3ff5601b' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='gpu' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='gpu_experts' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='context' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='longest_context' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='sessions' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='cache_tokens' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='step_tokens' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='704'>
+        <var-decl name='items' type-id='751f2430' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='768'>
+        <var-decl name='item_count' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='832'>
+        <var-decl name='ram_bytes' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='896'>
+        <var-decl name='vram_bytes' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='960'>
+        <var-decl name='disk_bytes' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1024'>
+        <var-decl name='reuse_bytes' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='estimated_tokens_per_second' type-id='a0eb0f08' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1152'>
+        <var-decl name='ram_bandwidth' type-id='a0eb0f08' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1216'>
+        <var-decl name='vram_bandwidth' type-id='a0eb0f08' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1280'>
+        <var-decl name='disk_bandwidth' type-id='a0eb0f08' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1344'>
+        <var-decl name='notes' type-id='13956559' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1408'>
+        <var-decl name='note_count' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1472'>
+        <var-decl name='tensor_parallel' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1536'>
+        <var-decl name='pipeline_parallel' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1600'>
+        <var-decl name='expert_parallel' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1664'>
+        <var-decl name='collectives' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1728'>
+        <var-decl name='rank_ram_bytes' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1792'>
+        <var-decl name='rank_vram_bytes' type-id='9c313c2d' visibility='default' />
+      </data-member>
+    </class-decl>
+    <class-decl name='kimi_plan_item' size-in-bits='256' is-struct='yes' visibility='default' id='ab2c9ab3'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='name' type-id='80f4b756' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='ram_bytes' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='vram_bytes' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='disk_bytes' type-id='9c313c2d' visibility='default' />
+      </data-member>
+    </class-decl>
+    <typedef-decl name='kimi_hardware' type-id='eb1230a0' id='5f75ed63' />
+    <typedef-decl name='kimi_plan' type-id='26fe88cb' id='8ec919f4' />
+    <typedef-decl name='kimi_plan_info' type-id='9dbb1ae0' id='3d40d089' />
+    <typedef-decl name='kimi_plan_item' type-id='ab2c9ab3' id='7a695a2a' />
+    <qualified-type-def type-id='5f75ed63' const='yes' id='0283b7d3' />
+    <pointer-type-def type-id='0283b7d3' size-in-bits='64' id='ee5a9cfb' />
+    <qualified-type-def type-id='8ec919f4' const='yes' id='78606224' />
+    <pointer-type-def type-id='78606224' size-in-bits='64' id='8dba5c0a' />
+    <qualified-type-def type-id='7a695a2a' const='yes' id='2cb7a93a' />
+    <pointer-type-def type-id='2cb7a93a' size-in-bits='64' id='751f2430' />
+    <qualified-type-def type-id='9c313c2d' const='yes' id='c3b7ba7d' />
+    <pointer-type-def type-id='c3b7ba7d' size-in-bits='64' id='713a56f5' />
+    <pointer-type-def type-id='8ec919f4' size-in-bits='64' id='1f83ab0b' />
+    <pointer-type-def type-id='1f83ab0b' size-in-bits='64' id='bd4664f3' />
+    <pointer-type-def type-id='3d40d089' size-in-bits='64' id='999b5da6' />
+    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c2' />
+    <class-decl name='kimi_plan' is-struct='yes' visibility='default' is-declaration-only='yes' id='26fe88cb' />
+    <function-decl name='kimi_plan_create' mangled-name='kimi_plan_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_plan_create@@KIMI_1.0'>
+      <parameter type-id='80f4b756' name='path' />
+      <parameter type-id='a377f86d' name='options' />
+      <parameter type-id='ee5a9cfb' name='hardware' />
+      <parameter type-id='bd4664f3' name='out' />
+      <return type-id='fe992c14' />
+    </function-decl>
+    <function-decl name='kimi_plan_get_info' mangled-name='kimi_plan_get_info' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_plan_get_info@@KIMI_1.0'>
+      <parameter type-id='8dba5c0a' name='plan' />
+      <parameter type-id='999b5da6' name='out' />
+      <return type-id='fe992c14' />
+    </function-decl>
+    <function-decl name='kimi_plan_release' mangled-name='kimi_plan_release' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_plan_release@@KIMI_1.0'>
+      <parameter type-id='1f83ab0b' name='plan' />
+      <return type-id='48b5725f' />
+    </function-decl>
+  </abi-instr>
   <abi-instr address-size='64' path='sampler.cc' language='LANG_C_plus_plus_14'>
     <class-decl name='kimi_sample' size-in-bits='256' is-struct='yes' visibility='default' id='c934107a'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -816,7 +1080,7 @@
     <pointer-type-def type-id='73f3791e' size-in-bits='64' id='bc47ccdc' />
     <pointer-type-def type-id='bfc09cb1' size-in-bits='64' id='933a6ec8' />
     <pointer-type-def type-id='a75fc75e' size-in-bits='64' id='efc6fb9c' />
-    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c2' />
+    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c3' />
     <function-decl name='kimi_sampler_create' mangled-name='kimi_sampler_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_sampler_create@@KIMI_1.0'>
       <parameter type-id='bf405cb2' name='options' />
       <parameter type-id='efc6fb9c' name='out' />
@@ -888,7 +1152,7 @@
     <pointer-type-def type-id='1248ec80' size-in-bits='64' id='72cc8f9e' />
     <pointer-type-def type-id='60899c82' size-in-bits='64' id='a0a19c78' />
     <pointer-type-def type-id='c095ab17' size-in-bits='64' id='c8315852' />
-    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c3' />
+    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c4' />
     <function-decl name='kimi_session_create' mangled-name='kimi_session_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_session_create@@KIMI_1.0'>
       <parameter type-id='4a7dbb46' name='model' />
       <parameter type-id='a0a19c78' name='out' />
@@ -1024,7 +1288,7 @@
   </abi-instr>
   <abi-instr address-size='64' path='tokenizer.cc' language='LANG_C_plus_plus_14'>
     <pointer-type-def type-id='80f4b756' size-in-bits='64' id='7d3cd834' />
-    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c4' />
+    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c5' />
     <function-decl name='kimi_tokenizer_open' mangled-name='kimi_tokenizer_open' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_tokenizer_open@@KIMI_1.0'>
       <parameter type-id='80f4b756' name='path' />
       <parameter type-id='3298329d' name='out' />
@@ -1071,6 +1335,27 @@
     <function-decl name='kimi_free' mangled-name='kimi_free' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_free@@KIMI_1.0'>
       <parameter type-id='eaa32e2f' name='memory' />
       <return type-id='48b5725f' />
+    </function-decl>
+  </abi-instr>
+  <abi-instr address-size='64' path='world.cc' language='LANG_C_plus_plus_14'>
+    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c6' />
+    <function-decl name='kimi_model_follow' mangled-name='kimi_model_follow' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_model_follow@@KIMI_1.0'>
+      <parameter type-id='80f4b756' name='path' />
+      <parameter type-id='a377f86d' name='options' />
+      <return type-id='fe992c14' />
+    </function-decl>
+    <function-decl name='kimi_mpi_join' mangled-name='kimi_mpi_join' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_mpi_join@@KIMI_1.0'>
+      <parameter type-id='5d6479ae' name='out_rank' />
+      <parameter type-id='5d6479ae' name='out_size' />
+      <return type-id='fe992c14' />
+    </function-decl>
+    <function-decl name='kimi_mpi_leave' mangled-name='kimi_mpi_leave' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_mpi_leave@@KIMI_1.0'>
+      <return type-id='48b5725f' />
+    </function-decl>
+    <function-decl name='kimi_nccl_id_create' mangled-name='kimi_nccl_id_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_nccl_id_create@@KIMI_1.0'>
+      <parameter type-id='9b23c9ad' name='out' />
+      <parameter type-id='5d6479ae' name='out_size' />
+      <return type-id='fe992c14' />
     </function-decl>
   </abi-instr>
 </abi-corpus>

@@ -88,7 +88,7 @@ enum {
   KIMI_ERROR_BUSY = 10,               /* Another thread is using the object. */
   KIMI_ERROR_NON_FINITE = 11,         /* Logits hold NaN or infinity. */
   KIMI_ERROR_INTERNAL = 12,           /* A bug in the library. */
-  KIMI_ERROR_DEVICE_FAILURE = 13      /* A GPU or its driver is missing or has failed. */
+  KIMI_ERROR_DEVICE_FAILURE = 13      /* A GPU, its driver or a rank is missing or has failed. */
 };
 
 /* One of the codes above; KIMI_OK for NULL. */
@@ -106,7 +106,7 @@ KIMI_API void kimi_error_release(kimi_error* error);
 enum {
   KIMI_DEVICE_AUTO = 0,     /* A GPU that holds all but the routed experts, or else the CPU. */
   KIMI_DEVICE_CPU = 1,      /* Vectorised and threaded. */
-  KIMI_DEVICE_CUDA = 2,     /* One NVIDIA GPU of compute capability 8.0 or later. */
+  KIMI_DEVICE_CUDA = 2,     /* NVIDIA GPUs of compute capability 8.0 or later. */
   KIMI_DEVICE_REFERENCE = 3 /* Plain scalar float32 on one thread, for checking. Always exact. */
 };
 
@@ -146,8 +146,8 @@ enum {
   KIMI_ISA_NEON = 5         /* 64-bit Arm, with dot products (Armv8.2). */
 };
 
-/* Called often while weights are read, on the thread that called kimi_model_open(). Return 0 to go
- * on, or anything else to make the call fail with KIMI_ERROR_CANCELLED. */
+/* Called often while weights are read, on the thread that opens or follows the model. Return 0 to
+ * go on, or anything else to make the call fail with KIMI_ERROR_CANCELLED, on every rank. */
 typedef int32_t (*kimi_progress_callback)(uint64_t loaded_bytes, uint64_t total_bytes,
                                           void* user_data);
 
@@ -187,7 +187,9 @@ typedef struct kimi_model_options {
   kimi_log_callback on_log;
   void* log_user_data; /* Passed to `on_log`. */
 
-  uint32_t gpu;    /* The only GPU to try, numbered as by the CUDA runtime. 0: each in turn. */
+  /* The only GPU to try, numbered as by the CUDA runtime; or if this process has several ranks, the
+   * first of theirs. 0: each in turn. */
+  uint32_t gpu;
   int32_t has_gpu; /* A flag: `gpu` is the only one even if it is 0. */
 
   /* 8 rounds dense weights that are stored in 16 bits while loading: faster, and lossy. 0 or 16
@@ -209,7 +211,7 @@ typedef struct kimi_model_options {
   /* The most of the host's memory that the model takes: weights, mapped or not, caches, checkpoints
    * and scratch, but not a GPU's driver. 0: no limit but what is available. */
   uint64_t memory_limit;
-  uint64_t gpu_memory_limit; /* The same for a GPU's memory. */
+  uint64_t gpu_memory_limit; /* The same for each GPU's memory. */
   uint64_t sessions;         /* That must have room for a full context at once. 0: 1. */
   int32_t experts;           /* KIMI_EXPERTS_* */
 
@@ -221,6 +223,26 @@ typedef struct kimi_model_options {
   /* Likewise: an expert that this many tokens of a step choose is sent through the GPU, and not
    * computed by the CPU. 0: as many as there are threads, and at least 8. */
   uint64_t stream_tokens;
+
+  /* The model is split among `tensor_parallel` times `pipeline_parallel` ranks. Those are the
+   * processes of the world, or else threads of this one, which share its `threads` and its
+   * `memory_limit`. Each has a GPU of its own, unless all use the CPU. 0: what the world or the
+   * other leaves. With neither, the GPUs here are used together if only so they hold the model. */
+  uint64_t tensor_parallel;   /* Ranks that each have a part of every layer's heads and widths. */
+  uint64_t pipeline_parallel; /* Stages into which the layers are cut. */
+  uint64_t expert_parallel;   /* A flag: each rank of a stage has some whole routed experts. */
+
+  /* The world: the processes that hold the model together, and which of them this is. */
+  uint64_t world_rank;
+  uint64_t world_size; /* 0: 1. */
+
+  /* NULL or "": the ranks are MPI's, as kimi_mpi_join() gives them. Otherwise each has a GPU, and
+   * they meet through NCCL alone: this is what kimi_nccl_id_create() gave rank 0. */
+  const char* nccl_id;
+
+  /* The seconds that a rank waits for another, be it dead, hung or just slow. Then the call fails
+   * with KIMI_ERROR_DEVICE_FAILURE, as do all that follow. 0: 300. */
+  double rank_timeout;
 } kimi_model_options;
 
 /* What was loaded, and what each automatic option resolved to. Its pointers are valid until the
@@ -259,6 +281,13 @@ typedef struct kimi_model_info {
   uint64_t ram_bytes;         /* These three are as in kimi_plan_info. */
   uint64_t vram_bytes;
   uint64_t disk_bytes;
+
+  /* Both are 1 unless the model is split. Then sizes in bytes are those of all ranks together,
+   * while the GPU, the threads and the place of the experts are rank 0's. */
+  uint64_t tensor_parallel;
+  uint64_t pipeline_parallel;
+  uint64_t expert_parallel;   /* A flag. */
+  uint64_t rank_weight_bytes; /* The most that one rank holds. */
 } kimi_model_info;
 
 /* A model's work since it was opened, and its load at one moment. */
@@ -317,6 +346,28 @@ KIMI_API kimi_error* kimi_model_clear_cache(const kimi_model* model);
 /* The model is closed once its sessions, and all that was made from them, are released too. */
 KIMI_API void kimi_model_release(kimi_model* model);
 
+/* ---- Models that are split among processes -------------------------------------------------- */
+
+/* For each rank of a world but the first, with the same checkpoint and settings as that one gives
+ * to kimi_model_open(). Loads this rank's share, and computes it until the model is closed or the
+ * ranks lose each other. Only the loading can be cancelled. A failure to open is returned on all
+ * ranks. The callbacks are not used after the call. */
+KIMI_API kimi_error* kimi_model_follow(const char* path, const kimi_model_options* options);
+
+/* Gives `world_rank` and `world_size`. Loads MPI, and starts it unless the application has, which
+ * must then be with MPI_THREAD_MULTIPLE. Unlike libkimi, an MPI library may change the environment,
+ * and print or end the process if it cannot start. */
+KIMI_API kimi_error* kimi_mpi_join(uint64_t* out_rank, uint64_t* out_size);
+
+/* Ends MPI for good if kimi_mpi_join() started it, as launchers expect. Call it on the same thread,
+ * once all models that use MPI are closed and no kimi_model_follow() runs. It waits for the other
+ * ranks; so it does nothing if one has been lost. */
+KIMI_API void kimi_mpi_leave(void);
+
+/* Gives text for the `nccl_id` of one model, which the application's own launcher carries from rank
+ * 0 to the others. It ends with a NUL that the size does not count, and goes to kimi_free(). */
+KIMI_API kimi_error* kimi_nccl_id_create(char** out, uint64_t* out_size);
+
 /* ---- Plans ---------------------------------------------------------------------------------- */
 
 /* The machine to plan for. What is 0 is this machine's, as far as it is free now. */
@@ -331,6 +382,8 @@ typedef struct kimi_hardware {
   double ram_bandwidth;
   double vram_bandwidth;
   double disk_bandwidth;
+
+  uint64_t machines; /* How many such machines share the ranks equally. 0: 1. */
 } kimi_hardware;
 
 /* What one thing, such as "routed experts" or "attention cache", takes in each tier. */
@@ -369,6 +422,14 @@ typedef struct kimi_plan_info {
   double disk_bandwidth;
   const char* const* notes; /* Sentences about what was assumed, reduced or passed over. */
   uint64_t note_count;
+
+  /* Both are 1 unless the model is split. Then the bytes above are those of all ranks together. */
+  uint64_t tensor_parallel;
+  uint64_t pipeline_parallel;
+  uint64_t expert_parallel; /* A flag. */
+  uint64_t collectives;     /* The exchanges among ranks that a decoded token waits for. */
+  uint64_t rank_ram_bytes;  /* The most that one rank takes. */
+  uint64_t rank_vram_bytes;
 } kimi_plan_info;
 
 /* Says what kimi_model_open() would do with the same arguments. Reads no weights, and calls no

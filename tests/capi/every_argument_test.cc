@@ -91,6 +91,15 @@ class EveryArgumentTest : public CapiTest {
                         {.gpu_experts = kHuge},
                         {.device = KIMI_DEVICE_CPU, .gpu_memory_limit = 1},
                         {.device = KIMI_DEVICE_CPU, .stream_tokens = 1},
+                        {.tensor_parallel = 3},
+                        {.tensor_parallel = kHuge},
+                        {.pipeline_parallel = kHuge},
+                        {.world_rank = 1},
+                        {.world_rank = 1, .world_size = 2},
+                        {.world_size = kHuge},
+                        {.world_size = 2, .nccl_id = "not an id"},
+                        {.rank_timeout = -1},
+                        {.rank_timeout = NAN},
                     }),
                     Out<kimi_model*>(kimi_model_release));
     EXPECT_REFUSALS(kimi_model_get_info, model_, OutStruct<kimi_model_info>());
@@ -109,6 +118,40 @@ class EveryArgumentTest : public CapiTest {
     kimi_session_release(other);
   }
 
+  // A valid call needs a launcher or a GPU, so here the message shows what was refused.
+#define EXPECT_INVALID(words, function, ...) \
+  checked_.insert(#function);                \
+  EXPECT_TRUE(Gives(function(__VA_ARGS__), KIMI_ERROR_INVALID_ARGUMENT, words))
+
+  void CheckWorlds() {
+    const kimi_model_options second = {
+        .struct_size = sizeof second, .world_rank = 1, .world_size = 2};
+    EXPECT_INVALID("path", kimi_model_follow, nullptr, &second);
+    EXPECT_INVALID("rank 0", kimi_model_follow, demo_path_.valid, nullptr);
+    for (const kimi_model_options& missized : Missized(second)) {
+      EXPECT_INVALID("struct_size", kimi_model_follow, demo_path_.valid, &missized);
+    }
+    kimi_model_options bad = second;
+    bad.world_rank = 2;
+    EXPECT_INVALID("rank 2 of 2", kimi_model_follow, demo_path_.valid, &bad);
+    bad = second;
+    bad.nccl_id = "not an id";
+    EXPECT_INVALID("NCCL id", kimi_model_follow, demo_path_.valid, &bad);
+
+    uint64_t outputs[] = {7, 7, 7};
+    char letter = 0;
+    char* id = &letter;
+    EXPECT_INVALID("out_rank", kimi_mpi_join, nullptr, &outputs[0]);
+    EXPECT_INVALID("out_size", kimi_mpi_join, &outputs[1], nullptr);
+    EXPECT_INVALID("out", kimi_nccl_id_create, nullptr, &outputs[2]);
+    EXPECT_INVALID("size", kimi_nccl_id_create, &id, nullptr);
+    EXPECT_EQ(std::ranges::count(outputs, 0U), 3);
+    EXPECT_EQ(id, nullptr);
+
+    checked_.insert("kimi_mpi_leave");
+    kimi_mpi_leave();
+  }
+
   void CheckPlans() {
     EXPECT_REFUSALS(kimi_plan_create, demo_path_,
                     Options<kimi_model_options>({{.device = -1}, {.context = kHuge}}),
@@ -117,6 +160,7 @@ class EveryArgumentTest : public CapiTest {
                         {.vram_bytes = &kHuge, .gpu_count = kHuge},
                         {.ram_bandwidth = -1},
                         {.disk_bandwidth = NAN},
+                        {.machines = kHuge},
                     }),
                     Out<kimi_plan*>(kimi_plan_release));
     kimi_plan* plan = nullptr;
@@ -309,6 +353,7 @@ TEST_F(EveryArgumentTest, IsRefusedInSilence) {
   testing::internal::CaptureStderr();
   CheckInfallible();
   CheckModels();
+  CheckWorlds();
   CheckPlans();
   CheckTokenizers();
   CheckSessions();

@@ -50,9 +50,9 @@ class AbiTest(unittest.TestCase):
         compiler = [os.environ.get("CC", "cc"), "-std=c11", "-fsyntax-only", "-x", "c", "-"]
         subprocess.run(compiler, input=HEADER + "\n".join(checks), encoding="utf-8", check=True)
 
-    def test_no_nvidia_library_is_needed(self):
+    def test_no_nvidia_or_mpi_library_is_needed(self):
         self.assertIn("libstdc++", read("ldd"))
-        self.assertNotRegex(read("ldd"), r"libcu|libnv|libnccl")
+        self.assertNotRegex(read("ldd"), r"libcu|libnv|libnccl|libmpi")
 
 
 if __name__ == "__main__":

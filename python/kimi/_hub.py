@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from . import _convert as convert
 from ._errors import InvalidArgumentError, NotFoundError
+from ._model_options import model_options
 
 T = TypeVar("T")
 
@@ -123,5 +124,9 @@ def open_pretrained(
     for name, value in ("filename", filename), ("revision", revision):
         if value is not None:
             convert.text(name, value)
-    inspect.signature(open_model).bind("", **options)  # A misspelling should not cost a download.
+    # A mistake should not cost a download.
+    signature = inspect.signature(open_model)
+    signature.bind("", **options)
+    rest: Any = {name: options[name] for name in options.keys() - signature.parameters.keys()}
+    model_options(rest)
     return open_model(_download(repo_id, filename, revision), **options)

@@ -22,7 +22,8 @@ class PlanTest(support.TestCase):
 
     def test_a_model_follows_its_plan(self):
         options = {"experts": "disk", "memory_limit": 1 << 27, "sessions": 2, "context": 256}
-        plan, model = kimi.plan(DEMO, device="cpu", **options), open_demo(**options)
+        plan = kimi.plan(DEMO, device="cpu", **options)
+        model = kimi.Model(DEMO, device="cpu", **options)
         self.assertEqual((plan.sessions, model.info.experts), (2, "disk"))
         self.assertEqual(model.info.ram_bytes, plan.ram_bytes)
         support.started(model).logits()

@@ -39,6 +39,7 @@ from ._events import (
 )
 from ._generation import FinishReason, Generation, GenerationEvent
 from ._library import __version__, demo_model, library_version
+from ._loading import follow
 from ._model import Model
 from ._model_info import (
     CacheType,
@@ -58,6 +59,7 @@ from ._sampler import Sample, Sampler, TokenLogprob
 from ._session import Session, SessionCounters
 from ._threads import to_thread
 from ._tokenizer import Tokenizer
+from ._world import MpiWorld, World, join_mpi, leave_mpi, new_nccl_id
 
 __all__ = [
     "BusyError",
@@ -92,6 +94,7 @@ __all__ = [
     "ModelInfo",
     "ModelOptions",
     "ModelPlan",
+    "MpiWorld",
     "NonFiniteError",
     "NotFoundError",
     "OutOfMemoryError",
@@ -111,9 +114,14 @@ __all__ = [
     "ToolArgumentsEvent",
     "ToolCallEvent",
     "UnsupportedError",
+    "World",
     "__version__",
     "demo_model",
+    "follow",
+    "join_mpi",
+    "leave_mpi",
     "library_version",
+    "new_nccl_id",
     "openai_types",
     "plan",
     "read_options",

@@ -131,6 +131,13 @@ class kimi_model_options(Sized):
         ("has_gpu_experts", c_int32),
         ("gpu_experts", c_uint64),
         ("stream_tokens", c_uint64),
+        ("tensor_parallel", c_uint64),
+        ("pipeline_parallel", c_uint64),
+        ("expert_parallel", c_uint64),
+        ("world_rank", c_uint64),
+        ("world_size", c_uint64),
+        ("nccl_id", c_char_p),
+        ("rank_timeout", c_double),
     )
 
 
@@ -169,6 +176,10 @@ class kimi_model_info(Sized):
         ("ram_bytes", c_uint64),
         ("vram_bytes", c_uint64),
         ("disk_bytes", c_uint64),
+        ("tensor_parallel", c_uint64),
+        ("pipeline_parallel", c_uint64),
+        ("expert_parallel", c_uint64),
+        ("rank_weight_bytes", c_uint64),
     )
 
 
@@ -203,6 +214,7 @@ class kimi_hardware(Sized):
         ("ram_bandwidth", c_double),
         ("vram_bandwidth", c_double),
         ("disk_bandwidth", c_double),
+        ("machines", c_uint64),
     )
 
 
@@ -241,6 +253,12 @@ class kimi_plan_info(Sized):
         ("disk_bandwidth", c_double),
         ("notes", POINTER(c_char_p)),
         ("note_count", c_uint64),
+        ("tensor_parallel", c_uint64),
+        ("pipeline_parallel", c_uint64),
+        ("expert_parallel", c_uint64),
+        ("collectives", c_uint64),
+        ("rank_ram_bytes", c_uint64),
+        ("rank_vram_bytes", c_uint64),
     )
 
 

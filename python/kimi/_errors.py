@@ -86,7 +86,7 @@ class InternalError(Error, RuntimeError):
 
 
 class DeviceFailureError(Error, RuntimeError):
-    """A GPU or its driver is missing or has failed."""
+    """A GPU, its driver or a rank is missing or has failed."""
 
     code = 13
 

@@ -93,6 +93,11 @@ _fallible("kimi_model_get_counters", kimi_model, POINTER(kimi_model_counters))
 _fallible("kimi_model_clear_cache", kimi_model)
 _declare("kimi_model_release", None, kimi_model)
 
+_fallible("kimi_model_follow", c_char_p, POINTER(kimi_model_options))
+_fallible("kimi_mpi_join", POINTER(c_uint64), _out_size)
+_declare("kimi_mpi_leave", None)
+_fallible("kimi_nccl_id_create", _out_text, _out_size)
+
 _fallible(
     "kimi_plan_create",
     c_char_p,

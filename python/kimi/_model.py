@@ -51,8 +51,6 @@ class Model(Resource[abi.kimi_model]):
                 thread. An exception from it stops the load, and is raised here.
             options: The keys of ModelOptions, such as `device`, `context` and `memory_limit`.
         """
-        if on_progress is not None and not callable(on_progress):
-            raise convert.wrong_type("on_progress", on_progress, "callable")
         self._owned = open_model(convert.path("path", path), model_options(options), on_progress)
         self._info = read_info(self._owned)
 

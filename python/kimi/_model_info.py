@@ -48,6 +48,14 @@ class ModelInfo:
     numa_nodes: int
     """Among which the weights and the threads are divided."""
 
+    tensor_parallel: int
+    """With the next, 1 unless the model is split. Then sizes in bytes are those of all ranks
+    together, while the GPU, the threads and the place of the experts are rank 0's."""
+    pipeline_parallel: int
+    expert_parallel: bool
+    rank_weight_bytes: int
+    """The most that one rank holds."""
+
     context: int
     cache_tokens: int
     step_tokens: int
@@ -109,6 +117,7 @@ def read_info(model: abi.kimi_model) -> ModelInfo:
         gpu_name=read_name(info.gpu_name),
         device_note=read_name(info.device_note),
         experts=abi.EXPERTS[info.experts],
+        expert_parallel=bool(info.expert_parallel),
         precision=abi.PRECISION[info.precision],
         kv_cache=abi.CACHE[info.kv_cache],
         instruction_set=abi.ISA[info.instruction_set],

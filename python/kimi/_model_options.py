@@ -6,6 +6,7 @@ from . import _abi as abi
 from . import _convert as convert
 from ._convert import StrPath
 from ._model_info import CacheType, Device, ExpertPlace, InstructionSet, Precision
+from ._world import World
 
 
 class ModelOptions(TypedDict, total=False):
@@ -14,7 +15,7 @@ class ModelOptions(TypedDict, total=False):
     device: Device
     """A GPU that holds all but the routed experts, or else the CPU. "reference" is for checking."""
     gpu: int | None
-    """The only GPU to try, numbered as by the CUDA runtime."""
+    """The only GPU to try, numbered as by the CUDA runtime. For several ranks, their first."""
     experts: ExpertPlace
     """Where the routed experts are. The most used also fill a GPU's spare memory."""
     memory_limit: int | None
@@ -24,6 +25,18 @@ class ModelOptions(TypedDict, total=False):
     """Unless a GPU holds all experts, how many of each layer's it does."""
     stream_tokens: int | None
     """Likewise, an expert that this many tokens of a step choose is sent through the GPU."""
+
+    tensor_parallel: int | None
+    """How many ranks each have a part of every layer's heads and widths. They are the processes of
+    `world`, or else threads of this one. Each has a GPU of its own, unless all use the CPU."""
+    pipeline_parallel: int | None
+    """The stages into which the layers are cut, each with `tensor_parallel` ranks."""
+    expert_parallel: bool
+    """Whether the ranks of a stage each have some whole routed experts, and not a part of all."""
+    world: World | None
+    """The processes that hold the model together. By default, this one alone."""
+    rank_timeout: float | None
+    """The seconds that a rank waits for another before DeviceFailureError. By default, 300."""
 
     precision: Precision
     """The default, "fast", rounds activations to int8 or bf16 where that pays."""
@@ -68,7 +81,7 @@ def model_options(given: ModelOptions) -> abi.kimi_model_options:
         raise TypeError(f"got an unexpected keyword argument {name!r}")
     count = convert.count_or_default
 
-    def yarn(name: str, value: float | None) -> float:
+    def real(name: str, value: float | None) -> float:
         return 0.0 if value is None else convert.positive(name, value)
 
     options = abi.kimi_model_options(
@@ -91,9 +104,13 @@ def model_options(given: ModelOptions) -> abi.kimi_model_options:
         running_sessions=count("running_sessions", given.get("running_sessions")),
         checkpoint_tokens=count("checkpoint_tokens", given.get("checkpoint_tokens")),
         yarn_original_context=count("yarn_original_context", given.get("yarn_original_context")),
-        yarn_factor=yarn("yarn_factor", given.get("yarn_factor")),
-        yarn_beta_fast=yarn("yarn_beta_fast", given.get("yarn_beta_fast")),
-        yarn_beta_slow=yarn("yarn_beta_slow", given.get("yarn_beta_slow")),
+        yarn_factor=real("yarn_factor", given.get("yarn_factor")),
+        yarn_beta_fast=real("yarn_beta_fast", given.get("yarn_beta_fast")),
+        yarn_beta_slow=real("yarn_beta_slow", given.get("yarn_beta_slow")),
+        tensor_parallel=count("tensor_parallel", given.get("tensor_parallel")),
+        pipeline_parallel=count("pipeline_parallel", given.get("pipeline_parallel")),
+        expert_parallel=convert.flag("expert_parallel", given.get("expert_parallel", False)),
+        rank_timeout=real("rank_timeout", given.get("rank_timeout")),
         no_prefix_reuse=not convert.flag("reuse_prefixes", given.get("reuse_prefixes", True)),
     )
     if (gpu := given.get("gpu")) is not None:
@@ -105,4 +122,12 @@ def model_options(given: ModelOptions) -> abi.kimi_model_options:
         options.checkpoint_bytes = convert.integer("checkpoint_bytes", size) or 1
     if (tokenizer := given.get("tokenizer")) is not None:
         options.tokenizer = convert.path("tokenizer", tokenizer)
+    if (world := given.get("world")) is not None:
+        if not isinstance(world, World):
+            raise convert.wrong_type("world", world, "a kimi.World")
+        options.world_rank = convert.integer("world.rank", world.rank)
+        options.world_size = convert.integer("world.size", world.size, least=1)
+        if world.nccl_id is not None:
+            text = convert.text("world.nccl_id", world.nccl_id)
+            options.nccl_id = convert.terminated("world.nccl_id", text)
     return options

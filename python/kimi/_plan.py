@@ -42,6 +42,13 @@ class ModelPlan:
     gpu_experts: int
     """Of each layer's, the most that the GPU holds."""
 
+    tensor_parallel: int
+    """With the next, 1 unless the model is split."""
+    pipeline_parallel: int
+    expert_parallel: bool
+    collectives: int
+    """The exchanges among ranks that a decoded token waits for."""
+
     context: int
     longest_context: int
     """That fits with this placement, for each of the sessions."""
@@ -55,6 +62,9 @@ class ModelPlan:
     vram_bytes: int
     disk_bytes: int
     """What is read from the files as it is needed."""
+    rank_ram_bytes: int
+    """Those are of all ranks together. This and the next are the most that one of them takes."""
+    rank_vram_bytes: int
     reuse_bytes: int
     """More RAM, that is taken only as prefixes, checkpoints and further sessions fill it."""
 
@@ -72,6 +82,7 @@ def plan(
     *,
     ram_bytes: int | None = None,
     vram_bytes: Iterable[int] | None = None,
+    machines: int | None = None,
     ram_bandwidth: float | None = None,
     vram_bandwidth: float | None = None,
     disk_bandwidth: float | None = None,
@@ -83,6 +94,7 @@ def plan(
         path: As for Model().
         ram_bytes: Of the machine to plan for. None: what is available on this one.
         vram_bytes: Of each of its GPUs, which may be none. None: this machine's.
+        machines: How many such machines share the ranks equally. None: one.
         ram_bandwidth: With the next two, in bytes a second and only for the estimate. None: what
             is usual for such a machine.
         options: As for Model().
@@ -93,6 +105,7 @@ def plan(
 
     hardware = abi.kimi_hardware(
         ram_bytes=convert.count_or_default("ram_bytes", ram_bytes),
+        machines=convert.count_or_default("machines", machines),
         ram_bandwidth=bandwidth("ram_bandwidth", ram_bandwidth),
         vram_bandwidth=bandwidth("vram_bandwidth", vram_bandwidth),
         disk_bandwidth=bandwidth("disk_bandwidth", disk_bandwidth),
@@ -117,6 +130,7 @@ def plan(
         device=device,
         gpu=info.gpu if device == "cuda" else None,
         experts=abi.EXPERTS[info.experts],
+        expert_parallel=bool(info.expert_parallel),
         items=tuple(read_struct(PlanItem, item, name=read_name(item.name)) for item in items),
         notes=tuple(map(read_name, info.notes[: info.note_count])),
     )

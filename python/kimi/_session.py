@@ -38,6 +38,14 @@ class SessionCounters:
     """That were appended, enqueued or synced, and did not have to."""
 
 
+class LogitsHandle(abi.kimi_buffer):
+    """A buffer that keeps its model open."""
+
+    def __init__(self, model: abi.kimi_model) -> None:
+        super().__init__()
+        self.model = model
+
+
 class Session(Resource[SessionHandle]):
     """One token sequence and its attention state. len() counts its tokens, pending ones included.
 
@@ -172,7 +180,7 @@ class Session(Resource[SessionHandle]):
         first. Raises FailedPreconditionError if the session is empty.
         """
         session = self._handle
-        buffer = abi.kimi_buffer()
+        buffer = LogitsHandle(session.model)
         session.evaluate(lambda: lib.kimi_session_share_logits(session, buffer), adds=0)
         return convert.view_buffer(buffer).cast("f")
 

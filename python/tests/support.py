@@ -3,6 +3,7 @@
 import functools
 import importlib
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -84,19 +85,35 @@ def reference(name):
     return Path(os.environ["KIMI_REFERENCE_DATA"], name)
 
 
-def python(*arguments, cwd=None, **environment):
+def python(*arguments, cwd=None, launcher=(), **environment):
     """Runs another interpreter, which imports the same kimi and can import this module."""
     path = os.pathsep.join(
         str(Path(file).resolve().parents[up]) for file, up in [(kimi.__file__, 1), (__file__, 0)]
     )
     library = {"KIMI_LIBRARY": str(kimi._library.PATH)}
     return subprocess.run(
-        [sys.executable, "-B", "-X", "faulthandler", *map(str, arguments)],
+        [*launcher, sys.executable, "-B", "-X", "faulthandler", *map(str, arguments)],
         env={**os.environ, "PYTHONPATH": path, **library, **environment},
         cwd=cwd,
         capture_output=True,
         text=True,
         timeout=PATIENCE,
+    )
+
+
+def under_mpirun(*arguments):
+    """Runs two interpreters as the ranks of one job."""
+    if not shutil.which("mpirun"):
+        raise unittest.SkipTest("mpirun is not installed")
+    if not kimi._library.PATH.with_name("libkimi-mpi.so").exists():
+        raise unittest.SkipTest("libkimi was built without MPI")
+    return python(
+        *arguments,
+        launcher=["mpirun", "-n", "2"],
+        MPIEXEC_TIMEOUT=str(PATIENCE // 2),  # Unlike a kill, it leaves no rank behind.
+        OMPI_ALLOW_RUN_AS_ROOT="1",
+        OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1",
+        OMPI_MCA_rmaps_base_oversubscribe="1",
     )
 
 

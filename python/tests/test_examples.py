@@ -33,11 +33,21 @@ class ExampleTest(support.TestCase):
 
 
 class ManualTest(support.TestCase):
-    def test_snippets_run_in_order(self):
-        """Those that need NumPy run apart, after the first, which opens the model."""
+    def setUp(self):
         manual = (ROOT / "docs/python.md").read_text()
         snippets = re.findall(r"^```python\n(.*?)^```", manual, flags=re.S | re.M)
         self.assertEqual(len(snippets), manual.count("```py"))
+        (self.job,) = [snippet for snippet in snippets if "join_mpi" in snippet]
+        self.snippets = [snippet for snippet in snippets if snippet != self.job]
+
+    def test_the_program_for_mpirun(self):
+        result = support.under_mpirun("-c", self.job)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        self.assertRegex(result.stdout, r"\w")
+
+    def test_snippets_run_in_order(self):
+        """Those that need NumPy run apart, after the first, which opens the model."""
+        snippets = self.snippets
         plain = [snippet for snippet in snippets if "numpy" not in snippet]
         self.output_of("-c", "\n".join(plain), cwd=self.folder())
         with self.subTest("numpy"):

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{CUDA_MODULE, Result, is_cross_build, link, setting, watch};
+use crate::{MODULES, Module, Result, is_cross_build, link, setting, watch};
 
 /// Links the library in the folder that `KIMI_LIB_DIR` names.
 pub fn link_folder(folder: &Path) -> Result<()> {
@@ -12,9 +12,9 @@ pub fn link_folder(folder: &Path) -> Result<()> {
         return Err(format!("KIMI_LIB_DIR is {shown}, but must be an absolute path"));
     }
     if let Some(library) = link::shared_library(folder) {
-        if lacks_cuda(folder) {
+        if let Some(Module { feature, file, .. }) = missing_module(folder) {
             return Err(format!(
-                "the feature `cuda` is on, but KIMI_LIB_DIR, {shown}, has no {CUDA_MODULE}"
+                "the feature `{feature}` is on, but KIMI_LIB_DIR, {shown}, has no {file}"
             ));
         }
         watch(&library);
@@ -55,8 +55,8 @@ pub fn ask_pkg_config() -> Option<PathBuf> {
         format!("is older than {needed}")
     } else if !folder.join(link::SONAME).exists() {
         format!("has no {}", link::SONAME)
-    } else if lacks_cuda(&folder) {
-        format!("has no {CUDA_MODULE}")
+    } else if let Some(module) = missing_module(&folder) {
+        format!("has no {}", module.file)
     } else {
         watch(&folder.join(link::SONAME));
         return Some(folder);
@@ -66,6 +66,6 @@ pub fn ask_pkg_config() -> Option<PathBuf> {
     None
 }
 
-fn lacks_cuda(folder: &Path) -> bool {
-    cfg!(feature = "cuda") && !folder.join(CUDA_MODULE).exists()
+fn missing_module(folder: &Path) -> Option<Module> {
+    MODULES.into_iter().find(|module| module.required && !folder.join(module.file).exists())
 }

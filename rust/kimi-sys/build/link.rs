@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::{CUDA_MODULE, Result, out_dir};
+use crate::{MODULES, Result, out_dir};
 
 /// Its number changes only when the C interface breaks.
 pub const SONAME: &str = "libkimi.so.1";
@@ -18,7 +18,7 @@ pub fn shared_library(folder: &Path) -> Option<PathBuf> {
 /// Links the shared library in `folder`.
 ///
 /// `cargo run` and `cargo test` let the loader search only folders under `target`, so the library
-/// is reached through links in `OUT_DIR`. So is the CUDA module, which libkimi looks for beside the
+/// is reached through links in `OUT_DIR`. So are the modules, which libkimi looks for beside the
 /// name that it was loaded by.
 pub fn shared(folder: &Path) -> Result<()> {
     let links = out_dir().join("lib");
@@ -38,7 +38,7 @@ fn make_links(folder: &Path, links: &Path) -> io::Result<()> {
     fs::create_dir(links)?;
     symlink(&library, links.join("libkimi.so"))?;
     symlink(&library, links.join(SONAME))?;
-    symlink(folder.join(CUDA_MODULE), links.join(CUDA_MODULE))
+    MODULES.iter().try_for_each(|module| symlink(folder.join(module.file), links.join(module.file)))
 }
 
 /// Links the static library in `folder`, and the shared libraries that it leaves to the program.

@@ -12,7 +12,31 @@ use std::process::ExitCode;
 /// A failure is a message for the person who is building.
 type Result<T> = std::result::Result<T, String>;
 
-const CUDA_MODULE: &str = "libkimi-cuda.so";
+/// A part of libkimi that it loads on demand, and that a feature requires.
+struct Module {
+    feature: &'static str,
+    required: bool,
+    cmake_option: &'static str,
+    file: &'static str,
+    purpose: &'static str,
+}
+
+const MODULES: [Module; 2] = [
+    Module {
+        feature: "cuda",
+        required: cfg!(feature = "cuda"),
+        cmake_option: "KIMI_CUDA",
+        file: "libkimi-cuda.so",
+        purpose: "a GPU",
+    },
+    Module {
+        feature: "mpi",
+        required: cfg!(feature = "mpi"),
+        cmake_option: "KIMI_MPI",
+        file: "libkimi-mpi.so",
+        purpose: "MPI",
+    },
+];
 
 fn main() -> ExitCode {
     match run() {

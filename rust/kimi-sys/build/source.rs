@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{CUDA_MODULE, Result, cargo, is_cross_build, out_dir, setting, watch};
+use crate::{MODULES, Module, Result, cargo, is_cross_build, out_dir, setting, watch};
 
 const REQUIREMENTS: &str = "\
 Building libkimi takes CMake 3.25, a C++20 compiler, pkg-config, Abseil, fmt, nlohmann/json, PCRE2
@@ -12,11 +12,12 @@ and xxHash. On Debian or Ubuntu:
   sudo apt-get install g++ cmake ninja-build pkg-config libabsl-dev libfmt-dev libpcre2-dev \\
     libxxhash-dev nlohmann-json3-dev
 
+The feature `mpi` also takes libopenmpi-dev, or another MPI.
+
 To use a library that is built already, set KIMI_LIB_DIR to its folder.";
 
 /// Builds the static library, and gives its folder.
 pub fn build() -> Result<PathBuf> {
-    let cuda = cfg!(feature = "cuda");
     let root = find_root()?;
     for input in ["CMakeLists.txt", "capi", "cmake", "include", "src"] {
         watch(&root.join(input));
@@ -25,7 +26,7 @@ pub fn build() -> Result<PathBuf> {
     {
         setting(read_by_cmake);
     }
-    if cuda {
+    if cfg!(feature = "cuda") {
         watch(&root.join("cuda"));
         setting("CUDA_PATH");
         setting("CUDAARCHS");
@@ -39,7 +40,9 @@ pub fn build() -> Result<PathBuf> {
         configure.arg("-GNinja");
     }
     configure.args(["-DCMAKE_BUILD_TYPE=Release", "-DKIMI_BUILD_EXAMPLES=OFF"]);
-    configure.arg(if cuda { "-DKIMI_CUDA=ON" } else { "-DKIMI_CUDA=OFF" });
+    for Module { cmake_option, required, .. } in MODULES {
+        configure.arg(format!("-D{cmake_option}={}", if required { "ON" } else { "OFF" }));
+    }
     configure.args(extra_arguments()?);
     run(&mut configure).map_err(|failure| format!("{failure}\n\n{REQUIREMENTS}"))?;
 
@@ -47,9 +50,9 @@ pub fn build() -> Result<PathBuf> {
     compile.arg("--build").arg(&folder).args(["--parallel", &cargo("NUM_JOBS")]);
     run(compile.args(["--target", "kimi_static", "kimi_modules"]))?;
 
-    if cuda {
-        let module = folder.join("lib").join(CUDA_MODULE);
-        println!("cargo::warning=to use a GPU, copy {} beside the program", module.display());
+    for Module { file, purpose, .. } in MODULES.iter().filter(|module| module.required) {
+        let module = folder.join("lib").join(file);
+        println!("cargo::warning=to use {purpose}, copy {} beside the program", module.display());
     }
     Ok(folder.join("static"))
 }

@@ -45,6 +45,17 @@ unsafe extern "C" {
     pub fn kimi_model_release(model: *mut kimi_model);
 }
 
+// Models that are split among processes
+unsafe extern "C" {
+    pub fn kimi_model_follow(
+        path: *const c_char,
+        options: *const kimi_model_options,
+    ) -> *mut kimi_error;
+    pub fn kimi_mpi_join(out_rank: *mut u64, out_size: *mut u64) -> *mut kimi_error;
+    pub fn kimi_mpi_leave();
+    pub fn kimi_nccl_id_create(out: *mut *mut c_char, out_size: *mut u64) -> *mut kimi_error;
+}
+
 // Plans
 unsafe extern "C" {
     pub fn kimi_plan_create(

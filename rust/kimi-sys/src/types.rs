@@ -80,6 +80,13 @@ pub struct kimi_model_options {
     pub has_gpu_experts: i32,
     pub gpu_experts: u64,
     pub stream_tokens: u64,
+    pub tensor_parallel: u64,
+    pub pipeline_parallel: u64,
+    pub expert_parallel: u64,
+    pub world_rank: u64,
+    pub world_size: u64,
+    pub nccl_id: *const c_char,
+    pub rank_timeout: f64,
 }
 
 #[repr(C)]
@@ -118,6 +125,10 @@ pub struct kimi_model_info {
     pub ram_bytes: u64,
     pub vram_bytes: u64,
     pub disk_bytes: u64,
+    pub tensor_parallel: u64,
+    pub pipeline_parallel: u64,
+    pub expert_parallel: u64,
+    pub rank_weight_bytes: u64,
 }
 
 #[repr(C)]
@@ -152,6 +163,7 @@ pub struct kimi_hardware {
     pub ram_bandwidth: f64,
     pub vram_bandwidth: f64,
     pub disk_bandwidth: f64,
+    pub machines: u64,
 }
 
 #[repr(C)]
@@ -190,6 +202,12 @@ pub struct kimi_plan_info {
     pub disk_bandwidth: f64,
     pub notes: *const *const c_char,
     pub note_count: u64,
+    pub tensor_parallel: u64,
+    pub pipeline_parallel: u64,
+    pub expert_parallel: u64,
+    pub collectives: u64,
+    pub rank_ram_bytes: u64,
+    pub rank_vram_bytes: u64,
 }
 
 #[repr(C)]

@@ -50,7 +50,7 @@ c_enum! {
         NonFinite = KIMI_ERROR_NON_FINITE,
         /// A bug in the library.
         Internal = KIMI_ERROR_INTERNAL,
-        /// A GPU or its driver is missing or has failed.
+        /// A GPU, its driver or a rank is missing or has failed.
         DeviceFailure = KIMI_ERROR_DEVICE_FAILURE,
     }
 }

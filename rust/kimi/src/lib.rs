@@ -53,6 +53,7 @@ mod saving;
 mod session;
 mod step;
 mod tokenizer;
+mod world;
 
 pub use buffer::Buffer;
 pub use cancel::CancelHandle;
@@ -80,6 +81,7 @@ pub use sampler_options::SamplerOptions;
 pub use session::{Session, SessionCounters};
 pub use step::Steppable;
 pub use tokenizer::Tokenizer;
+pub use world::{World, join_mpi, leave_mpi, new_nccl_id};
 
 /// An index into a model's vocabulary.
 pub type Token = i32;

@@ -41,7 +41,8 @@ structs! {
         on_progress, progress_user_data, on_log, log_user_data, gpu, has_gpu, dense_bits,
         running_sessions, no_prefix_reuse, checkpoint_bytes, checkpoint_tokens,
         memory_limit, gpu_memory_limit, sessions, experts, has_gpu_experts, gpu_experts,
-        stream_tokens,
+        stream_tokens, tensor_parallel, pipeline_parallel, expert_parallel, world_rank, world_size,
+        nccl_id, rank_timeout,
     }
     kimi_model_info {
         struct_size, name, vocab_size, weight_bytes, stop_tokens, stop_token_count, device,
@@ -49,6 +50,7 @@ structs! {
         note_count, gpu, gpu_name, device_note, dense_bits, state_bytes, page_tokens, page_bytes,
         running_sessions, checkpoints, checkpoint_bytes, checkpoint_tokens,
         experts, numa_nodes, gpu_experts, ram_bytes, vram_bytes, disk_bytes,
+        tensor_parallel, pipeline_parallel, expert_parallel, rank_weight_bytes,
     }
     kimi_model_counters {
         struct_size, steps, tokens_evaluated, tokens_reused, preemptions, pages_in_use,
@@ -57,7 +59,7 @@ structs! {
     }
     kimi_hardware {
         struct_size, ram_bytes, vram_bytes, gpu_count, has_gpu_count, ram_bandwidth, vram_bandwidth,
-        disk_bandwidth,
+        disk_bandwidth, machines,
     }
     kimi_plan_item {
         name, ram_bytes, vram_bytes, disk_bytes,
@@ -66,7 +68,8 @@ structs! {
         struct_size, fits, advice, device, experts, gpu, gpu_experts, context, longest_context,
         sessions, cache_tokens, step_tokens, items, item_count, ram_bytes, vram_bytes, disk_bytes,
         reuse_bytes, estimated_tokens_per_second, ram_bandwidth, vram_bandwidth, disk_bandwidth,
-        notes, note_count,
+        notes, note_count, tensor_parallel, pipeline_parallel, expert_parallel, collectives,
+        rank_ram_bytes, rank_vram_bytes,
     }
     kimi_encode_options {
         struct_size, parse_control_tokens,
@@ -117,6 +120,10 @@ functions! {
     kimi_model_get_counters(_, _),
     kimi_model_clear_cache(_),
     kimi_model_release(_),
+    kimi_model_follow(_, _),
+    kimi_mpi_join(_, _),
+    kimi_mpi_leave(),
+    kimi_nccl_id_create(_, _),
     kimi_plan_create(_, _, _, _),
     kimi_plan_get_info(_, _),
     kimi_plan_release(_),

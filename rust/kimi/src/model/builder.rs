@@ -1,9 +1,11 @@
 //! The options for opening a model.
 
+use std::ffi::{CStr, CString};
 use std::fmt;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use kimi_sys as sys;
 
@@ -13,7 +15,7 @@ use crate::handle::Handle;
 use crate::log::{Log, Sink};
 use crate::{
     CacheType, Device, Error, ExpertPlace, Hardware, InstructionSet, LoadProgress, LogLevel, Model,
-    ModelPlan, Precision, Result,
+    ModelPlan, Precision, Result, World,
 };
 
 /// How to load a model, and how large to make its cache. `'a` is what the progress closure borrows.
@@ -30,7 +32,7 @@ use crate::{
 /// # Ok::<(), kimi::Error>(())
 /// ```
 #[derive(Default)]
-#[must_use = "nothing happens until `open`"]
+#[must_use = "nothing happens until `open` or `follow`"]
 pub struct ModelBuilder<'a> {
     options: Options,
     progress: Option<Progress<'a>>,
@@ -49,6 +51,11 @@ struct Options {
     gpu_memory_limit: Option<u64>,
     gpu_experts: Option<usize>,
     stream_tokens: Option<usize>,
+    tensor_parallel: Option<usize>,
+    pipeline_parallel: Option<usize>,
+    expert_parallel: bool,
+    world: World,
+    rank_timeout: Option<Duration>,
     dense_bits: Option<usize>,
     threads: Option<usize>,
     context: Option<usize>,
@@ -80,7 +87,8 @@ impl<'a> ModelBuilder<'a> {
     setters! {
         /// Where the model runs.
         device(device: Device);
-        /// The only GPU to try, numbered as by the CUDA runtime. By default each is tried in turn.
+        /// The only GPU to try, numbered as by the CUDA runtime; or if this process has several
+        /// ranks, the first of theirs. By default each is tried in turn.
         gpu(number: u32);
         /// How precisely it runs.
         precision(precision: Precision);
@@ -94,7 +102,7 @@ impl<'a> ModelBuilder<'a> {
         /// The most of the host's memory that the model takes: weights, mapped or not, caches,
         /// checkpoints and scratch, but not a GPU's driver. By default, what is available.
         memory_limit(bytes: u64);
-        /// The same for a GPU's memory.
+        /// The same for each GPU's memory.
         gpu_memory_limit(bytes: u64);
         /// Unless a GPU holds all experts: how many of each layer's it does, which may be 0. By
         /// default as many as there is room for, up to half of them if their place is chosen.
@@ -102,6 +110,23 @@ impl<'a> ModelBuilder<'a> {
         /// Likewise: an expert that this many tokens of a step choose is sent through the GPU. By
         /// default as many as there are threads, and at least 8.
         stream_tokens(tokens: usize);
+        /// How many ranks each have a part of every layer's heads and widths. They are the
+        /// processes of the [`world`](Self::world), or else threads of this one, which share its
+        /// `threads` and its `memory_limit`. Each has a GPU of its own, unless all use the CPU.
+        ///
+        /// By default, what the world and the stages leave. With neither, the GPUs here are used
+        /// together if only so they hold the whole model.
+        tensor_parallel(ranks: usize);
+        /// The stages into which the layers are cut, each with `tensor_parallel` ranks.
+        pipeline_parallel(stages: usize);
+        /// Whether the ranks of a stage each have some whole routed experts, and not a part of all.
+        expert_parallel(whole: bool);
+        /// The processes that hold the model together. By default, this one alone.
+        world(world: World);
+        /// How long a rank waits for another, be it dead, hung or just slow. Then the call fails as
+        /// [`DeviceFailure`](crate::ErrorKind::DeviceFailure), as do all later ones. By default,
+        /// 300 seconds.
+        rank_timeout(timeout: Duration);
         /// 8 rounds dense weights that are stored in 16 bits while loading: faster, and lossy. 16,
         /// the default, leaves them as they are.
         dense_bits(bits: usize);
@@ -198,7 +223,37 @@ impl<'a> ModelBuilder<'a> {
 
     /// Opens a checkpoint, as [`Model::open`] does.
     pub fn open(self, path: impl AsRef<Path>) -> Result<Model> {
-        let path = c_path(path.as_ref())?;
+        self.load(path.as_ref(), |path, options, log| {
+            // SAFETY: the call makes a handle, and `load` vouches for its arguments. The log is
+            // kept by this handle and by every one that is derived from it.
+            unsafe { Handle::create(log, |out| sys::kimi_model_open(path.as_ptr(), options, out)) }
+        })
+        .map(Model::new)
+    }
+
+    /// For each rank of a [`world`](Self::world) but the first, with the same checkpoint and
+    /// settings as that one opens. Loads this rank's share, and computes it until the model is
+    /// closed or the ranks lose each other.
+    ///
+    /// The closures run as during `open`, and only the loading can be cancelled. A failure to open
+    /// is returned on all ranks.
+    pub fn follow(self, path: impl AsRef<Path>) -> Result<()> {
+        self.load(path.as_ref(), |path, options, _log| {
+            // SAFETY: `load` vouches for the arguments, which are not used after the call. The
+            // error is fresh from C.
+            unsafe { Error::take(sys::kimi_model_follow(path.as_ptr(), options)) }
+        })
+    }
+
+    /// What the options point at stays in place during `call`; and the log, while a share is kept.
+    fn load<T>(
+        self,
+        path: &Path,
+        call: impl FnOnce(&CStr, &sys::kimi_model_options, Option<Arc<Log>>) -> Result<T>,
+    ) -> Result<T> {
+        let path = c_path(path)?;
+        let nccl_id = self.options.world.nccl_id.as_deref().map(CString::new).transpose();
+        let nccl_id = nccl_id.map_err(|_| Error::invalid("the NCCL id holds a NUL"))?;
         let tokenizer = self.options.tokenizer.as_deref().map(c_path).transpose()?;
         let mut progress = self.progress;
         let log = self.log.map(Log::new).map(Arc::new);
@@ -207,24 +262,23 @@ impl<'a> ModelBuilder<'a> {
         if let Some(tokenizer) = &tokenizer {
             options.tokenizer = tokenizer.as_ptr();
         }
+        if let Some(id) = &nccl_id {
+            options.nccl_id = id.as_ptr();
+        }
         if let Some(progress) = &mut progress {
             progress.attach(&mut options);
         }
         if let Some(log) = &log {
             log.attach(&mut options);
         }
-        // SAFETY: the call makes a handle. The paths and `progress` are used only during it, and
-        // stay in place. The log is kept by this handle and by every one that is derived from it.
-        let handle = unsafe {
-            Handle::create(log.clone(), |out| sys::kimi_model_open(path.as_ptr(), &options, out))
-        };
+        let result = call(&path, &options, log.clone());
         if let Some(progress) = progress {
             progress.end_opening();
         }
         if let Some(log) = log {
             log.end_opening();
         }
-        handle.map(Model::new)
+        result
     }
 }
 
@@ -250,6 +304,17 @@ impl Options {
             gpu_experts: self.gpu_experts.unwrap_or(0) as u64,
             has_gpu_experts: self.gpu_experts.is_some().into(),
             stream_tokens: unset_is_zero("stream_tokens", self.stream_tokens)?,
+            tensor_parallel: unset_is_zero("tensor_parallel", self.tensor_parallel)?,
+            pipeline_parallel: unset_is_zero("pipeline_parallel", self.pipeline_parallel)?,
+            expert_parallel: self.expert_parallel.into(),
+            world_rank: self.world.rank as u64,
+            world_size: match self.world.size {
+                0 => {
+                    return Err(Error::invalid("the world's size is 0, but must be at least 1"));
+                }
+                size => size as u64,
+            },
+            rank_timeout: real("rank_timeout", self.rank_timeout.map(|time| time.as_secs_f64()))?,
             sessions: unset_is_zero("sessions", self.sessions)?,
             dense_bits: unset_is_zero("dense_bits", self.dense_bits)?,
             threads: unset_is_zero("threads", self.threads)?,

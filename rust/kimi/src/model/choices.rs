@@ -11,7 +11,7 @@ c_enum! {
         Auto = KIMI_DEVICE_AUTO,
         /// Vectorised and threaded.
         Cpu = KIMI_DEVICE_CPU,
-        /// One NVIDIA GPU of compute capability 8.0 or later, with no fallback.
+        /// NVIDIA GPUs of compute capability 8.0 or later, with no fallback.
         Cuda = KIMI_DEVICE_CUDA,
         /// Plain scalar float32 on one thread, for checking. Always exact.
         Reference = KIMI_DEVICE_REFERENCE,

@@ -50,6 +50,16 @@ pub struct ModelInfo {
     /// Among how many NUMA nodes the weights and the threads are divided.
     pub numa_nodes: usize,
 
+    /// The ranks that each have a part of every layer. If the model is split, sizes in bytes are
+    /// those of all ranks together, while the GPU, the threads and the experts' place are rank 0's.
+    pub tensor_parallel: usize,
+    /// The stages into which the layers are cut. Both are 1 unless the model is split.
+    pub pipeline_parallel: usize,
+    /// Whether the ranks of a stage each have some whole routed experts.
+    pub expert_parallel: bool,
+    /// The most that one rank holds of the weights.
+    pub rank_weight_bytes: u64,
+
     /// The most tokens in a session.
     pub context: usize,
     /// The size of the cache that all sessions share.
@@ -108,6 +118,10 @@ impl ModelInfo {
             dense_bits: info.dense_bits as usize,
             threads: info.threads as usize,
             numa_nodes: info.numa_nodes as usize,
+            tensor_parallel: info.tensor_parallel as usize,
+            pipeline_parallel: info.pipeline_parallel as usize,
+            expert_parallel: info.expert_parallel != 0,
+            rank_weight_bytes: info.rank_weight_bytes,
             context: info.context as usize,
             cache_tokens: info.cache_tokens as usize,
             page_tokens: info.page_tokens as usize,

@@ -24,6 +24,7 @@ pub struct Bandwidths {
 pub struct Hardware {
     ram: Option<u64>,
     gpus: Option<Vec<u64>>,
+    machines: Option<usize>,
     bandwidths: Bandwidths,
 }
 
@@ -36,6 +37,11 @@ impl Hardware {
     /// The bytes of each GPU, of which there may be none.
     pub fn gpus(self, bytes: impl IntoIterator<Item = u64>) -> Self {
         Self { gpus: Some(bytes.into_iter().collect()), ..self }
+    }
+
+    /// How many such machines share the ranks equally. By default, 1.
+    pub fn machines(self, count: usize) -> Self {
+        Self { machines: Some(count), ..self }
     }
 
     /// Only for the estimate of speed. One that is 0 is what is usual for such a machine.
@@ -75,6 +81,15 @@ pub struct ModelPlan {
     /// Of each layer's, the most that the GPU holds.
     pub gpu_experts: usize,
 
+    /// The ranks that each have a part of every layer.
+    pub tensor_parallel: usize,
+    /// The stages into which the layers are cut. Both are 1 unless the model is split.
+    pub pipeline_parallel: usize,
+    /// Whether the ranks of a stage each have some whole routed experts.
+    pub expert_parallel: bool,
+    /// The exchanges among ranks that a decoded token waits for.
+    pub collectives: usize,
+
     /// The most tokens in a session.
     pub context: usize,
     /// The longest that fits with this placement, for each of the sessions.
@@ -94,6 +109,10 @@ pub struct ModelPlan {
     pub vram_bytes: u64,
     /// What is read from the files as it is needed.
     pub disk_bytes: u64,
+    /// Those are of all ranks together. This is the most RAM that one of them takes.
+    pub rank_ram_bytes: u64,
+    /// The same on its GPU.
+    pub rank_vram_bytes: u64,
     /// More RAM, that is taken only as prefixes, checkpoints and further sessions fill it.
     pub reuse_bytes: u64,
 
@@ -121,6 +140,7 @@ impl ModelPlan {
             ram_bandwidth: hardware.bandwidths.ram,
             vram_bandwidth: hardware.bandwidths.vram,
             disk_bandwidth: hardware.bandwidths.disk,
+            machines: ffi::unset_is_zero("machines", hardware.machines)?,
             ..Default::default()
         };
         // SAFETY: the call makes a handle, and its arguments outlive it. The info is copied while
@@ -157,6 +177,10 @@ impl ModelPlan {
             gpu: (info.device == sys::KIMI_DEVICE_CUDA).then_some(info.gpu as u32),
             experts: ExpertPlace::from_c(info.experts),
             gpu_experts: info.gpu_experts as usize,
+            tensor_parallel: info.tensor_parallel as usize,
+            pipeline_parallel: info.pipeline_parallel as usize,
+            expert_parallel: info.expert_parallel != 0,
+            collectives: info.collectives as usize,
             context: info.context as usize,
             longest_context: info.longest_context as usize,
             sessions: info.sessions as usize,
@@ -166,6 +190,8 @@ impl ModelPlan {
             ram_bytes: info.ram_bytes,
             vram_bytes: info.vram_bytes,
             disk_bytes: info.disk_bytes,
+            rank_ram_bytes: info.rank_ram_bytes,
+            rank_vram_bytes: info.rank_vram_bytes,
             reuse_bytes: info.reuse_bytes,
             estimated_tokens_per_second: fits.then_some(info.estimated_tokens_per_second),
             bandwidths: Bandwidths {

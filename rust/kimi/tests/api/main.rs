@@ -10,6 +10,7 @@ mod request;
 mod sampler;
 mod session;
 mod stepping;
+mod world;
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};

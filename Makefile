@@ -1,5 +1,6 @@
 # make            builds kimi and libkimi.so under build/release; with a CUDA Toolkit, also
-#                 libkimi-cuda.so and kimi-emulate
+#                 libkimi-cuda.so and kimi-emulate; with MPI, also libkimi-mpi.so. KIMI_MPI=OFF
+#                 neither installs nor uses MPI
 # make run        builds what this machine needs, and writes text with the demo model; ARGS go to
 #                 `kimi run`
 # make test       builds and runs the tests; PRESET=asan or PRESET=tsan adds sanitizers
@@ -28,22 +29,25 @@ architectures = '-DCMAKE_CUDA_ARCHITECTURES=$(or $(CUDAARCHS),$(subst $(space),;
 PORTABLE := $(call architectures,80 90 $(GPUS))
 LOCAL := $(if $(GPUS),$(if $(wildcard $(BUILD)/lib/libkimi-cuda.so),,$(call architectures,$(GPUS))))
 
+MPI := $(if $(filter OFF,$(KIMI_MPI)),,mpi)
+
 # $(call build,PACKAGE GROUPS,CMAKE OPTIONS,TARGETS). An option that one goal turns on stays on.
 define build
 	@sh cmake/install-packages.sh $(1)
-	@cmake --preset $(PRESET) --log-level=WARNING --no-warn-unused-cli $(2) >/dev/null
+	@cmake --preset $(PRESET) --log-level=WARNING --no-warn-unused-cli $(2) \
+	  $(if $(KIMI_MPI),-DKIMI_MPI=$(KIMI_MPI)) >/dev/null
 	@cmake --build --preset $(PRESET) --target $(3)
 endef
 
 all:
-	$(call build,build,$(PORTABLE),kimi_programs)
+	$(call build,build $(MPI),$(PORTABLE),kimi_programs)
 
 run:
 	$(call build,build,$(LOCAL),kimi_cli $(if $(GPUS),kimi_modules))
 	@$(BUILD)/bin/kimi run $(ARGS)
 
 test:
-	$(call build,build test,$(PORTABLE) -DKIMI_BUILD_TESTS=ON,all)
+	$(call build,build test $(MPI),$(PORTABLE) -DKIMI_BUILD_TESTS=ON,all)
 	@ctest --preset $(PRESET) --parallel $$(nproc)
 
 install: all

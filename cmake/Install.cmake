@@ -43,3 +43,9 @@ if(TARGET kimi-cuda)
   set_target_properties(kimi-cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS kimi-cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT cuda OPTIONAL)
 endif()
+
+# Likewise for MPI, which `make run` never builds.
+if(TARGET kimi-mpi)
+  set_target_properties(kimi-mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS kimi-mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT mpi OPTIONAL)
+endif()

@@ -1,4 +1,4 @@
-# What CPack makes: a tarball of everything, and the Debian packages libkimi and libkimi-cuda.
+# What CPack makes: a tarball of everything, and Debian packages of libkimi and of each module.
 
 set(CPACK_GENERATOR TGZ)
 find_program(KIMI_DPKG_SHLIBDEPS dpkg-shlibdeps)
@@ -29,6 +29,15 @@ set(CPACK_DEBIAN_MAIN_DESCRIPTION "The library, its C and C++ headers, and the k
 set(CPACK_DEBIAN_CUDA_PACKAGE_NAME libkimi-cuda)
 set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "libkimi (= ${PROJECT_VERSION})")
 set(CPACK_DEBIAN_CUDA_DESCRIPTION "The CUDA backend. It needs the CUDA 13 runtime and cuBLAS.")
+
+set(CPACK_DEBIAN_MPI_PACKAGE_NAME libkimi-mpi)
+set(CPACK_DEBIAN_MPI_PACKAGE_DEPENDS "libkimi (= ${PROJECT_VERSION})")
+# An MPI that is in no package, as on many clusters, would make dpkg-shlibdeps fail.
+if(MPI_C_HEADER_DIR MATCHES "^/usr/(include|lib)/")
+  set(CPACK_DEBIAN_MPI_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_MPI_PACKAGE_RECOMMENDS "openmpi-bin | mpich")
+endif()
+set(CPACK_DEBIAN_MPI_DESCRIPTION "The MPI module, which splits a model among processes.")
 
 foreach(component RUNTIME DEVELOPMENT TOOL)
   set(CPACK_COMPONENT_${component}_GROUP main)

@@ -5,11 +5,13 @@ set_property(TARGET kimi PROPERTY VERSION)
 set_property(TARGET kimi PROPERTY SOVERSION)
 install(TARGETS kimi LIBRARY DESTINATION kimi COMPONENT python)
 
-if(TARGET kimi-cuda)
-  # It looks for the CUDA runtime where the build found it, if the loader has no other.
-  set_property(TARGET kimi-cuda PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS kimi-cuda LIBRARY DESTINATION kimi COMPONENT python)
-endif()
+# They look for the CUDA runtime and MPI where the build found them, if the loader has no others.
+foreach(module kimi-cuda kimi-mpi)
+  if(TARGET ${module})
+    set_property(TARGET ${module} PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
+    install(TARGETS ${module} LIBRARY DESTINATION kimi COMPONENT python)
+  endif()
+endforeach()
 
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples/demo/model/ DESTINATION kimi/demo COMPONENT python)
 kimi_install_notices(kimi/third-party python)

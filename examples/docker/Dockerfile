@@ -13,7 +13,7 @@ WORKDIR /source
 COPY cmake/install-packages.sh cmake/
 RUN sh cmake/install-packages.sh build package
 COPY . .
-RUN make packages
+RUN make packages KIMI_MPI=OFF
 
 FROM debian:12-slim
 COPY --from=build /source/build/release/packages/libkimi_*.deb /tmp/

@@ -9,6 +9,9 @@ if(KIMI_INSTALL AND KIMI_BUILD_EXAMPLES AND KIMI_SERVER)
     KIMI_BUILD=${PROJECT_BINARY_DIR} CUDA_VISIBLE_DEVICES=-1)
 endif()
 
+add_test(NAME packages_script
+  COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_packages_script.py)
+
 set(python_tests ${PROJECT_SOURCE_DIR}/python/tests)
 set(package KIMI_LIBRARY=$<TARGET_FILE:kimi> PYTHONPATH=${PROJECT_SOURCE_DIR}/python)
 add_test(NAME python COMMAND Python3::Interpreter -B -m unittest discover -s ${python_tests})

@@ -92,7 +92,14 @@ class RouteTest(UserTest):
         (package,) = self.folder.glob("libkimi_*.deb")
         self.call("tar", "xf", tarball)
         self.call("dpkg-deb", "--extract", package, "root")
-        self.assertNotRegex(self.call("dpkg-deb", "--field", package, "Depends"), "cuda|absl|fmt")
+        self.assertNotRegex(
+            self.call("dpkg-deb", "--field", package, "Depends"), "cuda|absl|fmt|mpi"
+        )
+        if (BUILD / "lib/libkimi-mpi.so").exists():
+            (module,) = self.folder.glob("libkimi-mpi_*.deb")
+            self.assertIn("/libkimi-mpi.so", self.call("dpkg-deb", "--contents", module))
+            self.assertFalse(list(self.folder.glob("root/**/libkimi-mpi.so")))
+            self.assertIn("mpi", self.call("dpkg-deb", "--field", module, "Depends"))
         for prefix in self.folder / tarball.name.removesuffix(".tar.gz"), self.folder / "root/usr":
             self.assert_is_text(self.call(prefix / "bin/kimi", "run", "--temperature", "0"))
             self.assertTrue((prefix / "include/kimi.h").exists())

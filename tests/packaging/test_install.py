@@ -28,6 +28,12 @@ class InstallTest(UserTest):
         (self.prefix / "share/kimi/demo/config.json").unlink()
         self.assertIn(str(self.prefix), self.shell("! ./kimi run 2>&1"))
 
+    def test_the_modules_that_were_built_are_beside_the_library(self):
+        def modules(folder):
+            return {path.name for path in folder.glob("libkimi-*.so")}
+
+        self.assertEqual(modules(self.library.parent), modules(BUILD / "lib"))
+
     def test_no_text_file_names_a_folder_of_the_build(self):
         folders = "|".join(re.escape(str(path)) for path in (ROOT, BUILD, self.folder))
         self.shell(f"! grep -rIE {shlex.quote(folders)} moved")

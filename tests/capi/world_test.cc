@@ -43,14 +43,14 @@ void Evaluate(const Split& split, kimi_model_info& info, std::vector<float>& log
 }
 
 TEST(CapiWorldTest, ASplitInOneProcessGivesTheSameLogits) {
-  kimi_model_info whole;
+  kimi_model_info whole{};
   std::vector<float> expected;
   ASSERT_NO_FATAL_FAILURE(Evaluate({}, whole, expected));
   EXPECT_EQ(whole.tensor_parallel * whole.pipeline_parallel, 1U);
   EXPECT_EQ(whole.rank_weight_bytes, whole.weight_bytes);
 
   for (const Split split : {Split{2, 1, 0}, Split{2, 1, 1}, Split{1, 2, 0}}) {
-    kimi_model_info info;
+    kimi_model_info info{};
     std::vector<float> logits;
     ASSERT_NO_FATAL_FAILURE(Evaluate(split, info, logits));
     EXPECT_EQ(info.tensor_parallel, split.tensor);

@@ -361,7 +361,7 @@ KIMI_API kimi_error* kimi_mpi_join(uint64_t* out_rank, uint64_t* out_size);
 
 /* Ends MPI for good if kimi_mpi_join() started it, as launchers expect. Call it on the same thread,
  * once all models that use MPI are closed and no kimi_model_follow() runs. It waits for the other
- * ranks; so it does nothing if one has been lost. */
+ * ranks; so it does nothing if one has been lost, or a model still has them. */
 KIMI_API void kimi_mpi_leave(void);
 
 /* Gives text for the `nccl_id` of one model, which the application's own launcher carries from rank

@@ -21,11 +21,13 @@ struct World {
 };
 
 /// Loads MPI, and starts it unless the application has, which must then be with
-/// MPI_THREAD_MULTIPLE. An MPI library may itself print, or end the process, if it cannot start.
+/// MPI_THREAD_MULTIPLE. An MPI library may itself change the environment as it starts, and print or
+/// end the process if it cannot.
 KIMI_API Result<World> JoinMpi();
 
-/// Ends MPI if JoinMpi() started it, as launchers expect. Call it last, once all models are gone.
-/// It waits for the other ranks; so it does nothing if one has been lost.
+/// Ends MPI if JoinMpi() started it, as launchers expect. Call it last, on the thread that joined.
+/// It waits for the other ranks; so it does nothing if one has been lost, or a model still has
+/// them.
 KIMI_API void LeaveMpi() noexcept;
 
 /// Text for World::nccl_id, which the application's own launcher carries to the other ranks.

@@ -129,6 +129,8 @@ void AddRank(const Ledger& ledger, ModelPlan& all) {
 
 Result<RankPlans> Choose(const Checkpoint& checkpoint, ModelOptions options, const Machine& machine,
                          int machines) {
+  if (!options.world.nccl_id.empty() && options.device == Device::kAuto)
+    options.device = Device::kCuda;
   KIMI_ASSIGN_OR_RETURN(std::optional<Split> split, RequestedSplit(checkpoint, options));
   if (!split) {
     if (auto ranks = PlanForAllGpus(checkpoint, options, machine, machines))

@@ -40,7 +40,8 @@ class PlanTest(ToolTest):
         sizes = ",".join([str(one["vram_bytes"] * 9 // 10)] * 4)
         four = self.plan("--vram", sizes, "--sessions", 9000, "--context", 512)
         self.assertEqual((four["fits"], four["experts"]), (True, "gpu"))
-        self.assertEqual(four["tensor_parallel"] * four["pipeline_parallel"], 4)
+        self.assertGreater(four["pipeline_parallel"], 1)  # Only stages divide a cache.
+        self.assertLess(four["rank_vram_bytes"], one["vram_bytes"] * 9 // 10)
 
     def test_sizes(self) -> None:
         for size, shown in [

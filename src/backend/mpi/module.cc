@@ -46,7 +46,7 @@ Result<MpiPlace> Join() {
 
 void Leave() noexcept {
   const std::lock_guard lock(mutex);
-  if (started_here && !AnyLost() && !Holds(MPI_Finalized)) MPI_Finalize();
+  if (started_here && CanEnd() && !Holds(MPI_Finalized)) MPI_Finalize();
 }
 
 Result<std::unique_ptr<HostChannel>> Open(Patience patience) {

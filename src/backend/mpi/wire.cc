@@ -14,14 +14,20 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds kAlert{20};
 constexpr std::chrono::microseconds kNap{500};
 
-std::atomic<bool> any_lost = false;  // MPI's own state is the process's too.
+std::atomic<int> unsettled_wires = 0;  // MPI's own state is the process's too.
 
 }  // namespace
 
-bool AnyLost() { return any_lost; }
+bool CanEnd() { return unsettled_wires == 0; }
+
+Wire::Wire(Patience patience) : patience_(patience) { ++unsettled_wires; }
 
 Wire::~Wire() {
-  if (failed_) std::ignore = buffers_.release();
+  if (failed_) {
+    std::ignore = buffers_.release();
+  } else {
+    --unsettled_wires;
+  }
 }
 
 bool Wire::Await(MPI_Request& request, Wait wait) {
@@ -59,7 +65,6 @@ void Wire::Fail(const Status& why) noexcept {
   if (failed_) return;
   failure_ = CatchAll([&] { return why; });
   failed_ = true;
-  any_lost = true;
 }
 
 }  // namespace kimi::mpi

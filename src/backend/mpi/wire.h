@@ -11,8 +11,8 @@
 
 namespace kimi::mpi {
 
-// Whether any rank has been lost in this process, so that MPI cannot be ended in good order.
-bool AnyLost();
+// Whether MPI can be ended without waiting for ever: this process has no wire, and none has failed.
+bool CanEnd();
 
 // Runs MPI's non-blocking calls, one at a time, and waits for each with a deadline.
 //
@@ -22,7 +22,7 @@ class Wire {
  public:
   static constexpr Index kBufferBytes = Index{2} << 20;
 
-  explicit Wire(Patience patience) : patience_(patience) {}
+  explicit Wire(Patience patience);
   ~Wire();
 
   template <typename T = std::byte>

@@ -26,7 +26,8 @@ Status Check(const ModelOptions& options) {
   const World& world = options.world;
   if (world.rank >= world.size || world.size > kMostRanks) {
     return InvalidArgument(
-        "this process is to be rank {} of {}, but ranks count from 0, and a world has 1 to {}",
+        "this process is to be rank {} of {}, but ranks count from 0, and a world has 1 to {} of "
+        "them",
         world.rank, world.size, kMostRanks);
   }
   if (world.nccl_id.empty()) return {};

@@ -15,7 +15,7 @@ namespace {
 
 Response Health(Service& service, Request& /*request*/) {
   if (service.device_failed) {
-    throw ApiError(503, "the GPU has failed; restart the server", kDeviceFailure);
+    throw ApiError(503, "a GPU or a rank has failed; restart the server", kDeviceFailure);
   }
   return {.body = Object().Add("status", "ok").text()};
 }

@@ -97,8 +97,8 @@ class Communicator {
 // How long one rank waits for another. Then both are of no more use.
 using Patience = std::chrono::duration<double>;
 
-// Messages among all ranks, in the host's memory. Each call is made by all, with the same sizes, and
-// by one thread of each at a time. After a failure, all fail.
+// Messages among all ranks, in the host's memory. Each call is made by all, with the same sizes,
+// and by one thread of each at a time. After a failure, all fail.
 class Channel {
  public:
   virtual ~Channel() = default;

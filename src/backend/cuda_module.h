@@ -46,8 +46,8 @@ struct CudaModule {
   Result<std::unique_ptr<Channel>> (*open_channel)(int gpu, const NcclId& id, int rank, int size,
                                                    Patience patience) noexcept;
 
-  // Called by all ranks of `channel`, for backends from create_backend(). The channel carries NCCL's
-  // ids, and its failure ends any wait. Both must outlive the result.
+  // Called by all ranks of `channel`, for backends from create_backend(). The channel carries
+  // NCCL's ids, and its failure ends any wait. Both must outlive the result.
   Result<std::unique_ptr<Communicator>> (*connect)(Backend& backend, Channel& channel,
                                                    const NcclOptions& options) noexcept;
 };

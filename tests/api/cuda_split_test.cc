@@ -41,7 +41,9 @@ TEST_F(GpuSplitTest, ADecodeStepIsOneGraphWithItsCollectives) {
 TEST_F(GpuSplitTest, RanksCaptureAlikeThoughOnlyOneCopiesLogits) {
   const Model model = Open(Among({2}, Device::kCuda), K2());
   for (const std::size_t length : {65, 66}) {
-    EXPECT_LT(RelativeError(AllLogits(model, Tokens(length)), AllLogits(Open({}, K2()), Tokens(length))), kEqual);
+    EXPECT_LT(
+        RelativeError(AllLogits(model, Tokens(length)), AllLogits(Open({}, K2()), Tokens(length))),
+        kEqual);
   }
 }
 

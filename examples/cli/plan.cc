@@ -21,7 +21,8 @@ std::vector<std::uint64_t> ParseSizes(const std::string& text) {
   std::vector<std::uint64_t> sizes;
   std::istringstream list(text + ",");
   for (std::string size; std::getline(list, size, ',');) sizes.push_back(ParseSize(size));
-  std::erase(sizes, 0);
+  if (std::erase(sizes, 0) > 0 && !sizes.empty())
+    throw UsageError("0 stands for no GPU, and so alone");
   return sizes;
 }
 
@@ -74,7 +75,9 @@ Json ToJson(const ModelPlan& plan) {
 bool IsSplit(const ModelPlan& plan) { return plan.tensor_parallel * plan.pipeline_parallel > 1; }
 
 std::string DescribePlacement(const ModelPlan& plan) {
-  const char* experts = plan.experts == ExpertPlace::kDisk ? "read from disk" : "in RAM";
+  const char* experts = plan.experts == ExpertPlace::kDisk ? "read from disk"
+                        : plan.disk_bytes > 0              ? "paged in from disk by the system"
+                                                           : "in RAM";
   if (plan.device != Device::kCuda) return fmt::format("on the CPU, with the experts {}", experts);
   const std::string gpu = IsSplit(plan) ? "the GPUs" : fmt::format("GPU {}", plan.gpu);
   if (plan.experts == ExpertPlace::kGpu) return "all on " + gpu;

@@ -81,8 +81,8 @@ struct ModelOptions {
   /// is short. A pipeline's step has up to two passes for each stage.
   std::size_t step_tokens = 0;
 
-  /// The most sessions in one step; others wait their turn. 0: 64, or `step_tokens` if that is
-  /// less.
+  /// The most sessions in one step; others wait their turn. 0: 64, or fewer if `step_tokens` is
+  /// less or a memory limit has room for the state of fewer.
   std::size_t running_sessions = 0;
 
   /// Whether a session may start from what other sessions, live or gone, have evaluated. Turn it

@@ -179,6 +179,8 @@ Result<ModelPlan> PlanModel(const std::filesystem::path& path, const ModelOption
   return CatchAll([&]() -> Result<ModelPlan> {
     KIMI_RETURN_IF_ERROR(Check(hardware.bandwidths));
     KIMI_ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenCheckpoint(path));
+    if (!options.tokenizer.empty())
+      KIMI_RETURN_IF_ERROR(Tokenizer::Open(options.tokenizer).status());
     const Machine machine = MachineWith(hardware);
     const auto machines =
         static_cast<int>(std::clamp<std::size_t>(hardware.machines, 1, kMostRanks + 1));

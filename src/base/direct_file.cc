@@ -50,8 +50,10 @@ int DirectFile::Read(Index offset, std::span<std::byte> out, Index needed) const
 
 Status DirectFile::Explain(int failure) const {
   if (failure == kShrunk) {
-    return DataLoss("{}: the file has shrunk since the model was opened; download it again",
-                    path_.string());
+    return DataLoss(
+        "{}: the file has shrunk since the model was opened; download it again, and open the model "
+        "anew",
+        path_.string());
   }
   errno = failure;
   return SystemError(path_, "read the weights");

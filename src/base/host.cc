@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 #include <optional>
 #include <set>
@@ -64,15 +65,16 @@ std::optional<Index> CpuQuota(const fs::path& cgroup) {
   return CeilDiv(quota, period);
 }
 
-std::optional<Index> MemoryHeadroom(const fs::path& cgroup) {
-  const fs::path usage = cgroup / "memory.stat";
-  if (const auto limit = ReadNumber(cgroup / "memory.max")) {
-    return *limit - ReadField(usage, "anon").value_or(0);
+// What is left below one of a cgroup's limits, beside the memory that the system cannot take back.
+std::optional<Index> MemoryHeadroom(const fs::path& cgroup, const char* limit_file) {
+  std::optional<Index> bytes = ReadNumber(cgroup / limit_file);
+  if (!bytes) return std::nullopt;
+  const bool version_1 = std::string_view(limit_file).ends_with("in_bytes");
+  for (const char* field :
+       version_1 ? std::array{"total_rss", "total_shmem"} : std::array{"anon", "shmem"}) {
+    *bytes -= ReadField(cgroup / "memory.stat", field).value_or(0);
   }
-  if (const auto limit = ReadNumber(cgroup / "memory.limit_in_bytes")) {
-    return *limit - ReadField(usage, "total_rss").value_or(0);
-  }
-  return std::nullopt;
+  return bytes;
 }
 
 Index AllowedCores(const fs::path& root) {
@@ -102,7 +104,9 @@ Index AvailableMemory(const fs::path& root) {
   const auto kibibytes = ReadField(root / "proc/meminfo", "MemAvailable:");
   Index bytes = kibibytes ? *kibibytes * 1024 : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   for (const fs::path& cgroup : CgroupFolders(root, "memory")) {
-    bytes = std::min(bytes, MemoryHeadroom(cgroup).value_or(bytes));
+    for (const char* limit : {"memory.max", "memory.high", "memory.limit_in_bytes"}) {
+      bytes = std::min(bytes, MemoryHeadroom(cgroup, limit).value_or(bytes));
+    }
   }
   return std::max<Index>(bytes, 0);
 }

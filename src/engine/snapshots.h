@@ -34,6 +34,9 @@ class SnapshotPool {
   // The one before a call, which a failure returns to, and those before and after its step.
   static constexpr Index kOfOneCall = 3;
 
+  // With this many, calls of so many sessions can always take turns: one at a time has its third.
+  static constexpr Index ToRun(Index sessions) { return (kOfOneCall - 1) * sessions + 1; }
+
   static Index SnapshotBytes(const ModelSpec& spec);
 
   // Null unless the model is recurrent. If only other ranks' layers are, it just names their state.

@@ -2,6 +2,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <thread>
+
 #include "api/fixture.h"
 
 namespace kimi::test {
@@ -107,6 +109,23 @@ TEST_F(MemoryTest, ALimitAlsoBoundsTheStateOfSessions) {
   EXPECT_TRUE(Fails(status, ErrorCode::kOutOfMemory, "memory limit", "6 states"));
   sessions.front().Clear().Check();
   EXPECT_TRUE(IsOk(sessions.back().Append(Tokens(3))));
+}
+
+TEST_F(MemoryTest, AllTheSessionsThatALimitLetsRunCanFinish) {
+  const fs::path path = Write(TinyK3());
+  for (const auto& [options, running] :
+       {std::pair(ModelOptions{.sessions = 3}, 4), {{.running_sessions = 5}, 5}, {{}, 1}}) {
+    const Model model = Model::Open(path, AtTheFloor(path, options)).value();
+    ASSERT_EQ(model.info().running_sessions, running);
+    std::vector<std::jthread> threads(running);
+    for (int i = 0; i < running; ++i) {
+      threads[i] = std::jthread([&model, i] {
+        Session session = Session::Create(model).value();
+        for (const std::size_t length : {3, 150, 1})
+          EXPECT_TRUE(IsOk(session.Append(Tokens(length, i))));
+      });
+    }
+  }
 }
 
 TEST_F(MemoryTest, AFileThatShrinksOrFailsIsAnErrorAndChangesNothing) {

@@ -36,6 +36,14 @@ TEST_F(Host, AnAncestorsLimitsApplyInCgroupV2) {
   EXPECT_EQ(UsableCores(root_.path()), 1);
 }
 
+TEST_F(Host, SharedMemoryAndTheLimitThatThrottlesCount) {
+  Write("proc/self/cgroup", "0::/app\n");
+  Write("sys/fs/cgroup/app/memory.max", "9000\n");
+  Write("sys/fs/cgroup/app/memory.high", "5000\n");
+  Write("sys/fs/cgroup/app/memory.stat", "anon 1000\nfile 3500\nshmem 3000\n");
+  EXPECT_EQ(AvailableMemory(root_.path()), 1000);
+}
+
 TEST_F(Host, LimitsApplyInCgroupV1) {
   Write("proc/self/cgroup", "5:memory:/app\n3:cpu,cpuacct:/app\n");
   Write("sys/fs/cgroup/memory/app/memory.limit_in_bytes", "7000\n");

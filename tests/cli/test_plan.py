@@ -54,6 +54,8 @@ class PlanTest(ToolTest):
         for size in ("lots", "-1", "1XB", "GB", "1e3", "99999PiB", "1,2"):
             self.assert_fails(2, "expected a size", "plan", DEMO, f"--ram={size}")
         self.assert_fails(2, "expected a size", "plan", DEMO, "--vram", "1GB,")
+        self.assert_fails(2, "alone", "plan", DEMO, "--vram", "0,1GB")
+        self.assert_fails(1, "absent", "plan", DEMO, "--tokenizer", self.folder / "absent")
         self.assert_fails(2, "above 0", "run", "--memory-limit", 0)
 
     def test_the_limit_that_a_refusal_names_is_enough(self) -> None:

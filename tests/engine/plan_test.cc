@@ -147,6 +147,22 @@ TEST(Plan, TheFloorAndTheLongestContextAreExact) {
   EXPECT_FALSE(fits(32 * kGiB, longest + 1, 3));
 }
 
+TEST(Plan, TheLongestContextAllowsForShorterSteps) {
+  const auto fits = [](std::size_t context) {
+    return GpuPlanFor({.device = Device::kCuda, .context = context}, 30 * kGiB)->fits;
+  };
+  const Index longest = GpuPlanFor({}, 30 * kGiB)->longest_context;
+  EXPECT_TRUE(fits(longest));
+  EXPECT_FALSE(fits(longest + 1));
+}
+
+TEST(Plan, SaysIfRoundingWouldLetAGpuHelp) {
+  EXPECT_THAT(GpuPlanFor({}, 22 * kGiB)->device_note, testing::HasSubstr("in 8 bits"));
+  EXPECT_THAT(GpuPlanFor({}, 8 * kGiB)->device_note, testing::Not(testing::HasSubstr("in 8 bits")));
+  EXPECT_THAT(PlanFor({}, 32 * kGiB, K3(), {75 * kGiB})->shortage,
+              testing::HasSubstr("on the GPU with dense weights in 8 bits"));
+}
+
 TEST(Plan, WhatDoesNotFitSaysBothNumbersAndWhatWould) {
   const Plan k3 = PlanFor({}, 64 * kGiB, K3()).value();
   EXPECT_FALSE(k3.fits);

@@ -3,6 +3,7 @@
 #include <absl/functional/function_ref.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/errors.h"
 #include "engine/planning/accounting.h"
@@ -47,10 +48,10 @@ class Fitter {
     KIMI_ASSIGN_OR_RETURN(plan_.ledger, Account(plan_));
     ShortenSteps();
     plan_.fits = Fits();
-    plan_.longest_context = LongestContext();
+    plan_.longest_context = LongestContext(ShortestStep());
     if (plan_.fits) Grow();
+    FitToSnapshots(plan_);
     KIMI_ASSIGN_OR_RETURN(plan_.ledger, Account(plan_));
-    if (!plan_.recurrent() || plan_.checkpoints == 0) plan_.checkpoint_tokens = 0;
     if (plan_.fits) AddNotes();
     return {};
   }
@@ -85,10 +86,15 @@ class Fitter {
     });
   }
 
+  Index ShortestStep() const {
+    if (options_.step_tokens > 0) return plan_.step_tokens;
+    return std::min(std::max(kShortestAutomaticStep, plan_.running_sessions), plan_.step_tokens);
+  }
+
   void ShortenSteps() {
     const Index usual = plan_.step_tokens;
-    const Index least = std::max(kShortestAutomaticStep, plan_.running_sessions);
-    while (options_.step_tokens == 0 && plan_.step_tokens > least && !Fits()) {
+    const Index least = ShortestStep();
+    while (plan_.step_tokens > least && !Fits()) {
       plan_.step_tokens = std::max(plan_.step_tokens / 2, least);
     }
     if (plan_.step_tokens == usual) return;
@@ -107,15 +113,16 @@ class Fitter {
 
   const Room& DeviceRoom() const { return plan_.on_gpu() ? rooms_.vram : rooms_.ram; }
 
-  Index LongestContext() {
-    const auto before = std::pair(plan_.context, plan_.cache_pages);
+  Index LongestContext(Index step_tokens) {
+    const auto before = std::tuple(plan_.context, plan_.cache_pages, plan_.step_tokens);
+    plan_.step_tokens = step_tokens;
     const Index most = PagesIn(DeviceRoom().bytes()) / plan_.sessions * kPageTokens;
     const Index limit = std::min(plan_.spec().max_context, most);
     const Index pages = Largest(0, CeilDiv(limit, kPageTokens), [&](Index tried) {
       SetContext(std::clamp<Index>(tried * kPageTokens, 1, plan_.spec().max_context));
       return Fits();
     });
-    std::tie(plan_.context, plan_.cache_pages) = before;
+    std::tie(plan_.context, plan_.cache_pages, plan_.step_tokens) = before;
     return std::min(pages * kPageTokens, limit);
   }
 
@@ -150,7 +157,7 @@ class Fitter {
     const Index pages = PagesIn(spare / shares.cache);
     if (options_.context == 0) {
       const Index each = pages / plan_.sessions * kPageTokens;
-      SetContext(std::max(plan_.context, std::min(each, plan_.longest_context)));
+      SetContext(std::max(plan_.context, std::min(each, LongestContext(plan_.step_tokens))));
     }
     GrowTo(std::min({pages, kMostAutomaticCacheTokens / kPageTokens,
                      shares.most_contexts * plan_.cache_pages}),
@@ -175,7 +182,8 @@ class Fitter {
     if (plan_.paged) {
       notes.push_back(fmt::format(
           "{} of weights do not fit in the {} of memory that is available, so the system will read "
-          "them from disk as they are needed, which is slow.",
+          "them from disk as they are needed, which is slow. Experts on disk are read in large "
+          "pieces, and ahead of their use.",
           Text(plan_.ledger.disk), Text(rooms_.ram.available)));
     }
   }
@@ -186,6 +194,14 @@ class Fitter {
 };
 
 }  // namespace
+
+void FitToSnapshots(Plan& plan) {
+  if (!plan.recurrent() || plan.checkpoints == 0) plan.checkpoint_tokens = 0;
+  while (plan.limits_snapshots &&
+         SnapshotPool::ToRun(plan.running_sessions) > PlannedSnapshots(plan)) {
+    --plan.running_sessions;
+  }
+}
 
 std::vector<std::string> NotesOnSizes(const ModelOptions& options, const Plan& plan) {
   std::vector<std::string> notes;
@@ -205,6 +221,13 @@ std::vector<std::string> NotesOnSizes(const ModelOptions& options, const Plan& p
     notes.emplace_back(
         "No checkpoints are taken at intervals: this model can go on from any position without "
         "one.");
+  }
+  if (options.running_sessions == 0 &&
+      plan.running_sessions < std::min(kRunningSessions, plan.step_tokens)) {
+    notes.push_back(
+        fmt::format("The memory limit has room for the state of {} running session{}. Set the "
+                    "number of sessions to plan for more.",
+                    plan.running_sessions, plan.running_sessions == 1 ? "" : "s"));
   }
   return notes;
 }

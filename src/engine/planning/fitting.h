@@ -26,7 +26,10 @@ struct Rooms {
 // Completes a settled plan. That it does not fit is no error.
 Status FitPlan(const ModelOptions& options, const Rooms& rooms, Plan& plan);
 
-// Those of its notes that are about its context and its checkpoints.
+// Once its snapshots are settled: no more sessions run at once than those serve.
+void FitToSnapshots(Plan& plan);
+
+// Those of its notes that are about its context and its snapshots.
 std::vector<std::string> NotesOnSizes(const ModelOptions& options, const Plan& plan);
 
 }  // namespace kimi

@@ -18,6 +18,8 @@ inline constexpr Index kNoLimit = std::numeric_limits<Index>::max();
 // The most tokens in a context or a cache.
 inline constexpr Index kMostTokens = std::numeric_limits<std::int32_t>::max() - kPageTokens;
 
+inline constexpr Index kRunningSessions = 64;  // Unless the caller or the memory says otherwise.
+
 struct Placement {
   Device device;
   ExpertPlace experts;

@@ -79,7 +79,7 @@ class Search {
     no_gpus_ = offers.status();
     if (!offers.ok()) return {};
     if (options_.gpu && *options_.gpu >= offers->size()) {
-      return InvalidArgument("there is no GPU {}: the NVIDIA driver finds {}, numbered from 0",
+      return InvalidArgument("there is no GPU {}: the machine has {}, numbered from 0",
                              *options_.gpu, offers->size());
     }
     for (GpuOffer& offer : *offers) {
@@ -164,13 +164,26 @@ class Search {
     return reasons.empty() ? Status() : Status(code, std::move(reasons));
   }
 
+  bool RoundingWouldSuitAGpu() const {
+    if (!on_gpu_ || on_gpu_->plan.rounds) return false;
+    ModelOptions rounding = options_;
+    rounding.dense_bits = 8;
+    return std::ranges::any_of(Placements(model_, rounding), [&](const Placement& placement) {
+      Result<Plan> plan = SettlePlan(model_, rounding, machine_, placement);
+      return plan.ok() && plan->on_gpu() && plan->rounds &&
+             FitPlan(rounding, on_gpu_->rooms, *plan).ok() && plan->fits;
+    });
+  }
+
   void NoteDevice(Plan& plan) const {
     if (plan.on_gpu()) {
       if (const Status earlier = Verdicts(plan.gpu); !earlier.ok()) {
         plan.device_note = fmt::format("An earlier GPU was passed over: {}.", earlier.message());
       }
     } else if (WantsGpu(options_)) {
-      plan.device_note = fmt::format("No GPU is used: {}.", Verdicts().message());
+      plan.device_note = fmt::format(
+          "No GPU is used: {}.{}", Verdicts().message(),
+          RoundingWouldSuitAGpu() ? " With dense weights in 8 bits, one would be." : "");
     } else if (options_.device == Device::kAuto) {
       plan.device_note = "No GPU is used: an instruction set was chosen, which means the CPU.";
     }
@@ -191,6 +204,8 @@ class Search {
     plan.shortage = fmt::format(
         "{}. {}", plan.on_gpu() ? std::string(Verdicts().message()) : DescribeShortage(plan, rooms),
         DescribeRemedies(model_, options_, machine_, plan, rooms));
+    if (!plan.on_gpu() && RoundingWouldSuitAGpu())
+      plan.shortage += ", or on the GPU with dense weights in 8 bits";
     plan.notes.clear();
     if (!plan.on_gpu()) NoteDevice(plan);
     return std::move(plan);

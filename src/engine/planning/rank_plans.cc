@@ -118,9 +118,9 @@ Status Adopt(std::span<const Terms> all, const ModelOptions& options, Plan& plan
   plan.longest_context = least(&Terms::longest_context);
   plan.cache_pages = least(&Terms::cache_pages);
   plan.checkpoints = least(&Terms::checkpoints);
-  if (plan.checkpoints == 0) plan.checkpoint_tokens = 0;
   plan.limits_snapshots = std::ranges::any_of(all, &Terms::limits_snapshots);
   if (plan.limits_snapshots) plan.spare_snapshots = least(&Terms::spare_snapshots);
+  FitToSnapshots(plan);
   std::ranges::move(NotesOnSizes(options, plan), std::back_inserter(plan.notes));
   KIMI_ASSIGN_OR_RETURN(plan.ledger, Account(plan));
   return {};

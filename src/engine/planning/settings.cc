@@ -15,7 +15,6 @@ constexpr Index kHostStepTokens = 512;
 constexpr Index kGpuStepTokens = 2048;
 constexpr Index kHybridStepTokens = 8192;  // Each step of a long prompt sends all experts.
 constexpr Index kMostStepTokens = 1 << 16;
-constexpr Index kRunningSessions = 64;
 constexpr Index kMostSessions = 1 << 16;
 constexpr Index kCheckpointTokens = 4096;
 constexpr Index kMostCheckpoints = 1 << 16;
@@ -232,6 +231,10 @@ Status SettleCheckpoints(const ModelOptions& options, Plan& plan) {
   plan.checkpoints = static_cast<Index>(
       std::min<std::uint64_t>(options.checkpoint_bytes / each, kMostCheckpoints));
   plan.limits_snapshots = (plan.on_gpu() ? options.gpu_memory_limit : options.memory_limit) > 0;
+  if (plan.limits_snapshots && options.running_sessions > 0) {
+    plan.spare_snapshots = std::max<Index>(
+        SnapshotPool::ToRun(plan.running_sessions) - SnapshotPool::kOfOneCall * plan.sessions, 0);
+  }
   KIMI_ASSIGN_OR_RETURN(
       plan.checkpoint_tokens,
       CountOr("checkpoint_tokens", options.checkpoint_tokens, kMostTokens, kCheckpointTokens));

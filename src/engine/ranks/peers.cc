@@ -81,7 +81,7 @@ Result<std::unique_ptr<Peers>> Peers::Join(const ModelOptions& options) {
     KIMI_ASSIGN_OR_RETURN(const CudaModule* cuda, LoadCudaModule());
     KIMI_ASSIGN_OR_RETURN(const int gpus, cuda->count_gpus());
     if (options.gpu >= static_cast<std::size_t>(gpus)) {
-      return InvalidArgument("there is no GPU {}: the NVIDIA driver finds {}, numbered from 0",
+      return InvalidArgument("there is no GPU {}: the machine has {}, numbered from 0",
                              *options.gpu, gpus);
     }
     const auto gpu = static_cast<int>(options.gpu.value_or(rank % gpus));

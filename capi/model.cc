@@ -200,6 +200,10 @@ kimi_error* kimi_model_get_counters(const kimi_model* model, kimi_model_counters
   });
 }
 
+kimi_error* kimi_model_check(const kimi_model* model) {
+  return Guard([&] { NotNull(model, "model")->model.Check().Check(); });
+}
+
 kimi_error* kimi_model_clear_cache(const kimi_model* model) {
   return Guard([&] { NotNull(model, "model")->model.ClearCache(); });
 }

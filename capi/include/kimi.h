@@ -343,6 +343,10 @@ KIMI_API kimi_error* kimi_model_get_counters(const kimi_model* model, kimi_model
 /* Forgets every checkpoint, and the cached prefixes that no session holds. */
 KIMI_API kimi_error* kimi_model_clear_cache(const kimi_model* model);
 
+/* Fails with KIMI_ERROR_DEVICE_FAILURE once the model can evaluate no more. It does not wait. A
+ * lost rank is noticed while the model is idle too, but a failed GPU only by a step. */
+KIMI_API kimi_error* kimi_model_check(const kimi_model* model);
+
 /* The model is closed once its sessions, and all that was made from them, are released too. */
 KIMI_API void kimi_model_release(kimi_model* model);
 

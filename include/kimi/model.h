@@ -262,6 +262,10 @@ class KIMI_API Model {
 
   ModelCounters counters() const noexcept;
 
+  /// Fails with kDeviceFailure once the model can evaluate no more. It does not wait. A lost rank
+  /// is noticed while the model is idle too, but a failed GPU only by a step.
+  Status Check() const;
+
   /// Forgets every checkpoint, and the cached prefixes that no session holds.
   void ClearCache() const noexcept;
 

@@ -44,9 +44,9 @@ struct ModelPlan {
   std::string advice;  ///< and these sentences say what is short, and what would fit.
 
   Device device = Device::kAuto;
-  std::size_t gpu = 0;  ///< With kCuda, its number.
-  ExpertPlace experts = ExpertPlace::kAuto;
-  std::size_t gpu_experts = 0;  ///< Of each layer's, the most that the GPU holds.
+  std::size_t gpu = 0;                       ///< With kCuda, its number.
+  ExpertPlace experts = ExpertPlace::kAuto;  ///< If ranks differ, the slowest place of any.
+  std::size_t gpu_experts = 0;               ///< Of each layer's, the most that the GPU holds.
 
   std::size_t tensor_parallel = 0;  ///< Both are 1 unless the model is split.
   std::size_t pipeline_parallel = 0;

@@ -93,6 +93,10 @@ class Model(Resource[abi.kimi_model]):
         lib.kimi_model_get_counters(self._handle, counters)
         return convert.read_struct(ModelCounters, counters)
 
+    def check(self) -> None:
+        """Raises DeviceFailureError once a GPU has failed or a rank is lost. It does not wait."""
+        lib.kimi_model_check(self._handle)
+
     def clear_cache(self) -> None:
         """Forgets every checkpoint, and the cached prefixes that no session holds."""
         lib.kimi_model_clear_cache(self._handle)

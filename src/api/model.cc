@@ -7,6 +7,7 @@
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/written.h"
 #include "engine/planning/planner.h"
+#include "engine/planning/split_choice.h"
 #include "engine/ranks/follower.h"
 
 namespace kimi {
@@ -171,6 +172,10 @@ Status Model::Follow(const std::filesystem::path& path, const ModelOptions& opti
 const ModelInfo& Model::info() const noexcept { return impl_->info; }
 
 ModelCounters Model::counters() const noexcept { return impl_->scheduler->counters(); }
+
+Status Model::Check() const {
+  return CatchAll([&] { return impl_->scheduler->engine().status(); });
+}
 
 void Model::ClearCache() const noexcept { impl_->scheduler->ClearCache(); }
 

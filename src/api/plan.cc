@@ -7,7 +7,7 @@
 #include "base/errors.h"
 #include "checkpoint/checkpoint.h"
 #include "engine/planning/planner.h"
-#include "engine/planning/rank_plans.h"
+#include "engine/planning/split_choice.h"
 
 namespace kimi {
 namespace {
@@ -131,22 +131,28 @@ Result<RankPlans> Choose(const Checkpoint& checkpoint, ModelOptions options, con
                          int machines) {
   if (!options.world.nccl_id.empty() && options.device == Device::kAuto)
     options.device = Device::kCuda;
-  KIMI_ASSIGN_OR_RETURN(std::optional<Split> split, RequestedSplit(checkpoint, options));
-  if (!split) {
+  KIMI_ASSIGN_OR_RETURN(std::vector<Split> splits,
+                        RequestedSplits(checkpoint, options, machine, machines));
+  if (splits.empty()) {
     if (auto ranks = PlanForAllGpus(checkpoint, options, machine, machines))
       return *std::move(ranks);
     options.world.size = machines;  // One rank on each.
-    KIMI_ASSIGN_OR_RETURN(split, RequestedSplit(checkpoint, options));
+    KIMI_ASSIGN_OR_RETURN(splits, RequestedSplits(checkpoint, options, machine, machines));
   }
-  if (split && split->ranks() * machines > 1)
-    return PlanRanks(checkpoint, *split, options, machine, machines);
+  if (!splits.empty() && splits.front().ranks() * machines > 1) {
+    return PlanBestOf(splits, [&](const Split& split) {
+      return PlanRanks(checkpoint, split, options, machine, machines);
+    });
+  }
   KIMI_ASSIGN_OR_RETURN(
       Plan plan, ChoosePlan(MeasureModel(checkpoint, CutPortion(checkpoint)), options, machine));
   return RankPlans{{}, {std::move(plan)}};
 }
 
 ModelPlan Describe(const ModelSpec& whole, const RankPlans& ranks) {
-  const Plan& plan = ranks.Misfit() != nullptr ? *ranks.Misfit() : ranks.plans.front();
+  const Plan& plan = ranks.Misfit() != nullptr
+                         ? *ranks.Misfit()
+                         : *std::ranges::max_element(ranks.plans, {}, &Plan::experts);
   const auto size = [](Index value) { return static_cast<std::size_t>(value); };
   ModelPlan described{.fits = plan.fits,
                       .device = plan.device,

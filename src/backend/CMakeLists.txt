@@ -29,7 +29,7 @@ target_compile_definitions(kimi_module_id INTERFACE KIMI_MODULE_ID="${PROJECT_VE
 kimi_library(loader SOURCES cuda_sizes.cc modules.cc
   LIBRARIES kimi_backend kimi_base ${CMAKE_DL_LIBS})
 target_link_libraries(kimi_loader PRIVATE kimi_module_id)
-kimi_library(thread_channels SOURCES thread_channels.cc LIBRARIES kimi_backend Threads::Threads)
+kimi_library(thread_channels SOURCES thread_channels.cc LIBRARIES kimi_backend kimi_base)
 
 set(KIMI_MPI AUTO CACHE STRING "Build the MPI module: ON, OFF, or AUTO for wherever MPI is")
 set_property(CACHE KIMI_MPI PROPERTY STRINGS AUTO ON OFF)

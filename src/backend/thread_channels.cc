@@ -6,13 +6,14 @@
 #include <mutex>
 #include <thread>
 
-#include "base/status.h"
+#include "base/errors.h"
 
 namespace kimi {
 namespace {
 
 // The ranks of a step arrive within this of each other, and waking a thread would take longer.
 constexpr std::chrono::milliseconds kSpin{2};
+constexpr int kPieces = 16;
 
 // Where some of the ranks meet.
 struct Table {
@@ -25,27 +26,24 @@ struct Table {
 
 class Hall {
  public:
-  Hall(int width, int stages) : everyone(width * stages) {
+  Hall(int width, int stages, Patience patience) : everyone(width * stages), patience_(patience) {
     for (int stage = 0; stage < stages; ++stage) of_stage.emplace_back(width);
     for (int rank = 0; rank < width * stages; ++rank) of_sender.emplace_back(2);
   }
 
   // Once all have made an offer, calls `use` with them. They stay valid until all have done so.
   template <typename Use>
-  void Meet(Table& table, int seat, const void* offer, const Use& use) {
+  void Meet(int rank, Table& table, int seat, const void* offer, const Use& use) {
     if (failed_) return;
     table.offers[seat] = offer;
-    if (!Await(table, /*may_leave=*/true)) return;
+    if (!Await(table, /*may_leave=*/true, /*timed=*/rank == 0)) return;
     use(std::span<const void* const>(table.offers));
-    Await(table, /*may_leave=*/false);
+    Await(table, /*may_leave=*/false, /*timed=*/false);
   }
 
-  void Fail(const Status& why) noexcept {
+  void Fail(int rank, const Status& why) noexcept {
     const std::lock_guard lock(mutex_);
-    if (failed_) return;
-    failure_ = CatchAll([&] { return why; });
-    failed_ = true;
-    changed_.notify_all();
+    FailLocked([&] { return Status(why.code(), fmt::format("rank {}: {}", rank, why.message())); });
   }
 
   Status status() const { return failed_ ? failure_ : Status(); }
@@ -55,7 +53,7 @@ class Hall {
   std::deque<Table> of_sender;
 
  private:
-  bool Await(Table& table, bool may_leave) {
+  bool Await(Table& table, bool may_leave, bool timed) {
     std::unique_lock lock(mutex_);
     if (may_leave && failed_) return false;
     const std::uint64_t round = table.rounds;
@@ -72,10 +70,33 @@ class Hall {
       if (passed()) return true;
     }
     lock.lock();
-    changed_.wait(lock, [&] { return passed() || (may_leave && failed_); });
+    const auto over = [&] { return passed() || (may_leave && failed_); };
+    if (timed) {
+      // In pieces, so that the time for which the whole process is stopped counts as only one.
+      for (int piece = 0; piece < kPieces && !over(); ++piece)
+        changed_.wait_for(lock, patience_ / kPieces, over);
+      if (!over()) {
+        FailLocked([&] {
+          return DeviceFailure(
+              "another rank did not answer within {} s; it hangs, or else needs a longer rank "
+              "timeout",
+              patience_.count());
+        });
+      }
+    }
+    changed_.wait(lock, over);
     return passed();
   }
 
+  template <typename Why>
+  void FailLocked(const Why& why) noexcept {
+    if (failed_) return;
+    failure_ = CatchAll(why);
+    failed_ = true;
+    changed_.notify_all();
+  }
+
+  Patience patience_;
   std::mutex mutex_;
   std::condition_variable changed_;
   Status failure_;  // Written once, before the flag.
@@ -89,7 +110,7 @@ class ThreadCommunicator final : public HostCommunicator {
 
   // Each rank adds up its own stretch of the values, and hands it to all.
   void Sum(const SumArgs& args) override {
-    hall_.Meet(stage_, grid_.place(), &args, [&](std::span<const void* const> all) {
+    hall_.Meet(grid_.rank, stage_, grid_.place(), &args, [&](std::span<const void* const> all) {
       for (std::size_t i = 0; i < args.blocks.size(); ++i) {
         const Index first = args.blocks[i].size() * grid_.place() / grid_.width;
         const Index count = args.blocks[i].size() * (grid_.place() + 1) / grid_.width - first;
@@ -106,22 +127,23 @@ class ThreadCommunicator final : public HostCommunicator {
   }
 
   void Join(const JoinArgs& args) override {
-    hall_.Meet(stage_, grid_.place(), args.part.data, [&](std::span<const void* const> all) {
-      float* out = args.out;
-      for (Index at = 0; at < args.part.size(); at += args.part.width) {
-        for (const void* part : all) {
-          out = std::copy_n(static_cast<const float*>(part) + at, args.part.width, out);
-        }
-      }
-    });
+    hall_.Meet(grid_.rank, stage_, grid_.place(), args.part.data,
+               [&](std::span<const void* const> all) {
+                 float* out = args.out;
+                 for (Index at = 0; at < args.part.size(); at += args.part.width) {
+                   for (const void* part : all) {
+                     out = std::copy_n(static_cast<const float*>(part) + at, args.part.width, out);
+                   }
+                 }
+               });
   }
 
   void Send(const Block& block) override {
-    hall_.Meet(hall_.of_sender[grid_.rank], 0, block.data, [](auto /*both*/) {});
+    hall_.Meet(grid_.rank, hall_.of_sender[grid_.rank], 0, block.data, [](auto /*both*/) {});
   }
 
   void Receive(const Block& block) override {
-    hall_.Meet(hall_.of_sender[grid_.previous()], 1, nullptr, [&](auto both) {
+    hall_.Meet(grid_.rank, hall_.of_sender[grid_.previous()], 1, nullptr, [&](auto both) {
       std::copy_n(static_cast<const float*>(both[0]), block.size(), block.data);
     });
   }
@@ -157,7 +179,7 @@ class ThreadChannel final : public HostChannel {
     });
   }
 
-  void Abandon(const Status& why) noexcept override { hall_->Fail(why); }
+  void Abandon(const Status& why) noexcept override { hall_->Fail(rank_, why); }
   Status status() const override { return hall_->status(); }
 
   Result<std::unique_ptr<Communicator>> Connect(const Grid& grid) override {
@@ -169,7 +191,8 @@ class ThreadChannel final : public HostChannel {
   template <typename Use>
   Status Meet(const void* offer, const Use& use) {
     bool met = false;
-    hall_->Meet(hall_->everyone, rank_, offer, [&](auto offers) { use(offers), met = true; });
+    hall_->Meet(rank_, hall_->everyone, rank_, offer,
+                [&](auto offers) { use(offers), met = true; });
     return met ? Status() : status();
   }
 
@@ -179,8 +202,9 @@ class ThreadChannel final : public HostChannel {
 
 }  // namespace
 
-std::vector<std::unique_ptr<HostChannel>> CreateThreadChannels(int width, int stages) {
-  const auto hall = std::make_shared<Hall>(width, stages);
+std::vector<std::unique_ptr<HostChannel>> CreateThreadChannels(int width, int stages,
+                                                               Patience patience) {
+  const auto hall = std::make_shared<Hall>(width, stages, patience);
   std::vector<std::unique_ptr<HostChannel>> channels(Index{width} * stages);
   for (int rank = 0; rank < width * stages; ++rank) {
     channels[rank] = std::make_unique<ThreadChannel>(hall, rank);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/mapped_file.h"
 
 namespace kimi {
 namespace {
@@ -83,21 +84,22 @@ Result<Checksum::Digest> Fingerprint(const ModelSpec& spec, const ModelWeights& 
 }
 
 Checksum::Digest Glimpse(const ModelSpec& spec, const ModelWeights& weights) {
-  constexpr Index kPieces = 256;
-  Index matrices = 0;
-  ForEachMatrix(weights, [&](Part /*part*/, const Matrix& /*matrix*/) { ++matrices; });
-  const Index stride = CeilDiv(matrices, kPieces);
-
-  Checksum checksum;
+  constexpr Index kExpertMatrices = 256;
+  const Index stride = (3 * spec.moe.experts * std::ssize(spec.layers) / kExpertMatrices) | 1;
   std::vector<std::byte> numbers = Describe(spec);
-  Index seen = 0;
+  std::vector<ByteRange> pieces;
+  Index experts = 0;
   ForEachMatrix(weights, [&](Part part, const Matrix& matrix) {
-    PutNumbers(numbers, matrix.rows, matrix.cols, static_cast<int>(matrix.encoding));
-    // Nearly all matrices are experts, which a fine-tune may have left alone.
-    if (seen++ % stride != 0 && part != Part::kRouter && part != Part::kHead) return;
-    const ByteRange codes = matrix.Storage()[0];
-    checksum.Add(std::as_bytes(codes.first(std::min(std::ssize(codes), kPieceBytes))));
+    PutNumbers(numbers, matrix.rows, matrix.cols, static_cast<int>(matrix.encoding), matrix.factor);
+    if (part == Part::kRoutedExperts && experts++ % stride != 0) return;
+    for (const ByteRange array : matrix.Storage()) {
+      const Index bytes = std::min(std::ssize(array), kPieceBytes);
+      if (bytes > 0)
+        ReadExactly(pieces.emplace_back(array.subspan((array.size() - bytes) / 2, bytes)));
+    }
   });
+  Checksum checksum;
+  for (const ByteRange piece : pieces) checksum.Add(std::as_bytes(piece));
   checksum.Add(numbers);
   return checksum.Finish();
 }

@@ -24,8 +24,8 @@ using SampleReader = absl::FunctionRef<Status(
 Result<Checksum::Digest> Fingerprint(const ModelSpec& spec, const ModelWeights& weights,
                                      SampleReader read);
 
-// A far cheaper one, of the architecture, every matrix's shape and encoding, and a few hundred
-// pieces of weights. It is never stored, and so may change.
+// A far cheaper one, of the architecture, every matrix's shape and encoding, and one piece of every
+// matrix but for the routed experts', of which a few hundred stand for all. It is never stored.
 Checksum::Digest Glimpse(const ModelSpec& spec, const ModelWeights& weights);
 
 // The rotation is left out of those, since options can change it.

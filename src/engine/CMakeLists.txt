@@ -7,7 +7,7 @@ kimi_library(engine
     experts/weight_files.cc
     planning/accounting.cc planning/advice.cc planning/fitting.cc planning/machine.cc
     planning/model_sizes.cc planning/planner.cc planning/rank_plans.cc planning/settings.cc
-    planning/split.cc
+    planning/split.cc planning/split_choice.cc
     ranks/crew.cc ranks/follower.cc ranks/leader.cc ranks/likeness.cc ranks/micro_batches.cc
     ranks/orders.cc ranks/peers.cc ranks/rank.cc
   LIBRARIES kimi_backend_cpu kimi_backend_reference kimi_checkpoint kimi_loader kimi_model

@@ -4,6 +4,7 @@
 #include "checkpoint/fingerprint.h"
 #include "engine/planning/accounting.h"
 #include "engine/planning/planner.h"
+#include "engine/planning/split_choice.h"
 
 namespace kimi {
 
@@ -25,13 +26,15 @@ Status Engine::Open(const ModelOptions& options, const Machine& machine,
     log_.Write(LogLevel::kInfo, "Loading {}, for {} ranks.", checkpoint_.name, plans.split.ranks());
     return Crew::Start(checkpoint_, plans, options, create_backend);
   };
-  KIMI_ASSIGN_OR_RETURN(const std::optional<Split> split, RequestedSplit(checkpoint_, options));
-  if (split && split->ranks() > 1) {
-    KIMI_ASSIGN_OR_RETURN(const RankPlans plans, PlanRanks(checkpoint_, *split, options, machine));
+  KIMI_ASSIGN_OR_RETURN(const std::vector<Split> splits,
+                        RequestedSplits(checkpoint_, options, machine));
+  if (!splits.empty() && splits.front().ranks() > 1) {
+    KIMI_ASSIGN_OR_RETURN(const RankPlans plans,
+                          PlanRanks(checkpoint_, splits.front(), options, machine));
     return Lead(start(plans));
   }
   const std::optional<RankPlans> plans =
-      split ? std::nullopt : PlanForAllGpus(checkpoint_, options, machine);
+      splits.empty() ? PlanForAllGpus(checkpoint_, options, machine) : std::nullopt;
   if (!plans) return OpenAlone(options, machine, create_backend);
 
   // The caller has not asked for several GPUs, and may not have NCCL.
@@ -71,8 +74,13 @@ Status Engine::Lead(Result<std::unique_ptr<Crew>> crew) {
   KIMI_RETURN_IF_ERROR(crew.status());
   crew_ = *std::move(crew);
   shard_ = &crew_->own().shard();
-  KIMI_RETURN_IF_ERROR(leader_.emplace(crew_->own(), turn_).Start());
-  return ReserveSnapshots();
+  leader_.emplace(crew_->own(), turn_);
+  Status status = CatchAll([&] {
+    KIMI_RETURN_IF_ERROR(ReserveSnapshots());
+    return leader_->Start();
+  });
+  if (!status.ok()) leader_->Dismiss(status);
+  return status;
 }
 
 Status Engine::ReserveSnapshots() {
@@ -116,7 +124,17 @@ Status Engine::ReadSample(Part part, std::span<const std::span<const std::uint8_
 Status Engine::Step(std::span<const StepSequence> step, TokenId* best,
                     absl::FunctionRef<bool()> give_up) {
   const std::lock_guard lock(turn_);
-  return leader_ ? leader_->Step(step, best, give_up) : shard_->Step(step, best, give_up);
+  Status status = leader_ ? leader_->Step(step, best, give_up) : shard_->Step(step, best, give_up);
+  if (status.code() == ErrorCode::kDeviceFailure && !failed_) {
+    device_failure_ = status;
+    failed_ = true;
+  }
+  return status;
+}
+
+Status Engine::status() const {
+  if (failed_) return device_failure_;
+  return crew_ ? crew_->own().peers().channel().status() : Status();
 }
 
 Status Engine::CopyRows(PageId from, PageId to, Index rows) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -34,6 +35,8 @@ class Engine {
   SnapshotPool& snapshots() { return *snapshots_; }
   const ExpertTraffic& traffic() const { return shard_->traffic(); }
   Log& log() { return log_; }
+
+  Status status() const;  // As Model::Check().
 
   // That of the checkpoint. The first call reads weights.
   Result<Checksum::Digest> fingerprint();
@@ -70,6 +73,8 @@ class Engine {
   std::optional<SnapshotPool> snapshots_;
   std::optional<Leader> leader_;
   Log log_;
+  Status device_failure_;  // Written once, before the flag.
+  std::atomic<bool> failed_ = false;
 
   std::mutex fingerprint_mutex_;
   std::optional<Checksum::Digest> fingerprint_;

@@ -21,6 +21,8 @@ add_library(foreign_module MODULE foreign_module.cc)
 target_link_libraries(foreign_module PRIVATE kimi_backend)
 set_target_properties(foreign_module PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+kimi_test(thread_channels SOURCES thread_channels_test.cc LIBRARIES kimi_thread_channels)
+
 kimi_test(modules SOURCES modules_test.cc LIBRARIES kimi_loader)
 target_compile_definitions(modules_test PRIVATE
   KIMI_FOREIGN_MODULE="$<TARGET_FILE:foreign_module>" KIMI_LIBRARY="$<TARGET_FILE:kimi>"

@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 import unittest
+import urllib.error
 import urllib.request
 from pathlib import Path
 
@@ -21,12 +22,17 @@ from tool import BIN, DEMO, ToolTest, command
 ENVIRONMENT = os.environ | {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 MPIRUN = ("mpirun", "--oversubscribe", "--mca", "btl", "self,vader")
 EXACT = ("--precision", "exact")
+HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 GREEDY = ("--temperature", 0, "--ignore-eos", *EXACT)
 
 
 def read_npy(path):
     data = path.read_bytes()
     return array.array("f", data[10 + int.from_bytes(data[8:10], "little") :])
+
+
+def address_of(server):
+    return re.search(r"http://[0-9.:]+", server.stdout.readline().decode())[0]
 
 
 def descendants(pid):
@@ -134,7 +140,10 @@ class LaunchedTest(ToolTest):
             return done.stderr.decode()
 
         k3 = self.models / "k3"
-        self.assertIn("the model's fingerprint is", outcome([k3], [self.models / "other-k3"]))
+        self.assertIn(
+            "the model's fingerprint is", outcome([self.models / "int4"], [self.models / "tuned"])
+        )
+        self.assertIn("whether gpu_experts", outcome([k3, "--gpu-experts", 1], [k3]))
         self.assertIn("auto on rank 0 and fp8 on rank 1", outcome([k3], [k3, "--kv-cache", "fp8"]))
         self.assertRegex(outcome([k3], [self.folder / "absent"]), "rank 1: .*absent")
         self.assertIn("on rank 1 of 2", outcome([k3], [k3, "--memory-limit", "1MB"]))
@@ -145,19 +154,28 @@ class LaunchedTest(ToolTest):
     def test_an_idle_server_keeps_its_ranks_and_dismisses_them(self):
         serve = command("serve", "--port", 0, "--no-prefix-reuse", "--rank-timeout", 3)
         launcher = self.start(*MPIRUN, "-n", 2, *serve)
-        url = next(
-            found[0] for line in launcher.stdout if (found := re.search(rb"http://[0-9.:]+", line))
-        )
+        url = address_of(launcher)
         time.sleep(4)
         request = urllib.request.Request(
-            url.decode() + "/v1/completions",
+            url + "/v1/completions",
             json.dumps({"prompt": "It was", "max_tokens": 5, "temperature": 0}).encode(),
             {"Content-Type": "application/json"},
         )
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+        with HTTP.open(request) as reply:
             self.assertEqual(json.load(reply)["usage"]["completion_tokens"], 5)
         os.kill(process_of(launcher, 0), signal.SIGTERM)
         self.assertEqual(launcher.wait(60), 0)
+
+    @unittest.skipUnless(os.environ.get("KIMI_SERVER") == "1", "built without the server")
+    def test_an_idle_server_says_that_it_has_lost_a_rank(self):
+        launcher = self.start(*MPIRUN, "-n", 2, *command("serve", "--port", 0, "--rank-timeout", 3))
+        health = address_of(launcher) + "/health"
+        HTTP.open(health).close()
+        os.kill(process_of(launcher, 1), signal.SIGSTOP)
+        with self.assertRaisesRegex(urllib.error.HTTPError, "503"):
+            for _ in range(600):
+                HTTP.open(health).close()
+                time.sleep(0.1)
 
     def on_two_machines(self, *words):
         script = Path(__file__).with_name("two_machines.sh")

@@ -43,6 +43,15 @@ class PlanTest(ToolTest):
         self.assertGreater(four["pipeline_parallel"], 1)  # Only stages divide a cache.
         self.assertLess(four["rank_vram_bytes"], one["vram_bytes"] * 9 // 10)
 
+    def test_an_open_split_keeps_experts_whole_if_that_lets_them_fit(self) -> None:
+        two = ("--vram", 0, "--machines", 2, "--step-tokens", 64, "--context", 64)
+        cut = self.plan(*two, "--tensor-parallel", 2, "--ram", 1)
+        self.assertIn("With expert_parallel", cut["advice"])
+        whole = self.plan(*two, "--ram", cut["rank_ram_bytes"] - 1)
+        self.assertTrue(whole["fits"])
+        self.assertTrue(whole["expert_parallel"] or whole["pipeline_parallel"] > 1)
+        self.assertEqual(self.plan("--vram", "9GB,9GB", "--expert-parallel")["tensor_parallel"], 2)
+
     def test_sizes(self) -> None:
         for size, shown in [
             ("1.5MiB", "1.5 MiB"),

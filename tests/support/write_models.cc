@@ -13,7 +13,9 @@ int main(int argc, char** argv) try {
   };
   write("int4", test::WideInt4());
   write("k3", test::TinyK3({.base = {.layers = 4, .heads = 4, .experts = 7}}));
-  write("other-k3", test::TinyK3({.base = {.layers = 4, .heads = 4, .experts = 7, .seed = 2}}));
+  test::SafetensorsModel tuned = test::WideInt4();
+  for (char& byte : tuned.tensors.at("model.layers.1.self_attn.o_proj.weight").data) byte ^= 1;
+  write("tuned", tuned);
   test::WideKQuants().Write(folder / "k-quants.gguf");
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -175,7 +175,6 @@ class Responder {
   void Failed(const ApiError& error) {
     failed_ = true;
     ++service_.metrics.failed;
-    if (error.code() == kDeviceFailure) service_.device_failed = true;
     Log(fmt::format("failed: {}", error.what()), /*always=*/error.status() >= 500);
   }
 

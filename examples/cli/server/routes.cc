@@ -14,7 +14,7 @@ namespace kimi::cli::server {
 namespace {
 
 Response Health(Service& service, Request& /*request*/) {
-  if (service.device_failed) {
+  if (!service.model.Check().ok()) {
     throw ApiError(503, "a GPU or a rank has failed; restart the server", kDeviceFailure);
   }
   return {.body = Object().Add("status", "ok").text()};

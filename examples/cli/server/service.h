@@ -34,8 +34,7 @@ struct Service {
   const Result<Tokenizer> tokenizer;
   const Result<ChatFormat> format;
 
-  std::atomic<bool> out_of_time = false;    // A drain has ended, and so must every request.
-  std::atomic<bool> device_failed = false;  // It is for good: only a restart helps.
+  std::atomic<bool> out_of_time = false;  // A drain has ended, and so must every request.
   Metrics metrics;
   Slots slots;  // Last, since its threads use the rest.
 

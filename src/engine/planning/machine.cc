@@ -23,6 +23,13 @@ Result<std::vector<GpuOffer>> FindGpus() {
 
 }  // namespace
 
+std::vector<GpuOffer> Machine::UsableGpus(Index first) const {
+  Result<std::vector<GpuOffer>> found = find_gpus();
+  std::vector<GpuOffer> gpus = found.ok() ? *std::move(found) : std::vector<GpuOffer>();
+  std::erase_if(gpus, [&](const GpuOffer& gpu) { return !gpu.usable.ok() || gpu.index < first; });
+  return gpus;
+}
+
 Machine Machine::Detect() {
   return {UsableCores(), AvailableMemory(), cpu::BestInstructionSet(), FindNumaNodes(), FindGpus};
 }

@@ -27,6 +27,9 @@ struct Machine {
   std::vector<NumaNode> nodes;
   std::function<Result<std::vector<GpuOffer>>()> find_gpus;  // Finds at least one, or fails.
 
+  // From a number on.
+  std::vector<GpuOffer> UsableGpus(Index first = 0) const;
+
   // Does not yet load the CUDA module.
   static Machine Detect();
 };

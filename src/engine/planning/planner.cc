@@ -184,6 +184,8 @@ class Search {
       plan.device_note = fmt::format(
           "No GPU is used: {}.{}", Verdicts().message(),
           RoundingWouldSuitAGpu() ? " With dense weights in 8 bits, one would be." : "");
+      if (on_gpu_ && model_.share.cuts_experts())
+        plan.device_note += " With expert_parallel, the CPU could take just the experts.";
     } else if (options_.device == Device::kAuto) {
       plan.device_note = "No GPU is used: an instruction set was chosen, which means the CPU.";
     }
@@ -206,6 +208,8 @@ class Search {
         DescribeRemedies(model_, options_, machine_, plan, rooms));
     if (!plan.on_gpu() && RoundingWouldSuitAGpu())
       plan.shortage += ", or on the GPU with dense weights in 8 bits";
+    if (model_.share.cuts_experts() && model_.experts > 0)
+      plan.shortage += ". With expert_parallel, the experts could be on the CPU or on disk";
     plan.notes.clear();
     if (!plan.on_gpu()) NoteDevice(plan);
     return std::move(plan);

@@ -13,13 +13,6 @@
 namespace kimi {
 namespace {
 
-std::vector<GpuOffer> UsableGpus(const Machine& machine, Index first = 0) {
-  Result<std::vector<GpuOffer>> found = machine.find_gpus();
-  std::vector<GpuOffer> gpus = found.ok() ? *std::move(found) : std::vector<GpuOffer>();
-  std::erase_if(gpus, [&](const GpuOffer& gpu) { return !gpu.usable.ok() || gpu.index < first; });
-  return gpus;
-}
-
 ModelOptions OnCpu(ModelOptions options) {
   options.device = Device::kCpu;
   options.gpu.reset();
@@ -32,7 +25,7 @@ ModelOptions OnCpu(ModelOptions options) {
 Status TakeGpu(const Machine& machine, const Seat& seat, ModelOptions& options, std::string& note) {
   if (!WantsGpu(options) || (options.gpu && seat.in_process == 1)) return {};
   const std::vector<GpuOffer> gpus =
-      UsableGpus(machine, static_cast<Index>(options.gpu.value_or(0)));
+      machine.UsableGpus(static_cast<Index>(options.gpu.value_or(0)));
   if (gpus.empty()) return {};  // The planner says why.
 
   // A launcher may show each process only its own.
@@ -46,13 +39,16 @@ Status TakeGpu(const Machine& machine, const Seat& seat, ModelOptions& options, 
                   gpus.size());
   if (NeedsGpu(options)) return InvalidArgument("{}", reason);
   note = fmt::format("No GPU is used: {}.", reason);
+  if (seat.in_process == 1 && gpus.size() == 1)
+    note += " If each process sees a different one, choose the device cuda.";
   options = OnCpu(std::move(options));
   return {};
 }
 
 Result<Plan> PlanSeat(const ModelSpec& whole, const ModelSizes& sizes, ModelOptions options,
                       Machine machine, const Seat& seat) {
-  machine.memory_bytes /= seat.on_machine;
+  // A process with a limit has said what its share is. It may have a cgroup to itself.
+  machine.memory_bytes /= options.memory_limit > 0 ? seat.in_process : seat.on_machine;
   machine.cores = std::max<Index>(machine.cores / seat.on_cores, 1);
   if (options.memory_limit > 0)
     options.memory_limit = std::max<std::uint64_t>(options.memory_limit / seat.in_process, 1);
@@ -80,25 +76,52 @@ Result<Plan> PlanSeat(const ModelSpec& whole, const ModelSizes& sizes, ModelOpti
 Terms TermsOf(const Plan& plan) {
   Checksum name;
   name.Add(std::as_bytes(std::span(plan.gpu_name)));
-  return {plan.on_gpu(),         plan.hybrid() || plan.on_disk(),
-          plan.limits_snapshots, plan.instruction_set,
-          name.Finish()[0],      plan.step_tokens,
-          plan.running_sessions, plan.context,
-          plan.longest_context,  plan.cache_pages,
-          plan.checkpoints,      plan.limits_snapshots ? plan.spare_snapshots : kNoLimit};
+  return {.placement = plan,
+          .fits = plan.fits,
+          .limits_snapshots = plan.limits_snapshots,
+          .instruction_set = plan.instruction_set,
+          .gpu_kind = name.Finish()[0],
+          .step_tokens = plan.step_tokens,
+          .running_sessions = plan.running_sessions,
+          .context = plan.context,
+          .longest_context = plan.longest_context,
+          .cache_pages = plan.cache_pages,
+          .checkpoints = plan.checkpoints,
+          .spare_snapshots = plan.limits_snapshots ? plan.spare_snapshots : kNoLimit};
+}
+
+bool OnGpu(const Terms& terms) { return terms.placement.on_gpu(); }
+
+// In the planner's order of placements, and last those that do not fit.
+int SlownessOf(const Terms& terms) {
+  const Placement& placement = terms.placement;
+  if (!terms.fits) return RankPlans::kMisfit;
+  if (placement.experts == ExpertPlace::kGpu) return 0;
+  return (placement.on_disk() || placement.paged ? 3 : 1) + (placement.on_gpu() ? 0 : 1);
+}
+
+void NoteOtherPlaces(std::span<const Terms> all, Plan& plan) {
+  for (const ExpertPlace place : {ExpertPlace::kCpu, ExpertPlace::kDisk}) {
+    const auto ranks =
+        std::ranges::count(all, place, [](const Terms& terms) { return terms.placement.experts; });
+    if (place <= plan.experts || ranks == 0) continue;
+    plan.notes.push_back(fmt::format(
+        "On {} of the {} ranks, the experts are {}, for want of memory.", ranks, all.size(),
+        place == ExpertPlace::kDisk ? "read from disk" : "computed by the CPU"));
+  }
 }
 
 // Other kernels round otherwise, and then the routers of a stage would choose differently.
 Status CheckAlike(const Split& split, std::span<const Terms> all) {
   for (int rank = 0; rank < split.ranks(); ++rank) {
     const int first = rank - rank % split.width;
-    if (all[rank].on_gpu && all[rank].gpu_kind != all[first].gpu_kind) {
+    if (OnGpu(all[rank]) && all[rank].gpu_kind != all[first].gpu_kind) {
       return Unsupported(
           "ranks {} and {} have different kinds of GPU; put those in different stages of a "
           "pipeline",
           first, rank);
     }
-    if (!all[rank].on_gpu && all[rank].instruction_set != all[first].instruction_set) {
+    if (!OnGpu(all[rank]) && all[rank].instruction_set != all[first].instruction_set) {
       return Unsupported(
           "ranks {} and {} have different instruction sets; choose one that both processors have",
           first, rank);
@@ -122,52 +145,12 @@ Status Adopt(std::span<const Terms> all, const ModelOptions& options, Plan& plan
   if (plan.limits_snapshots) plan.spare_snapshots = least(&Terms::spare_snapshots);
   FitToSnapshots(plan);
   std::ranges::move(NotesOnSizes(options, plan), std::back_inserter(plan.notes));
+  NoteOtherPlaces(all, plan);
   KIMI_ASSIGN_OR_RETURN(plan.ledger, Account(plan));
   return {};
 }
 
-Status CheckExpertsPlace(const ModelSpec& spec, const Split& split, const ModelOptions& options) {
-  const bool elsewhere = options.experts == ExpertPlace::kDisk || options.gpu_experts ||
-                         options.stream_tokens > 0 ||
-                         (options.experts == ExpertPlace::kCpu && options.device == Device::kCuda);
-  if (!elsewhere || split.width == 1 || split.whole_experts || spec.moe.experts == 0) return {};
-  return Unsupported(
-      "only whole experts can be on disk, or on the CPU beside a GPU; add expert_parallel");
-}
-
 }  // namespace
-
-Result<std::optional<Split>> RequestedSplit(const Checkpoint& checkpoint,
-                                            const ModelOptions& options) {
-  const std::size_t processes = options.world.size;
-  std::size_t width = options.tensor_parallel;
-  std::size_t stages = options.pipeline_parallel;
-  if (std::max({width, stages, processes}) > kMostRanks || width * stages > kMostRanks) {
-    return InvalidArgument("a model can have at most {} ranks", kMostRanks);
-  }
-  if (width == 0 && stages == 0 && !options.expert_parallel) {
-    if (processes <= 1) return std::optional<Split>();
-    for (const Split& split : Seams(checkpoint).SplitsAmong(static_cast<int>(processes))) {
-      if (CheckExpertsPlace(checkpoint.spec, split, options).ok()) return std::optional(split);
-    }
-  }
-  if (width == 0) width = std::max<std::size_t>(processes / std::max<std::size_t>(stages, 1), 1);
-  if (stages == 0) stages = std::max<std::size_t>(processes / width, 1);
-  if (processes > 1 && width * stages != processes) {
-    return InvalidArgument(
-        "there are {} processes, but tensor_parallel {} and pipeline_parallel {} make {} ranks",
-        processes, width, stages, width * stages);
-  }
-  if (options.expert_parallel && width == 1) {
-    return InvalidArgument(
-        "expert_parallel deals the experts to the ranks of tensor_parallel, so that must be above "
-        "1");
-  }
-  const Split split{static_cast<int>(width), static_cast<int>(stages), options.expert_parallel};
-  if (split.ranks() > 1) KIMI_RETURN_IF_ERROR(Seams(checkpoint).Check(split));
-  KIMI_RETURN_IF_ERROR(CheckExpertsPlace(checkpoint.spec, split, options));
-  return std::optional(split);
-}
 
 const Plan* RankPlans::Misfit() const {
   const auto found = std::ranges::find(plans, false, &Plan::fits);
@@ -195,8 +178,8 @@ Result<RankPlans> PlanRanks(const Checkpoint& checkpoint, const Split& split,
   KIMI_ASSIGN_OR_RETURN(std::vector<Terms> all, exchange(plan_all(options)));
 
   // NCCL joins only GPUs.
-  const auto on_cpu = std::ranges::find(all, false, &Terms::on_gpu);
-  if (on_cpu != all.end() && std::ranges::any_of(all, &Terms::on_gpu)) {
+  const auto on_cpu = std::ranges::find_if_not(all, OnGpu);
+  if (on_cpu != all.end() && std::ranges::any_of(all, OnGpu)) {
     const Index lacking = on_cpu - all.begin();
     KIMI_ASSIGN_OR_RETURN(all, exchange(plan_all(OnCpu(options))));
     for (Plan& plan : ranks.plans) {
@@ -205,7 +188,10 @@ Result<RankPlans> PlanRanks(const Checkpoint& checkpoint, const Split& split,
   }
   KIMI_RETURN_IF_ERROR(CheckAlike(split, all));
   for (Plan& plan : ranks.plans) KIMI_RETURN_IF_ERROR(Adopt(all, options, plan));
-  ranks.experts_elsewhere = std::ranges::any_of(all, &Terms::experts_elsewhere);
+  for (const Terms& terms : all) {
+    ranks.experts_elsewhere |= terms.placement.hybrid() || terms.placement.on_disk();
+    ranks.slowness = std::max(ranks.slowness, SlownessOf(terms));
+  }
   return ranks;
 }
 
@@ -220,39 +206,6 @@ Result<RankPlans> PlanRanks(const Checkpoint& checkpoint, const Split& split,
     seats[rank] = {rank, rank % each, each, each, each};
   return PlanRanks(checkpoint, split, options, machine, seats,
                    [](const auto& terms) { return terms; });
-}
-
-std::optional<RankPlans> PlanForAllGpus(const Checkpoint& checkpoint, const ModelOptions& options,
-                                        const Machine& machine, int machines) {
-  if (!WantsGpu(options) || options.gpu || options.experts > ExpertPlace::kGpu ||
-      options.gpu_experts || options.stream_tokens > 0) {
-    return std::nullopt;
-  }
-  const std::vector<GpuOffer> gpus = UsableGpus(machine);
-  if (std::ssize(gpus) * machines < 2) return std::nullopt;
-
-  const ModelSizes whole = MeasureModel(checkpoint, CutPortion(checkpoint));
-  ModelOptions wholly = options;
-  wholly.experts = ExpertPlace::kGpu;
-  if (const Result<Plan> one = ChoosePlan(whole, wholly, machine); !one.ok() || one->fits) {
-    return std::nullopt;
-  }
-  const Index weights =
-      (options.dense_bits == 8 ? whole.in_8_bits : whole.as_stored).placed + whole.placed_experts;
-  const Index each = Room::Of(std::ranges::max(gpus, {}, &GpuOffer::total_bytes).total_bytes,
-                              options.gpu_memory_limit)
-                         .bytes();
-  const Seams seams(checkpoint);
-  for (Index ranks = std::min<Index>(std::ssize(gpus), kMostRanks / machines) * machines;
-       ranks > 1 && weights / ranks < each; ranks -= machines) {
-    for (const Split& split : seams.SplitsAmong(static_cast<int>(ranks))) {
-      // Between machines, only a pipeline is sure to be fast.
-      if (split.width > ranks / machines) continue;
-      Result<RankPlans> planned = PlanRanks(checkpoint, split, wholly, machine, machines);
-      if (planned.ok() && planned->Misfit() == nullptr) return *std::move(planned);
-    }
-  }
-  return std::nullopt;
 }
 
 }  // namespace kimi

@@ -4,7 +4,6 @@
 
 #include <absl/functional/function_ref.h>
 
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -13,10 +12,6 @@
 #include "kimi/model.h"
 
 namespace kimi {
-
-// Checks the options that split a model, and gives their split; or none, if they leave it open.
-Result<std::optional<Split>> RequestedSplit(const Checkpoint& checkpoint,
-                                            const ModelOptions& options);
 
 // Where a rank is, among the others on its machine.
 struct Seat {
@@ -29,8 +24,8 @@ struct Seat {
 
 // What one rank's plan means to the others.
 struct Terms {
-  bool on_gpu;
-  bool experts_elsewhere;  // Than with its other weights.
+  Placement placement;
+  bool fits;
   bool limits_snapshots;
   InstructionSet instruction_set;
   std::uint64_t gpu_kind;
@@ -48,9 +43,12 @@ using TermsExchange =
     absl::FunctionRef<Result<std::vector<Terms>>(const Result<std::vector<Terms>>&)>;
 
 struct RankPlans {
+  static constexpr int kMisfit = 5;
+
   Split split;
   std::vector<Plan> plans;         // Of the ranks that were planned here.
-  bool experts_elsewhere = false;  // On any rank at all.
+  bool experts_elsewhere = false;  // On any rank at all, than with its other weights.
+  int slowness = 0;  // Of the worst placement on any: from 0, for all in VRAM, to kMisfit.
 
   // The first that does not fit, or null.
   const Plan* Misfit() const;
@@ -63,10 +61,5 @@ Result<RankPlans> PlanRanks(const Checkpoint& checkpoint, const Split& split,
 // All of them, dealt in order to `machines` alike, each with one process.
 Result<RankPlans> PlanRanks(const Checkpoint& checkpoint, const Split& split,
                             const ModelOptions& options, const Machine& machine, int machines = 1);
-
-// For options that request no split: the plans for one that puts the whole model in the GPUs, if
-// there are several and none of them could hold it alone.
-std::optional<RankPlans> PlanForAllGpus(const Checkpoint& checkpoint, const ModelOptions& options,
-                                        const Machine& machine, int machines = 1);
 
 }  // namespace kimi

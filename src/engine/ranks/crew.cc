@@ -3,6 +3,7 @@
 #include "backend/thread_channels.h"
 #include "base/errors.h"
 #include "base/threads.h"
+#include "engine/planning/split_choice.h"
 #include "engine/ranks/follower.h"
 #include "engine/ranks/likeness.h"
 
@@ -14,7 +15,8 @@ Result<std::unique_ptr<Crew>> Crew::Start(const Checkpoint& checkpoint, const Ra
   if (const Plan* misfit = plans.Misfit()) return OutOfMemory("{}", misfit->shortage);
   std::unique_ptr<Crew> crew(new Crew);
   crew->plans_ = plans;
-  for (auto& channel : CreateThreadChannels(plans.split.width, plans.split.stages)) {
+  for (auto& channel :
+       CreateThreadChannels(plans.split.width, plans.split.stages, PatienceOf(options))) {
     crew->ranks_.emplace_back(std::make_unique<Peers>(std::move(channel), options));
   }
 
@@ -37,8 +39,8 @@ Result<std::unique_ptr<Crew>> Crew::Start(const Checkpoint& checkpoint, const Ra
 Result<std::unique_ptr<Crew>> Crew::Join(const Checkpoint& checkpoint, std::unique_ptr<Peers> peers,
                                          const ModelOptions& options, const Machine& machine) {
   KIMI_RETURN_IF_ERROR(CheckLikeness(*peers, checkpoint, options));
-  const Result<std::optional<Split>> split = RequestedSplit(checkpoint, options);
-  KIMI_RETURN_IF_ERROR(peers->Agree(split.status()));
+  const Result<std::vector<Split>> splits = RequestedSplits(checkpoint, options, machine);
+  KIMI_RETURN_IF_ERROR(peers->Agree(splits.status()));
   KIMI_ASSIGN_OR_RETURN(const Seat seat, FindSeat(*peers));
   const auto exchange = [&](const Result<std::vector<Terms>>& own) -> Result<std::vector<Terms>> {
     KIMI_RETURN_IF_ERROR(peers->Agree(own.status()));
@@ -46,8 +48,10 @@ Result<std::unique_ptr<Crew>> Crew::Join(const Checkpoint& checkpoint, std::uniq
   };
 
   std::unique_ptr<Crew> crew(new Crew);
-  KIMI_ASSIGN_OR_RETURN(crew->plans_, PlanRanks(checkpoint, split->value(), peers->Settled(options),
-                                                machine, {&seat, 1}, exchange));
+  KIMI_ASSIGN_OR_RETURN(
+      crew->plans_, PlanBestOf(*splits, [&](const Split& split) {
+        return PlanRanks(checkpoint, split, peers->Settled(options), machine, {&seat, 1}, exchange);
+      }));
   KIMI_RETURN_IF_ERROR(crew->ranks_.emplace_back(std::move(peers))
                            .Open(checkpoint, crew->plans_, crew->plans_.plans.front(),
                                  CreateBackend, options.on_progress));
@@ -56,8 +60,8 @@ Result<std::unique_ptr<Crew>> Crew::Join(const Checkpoint& checkpoint, std::uniq
 
 Crew::~Crew() {
   if (threads_.empty()) return;
-  own().peers().channel().Abandon(
-      {ErrorCode::kCancelled, {}});  // In case no leader dismissed them.
+  // In case no leader has dismissed them.
+  own().peers().channel().Abandon({ErrorCode::kCancelled, {}});
   for (std::thread& thread : threads_) thread.join();
 }
 

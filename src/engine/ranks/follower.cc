@@ -16,14 +16,9 @@ class Follower {
   }
 
   Status Run() {
-    // The last stage queues just what rank 0 does, since their graphs must be alike.
-    if (plan_.share().grid.last_stage()) {
-      KIMI_ASSIGN_OR_RETURN(logits_,
-                            rank_.shard().AllocateState(BytesOf<float>(plan_.spec().vocab_size)));
-    }
     while (true) {
       KIMI_ASSIGN_OR_RETURN(const OrderKind kind, order_.Receive(rank_.peers().channel()));
-      if (kind == OrderKind::kStop) return {};
+      if (kind == OrderKind::kStop) return rank_.peers().Agree({});
       std::ignore = Obey(kind);
     }
   }
@@ -76,7 +71,7 @@ class Follower {
       sequence.logit_rows = order_.Take<Index>();
       sequence.state_before = StateOf(order_.Take<const float*>());
       sequence.state_after = StateOf(order_.Take<const float*>());
-      sequence.last_logits = logits_.as<float>();
+      sequence.last_logits = rank_.spare_logits();
     }
     return rank_.Step(step_, best_.data(), [] { return false; });
   }
@@ -99,7 +94,6 @@ class Follower {
   const Plan& plan_;
   Order order_;
   HashMap<const float*, Buffer> states_;
-  Buffer logits_;
   std::vector<StepSequence> step_;
   std::vector<TokenId> best_;
   std::vector<std::byte> stage_;
@@ -107,6 +101,14 @@ class Follower {
 
 }  // namespace
 
-Status FollowOrders(Rank& rank) { return Follower(rank).Run(); }
+Status FollowOrders(Rank& rank) {
+  try {
+    return Follower(rank).Run();
+  } catch (...) {
+    Status failure = CurrentExceptionStatus();
+    rank.peers().channel().Abandon({ErrorCode::kDeviceFailure, failure.message()});
+    return failure;
+  }
+}
 
 }  // namespace kimi

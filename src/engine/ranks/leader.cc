@@ -11,15 +11,20 @@ constexpr int kBeatsInPatience = 4;
 
 }  // namespace
 
-Leader::~Leader() {
+Leader::~Leader() { Dismiss({}); }
+
+void Leader::Dismiss(const Status& outcome) noexcept {
   {
     const std::lock_guard lock(mutex_);
-    stopping_ = true;
+    if (std::exchange(stopping_, true)) return;
   }
   changed_.notify_all();
   for (std::thread& thread : tender_) thread.join();
   order_.Begin(OrderKind::kStop);
-  std::ignore = CatchAll([&] { return Send(); });
+  std::ignore = CatchAll([&] {
+    KIMI_RETURN_IF_ERROR(Send());
+    return rank_.peers().Agree(outcome);
+  });
 }
 
 Status Leader::Start() {

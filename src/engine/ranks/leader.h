@@ -19,9 +19,12 @@ class Leader {
  public:
   // Both must outlive it.
   Leader(Rank& rank, FairMutex& turn) : rank_(rank), turn_(turn), order_(rank.shard().plan()) {}
-  ~Leader();  // Dismisses the followers.
+  ~Leader();
 
   Status Start();
+
+  // Ends the followers' work, with this outcome. The destructor does, unless this has.
+  void Dismiss(const Status& outcome) noexcept;
 
   Status Step(std::span<const StepSequence> step, TokenId* best, absl::FunctionRef<bool()> give_up);
   Status CopyRows(PageId from, PageId to, Index rows);

@@ -45,6 +45,9 @@ auto SettingsOf(const Checkpoint& checkpoint, const ModelOptions& options) {
       Named("precision", options.precision, {"auto", "fast", "exact"}),
       Named("kv_cache", options.kv_cache, {"auto", "f32", "bf16", "fp8"}),
       Named("experts", options.experts, {"auto", "gpu", "cpu", "disk"}),
+      // These two can decide between splits.
+      Named("whether gpu_experts is set", options.gpu_experts.has_value()),
+      Named("whether stream_tokens is set", options.stream_tokens > 0),
       Named("dense_bits", options.dense_bits),
       Named("tensor_parallel", options.tensor_parallel),
       Named("pipeline_parallel", options.pipeline_parallel),

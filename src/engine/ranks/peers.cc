@@ -14,10 +14,6 @@ namespace {
 constexpr double kUsualSeconds = 300;
 constexpr double kMostSeconds = 1e6;
 
-Patience PatienceOf(const ModelOptions& options) {
-  return Patience(options.rank_timeout > 0 ? options.rank_timeout : kUsualSeconds);
-}
-
 Status Check(const ModelOptions& options) {
   if (!(options.rank_timeout >= 0 && options.rank_timeout <= kMostSeconds)) {
     return InvalidArgument("rank_timeout is {}, but must be 0 to {} seconds", options.rank_timeout,
@@ -51,6 +47,10 @@ Result<NcclId> ParseNcclId(std::string_view text) {
 }
 
 }  // namespace
+
+Patience PatienceOf(const ModelOptions& options) {
+  return Patience(options.rank_timeout > 0 ? options.rank_timeout : kUsualSeconds);
+}
 
 Result<std::string> CreateNcclId() {
   KIMI_ASSIGN_OR_RETURN(const CudaModule* cuda, LoadCudaModule());

@@ -13,6 +13,8 @@
 
 namespace kimi {
 
+Patience PatienceOf(const ModelOptions& options);
+
 // As the text of World::nccl_id.
 Result<std::string> CreateNcclId();
 

@@ -35,6 +35,10 @@ Status Rank::Open(const Checkpoint& checkpoint, const RankPlans& plans, const Pl
   KIMI_RETURN_IF_ERROR(peers_->Agree(CatchAll([&] {
     if (!plan.fits) return OutOfMemory("{}", plan.shortage);
     KIMI_ASSIGN_OR_RETURN(shard_, Shard::Create(checkpoint, plans.split, plan, create_backend));
+    if (peers_->rank() > 0 && plan.share().grid.last_stage()) {
+      KIMI_ASSIGN_OR_RETURN(spare_logits_,
+                            shard_->AllocateState(BytesOf<float>(plan.spec().vocab_size)));
+    }
     if (plans.experts_elsewhere) traffic_.resize(peers_->size());
     return Status();
   })));
@@ -105,8 +109,7 @@ Status Rank::Step(std::span<const StepSequence> step, TokenId* best,
     own = shard_->Step(step, best, all_give_up);
   } catch (...) {  // It has left the others in the middle of the step.
     own = CurrentExceptionStatus();
-    peers_->channel().Abandon(
-        DeviceFailure("rank {} has failed: {}", peers_->rank(), own.message()));
+    peers_->channel().Abandon({ErrorCode::kDeviceFailure, own.message()});
   }
   KIMI_RETURN_IF_ERROR(Conclude(own));
   return traffic_.empty() ? Status() : ShareTraffic();
@@ -115,7 +118,7 @@ Status Rank::Step(std::span<const StepSequence> step, TokenId* best,
 Status Rank::Conclude(const Status& own) {
   Channel& channel = peers_->channel();
   if (own.code() == ErrorCode::kDeviceFailure || own.code() == ErrorCode::kInternal) {
-    channel.Abandon(DeviceFailure("rank {}: {}", peers_->rank(), own.message()));
+    channel.Abandon({ErrorCode::kDeviceFailure, own.message()});
   }
   KIMI_RETURN_IF_ERROR(channel.status());
   return peers_->Agree(own);

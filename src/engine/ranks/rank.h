@@ -35,6 +35,10 @@ class Rank {
   Shard& shard() { return *shard_; }
   const Holdings& holdings() const { return holdings_; }  // Of all.
 
+  // For a follower in the last stage, which queues just what rank 0 does, so that their graphs are
+  // alike.
+  float* spare_logits() const { return spare_logits_.as<float>(); }
+
   // Only rank 0's `give_up` counts, and only in a long step outside a pipeline.
   Status Step(std::span<const StepSequence> step, TokenId* best, absl::FunctionRef<bool()> give_up);
 
@@ -51,6 +55,7 @@ class Rank {
   Status ShareTraffic();
 
   std::unique_ptr<Peers> peers_;
+  Buffer spare_logits_;
   std::unique_ptr<Shard> shard_;
   Holdings holdings_;
   std::vector<ExpertTraffic::Counts> traffic_;  // Of each rank; empty if none has any.

@@ -72,6 +72,12 @@ impl Model {
         unsafe { self.handle().call(|model| sys::kimi_model_clear_cache(model)) }
     }
 
+    /// Fails once a GPU has failed or a rank is lost. It does not wait.
+    pub fn check(&self) -> Result<()> {
+        // SAFETY: as in `counters`.
+        unsafe { self.handle().call(|model| sys::kimi_model_check(model)) }
+    }
+
     fn new(handle: Handle<sys::kimi_model>) -> Self {
         // SAFETY: the info's pointers are valid while the handle lives.
         let info = unsafe { ModelInfo::from_c(handle.get(sys::kimi_model_get_info)) };

@@ -1,0 +1,113 @@
+#include "engine/planning/split_choice.h"
+
+#include <algorithm>
+
+#include "base/errors.h"
+#include "engine/planning/fitting.h"
+#include "engine/planning/planner.h"
+#include "engine/planning/settings.h"
+
+namespace kimi {
+namespace {
+
+Status CheckExpertsPlace(const ModelSpec& spec, const Split& split, const ModelOptions& options) {
+  const bool elsewhere = options.experts == ExpertPlace::kDisk || options.gpu_experts ||
+                         options.stream_tokens > 0 ||
+                         (options.experts == ExpertPlace::kCpu && options.device == Device::kCuda);
+  if (!elsewhere || split.width == 1 || split.whole_experts || spec.moe.experts == 0) return {};
+  return Unsupported(
+      "only whole experts can be on disk, or on the CPU beside a GPU; add expert_parallel");
+}
+
+}  // namespace
+
+Result<std::vector<Split>> RequestedSplits(const Checkpoint& checkpoint,
+                                           const ModelOptions& options, const Machine& machine,
+                                           int machines) {
+  const std::size_t processes = options.world.size;
+  std::size_t width = options.tensor_parallel;
+  std::size_t stages = options.pipeline_parallel;
+  if (std::max({width, stages, processes}) > kMostRanks || width * stages > kMostRanks) {
+    return InvalidArgument("a model can have at most {} ranks", kMostRanks);
+  }
+  if (width == 0 && stages == 0 && !options.expert_parallel) {
+    if (processes <= 1) return std::vector<Split>();
+    std::vector<Split> splits = Seams(checkpoint).SplitsAmong(static_cast<int>(processes));
+    std::erase_if(splits, [&](const Split& split) {
+      return !CheckExpertsPlace(checkpoint.spec, split, options).ok();
+    });
+    if (!splits.empty()) return splits;
+  }
+  if (width == 0) {
+    std::size_t ranks = processes > 1 ? processes : machines;
+    if (processes <= 1 && options.expert_parallel && WantsGpu(options)) {
+      ranks *= std::max<std::size_t>(
+          machine.UsableGpus(static_cast<Index>(options.gpu.value_or(0))).size(), 1);
+    }
+    width = std::clamp<std::size_t>(ranks / std::max<std::size_t>(stages, 1), 1, kMostRanks);
+  }
+  if (stages == 0) stages = std::max<std::size_t>(processes / width, 1);
+  if (processes > 1 && width * stages != processes) {
+    return InvalidArgument(
+        "there are {} processes, but tensor_parallel {} and pipeline_parallel {} make {} ranks",
+        processes, width, stages, width * stages);
+  }
+  if (options.expert_parallel && width == 1) {
+    return InvalidArgument(
+        "expert_parallel deals the experts to the ranks of tensor_parallel, so that must be above "
+        "1");
+  }
+  const Split split{static_cast<int>(width), static_cast<int>(stages), options.expert_parallel};
+  if (split.ranks() > 1) KIMI_RETURN_IF_ERROR(Seams(checkpoint).Check(split));
+  KIMI_RETURN_IF_ERROR(CheckExpertsPlace(checkpoint.spec, split, options));
+  return std::vector{split};
+}
+
+// More stages are tried only while nothing fits: they do not speed one session up.
+Result<RankPlans> PlanBestOf(std::span<const Split> splits,
+                             absl::FunctionRef<Result<RankPlans>(const Split&)> plan) {
+  KIMI_ASSIGN_OR_RETURN(RankPlans best, plan(splits.front()));
+  for (const Split& split : splits.subspan(1)) {
+    if (best.slowness == 0 ||
+        (split.width < best.split.width && best.slowness < RankPlans::kMisfit))
+      break;
+    KIMI_ASSIGN_OR_RETURN(RankPlans other, plan(split));
+    if (other.slowness < best.slowness) best = std::move(other);
+  }
+  return best;
+}
+
+std::optional<RankPlans> PlanForAllGpus(const Checkpoint& checkpoint, const ModelOptions& options,
+                                        const Machine& machine, int machines) {
+  if (!WantsGpu(options) || options.gpu || options.experts > ExpertPlace::kGpu ||
+      options.gpu_experts || options.stream_tokens > 0) {
+    return std::nullopt;
+  }
+  const std::vector<GpuOffer> gpus = machine.UsableGpus();
+  if (std::ssize(gpus) * machines < 2) return std::nullopt;
+
+  const ModelSizes whole = MeasureModel(checkpoint, CutPortion(checkpoint));
+  ModelOptions wholly = options;
+  wholly.experts = ExpertPlace::kGpu;
+  if (const Result<Plan> one = ChoosePlan(whole, wholly, machine); !one.ok() || one->fits) {
+    return std::nullopt;
+  }
+  const Index weights =
+      (options.dense_bits == 8 ? whole.in_8_bits : whole.as_stored).placed + whole.placed_experts;
+  const Index each = Room::Of(std::ranges::max(gpus, {}, &GpuOffer::total_bytes).total_bytes,
+                              options.gpu_memory_limit)
+                         .bytes();
+  const Seams seams(checkpoint);
+  for (Index ranks = std::min<Index>(std::ssize(gpus), kMostRanks / machines) * machines;
+       ranks > 1 && weights / ranks < each; ranks -= machines) {
+    for (const Split& split : seams.SplitsAmong(static_cast<int>(ranks))) {
+      // Between machines, only a pipeline is sure to be fast.
+      if (split.width > ranks / machines) continue;
+      Result<RankPlans> planned = PlanRanks(checkpoint, split, wholly, machine, machines);
+      if (planned.ok() && planned->Misfit() == nullptr) return *std::move(planned);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace kimi

@@ -19,6 +19,7 @@ from ._model_options import model_options
 T = TypeVar("T")
 
 _SPLIT = re.compile(r"(-\d{5}-of-\d{5})?\.gguf$")
+_PARTIAL, _NO_TOKENIZER, _WHOLE = range(3)
 _OTHER_WEIGHTS = (".gguf", ".bin", ".pt", ".pth", ".onnx", ".h5", ".msgpack")
 
 
@@ -97,6 +98,55 @@ def _cached_snapshot(hub: ModuleType, repo_id: str, revision: str | None) -> Pat
         return None
 
 
+def _completeness(snapshot: Path, model: str, needed: list[str]) -> int:
+    """Of what choose() gave. Only the presence of files counts: damage is to be reported."""
+
+    def has(*paths: str) -> bool:
+        return all((snapshot / path).exists() for path in paths)
+
+    if model:
+        split = re.fullmatch(r"(.*)-\d{5}-of-(\d{5})\.gguf", model)
+        splits = [model]
+        if split:
+            splits += (f"{split[1]}-{i + 1:05}-of-{split[2]}.gguf" for i in range(int(split[2])))
+        return _WHOLE if has(*splits) else _PARTIAL
+    index = snapshot / "model.safetensors.index.json"
+    if index.exists():
+        names = set(re.findall(rb'"([^"]*\.safetensors)"', index.read_bytes()))
+        has_shards = has(*(name.decode(errors="replace") for name in names))
+    else:
+        has_shards = any(p.endswith(".safetensors") and "-of-" not in p and has(p) for p in needed)
+    if not has_shards or not has("config.json"):
+        return _PARTIAL
+    return _WHOLE if has("tiktoken.model", "tokenizer_config.json") else _NO_TOKENIZER
+
+
+def find_cached(repo_id: str, current: Path, filename: str | None, *, exact: bool) -> Path:
+    """The model where it is most complete: in the snapshot `current`, or else in the latest."""
+    others = [] if exact else [p for p in current.parent.iterdir() if p != current and p.is_dir()]
+    others.sort(key=lambda path: (path.stat().st_mtime_ns, path), reverse=True)
+    found: list[tuple[int, Path]] = []
+    errors: list[Exception] = []
+    for snapshot in current, *others:
+        files = (path for path in snapshot.rglob("*") if not path.is_dir())
+        cached = [path.relative_to(snapshot).as_posix() for path in files]
+        try:
+            model, needed = choose(f"the cached part of {repo_id}", cached, filename)
+        except NotFoundError as error:
+            errors.append(error)
+            continue
+        except InvalidArgumentError:
+            if not found:
+                raise
+            continue
+        found.append((_completeness(snapshot, model, needed), snapshot / model))
+        if found[-1][0] == _WHOLE:
+            break
+    if not found:
+        raise errors[0]
+    return max(found, key=lambda each: each[0])[1]
+
+
 def _download(repo_id: str, filename: str | None, revision: str | None) -> Path:
     hub = _import_hub()
     try:
@@ -105,9 +155,7 @@ def _download(repo_id: str, filename: str | None, revision: str | None) -> Path:
         snapshot = _cached_snapshot(hub, repo_id, revision)
         if snapshot is None:
             raise
-        files = (path for path in snapshot.rglob("*") if not path.is_dir())
-        cached = [path.relative_to(snapshot).as_posix() for path in files]
-        return snapshot / choose(f"the cached part of {repo_id}", cached, filename)[0]
+        return find_cached(repo_id, snapshot, filename, exact=revision is not None)
     model, needed = choose(repo_id, paths, filename)
     patterns = [glob.escape(path) for path in needed]
     return Path(hub.snapshot_download(repo_id, revision=revision, allow_patterns=patterns), model)

@@ -9,6 +9,7 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/errors.h"
@@ -16,6 +17,8 @@
 #include "base/mapped_file.h"
 #include "checkpoint/gguf_file.h"
 #include "checkpoint/gguf_split.h"
+#include "checkpoint/safetensors_file.h"
+#include "checkpoint/vocabulary_formats.h"
 
 namespace kimi {
 namespace {
@@ -94,6 +97,62 @@ Status NoModelIn(const fs::path& folder, const std::vector<fs::path>& names) {
       folder.string());
 }
 
+// The tool and the Python package rank snapshots in the same way.
+enum class Completeness : std::uint8_t { kPartial, kNoTokenizer, kWhole };
+
+// Unlike IsPresent(), false for a link that leads nowhere.
+bool Exists(const fs::path& path) {
+  std::error_code error;
+  return fs::exists(path, error);
+}
+
+// In `folder`, or down to `depth` levels below it.
+bool HasWholeGguf(const fs::path& folder, int depth) {
+  const Result<std::vector<fs::path>> names = ListFolder(folder);
+  if (!names.ok()) return false;
+  for (const std::string& model : GgufModels(folder, *names)) {
+    const std::optional<SplitName> split = SplitName::Parse(model);
+    bool whole = Exists(folder / model);
+    for (Index number = 1; whole && split && number <= split->count; ++number) {
+      whole = Exists(folder / split->Part(number));
+    }
+    if (whole) return true;
+  }
+  return depth > 0 && std::ranges::any_of(*names, [&](const fs::path& name) {
+           return HasWholeGguf(folder / name, depth - 1);
+         });
+}
+
+// Only the presence of files counts: damage is to be reported.
+Completeness Judge(const fs::path& snapshot) {
+  using enum Completeness;
+  if (HasWholeGguf(snapshot, 1)) return kWhole;
+  const auto has = [&](std::string_view name) { return Exists(snapshot / name); };
+  if (!has(kConfigFile)) return kPartial;
+  const Result<std::vector<std::string>> shards = ListShards(snapshot, {});
+  if (shards.ok() ? !std::ranges::all_of(*shards, has) : !has(kIndexFile)) return kPartial;
+  return has(kTiktokenFile) && has("tokenizer_config.json") ? kWhole : kNoTokenizer;
+}
+
+// Any download moves refs/main, if only that of one small file.
+fs::path MostComplete(const fs::path& current) {
+  const Result<std::vector<fs::path>> commits = ListFolder(current.parent_path());
+  if (!commits.ok() || commits->size() == 1) return current;
+  fs::path best = current;
+  std::pair rank(Judge(current), fs::file_time_type::max());
+  if (rank.first == Completeness::kWhole) return current;
+  for (const fs::path& commit : *commits) {
+    const fs::path snapshot = current.parent_path() / commit;
+    if (snapshot == current) continue;
+    std::error_code error;
+    const std::pair other(Judge(snapshot), fs::last_write_time(snapshot, error));
+    if (other < rank) continue;
+    best = snapshot;
+    rank = other;
+  }
+  return best;
+}
+
 // `folder` itself, unless it is a repository in a cache.
 fs::path CurrentSnapshot(const fs::path& folder) {
   const Result<MappedFile> reference = MappedFile::Open(folder / "refs/main");
@@ -102,7 +161,7 @@ fs::path CurrentSnapshot(const fs::path& folder) {
   const std::string_view commit = text.substr(0, text.find_first_not_of("0123456789abcdef"));
   const fs::path snapshot = folder / "snapshots" / commit;
   std::error_code error;
-  return !commit.empty() && fs::is_directory(snapshot, error) ? snapshot : folder;
+  return !commit.empty() && fs::is_directory(snapshot, error) ? MostComplete(snapshot) : folder;
 }
 
 }  // namespace

@@ -26,7 +26,8 @@ struct Location {
 Result<Location> Locate(const std::filesystem::path& path);
 
 // `path` if it is a folder, and otherwise the folder that holds it. For a repository in a Hugging
-// Face cache, the snapshot that its refs/main names. Fails if `path` does not exist.
+// Face cache, the snapshot that its refs/main names, unless another has a more complete model: then
+// the latest such. Fails if `path` does not exist.
 Result<std::filesystem::path> FolderAt(const std::filesystem::path& path);
 
 // The names in a folder, sorted, without hidden ones.

@@ -1,5 +1,7 @@
 #include <sys/stat.h>
 
+#include <chrono>
+
 #include "checkpoint/fixtures.h"
 
 namespace kimi::test {
@@ -73,6 +75,28 @@ TEST_F(Locate, FollowsTheLinksOfAHuggingFaceCache) {
   EXPECT_TRUE(Fails(OpenCheckpoint(snapshot), kNotFound, "hf_quant_config.json"));
   fs::remove_all(blobs);
   EXPECT_TRUE(Fails(OpenCheckpoint(snapshot / "config.json"), kNotFound, "leads nowhere"));
+}
+
+TEST_F(Locate, TakesTheLatestCompleteSnapshotOfACache) {
+  const fs::path current = dir / "snapshots/cc";
+  model.Write(current, 2);
+  fs::remove(current / "model-2.safetensors");
+  fs::create_directory(dir / "refs");
+  WriteFile(dir / "refs/main", "cc");
+  model.Write(dir / "snapshots/bb");
+  EXPECT_EQ(OpenCheckpoint(dir.path())->container, "safetensors");
+
+  fs::create_directory(dir / "snapshots/aa");
+  const std::vector<fs::path> parts = TinyK2Gguf().WriteSplit(dir / "snapshots/aa/k2", 3);
+  for (const char* name : {"tiktoken.model", "tokenizer_config.json"}) {
+    WriteFile(dir / "snapshots/bb" / name, "");
+  }
+  fs::last_write_time(dir / "snapshots/bb", fs::last_write_time(current) - std::chrono::hours(1));
+  EXPECT_EQ(OpenCheckpoint(dir.path())->container, "gguf");
+  fs::remove(parts[1]);
+  EXPECT_EQ(OpenCheckpoint(dir.path())->container, "safetensors");
+  fs::remove(dir / "snapshots/bb/config.json");
+  EXPECT_TRUE(Fails(OpenCheckpoint(dir.path()), kNotFound, "cc", "model-2.safetensors"));
 }
 
 TEST_F(Locate, KnowsAGgufByItsContent) {

@@ -79,6 +79,24 @@ class ClientTest(HubTest):
         self.assertEqual(self.python(source, HF_HUB_OFFLINE="1"), "Kimi-Tiny 128\n")
         self.assertEqual(self.hub.requests, [])
 
+    def test_offline_an_earlier_snapshot_serves_unless_a_revision_is_named(self) -> None:
+        self.hub.files = {name: name.encode() for name in [*SPLITS, "K2-BF16.gguf"]}
+        path = self.output("pull", f"{REPO}:BF16")
+        self.hub.commit = "2" * 40
+        self.output("pull", f"{REPO}:Q4_0")
+        source = """
+            class Recorder(kimi.Model):
+                def __init__(self, path):
+                    print(path)
+
+            Recorder.from_pretrained(REPO, filename="*BF16*")
+            try:
+                Recorder.from_pretrained(REPO, filename="*BF16*", revision="main")
+            except kimi.NotFoundError:
+                print("not found")
+        """
+        self.assertEqual(self.python(source, HF_HUB_OFFLINE="1"), f"{path}not found\n")
+
     def test_from_pretrained_chooses_as_the_tool_does(self) -> None:
         names = [*SPLITS, "mmproj-F16.gguf", "mmproj-F32.gguf", "K2-Q8_0.gguf", "README.md"]
         self.hub.files = {name: name.encode() for name in names}

@@ -1,6 +1,7 @@
 """kimi pull on a hub that works: what it chooses, where it puts it, and finding it again."""
 
 import contextlib
+import json
 import os
 import pty
 import shutil
@@ -182,8 +183,37 @@ class SelectionTest(HubTest):
         self.output("pull", f"{REPO}:Q2_K")
         self.assert_fails(1, "has 2 models; name one", "inspect", REPO)
 
+    def test_a_failed_update_does_not_hide_the_whole_gguf(self) -> None:
+        name = f"{REPO}:Q2_K_XL"
+        self.output("pull", name)
+        self.hub.commit = "2" * 40
+        self.hub.files[SPLITS[1]] = b"New."
+        self.output("pull", f"{REPO}:F16")
+        self.hub.fail("00002-of", lambda _: Reply(404, {}))
+        self.assert_fails(1, "404", "pull", name, "--connections", 1)
+        self.assert_fails(1, str(self.snapshot / SPLITS[0]), "inspect", name)
+        (self.snapshot / SPLITS[1]).resolve().unlink()
+        self.assert_fails(1, f"{self.hub.commit}/{SPLITS[0]}", "inspect", name)
+
 
 class NameTest(HubTest):
+    def test_some_files_of_a_new_commit_do_not_hide_the_whole_model(self) -> None:
+        shard, index = "model-00001-of-00002.safetensors", "model.safetensors.index.json"
+        self.output("pull", REPO)
+        weights = self.hub.files.pop("model.safetensors")
+        shards = {"a": shard, "b": shard.replace("1", "2")}
+        self.hub.files |= dict.fromkeys(shards.values(), weights)
+        self.hub.files[index] = json.dumps({"weight_map": shards}).encode()
+        self.hub.commit = "2" * 40
+        for pattern in "config.json", shard, index, "model*":
+            self.output("pull", REPO, "--file", pattern)
+            for model in REPO, self.repository:
+                self.assertIn("6 files, 6 with a hash", self.output("verify", model))
+        # Once it has all its files it is opened, though its shards are damaged.
+        self.output("pull", REPO)
+        for model in REPO, self.repository:
+            self.assert_fails(1, self.hub.commit, "inspect", model)
+
     def test_a_pulled_name_is_a_model_and_needs_no_hub(self) -> None:
         self.assert_fails(1, f"run `kimi pull {REPO}`", "run", REPO)
         self.output("pull", REPO)

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <random>
+#include <set>
 #include <vector>
 
 #include "../io.h"
@@ -27,6 +28,42 @@ std::vector<RepositoryFile> FilesIn(const fs::path& snapshot) {
     files.push_back({entry.path().lexically_relative(snapshot), error ? 0 : size});
   }
   return files;
+}
+
+// The library and the Python package rank snapshots in the same way.
+enum class Completeness : std::uint8_t { kPartial, kNoTokenizer, kWhole };
+
+bool HasAllShards(const fs::path& snapshot, std::span<const RepositoryFile> files) {
+  std::error_code error;
+  const fs::path index = snapshot / "model.safetensors.index.json";
+  if (!fs::exists(index, error)) {
+    return std::ranges::any_of(files, [](const RepositoryFile& file) {
+      return file.path.ends_with(".safetensors") && file.path.find('/') == std::string::npos &&
+             file.path.find("-of-") == std::string::npos;
+    });
+  }
+  // An index has tens of megabytes, of which only the few names of files matter here.
+  constexpr std::string_view kEnding = ".safetensors\"";
+  const std::string text = ReadFile(index);
+  std::set<std::string_view> shards;
+  for (std::size_t at = 0; (at = text.find(kEnding, at)) != std::string::npos;) {
+    const std::size_t begin = text.rfind('"', at) + 1;
+    at += kEnding.size();
+    shards.insert(std::string_view(text).substr(begin, at - 1 - begin));
+  }
+  return std::ranges::all_of(shards, [&](auto name) { return fs::exists(snapshot / name, error); });
+}
+
+// `model` is as from ChooseModel(). Only the presence of files counts: damage is to be reported.
+Completeness Judge(const fs::path& snapshot, std::vector<RepositoryFile> files,
+                   const std::string& model) {
+  using enum Completeness;
+  std::error_code error;
+  const auto has = [&](const std::string& path) { return fs::exists(snapshot / path, error); };
+  std::erase_if(files, [&](const RepositoryFile& file) { return !has(file.path); });
+  if (!model.empty()) return HasAllSplits(files, model) ? kWhole : kPartial;
+  if (!has("config.json") || !HasAllShards(snapshot, files)) return kPartial;
+  return has("tiktoken.model") && has("tokenizer_config.json") ? kWhole : kNoTokenizer;
 }
 
 // A name that no other process is using, to rename from.
@@ -84,12 +121,25 @@ std::optional<fs::path> RepositoryCache::FindModel(const std::string& quant) con
                            entry.path());
   }
   std::sort(snapshots.rbegin(), snapshots.rend());
+  std::optional<fs::path> best;
+  Completeness most = Completeness::kPartial;
   for (const auto& [time, snapshot] : snapshots) {
-    if (const auto model = ChooseModel(FilesIn(snapshot), {repository_, quant})) {
-      return model->empty() ? snapshot : snapshot / *model;
+    const std::vector<RepositoryFile> files = FilesIn(snapshot);
+    std::optional<std::string> model;
+    try {
+      model = ChooseModel(files, {repository_, quant});
+    } catch (const std::runtime_error&) {
+      if (!best) throw;  // Otherwise the name has a meaning already, in a later snapshot.
     }
+    if (!model) continue;
+    const Completeness completeness =
+        snapshots.size() == 1 ? Completeness::kWhole : Judge(snapshot, files, *model);
+    if (best && completeness <= most) continue;
+    best = model->empty() ? snapshot : snapshot / *model;
+    most = completeness;
+    if (most == Completeness::kWhole) break;
   }
-  if (snapshots.empty() || !quant.empty()) return std::nullopt;
+  if (best || snapshots.empty() || !quant.empty()) return best;
   return snapshots.front().second;
 }
 

@@ -25,8 +25,9 @@ class RepositoryCache {
   std::filesystem::path LockFile(const RepositoryFile& file) const;
   std::filesystem::path Snapshot(const std::string& commit) const;
 
-  // The model that ChooseModel() finds in the current snapshot, or else in the latest that has one.
-  // Failing that, and with no `quant`, the current snapshot, which may hold a tokenizer.
+  // The model that ChooseModel() finds in the snapshot where it is most complete. Among equals,
+  // that is the current one, or else the latest. Failing that, and with no `quant`, the current
+  // snapshot, which may hold a tokenizer.
   std::optional<std::filesystem::path> FindModel(const std::string& quant) const;
 
   // Throws unless the cache's disk can take so much more. Creates nothing.

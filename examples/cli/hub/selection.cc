@@ -134,14 +134,12 @@ void AddModel(Files files, const ModelName& name, std::set<std::string>& chosen)
   }
 }
 
-void RequireSplits(const Gguf& model, const std::string& repository) {
+std::optional<std::string> MissingSplit(const Gguf& model) {
   for (unsigned number = 1; number <= model.splits; ++number) {
-    const std::string path =
-        fmt::format("{}-{:05}-of-{:05}.gguf", model.stem, number, model.splits);
-    if (model.paths.contains(path)) continue;
-    throw std::runtime_error(
-        fmt::format("{} lacks {}; its upload may not have finished", repository, path));
+    std::string path = fmt::format("{}-{:05}-of-{:05}.gguf", model.stem, number, model.splits);
+    if (!model.paths.contains(path)) return path;
   }
+  return std::nullopt;
 }
 
 // One from the model's own folder, or else from the root. F16 comes first, and then BF16.
@@ -163,6 +161,12 @@ std::optional<std::string> ChooseModel(Files files, const ModelName& name) {
   if (name.quant.empty() && HasSafetensors(files)) return "";
   const std::optional<Gguf> model = ChooseGguf(files, name);
   return model ? std::optional(*model->paths.begin()) : std::nullopt;
+}
+
+bool HasAllSplits(Files files, const std::string& path) {
+  return std::ranges::any_of(GgufModels(files), [&](const Gguf& model) {
+    return model.paths.contains(path) && !MissingSplit(model);
+  });
 }
 
 Selection SelectFiles(Files files, const ModelName& name, std::span<const std::string> patterns) {
@@ -187,7 +191,10 @@ Selection SelectFiles(Files files, const ModelName& name, std::span<const std::s
                         [&](const std::string& path) { return chosen.contains(path); });
   });
   for (const Gguf& model : models) {
-    RequireSplits(model, name.repository);
+    if (const std::optional<std::string> split = MissingSplit(model)) {
+      throw std::runtime_error(
+          fmt::format("{} lacks {}; its upload may not have finished", name.repository, *split));
+    }
     chosen.insert(model.paths.begin(), model.paths.end());
     AddProjector(files, model, chosen);
   }

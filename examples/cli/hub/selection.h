@@ -15,6 +15,9 @@ namespace kimi::cli::hub {
 std::optional<std::string> ChooseModel(std::span<const RepositoryFile> files,
                                        const ModelName& name);
 
+// Whether `files` has every split of the GGUF that `path` is a part of.
+bool HasAllSplits(std::span<const RepositoryFile> files, const std::string& path);
+
 struct Selection {
   std::vector<RepositoryFile> files;
   std::string model;  // As from ChooseModel(); the root, unless the files have exactly one GGUF.

@@ -7,6 +7,7 @@ import subprocess
 import threading
 import time
 from dataclasses import replace
+from email.utils import formatdate
 
 from mock_hub import PATIENCE, REPO, Fault, HubTest, Reply, blob_name
 from tool import call, command
@@ -87,6 +88,12 @@ class FaultTest(HubTest):
         remarks = self.pull()
         for text in "429; trying again in 0", "429; trying again in 1", "503; trying again in 1":
             self.assertIn(text, remarks)
+
+    def test_the_wait_may_be_given_as_a_date(self) -> None:
+        for offset, wait in (600, rb"in (5\d\d|600) s"), (-600, b"in 1 s"):
+            date = formatdate(time.time() + offset, usegmt=True)
+            self.hub.fail("/revision", status(503, Retry_After=date))
+            self.assertRegex(self.start().stderr.readline(), wait)
 
     def test_ctrl_c_ends_the_wait_that_the_hub_asks_for(self) -> None:
         self.hub.fail("/revision", status(429, RateLimit='"api";r=0;t=299', Retry_After="1"))

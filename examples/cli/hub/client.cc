@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ctime>
 #include <thread>
 
 #include "../command.h"
@@ -35,8 +36,12 @@ std::int64_t WaitAskedFor(const Response& response) {
     const auto seconds = ToNumber<unsigned>(limit.substr(0, limit.find_first_of(";,")));
     if (seconds) return std::int64_t{*seconds} + 1;
   }
-  const auto seconds = ToNumber<unsigned>(response.Header("retry-after"));
-  return seconds ? std::int64_t{*seconds} : -1;
+  const std::string after = response.Header("retry-after");
+  if (const auto seconds = ToNumber<unsigned>(after)) return *seconds;
+  // A date is by the server's clock, which may differ from ours.
+  const std::int64_t now = ParseDate(response.Header("date")).value_or(std::time(nullptr));
+  const std::int64_t then = ParseDate(after).value_or(now);
+  return then > now ? then - now : -1;
 }
 
 }  // namespace

@@ -122,6 +122,11 @@ std::string OriginOf(const std::string& url) {
                      PartOf(parts, CURLUPART_PORT, CURLU_DEFAULT_PORT));
 }
 
+std::optional<std::int64_t> ParseDate(const std::string& text) {
+  const std::int64_t seconds = curl_getdate(text.c_str(), nullptr);
+  return seconds < 0 ? std::nullopt : std::optional(seconds);
+}
+
 std::string EscapePath(std::string_view path) {
   constexpr std::string_view kPlain =
       "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~/";

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -37,6 +38,9 @@ std::string ResolveUrl(const std::string& base, const std::string& reference);
 
 // "scheme://host:port", as libcurl will connect to it. It has none of a signed URL's secrets.
 std::string OriginOf(const std::string& url);
+
+// An HTTP date, in seconds since 1970.
+std::optional<std::int64_t> ParseDate(const std::string& text);
 
 // Percent-encodes all but the slashes.
 std::string EscapePath(std::string_view path);

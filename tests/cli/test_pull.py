@@ -126,6 +126,12 @@ class AccessTest(HubTest):
         self.assert_fails(1, f"{self.hub.store_url}, which is not secure", "pull", REPO)
         self.assertEqual(self.hub.ranges("/store/"), [])
 
+    def test_a_refusal_names_the_setting_that_matters(self) -> None:
+        self.hub.token = "hf_secret"
+        self.assert_fails(1, "private, set HF_TOKEN", "pull", REPO)
+        os.environ.update(HF_TOKEN="hf_secret", HF_HUB_DISABLE_IMPLICIT_TOKEN="1")
+        self.assert_fails(1, "private, unset HF_HUB_DISABLE_IMPLICIT_TOKEN", "pull", REPO)
+
     def test_the_token_file(self) -> None:
         self.hub.token = "hf_secret"
         pull = "pull", REPO, "--file", "config.json"

@@ -80,7 +80,7 @@ void Client::Refuse(const Response& response, const std::string& origin) const {
   }
   if (MayPass(response.status)) throw TransientError(message, WaitAskedFor(response));
 
-  const char* token = access_.token.empty() ? "set HF_TOKEN" : "see that your token may read it";
+  const std::string& token = access_.token_advice;
   if (response.Header("x-error-code") == "GatedRepo") {
     message +=
         fmt::format("; the repository is gated, so accept its terms on its page and {}", token);

@@ -56,7 +56,6 @@ std::string HomeFolder() {
 }
 
 std::string ReadToken() {
-  if (IsOn("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return "";
   std::string source = "HF_TOKEN";
   std::string token(Trim(Variable("HF_TOKEN", Variable("HUGGING_FACE_HUB_TOKEN"))));
   if (token.empty()) {
@@ -89,7 +88,14 @@ Access ReadAccess() {
     throw std::runtime_error("HF_HUB_DOWNLOAD_TIMEOUT must be a whole number of seconds, not '" +
                              timeout + "'");
   }
-  return {endpoint, ReadToken(), seconds, Variable("SSL_CERT_FILE")};
+  Access access{.endpoint = endpoint, .timeout_s = seconds, .ca_file = Variable("SSL_CERT_FILE")};
+  if (IsOn("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
+    access.token_advice = "unset HF_HUB_DISABLE_IMPLICIT_TOKEN, which lets no token be sent";
+  } else {
+    access.token = ReadToken();
+    access.token_advice = access.token.empty() ? "set HF_TOKEN" : "see that your token may read it";
+  }
+  return access;
 }
 
 }  // namespace kimi::cli::hub

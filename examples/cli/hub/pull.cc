@@ -120,8 +120,8 @@ std::filesystem::path Pull(const PullOptions& options) {
     if (file.hash.empty()) {
       throw std::runtime_error(
           fmt::format("{}: the hub lists no valid hash for {}; if the repository is gated, accept "
-                      "its terms and set HF_TOKEN",
-                      repository, file.path));
+                      "its terms and {}",
+                      repository, file.path, access.token_advice));
     }
     downloads[i].url = fmt::format("{}/{}/resolve/{}/{}", access.endpoint, repository,
                                    listing.commit, EscapePath(file.path));

@@ -2,6 +2,7 @@
 
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/file.h"
@@ -55,13 +56,33 @@ std::optional<KnownHash> FromMetadata(const fs::path& folder, const fs::path& na
   return lines.size() < 2 ? std::nullopt : Parse(lines[1], record.string());
 }
 
-// A line is the hash, a space, a space or a star, and the name.
-std::optional<KnownHash> FromSums(const fs::path& folder, const fs::path& name) {
+// A line is `HASH  NAME` or `HASH *NAME`, or with --tag `SHA256 (NAME) = HASH`.
+std::vector<ListedFile> ReadSums(const fs::path& folder) {
+  constexpr std::string_view kOpening = "SHA256 (";
+  constexpr std::string_view kClosing = ") = ";
   const fs::path record = folder / "SHA256SUMS";
+  std::vector<ListedFile> files;
   for (const std::string& line : ReadLines(record)) {
     if (line.size() <= kSha256Digits + 2) continue;
-    if (fs::path(line.substr(kSha256Digits + 2)).lexically_normal() != name) continue;
-    return Parse(line.substr(0, kSha256Digits), record.string());
+    std::string name = line.substr(kSha256Digits + 2);
+    std::string digest = line.substr(0, kSha256Digits);
+    if (const std::size_t end = line.rfind(kClosing);
+        line.starts_with(kOpening) && end != line.npos) {
+      name = line.substr(kOpening.size(), end - kOpening.size());
+      digest = line.substr(end + kClosing.size());
+    } else if (line[kSha256Digits] != ' ') {
+      continue;
+    }
+    std::optional<KnownHash> hash = Parse(digest, record.string());
+    if (!hash || hash->function != HashFunction::kSha256) continue;
+    files.push_back({fs::path(name).lexically_normal(), std::move(*hash)});
+  }
+  return files;
+}
+
+std::optional<KnownHash> FromSums(const fs::path& folder, const fs::path& name) {
+  for (ListedFile& file : ReadSums(folder)) {
+    if (file.name == name) return std::move(file.hash);
   }
   return std::nullopt;
 }

@@ -15,6 +15,11 @@ struct KnownHash {
   std::string source;  // Where it was found, for messages.
 };
 
+struct ListedFile {
+  std::filesystem::path name;
+  KnownHash hash;
+};
+
 // From the first of these that has one: the name of the blob that `file` links to in a Hugging Face
 // cache, the metadata of a download to a folder, and a SHA256SUMS in its folder or any above.
 std::optional<KnownHash> FindKnownHash(const std::filesystem::path& file);

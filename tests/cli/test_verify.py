@@ -70,6 +70,13 @@ class VerifyTest(ToolTest):
         self.assert_finds_changes()
 
     @unittest.skipUnless(HASHES, "this build cannot hash")
+    def test_a_list_of_tagged_sums(self) -> None:
+        sums = {path: hashlib.sha256(path.read_bytes()).hexdigest() for path in DEMO.iterdir()}
+        lines = (f"SHA256 (model/{path.name}) = {digest}\n" for path, digest in sums.items())
+        self.write("SHA256SUMS", "".join(lines))
+        self.assert_finds_changes()
+
+    @unittest.skipUnless(HASHES, "this build cannot hash")
     def test_blobs_that_lead_to_a_shared_store(self) -> None:
         (self.folder / "blobs/ab").mkdir(parents=True)
         for number, path in enumerate(list(self.model.iterdir())):

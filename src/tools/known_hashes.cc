@@ -101,4 +101,17 @@ std::optional<KnownHash> FindKnownHash(const fs::path& file) {
   return std::nullopt;
 }
 
+std::vector<ListedFile> FindListedFiles(const fs::path& folder) {
+  std::vector<ListedFile> files;
+  std::error_code error;
+  const fs::path own = fs::canonical(folder, error);
+  for (fs::path above = own; above.has_filename(); above = above.parent_path()) {
+    for (ListedFile& file : ReadSums(above)) {
+      if (!file.name.has_filename() || (above / file.name).parent_path() != own) continue;
+      files.push_back({file.name.filename(), std::move(file.hash)});
+    }
+  }
+  return files;
+}
+
 }  // namespace kimi::tools

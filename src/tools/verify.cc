@@ -5,6 +5,7 @@
 
 #include "base/errors.h"
 #include "base/strings.h"
+#include "base/value.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/gguf_split.h"
 #include "checkpoint/safetensors_file.h"
@@ -109,11 +110,43 @@ Status CheckWhole(const fs::path& path, VerifyReport& report) {
   }
   // A model need have no tokenizer, nor one that libkimi knows.
   const Status tokenizer = ReadVocabulary(path).status();
-  if (tokenizer.code() == ErrorCode::kNotFound || tokenizer.code() == ErrorCode::kUnsupported ||
-      tokenizer.message() == model.message()) {
+  if (tokenizer.code() == ErrorCode::kNotFound) {
+    report.notes.emplace_back(
+        "The model has no tokenizer, or only part of one; if one is published with it, finish the "
+        "download.");
+    return {};
+  }
+  if (tokenizer.code() == ErrorCode::kUnsupported || tokenizer.message() == model.message()) {
     return {};
   }
   return AddFailure(Damage::kInconsistent, path, tokenizer, report);
+}
+
+// Of any format, with their indexes and pieces. A download seldom takes all that a repository has.
+bool IsOfWeights(const fs::path& name) {
+  const std::string dotted = LowerCase(name.native()) + '.';
+  for (const char* kind : {".safetensors.", ".gguf.", ".bin.", ".pt.", ".pth.", ".onnx.", ".h5.",
+                           ".msgpack.", "imatrix"}) {
+    if (dotted.find(kind) != std::string::npos) return true;
+  }
+  return false;
+}
+
+// The model's own weights are not among these: its index or its splits' names account for them.
+Status AddAbsent(const Location& location, VerifyReport& report) {
+  KIMI_ASSIGN_OR_RETURN(const fs::path folder, FolderAt(location.path));
+  for (const auto& [name, hash] : FindListedFiles(folder)) {
+    const fs::path path = folder / name;
+    if (name.native().starts_with('.') || IsOfWeights(name) || IsPresent(path) ||
+        std::ranges::count(report.findings, path, &Finding::file) > 0) {
+      continue;
+    }
+    report.findings.push_back(
+        {Damage::kMissing, path, "",
+         fmt::format("{}: no such file, though {} lists it",
+                     (folder / Printable(name.string())).string(), hash.source)});
+  }
+  return {};
 }
 
 void NoteUnhashed(std::span<const FileToCheck> files, const VerifyOptions& options,
@@ -148,6 +181,7 @@ Result<VerifyReport> Verify(const fs::path& path, const VerifyOptions& options) 
       KIMI_RETURN_IF_ERROR(CheckFile(files[i], options, advance, report));
     }
     KIMI_RETURN_IF_ERROR(CheckWhole(path, report));
+    KIMI_RETURN_IF_ERROR(AddAbsent(location, report));
     NoteUnhashed(files, options, report);
     return report;
   });

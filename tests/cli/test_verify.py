@@ -42,6 +42,14 @@ class VerifyTest(ToolTest):
         self.assertIn(b"note: No hash is recorded", done.stderr)
         self.assert_fails(1, "no such file", "verify", self.folder / "none")
 
+    def test_a_missing_tokenizer_is_a_note_or_if_listed_a_finding(self) -> None:
+        self.assertNotIn(b"tokenizer", call("verify", self.model).stderr)
+        (self.model / "tiktoken.model").unlink()
+        self.assertEqual(self.findings(), [])
+        self.assertIn(b"note: The model has no tokenizer", call("verify", self.model).stderr)
+        self.write("model/SHA256SUMS", f"{'a' * 64}  tiktoken.model\n")
+        self.assertEqual(self.findings(), [("missing", "tiktoken.model")])
+
     def test_a_half_finished_download_is_found_and_is_not_loaded(self) -> None:
         size = self.weights.stat().st_size
         os.truncate(self.weights, size // 2)

@@ -17,7 +17,6 @@ namespace fs = std::filesystem;
 using enum tools::Damage;
 using testing::ElementsAre;
 using testing::HasSubstr;
-using testing::IsEmpty;
 
 // "DAMAGE FILE TENSOR", which is quicker to compile than matchers are.
 std::string Line(tools::Damage damage, const std::string& file, const std::string& tensor = "") {
@@ -54,7 +53,8 @@ TEST_F(Verify, ASoundModelIsReadToItsEnd) {
   EXPECT_EQ(Findings(folder, {.on_progress = on_progress}), Lines());
   EXPECT_EQ(report.files, 3);
   EXPECT_EQ(last, report.bytes);
-  EXPECT_THAT(report.notes, ElementsAre(HasSubstr("No hash is recorded for 3")));
+  EXPECT_THAT(report.notes,
+              ElementsAre(HasSubstr("no tokenizer"), HasSubstr("No hash is recorded for 3")));
 
   EXPECT_TRUE(Fails(tools::Verify(folder, {.on_progress = [](auto, auto) { return false; }}),
                     ErrorCode::kCancelled));
@@ -167,7 +167,7 @@ TEST_F(Verify, AMatchingHashVouchesForZeros) {
   WriteFile(folder / "SHA256SUMS", digest + "  model.safetensors\n");
   const std::string zeros = Line(kUnwritten, "model.safetensors", "lm_head.weight");
   EXPECT_EQ(Findings(folder), Lines{zeros});
-  EXPECT_THAT(report.notes, ElementsAre(HasSubstr("cannot compute")));
+  EXPECT_THAT(report.notes, ElementsAre(HasSubstr("no tokenizer"), HasSubstr("cannot compute")));
 
   std::string hashed;
   std::string answer = digest;
@@ -179,9 +179,23 @@ TEST_F(Verify, AMatchingHashVouchesForZeros) {
   };
   EXPECT_EQ(Findings(folder, {make_hasher}), Lines());
   EXPECT_TRUE(hashed == ReadFile(folder / "model.safetensors"));
-  EXPECT_THAT(report.notes, IsEmpty());
+  EXPECT_THAT(report.notes, ElementsAre(HasSubstr("no tokenizer")));
   answer[0] = 'b';
   EXPECT_EQ(Findings(folder, {make_hasher}), (Lines{Line(kChanged, "model.safetensors"), zeros}));
+}
+
+TEST_F(Verify, ListedFilesMustBeThereButNotOtherModels) {
+  model.Write(folder);
+  const auto list = [](const fs::path& where, const Lines& names) {
+    std::string text;
+    for (const std::string& name : names) text += std::string(64, 'a') + "  " + name + "\n";
+    WriteFile(where / "SHA256SUMS", text);
+  };
+  list(folder, {"config.json", "./tiktoken.model", "k2.gguf", "mmproj-F16.gguf", ".gitattributes",
+                "pytorch_model.bin.index.json", "adapter.safetensors", "figures/logo.png"});
+  list(dir.path(), {"tiny/tiktoken.model", "tiny/chat_template.jinja", "other/config.json", "x"});
+  EXPECT_EQ(Findings(folder),
+            (Lines{Line(kMissing, "tiktoken.model"), Line(kMissing, "chat_template.jinja")}));
 }
 
 TEST_F(Verify, TheReferenceCasesAreSound) {

@@ -31,7 +31,7 @@ struct VerifyOptions {
 };
 
 enum class Damage : std::uint8_t {
-  kMissing,       ///< The checkpoint needs a file that is not there.
+  kMissing,       ///< A file that is needed, or that a SHA256SUMS lists, is not there.
   kUnreadable,    ///< The system cannot read a file, or it shrank while it was read.
   kMalformed,     ///< A file is truncated or too long, or its header cannot be understood.
   kUnwritten,     ///< A hole, or other zeros where weights should be.

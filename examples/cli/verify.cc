@@ -3,12 +3,17 @@
 #include "kimi/tools/verify.h"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
+#include <set>
 
 #include "command.h"
+#include "hub/cache.h"
+#include "hub/environment.h"
 #include "hub/hashes.h"
 #include "interrupt.h"
 #include "io.h"
@@ -59,6 +64,45 @@ tools::VerifyReport VerifyWithProgress(const std::filesystem::path& path) {
   return tools::Verify(path, {hub::HasherMaker(), on_progress}).value();
 }
 
+// A --file for the shell. One split stands for all, since it brings them.
+std::string FileFlag(std::string path) {
+  constexpr std::size_t kNumbers = std::string_view("00001-of-00002.gguf").size();
+  if (fnmatch(R"(*-?????-of-?????.gguf)", path.c_str(), 0) == 0) {
+    path.replace(path.size() - kNumbers, 5, "00001");
+  }
+  std::ranges::replace_if(
+      path, [](char c) { return c == '\'' || c == '[' || c == '\\'; }, '?');
+  return " --file '" + path + "'";
+}
+
+// What follows the count of findings. Empty if a new download would bring the same bytes.
+std::string Advice(const std::filesystem::path& model, std::vector<tools::Finding> findings) {
+  std::erase_if(findings, [](const tools::Finding& finding) {
+    return finding.damage == tools::Damage::kNonFinite &&
+           finding.message.ends_with("it was published like that");
+  });
+  if (findings.empty()) return "";
+  const std::filesystem::path cache = hub::CacheFolder();
+  const std::optional<hub::CachedPath> cached = hub::FindInCache(cache, model);
+  const bool can_pull = hub::HasherMaker() != nullptr;  // One build option gives both.
+  if (!cached || !can_pull) return "; download the missing or damaged files again";
+
+  // The repository's name alone means its safetensors, but may not tell its GGUFs apart.
+  bool is_gguf = model.extension() == ".gguf";
+  std::set<std::string> flags;
+  for (const tools::Finding& finding : findings) {
+    is_gguf = is_gguf || finding.file.extension() == ".gguf";
+    const std::optional<hub::CachedPath> file = hub::FindInCache(cache, finding.file);
+    if (!file || file->path.empty()) continue;
+    std::error_code error;
+    flags.insert(FileFlag(file->path + (is_directory(finding.file, error) ? "/*" : "")));
+  }
+  if (!is_gguf) flags.clear();
+  std::string command = "kimi pull " + cached->repository + " --recheck";
+  for (const std::string& flag : flags) command += flag;
+  return "; to download the missing or damaged files again, run `" + command + "`";
+}
+
 class VerifyCommand : public Command {
  public:
   std::vector<FlagGroup> Flags() override {
@@ -82,9 +126,8 @@ class VerifyCommand : public Command {
                         report.hashed_files));
     }
     if (count == 0) return;
-    throw std::runtime_error(fmt::format(
-        "{} finding{}; download the files again (in the cache, with `kimi pull --recheck`)", count,
-        count == 1 ? "" : "s"));
+    throw std::runtime_error(fmt::format("{} finding{}{}", count, count == 1 ? "" : "s",
+                                         Advice(path_, report.findings)));
   }
 
  private:

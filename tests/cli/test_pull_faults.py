@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shlex
 import signal
 import subprocess
 import threading
@@ -149,6 +150,34 @@ class FaultTest(HubTest):
         self.assertEqual(done.returncode, 1)
         self.assertIn(f"{WEIGHTS}: the file has changed", done.stdout.decode())
         self.assertEqual(self.pull("--recheck").count("the cached file has changed"), 1)
+
+    def follow_advice(self, model: object) -> list[str]:
+        words = shlex.split(call("verify", model).stderr.decode().split("`")[-2])
+        self.output(*words[1:])
+        return words
+
+    def test_the_command_that_verify_advises_repairs_the_model(self) -> None:
+        self.pull()
+        for model in REPO, self.repository, self.snapshot / WEIGHTS:
+            self.blob.write_bytes(self.weights[:-1] + b"\x01")
+            self.assertEqual(self.follow_advice(model), ["kimi", "pull", REPO, "--recheck"])
+            self.output("verify", model)
+
+    def test_and_for_a_gguf_it_names_the_files(self) -> None:
+        names = [f"Q4_0/K[2]'s-0000{i}-of-00002.gguf" for i in (1, 2)] + ["mmproj-F32.gguf"]
+        self.hub.files = {name: name.encode() for name in [*names, "Q8_0.gguf", "mmproj-F16.gguf"]}
+        self.output("pull", f"{REPO}:Q4_0", "--file", names[2])
+        for name in names:
+            (self.snapshot / name).write_bytes(bytes(len(name)))
+        self.assertEqual(self.follow_advice(f"{REPO}:Q4_0").count("--file"), 2)
+        self.assertEqual(self.pulled(), {name: name.encode() for name in names})
+
+    def test_no_download_is_advised_for_what_was_published(self) -> None:
+        self.hub.files[WEIGHTS] = self.weights[:-4] + b"\xff" * 4
+        self.pull()
+        done = call("verify", REPO)
+        self.assertIn(b"NaN", done.stdout)
+        self.assertEqual((done.returncode, done.stderr), (1, b"kimi: 1 finding\n"))
 
     def test_it_waits_for_whoever_holds_the_lock(self) -> None:
         lock = self.cache / ".locks" / self.repository.name / f"{self.blob.name}.lock"

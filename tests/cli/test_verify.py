@@ -58,6 +58,7 @@ class VerifyTest(ToolTest):
         done = call("verify", self.model)
         self.assertEqual(done.returncode, 1)
         self.assertRegex(done.stdout, b"model.safetensors: tensor `.+` and .* zeros.*\ndamaged: ")
+        self.assertTrue(done.stderr.endswith(b"; download the missing or damaged files again\n"))
         self.assert_fails(1, "finish or repeat the download", "run", self.model, "-p", "It")
         self.assertIn("parameters", self.output("inspect", self.model))
 

@@ -88,6 +88,29 @@ void Replace(const fs::path& draft, const fs::path& target) {
 
 }  // namespace
 
+std::optional<CachedPath> FindInCache(const fs::path& root, const fs::path& path) {
+  std::error_code error;
+  const auto resolve = [&](const fs::path& folder) {
+    return fs::weakly_canonical(fs::absolute(folder, error), error);
+  };
+  // A file's own link would lead to its blob.
+  const fs::path whole = fs::is_directory(path, error)
+                             ? resolve(path)
+                             : resolve(("." / path).parent_path()) / path.filename();
+  const fs::path relative = whole.lexically_relative(resolve(root));
+  const std::vector<fs::path> parts(relative.begin(), relative.end());
+  constexpr std::string_view kPrefix = "models--";
+  if (parts.empty() || !parts[0].native().starts_with(kPrefix)) return std::nullopt;
+  std::string repository = parts[0].native().substr(kPrefix.size());
+  if (const std::size_t at = repository.find("--"); at != std::string::npos) {
+    repository.replace(at, 2, "/");
+  }
+  if (!ModelName::Parse(repository)) return std::nullopt;
+  fs::path inside;
+  for (std::size_t i = 3; i < parts.size(); ++i) inside /= parts[i];  // After snapshots/COMMIT.
+  return CachedPath{repository, inside};
+}
+
 RepositoryCache::RepositoryCache(fs::path root, std::string repository)
     : root_(std::move(root)), repository_(std::move(repository)) {
   folder_ = root_ / ("models--" + std::string(repository_).replace(repository_.find('/'), 1, "--"));

@@ -15,6 +15,15 @@
 
 namespace kimi::cli::hub {
 
+struct CachedPath {
+  std::string repository;
+  std::string path;  // From the root of its snapshot. Empty for that root, or anything above it.
+};
+
+// Unset unless `path` is in a repository's folder in the cache at `root`. It need not exist.
+std::optional<CachedPath> FindInCache(const std::filesystem::path& root,
+                                      const std::filesystem::path& path);
+
 // Each commit, hash and path must be one that names.h approves.
 class RepositoryCache {
  public:

@@ -42,6 +42,14 @@ class VerifyTest(ToolTest):
         self.assertIn(b"note: No hash is recorded", done.stderr)
         self.assert_fails(1, "no such file", "verify", self.folder / "none")
 
+    def test_a_missing_tokenizer_is_a_note_or_if_listed_a_finding(self) -> None:
+        self.assertNotIn(b"tokenizer", call("verify", self.model).stderr)
+        (self.model / "tiktoken.model").unlink()
+        self.assertEqual(self.findings(), [])
+        self.assertIn(b"note: The model has no tokenizer", call("verify", self.model).stderr)
+        self.write("model/SHA256SUMS", f"{'a' * 64}  tiktoken.model\n")
+        self.assertEqual(self.findings(), [("missing", "tiktoken.model")])
+
     def test_a_half_finished_download_is_found_and_is_not_loaded(self) -> None:
         size = self.weights.stat().st_size
         os.truncate(self.weights, size // 2)
@@ -50,6 +58,7 @@ class VerifyTest(ToolTest):
         done = call("verify", self.model)
         self.assertEqual(done.returncode, 1)
         self.assertRegex(done.stdout, b"model.safetensors: tensor `.+` and .* zeros.*\ndamaged: ")
+        self.assertTrue(done.stderr.endswith(b"; download the missing or damaged files again\n"))
         self.assert_fails(1, "finish or repeat the download", "run", self.model, "-p", "It")
         self.assertIn("parameters", self.output("inspect", self.model))
 
@@ -67,6 +76,13 @@ class VerifyTest(ToolTest):
         sums = {path: hashlib.sha256(path.read_bytes()).hexdigest() for path in DEMO.iterdir()}
         lines = (f"{digest.upper()} *./{path.name}\r\n" for path, digest in sums.items())
         self.write("model/SHA256SUMS", "".join(lines))
+        self.assert_finds_changes()
+
+    @unittest.skipUnless(HASHES, "this build cannot hash")
+    def test_a_list_of_tagged_sums(self) -> None:
+        sums = {path: hashlib.sha256(path.read_bytes()).hexdigest() for path in DEMO.iterdir()}
+        lines = (f"SHA256 (model/{path.name}) = {digest}\n" for path, digest in sums.items())
+        self.write("SHA256SUMS", "".join(lines))
         self.assert_finds_changes()
 
     @unittest.skipUnless(HASHES, "this build cannot hash")

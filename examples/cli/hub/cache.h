@@ -15,6 +15,15 @@
 
 namespace kimi::cli::hub {
 
+struct CachedPath {
+  std::string repository;
+  std::string path;  // From the root of its snapshot. Empty for that root, or anything above it.
+};
+
+// Unset unless `path` is in a repository's folder in the cache at `root`. It need not exist.
+std::optional<CachedPath> FindInCache(const std::filesystem::path& root,
+                                      const std::filesystem::path& path);
+
 // Each commit, hash and path must be one that names.h approves.
 class RepositoryCache {
  public:
@@ -25,8 +34,9 @@ class RepositoryCache {
   std::filesystem::path LockFile(const RepositoryFile& file) const;
   std::filesystem::path Snapshot(const std::string& commit) const;
 
-  // The model that ChooseModel() finds in the current snapshot, or else in the latest that has one.
-  // Failing that, and with no `quant`, the current snapshot, which may hold a tokenizer.
+  // The model that ChooseModel() finds in the snapshot where it is most complete. Among equals,
+  // that is the current one, or else the latest. Failing that, and with no `quant`, the current
+  // snapshot, which may hold a tokenizer.
   std::optional<std::filesystem::path> FindModel(const std::string& quant) const;
 
   // Throws unless the cache's disk can take so much more. Creates nothing.

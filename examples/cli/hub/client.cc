@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ctime>
 #include <thread>
 
 #include "../command.h"
@@ -35,8 +36,12 @@ std::int64_t WaitAskedFor(const Response& response) {
     const auto seconds = ToNumber<unsigned>(limit.substr(0, limit.find_first_of(";,")));
     if (seconds) return std::int64_t{*seconds} + 1;
   }
-  const auto seconds = ToNumber<unsigned>(response.Header("retry-after"));
-  return seconds ? std::int64_t{*seconds} : -1;
+  const std::string after = response.Header("retry-after");
+  if (const auto seconds = ToNumber<unsigned>(after)) return *seconds;
+  // A date is by the server's clock, which may differ from ours.
+  const std::int64_t now = ParseDate(response.Header("date")).value_or(std::time(nullptr));
+  const std::int64_t then = ParseDate(after).value_or(now);
+  return then > now ? then - now : -1;
 }
 
 }  // namespace
@@ -75,7 +80,7 @@ void Client::Refuse(const Response& response, const std::string& origin) const {
   }
   if (MayPass(response.status)) throw TransientError(message, WaitAskedFor(response));
 
-  const char* token = access_.token.empty() ? "set HF_TOKEN" : "see that your token may read it";
+  const std::string& token = access_.token_advice;
   if (response.Header("x-error-code") == "GatedRepo") {
     message +=
         fmt::format("; the repository is gated, so accept its terms on its page and {}", token);

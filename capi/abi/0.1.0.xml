@@ -20,6 +20,7 @@
     <elf-symbol name='kimi_json_options_get_sampling' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_json_options_read' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_json_options_release' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_model_check' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_model_clear_cache' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_model_follow' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_model_get_counters' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
@@ -773,6 +774,10 @@
     <function-decl name='kimi_model_get_counters' mangled-name='kimi_model_get_counters' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_model_get_counters@@KIMI_1.0'>
       <parameter type-id='4a7dbb46' name='model' />
       <parameter type-id='83b77d3f' name='out' />
+      <return type-id='fe992c14' />
+    </function-decl>
+    <function-decl name='kimi_model_check' mangled-name='kimi_model_check' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_model_check@@KIMI_1.0'>
+      <parameter type-id='4a7dbb46' name='model' />
       <return type-id='fe992c14' />
     </function-decl>
     <function-decl name='kimi_model_clear_cache' mangled-name='kimi_model_clear_cache' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_model_clear_cache@@KIMI_1.0'>

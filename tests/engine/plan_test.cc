@@ -141,7 +141,8 @@ TEST(Plan, TheFloorAndTheLongestContextAreExact) {
   EXPECT_TRUE(fits(floor, 8192));
   EXPECT_FALSE(fits(floor - 1, 8192));
 
-  const Index longest = PlanFor({.memory_limit = 32 * kGiB, .sessions = 3})->longest_context;
+  const Index longest =
+      PlanFor({.memory_limit = 32 * kGiB, .sessions = 3, .step_tokens = 512})->longest_context;
   EXPECT_NEAR(longest, 9.5 * kGiB / kTokenBytes / 3, 2000);
   EXPECT_TRUE(fits(32 * kGiB, longest, 3));
   EXPECT_FALSE(fits(32 * kGiB, longest + 1, 3));

@@ -197,7 +197,7 @@ class Fitter {
 
 void FitToSnapshots(Plan& plan) {
   if (!plan.recurrent() || plan.checkpoints == 0) plan.checkpoint_tokens = 0;
-  while (plan.limits_snapshots &&
+  while (plan.fits && plan.limits_snapshots &&
          SnapshotPool::ToRun(plan.running_sessions) > PlannedSnapshots(plan)) {
     --plan.running_sessions;
   }

@@ -32,6 +32,7 @@ double Seconds(const auto& work) {
 
 void Evict(const fs::path& path) {
   const int file = open(path.c_str(), O_RDONLY);
+  if (file < 0) throw std::runtime_error("cannot open " + path.string());
   fdatasync(file);
   posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
   close(file);

@@ -148,6 +148,7 @@ TEST_F(MemoryTest, AFileThatShrinksOrFailsIsAnErrorAndChangesNothing) {
   const int descriptor = DescriptorOf(file);
   const int kept = dup(descriptor);
   const int folder = open(path.c_str(), O_RDONLY);
+  if (kept < 0 || folder < 0) FAIL() << "out of descriptors";
   ASSERT_EQ(dup2(folder, descriptor), descriptor);
   EXPECT_TRUE(Fails(session.Append(Tokens(50)), ErrorCode::kIo, file.string(), "cannot read"));
   dup2(kept, descriptor);

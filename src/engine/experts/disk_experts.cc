@@ -85,7 +85,8 @@ void DiskExperts::Issue() {
     // A guess may have failed long ago.
     if (record.slot != nullptr && reader_.Failed(record.slot->job)) Settle(*record.slot);
     if (record.slot == nullptr) {
-      if (fresh_ == kMostFresh || !BeginRead(layer_, request_[issued_])) return;
+      if (fresh_ < kMostFresh) BeginRead(layer_, request_[issued_]);
+      if (record.slot == nullptr) return;
       record.slot->fresh = true;
       ++fresh_;
     }
@@ -98,11 +99,12 @@ void DiskExperts::Issue() {
   }
 }
 
-bool DiskExperts::BeginRead(Index layer, Index expert) {
+// Does nothing if no slot can be had.
+void DiskExperts::BeginRead(Index layer, Index expert) {
   const FfnWeights& mapped = weights_.layers[layer].experts[expert];
   const FileImage image(mapped);
   Slot* slot = FindVictim(shelves_.For(image.bytes()));
-  if (slot == nullptr) return false;
+  if (slot == nullptr) return;
   Settle(*slot);
   if (slot->tenant != nullptr) slot->tenant->slot = nullptr;
   slot->tenant = &records_[layer][expert];
@@ -111,7 +113,6 @@ bool DiskExperts::BeginRead(Index layer, Index expert) {
   slot->views = {image.Moved(mapped.gate, slot->memory), image.Moved(mapped.up, slot->memory),
                  image.Moved(mapped.down, slot->memory)};
   reader_.Read(slot->job, image, slot->memory);
-  return true;
 }
 
 void DiskExperts::Forecast(ExpertList experts) {

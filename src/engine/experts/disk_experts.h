@@ -62,7 +62,7 @@ class DiskExperts final : public HostExperts {
 
   void BeginStep();
   void Issue();
-  bool BeginRead(Index layer, Index expert);
+  void BeginRead(Index layer, Index expert);
   void JudgeGuesses(Index layer, ExpertList experts);
   Slot* FindVictim(Index shelf);
   void Release(Index end);

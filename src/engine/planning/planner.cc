@@ -107,6 +107,7 @@ class Search {
   Result<std::optional<Plan>> TryGpus(const Plan& settled) {
     // A hybrid gains from every byte that a GPU has to spare.
     std::vector<Candidate*> order;
+    order.reserve(gpus_.size());
     for (Candidate& gpu : gpus_) order.push_back(&gpu);
     if (settled.hybrid()) {
       std::ranges::sort(order, {}, [](const Candidate* gpu) {

@@ -45,7 +45,7 @@ Status TakeGpu(const Machine& machine, const Seat& seat, ModelOptions& options, 
   return {};
 }
 
-Result<Plan> PlanSeat(const ModelSpec& whole, const ModelSizes& sizes, ModelOptions options,
+Result<Plan> PlanSeat(const ModelSpec& whole, ModelSizes sizes, ModelOptions options,
                       Machine machine, const Seat& seat) {
   // A process with a limit has said what its share is. It may have a cgroup to itself.
   machine.memory_bytes /= options.memory_limit > 0 ? seat.in_process : seat.on_machine;
@@ -54,6 +54,11 @@ Result<Plan> PlanSeat(const ModelSpec& whole, const ModelSizes& sizes, ModelOpti
     options.memory_limit = std::max<std::uint64_t>(options.memory_limit / seat.in_process, 1);
   if (options.threads > 0)
     options.threads = std::max<std::size_t>(options.threads / seat.in_process, 1);
+  // The largest matrices, the embedding and the head, pass through one mapping for all of a stage's
+  // ranks in a process.
+  const int mapping_with = std::min(seat.in_process, sizes.share.grid.width);
+  sizes.largest_matrix =
+      std::min(sizes.largest_matrix, CeilDiv(2 * sizes.largest_matrix, mapping_with));
   if (options.checkpoint_bytes > 0) {
     const std::uint64_t checkpoints = options.checkpoint_bytes / SnapshotPool::SnapshotBytes(whole);
     options.checkpoint_bytes =

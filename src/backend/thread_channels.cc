@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/errors.h"
+#include "base/first_failure.h"
 
 namespace kimi {
 namespace {
@@ -34,7 +35,7 @@ class Hall {
   // Once all have made an offer, calls `use` with them. They stay valid until all have done so.
   template <typename Use>
   void Meet(int rank, Table& table, int seat, const void* offer, const Use& use) {
-    if (failed_) return;
+    if (failure_.happened()) return;
     table.offers[seat] = offer;
     if (!Await(table, /*may_leave=*/true, /*timed=*/rank == 0)) return;
     use(std::span<const void* const>(table.offers));
@@ -46,7 +47,7 @@ class Hall {
     FailLocked([&] { return Status(why.code(), fmt::format("rank {}: {}", rank, why.message())); });
   }
 
-  Status status() const { return failed_ ? failure_ : Status(); }
+  Status status() const { return failure_.status(); }
 
   Table everyone;
   std::deque<Table> of_stage;
@@ -55,7 +56,7 @@ class Hall {
  private:
   bool Await(Table& table, bool may_leave, bool timed) {
     std::unique_lock lock(mutex_);
-    if (may_leave && failed_) return false;
+    if (may_leave && failure_.happened()) return false;
     const std::uint64_t round = table.rounds;
     if (++table.arrived == std::ssize(table.offers)) {
       table.arrived = 0;
@@ -70,7 +71,7 @@ class Hall {
       if (passed()) return true;
     }
     lock.lock();
-    const auto over = [&] { return passed() || (may_leave && failed_); };
+    const auto over = [&] { return passed() || (may_leave && failure_.happened()); };
     if (timed) {
       // In pieces, so that the time for which the whole process is stopped counts as only one.
       for (int piece = 0; piece < kPieces && !over(); ++piece)
@@ -90,17 +91,14 @@ class Hall {
 
   template <typename Why>
   void FailLocked(const Why& why) noexcept {
-    if (failed_) return;
-    failure_ = CatchAll(why);
-    failed_ = true;
+    failure_.Record(why);
     changed_.notify_all();
   }
 
   Patience patience_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  Status failure_;  // Written once, before the flag.
-  std::atomic<bool> failed_ = false;
+  FirstFailure failure_;
 };
 
 class ThreadCommunicator final : public HostCommunicator {

@@ -125,15 +125,12 @@ Status Engine::Step(std::span<const StepSequence> step, TokenId* best,
                     absl::FunctionRef<bool()> give_up) {
   const std::lock_guard lock(turn_);
   Status status = leader_ ? leader_->Step(step, best, give_up) : shard_->Step(step, best, give_up);
-  if (status.code() == ErrorCode::kDeviceFailure && !failed_) {
-    device_failure_ = status;
-    failed_ = true;
-  }
+  if (status.code() == ErrorCode::kDeviceFailure) device_failure_.Record([&] { return status; });
   return status;
 }
 
 Status Engine::status() const {
-  if (failed_) return device_failure_;
+  if (device_failure_.happened()) return device_failure_.status();
   return crew_ ? crew_->own().peers().channel().status() : Status();
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -8,6 +7,7 @@
 
 #include "base/checksum.h"
 #include "base/fair_mutex.h"
+#include "base/first_failure.h"
 #include "base/log.h"
 #include "checkpoint/checkpoint.h"
 #include "engine/planning/machine.h"
@@ -73,8 +73,7 @@ class Engine {
   std::optional<SnapshotPool> snapshots_;
   std::optional<Leader> leader_;
   Log log_;
-  Status device_failure_;  // Written once, before the flag.
-  std::atomic<bool> failed_ = false;
+  FirstFailure device_failure_;
 
   std::mutex fingerprint_mutex_;
   std::optional<Checksum::Digest> fingerprint_;

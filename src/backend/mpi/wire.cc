@@ -1,9 +1,8 @@
 #include "backend/mpi/wire.h"
 
+#include <atomic>
 #include <sstream>
 #include <thread>
-
-#include "base/status.h"
 
 namespace kimi::mpi {
 namespace {
@@ -23,7 +22,7 @@ bool CanEnd() { return unsettled_wires == 0; }
 Wire::Wire(Patience patience) : patience_(patience) { ++unsettled_wires; }
 
 Wire::~Wire() {
-  if (failed_) {
+  if (!ok()) {
     std::ignore = buffers_.release();
   } else {
     --unsettled_wires;
@@ -61,10 +60,7 @@ bool Wire::Check(int code) {
 }
 
 void Wire::Fail(const Status& why) noexcept {
-  const std::lock_guard lock(mutex_);
-  if (failed_) return;
-  failure_ = CatchAll([&] { return why; });
-  failed_ = true;
+  failure_.Record([&] { return why; });
 }
 
 }  // namespace kimi::mpi

@@ -2,12 +2,10 @@
 
 #include <mpi.h>
 
-#include <atomic>
-#include <functional>
 #include <memory>
-#include <mutex>
 
 #include "backend/communicator.h"
+#include "base/first_failure.h"
 
 namespace kimi::mpi {
 
@@ -47,8 +45,8 @@ class Wire {
 
   bool Check(int code);
   void Fail(const Status& why) noexcept;
-  bool ok() const { return !failed_; }
-  Status status() const { return failed_ ? failure_ : Status(); }
+  bool ok() const { return !failure_.happened(); }
+  Status status() const { return failure_.status(); }
 
  private:
   struct Buffers {
@@ -60,9 +58,7 @@ class Wire {
 
   Patience patience_;
   std::unique_ptr<Buffers> buffers_ = std::make_unique_for_overwrite<Buffers>();
-  std::mutex mutex_;
-  Status failure_;  // Written once, before the flag.
-  std::atomic<bool> failed_ = false;
+  FirstFailure failure_;
 };
 
 }  // namespace kimi::mpi

@@ -56,6 +56,10 @@ class CudaBackend final : public Backend, HostLink {
     });
   }
 
+  Result<std::unique_ptr<VisionPass>> BeginVision(const VisionWork& /*work*/) override {
+    return Status(ErrorCode::kUnsupported, "this device cannot run a vision tower");
+  }
+
   HostLink* host_link() override { return this; }
 
   void Upload(void* device, const void* host, Index bytes) override {

@@ -13,7 +13,7 @@ LAYERS = [
     ["src/base"],
     ["src/encoding"],
     ["src/checkpoint"],
-    ["src/text", "src/sampling", "src/grammar"],
+    ["src/text", "src/media", "src/sampling", "src/grammar"],
     ["src/chat"],
     ["src/backend"],
     ["src/backend/reference", "src/backend/cpu", "cuda"],
@@ -31,11 +31,22 @@ ONLY = {
     "capi": PUBLIC,
     "examples": PUBLIC,
     "src/text": (*PUBLIC, "src/base/", "src/checkpoint/vocabulary.h"),
+    "src/media": (*PUBLIC, "src/base/", "src/checkpoint/media_settings.h"),
     "src/sampling": (*PUBLIC, "src/base/"),
     "src/grammar": (*PUBLIC, "src/base/"),
-    "src/chat": (*PUBLIC, "src/base/", "src/text/", "src/grammar/"),
+    "src/chat": (
+        *PUBLIC,
+        "src/base/",
+        "src/checkpoint/media_settings.h",
+        "src/text/",
+        "src/media/",
+        "src/grammar/",
+    ),
 }
-FORMAT_FREE = ("src/checkpoint/model_spec.h", "src/checkpoint/model_weights.h")
+FORMAT_FREE = tuple(
+    f"src/checkpoint/{name}.h"
+    for name in ("media_settings", "model_spec", "model_weights", "vision_spec")
+)
 TENSOR_CODE = ("src/backend", "src/model", "cuda")
 # libkimi reaches the CUDA backend only through the module's entry point.
 SEALED = "cuda"

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -100,12 +101,16 @@ struct ChatFormatInfo {
   std::string_view family;  ///< "moonlight", "k2", "k2-thinking", "k2.5", "k2.6" or "k3".
   bool has_tools = false;
   bool has_thinking = false;
+  bool has_media = false;  ///< Whether a prompt can show pictures and videos.
 
   /// Which of a request's preferences have an effect.
   bool switches_thinking = false;
   bool has_thinking_effort = false;
   bool switches_preserve_thinking = false;
 };
+
+/// Gives what an `image_url` or a `video_url` of a request names.
+using MediaResolver = std::function<Result<Media>(MediaKind kind, std::string_view url)>;
 
 /// How a family of models writes conversations. Reply uses it; use it yourself to read requests, or
 /// to run a model some other way. Immutable and safe to use from any thread.
@@ -119,12 +124,17 @@ class KIMI_API ChatFormat {
   /// Reads the body of an OpenAI chat completion request. `sampling` is always set: it is the
   /// recommended one, changed as by ReadJsonOptions(). Keys that only a server can honour, such as
   /// `model`, `stream` and `n`, are passed over, as are unknown ones.
-  Result<ChatRequest> ReadRequest(std::string_view json) const;
+  ///
+  /// It reads a picture's `data:` URL itself. Any other URL goes to `resolve`, and is refused if
+  /// there is none: the library opens no file and no connection that a request names.
+  Result<ChatRequest> ReadRequest(std::string_view json, const MediaResolver& resolve = {}) const;
 
   /// Moonshot's temperature and top-p for this family, with thinking as `request` has it.
   SamplerOptions RecommendedSampling(const ChatRequest& request) const noexcept;
 
-  /// The prompt, up to where the reply begins.
+  /// The prompt, up to where the reply begins. It has one placeholder for each picture and each
+  /// chunk of a video, as Session::Append() takes them. Videos are cut as the family's published
+  /// settings say.
   Result<std::vector<TokenId>> Render(const ChatRequest& request) const;
 
   // Moving copies, so that no ChatFormat is ever empty.
@@ -167,7 +177,8 @@ class KIMI_API ReplyParser {
   std::unique_ptr<Impl> impl_;
 };
 
-/// `message` as JSON in OpenAI's form, which ChatFormat::ReadRequest() reads back.
+/// `message` as JSON in OpenAI's form, which ChatFormat::ReadRequest() reads back. Of media, only
+/// a picture that came as a file can be written.
 KIMI_API Result<std::string> ToJson(const Message& message);
 
 /// Changes the options that an OpenAI request, of either kind, names: temperature, top_p, top_k,

@@ -3,27 +3,37 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "kimi/generation.h"
+#include "kimi/media.h"
 #include "kimi/sampler.h"
 
 namespace kimi {
 
 enum class Role : std::int32_t { kSystem = 0, kUser = 1, kAssistant = 2, kTool = 3 };
 
+/// Text, or else a picture or a video. Each of those converts to it.
 struct ContentPart {
+  ContentPart() = default;
+  ContentPart(std::string words) : text(std::move(words)) {}
+  ContentPart(const char* words) : text(words) {}
+  ContentPart(const Media& shown) : media(shown) {}
+
   std::string text;
+  std::optional<Media> media;
 };
 
-/// What a message says. A string converts to it.
+/// What a message says. A string converts to it, and so does a list such as {picture, "Why?"}.
 struct Content {
   Content() = default;
   Content(std::string text) : parts{{std::move(text)}} {}
   Content(const char* text) : Content(std::string(text)) {}
+  Content(std::initializer_list<ContentPart> list) : parts(list) {}
 
   /// The text of all the parts.
   std::string text() const {

@@ -6,6 +6,7 @@
 #include "kimi/conversation.h"  // IWYU pragma: export
 #include "kimi/device.h"        // IWYU pragma: export
 #include "kimi/generation.h"    // IWYU pragma: export
+#include "kimi/media.h"         // IWYU pragma: export
 #include "kimi/model.h"         // IWYU pragma: export
 #include "kimi/plan.h"          // IWYU pragma: export
 #include "kimi/result.h"        // IWYU pragma: export

@@ -30,6 +30,13 @@ struct YarnOverrides {
   std::optional<double> beta_slow;
 };
 
+/// What becomes of a model's vision tower.
+enum class Vision : std::int32_t {
+  kAuto = 0,  ///< If there is one and it fits, it gets room, and is read when it is first needed.
+  kOn = 1,    ///< It is read with the rest. Opening fails if there is none, or it does not fit.
+  kOff = 2,   ///< It takes no memory, and pictures are refused.
+};
+
 struct LoadProgress {
   std::uint64_t loaded_bytes = 0;
   std::uint64_t total_bytes = 0;
@@ -133,6 +140,16 @@ struct ModelOptions {
   /// while loading, which makes decoding faster and costs accuracy; see docs/performance.md.
   std::size_t dense_bits = 0;
 
+  Vision vision = Vision::kAuto;
+
+  /// The vision tower as a GGUF file, in place of the checkpoint's own or the `mmproj` that lies
+  /// beside it. This and the next are refused with Vision::kOff, and for a model without a tower.
+  std::filesystem::path mmproj;
+
+  /// A picture, or a frame of a video, that would take more than about this many tokens is shrunk
+  /// until it does not. That saves time and memory, and loses detail. 0: the model's own limits.
+  std::size_t image_tokens = 0;
+
   /// A tokenizer to use in place of the checkpoint's, as for Tokenizer::Open().
   std::filesystem::path tokenizer;
 
@@ -193,6 +210,10 @@ struct ModelInfo {
   /// for a model without KDA. A call in progress takes up to twice as much again.
   std::uint64_t state_bytes = 0;
 
+  /// The most tokens that a picture takes. 0 if the model, as it was opened, reads none.
+  std::size_t image_tokens = 0;
+  TokenId media_token = -1;  ///< The placeholder for Session::Append(); -1 if none is known.
+
   /// Sentences for the user about what had to be assumed or reduced.
   std::vector<std::string> notes;
 };
@@ -221,6 +242,8 @@ struct ModelCounters {
   /// With ExpertPlace::kDisk: how often one was read, and the bytes of those reads.
   std::uint64_t experts_read = 0;
   std::uint64_t expert_bytes_read = 0;
+
+  std::uint64_t media_encoded = 0;  ///< Pictures and chunks of videos that went through the tower.
 };
 
 /// A loaded model: its weights, threads and attention cache. Safe to use from any thread. Copies
@@ -266,7 +289,7 @@ class KIMI_API Model {
   /// is noticed while the model is idle too, but a failed GPU only by a step.
   Status Check() const;
 
-  /// Forgets every checkpoint, and the cached prefixes that no session holds.
+  /// Forgets every checkpoint and encoded picture, and the cached prefixes that no session holds.
   void ClearCache() const noexcept;
 
   // Moving copies, so that no Model is ever empty.

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "kimi/common.h"
+#include "kimi/media.h"
 #include "kimi/model.h"
 #include "kimi/result.h"
 
@@ -50,14 +51,23 @@ class KIMI_API Session {
   /// Encodes `text` with the model's tokenizer and appends it.
   Status Append(std::string_view text, const EncodeOptions& options = {});
 
+  /// Appends a picture or a video, within the markers that a chat would give it.
+  Status Append(const Media& media);
+
+  /// Appends `tokens` with `media` in place of their placeholders (ModelInfo::media_token), of
+  /// which each picture and each chunk of a video has one. Enqueue() and Sync() do likewise.
+  Status Append(std::span<const TokenId> tokens, std::span<const Media> media);
+
   /// Adds `tokens` and returns at once. They are pending until Model::Step(), or a call that needs
   /// logits, evaluates them.
   Status Enqueue(std::span<const TokenId> tokens);
   Status Enqueue(std::initializer_list<TokenId> tokens) { return Enqueue(std::span(tokens)); }
+  Status Enqueue(std::span<const TokenId> tokens, std::span<const Media> media);
 
   /// Makes the session hold exactly `tokens`, and evaluates only what is not known already.
   Status Sync(std::span<const TokenId> tokens);
   Status Sync(std::initializer_list<TokenId> tokens) { return Sync(std::span(tokens)); }
+  Status Sync(std::span<const TokenId> tokens, std::span<const Media> media);
 
   /// Keeps the first `size` tokens, and returns at once. A model with recurrent state replays from
   /// the nearest checkpoint when the session is next evaluated.
@@ -75,7 +85,9 @@ class KIMI_API Session {
   /// alive. They are copied only from a GPU, or from beside a recurrent state.
   Result<std::shared_ptr<const float[]>> ShareLogits();
 
-  /// The tokens so far, pending ones included. Valid until the session next changes.
+  /// The tokens so far, pending ones included. Valid until the session next changes. Those of a
+  /// picture or a chunk all have one negative id, which any session of the model takes for as long
+  /// as one holds it.
   Result<std::span<const TokenId>> Tokens() const;
 
   std::size_t size() const noexcept;

@@ -15,7 +15,8 @@ Result<ChatFormat> ChatFormat::Create(const Tokenizer& tokenizer) {
 
 const ChatFormatInfo& ChatFormat::info() const noexcept { return impl_->dialect.family.info; }
 
-Result<ChatRequest> ChatFormat::ReadRequest(std::string_view json) const {
+Result<ChatRequest> ChatFormat::ReadRequest(std::string_view json,
+                                            const MediaResolver& /*resolve*/) const {
   return CatchAll([&] { return ReadChatRequest(impl_->dialect.family, json); });
 }
 

@@ -1,10 +1,12 @@
 // The seam between the model, which names no device, and the devices that run it.
 #pragma once
 
+#include <memory>
 #include <string_view>
 
 #include "backend/host_link.h"
 #include "backend/operations.h"
+#include "backend/vision_pass.h"
 #include "base/memory.h"
 #include "checkpoint/model_spec.h"
 #include "kimi/result.h"
@@ -40,6 +42,9 @@ class Backend {
   // Makes a layer's experts, which must have been placed and must not move, known to the backend.
   // Called after Reserve() and before GroupedExperts() on that layer.
   virtual Status BindExperts(const ExpertStore& store, Index layer) = 0;
+
+  // Takes the memory for encoding one grid. It needs no Reserve(), and must outlive the result.
+  virtual Result<std::unique_ptr<VisionPass>> BeginVision(const VisionWork& work) = 0;
 
   // Null if the backend works in the host's memory.
   virtual HostLink* host_link() = 0;

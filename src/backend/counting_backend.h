@@ -20,6 +20,9 @@ class CountingBackend final : public Backend, public ExpertRunner {
   Index PlacedBytes(const Matrix&) const override { return 0; }
   Matrix Place(const Matrix& stored, void*) override { return stored; }
   Status BindExperts(const ExpertStore&, Index) override { return {}; }
+  Result<std::unique_ptr<VisionPass>> BeginVision(const VisionWork&) override {
+    return std::unique_ptr<VisionPass>();
+  }
   HostLink* host_link() override { return nullptr; }
   void Upload(void*, const void*, Index) override {}
   void Download(void*, const void*, Index) override {}

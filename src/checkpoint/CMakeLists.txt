@@ -4,6 +4,6 @@ kimi_library(checkpoint
     gguf_split.cc gguf_types.cc gguf_vocabulary.cc gguf_weights.cc json.cc locate.cc model_spec.cc
     model_weights.cc pattern_set.cc quant_methods.cc quantization_config.cc safetensors_file.cc
     safetensors_weights.cc settings.cc stored_module.cc tensor_table.cc tiktoken_vocabulary.cc
-    vocabulary.cc weight_source.cc
+    vision_config.cc vision_tower.cc vocabulary.cc weight_source.cc
     file_layout.cc written.cc zero_runs.cc
   LIBRARIES kimi_base kimi_encoding kimi_uses_pcre2)

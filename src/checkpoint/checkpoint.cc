@@ -49,7 +49,15 @@ Result<Checkpoint> OpenSafetensors(const Location& location) {
   if (std::optional<std::string> note = ReviewExclusions(quantization, table)) {
     description.notes.push_back(std::move(*note));
   }
-  return Assemble("safetensors", std::move(description), *source, table);
+  // What is wrong with the tower must not count against the text model.
+  const Settings of_vision(folder / kConfigFile, json);
+  Result<VisionTower> tower = BindVisionTower(folder, of_vision, table);
+  KIMI_ASSIGN_OR_RETURN(Checkpoint checkpoint,
+                        Assemble("safetensors", std::move(description), *source, table));
+  checkpoint.tower = std::move(tower);
+  const Index token = of_vision.Integer("media_placeholder_token_id", -1);
+  if (token >= 0 && token < checkpoint.spec.vocab_size) checkpoint.media_token = token;
+  return checkpoint;
 }
 
 Result<Checkpoint> OpenGguf(const std::filesystem::path& path) {
@@ -62,10 +70,20 @@ Result<Checkpoint> OpenGguf(const std::filesystem::path& path) {
 
 }  // namespace
 
-Result<Checkpoint> OpenCheckpoint(const std::filesystem::path& path) {
+Result<Checkpoint> OpenCheckpoint(const std::filesystem::path& path,
+                                  const std::filesystem::path& mmproj) {
   KIMI_ASSIGN_OR_RETURN(const Location location, Locate(path));
-  return location.container == Container::kGguf ? OpenGguf(location.path)
-                                                : OpenSafetensors(location);
+  KIMI_ASSIGN_OR_RETURN(Checkpoint checkpoint, location.container == Container::kGguf
+                                                   ? OpenGguf(location.path)
+                                                   : OpenSafetensors(location));
+  KIMI_ASSIGN_OR_RETURN(const std::filesystem::path folder, FolderAt(location.path));
+  Result<VisionTower>& tower = checkpoint.tower;
+  tower = mmproj.empty() ? OrMmprojBeside(std::move(tower), folder) : OpenMmproj(mmproj, folder);
+  if (tower.ok()) {
+    if (Status suits = CheckTowerSuits(*tower, checkpoint.spec); !suits.ok()) tower = suits;
+  }
+  if (!mmproj.empty()) KIMI_RETURN_IF_ERROR(tower.status());
+  return checkpoint;
 }
 
 }  // namespace kimi

@@ -3,12 +3,14 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/mapped_file.h"
 #include "checkpoint/model_spec.h"
 #include "checkpoint/model_weights.h"
+#include "checkpoint/vision_tower.h"
 #include "kimi/result.h"
 
 namespace kimi {
@@ -23,9 +25,15 @@ struct Checkpoint {
   Index tensors = 0;               // Every tensor in the files, used or not,
   Index bytes = 0;                 // and the size of their data.
   std::vector<std::string> notes;  // Sentences for the user about what had to be assumed.
+
+  // Or why there is none to use, which matters only once a picture is given.
+  Result<VisionTower> tower = NoTowerInGguf();
+  std::optional<TokenId> media_token;  // If the settings name the placeholder.
 };
 
-// `path` is a folder, or any one of a checkpoint's files. Reads headers and scalars only.
-Result<Checkpoint> OpenCheckpoint(const std::filesystem::path& path);
+// `path` is a folder, or any one of a checkpoint's files. Reads headers and scalars only. `mmproj`,
+// unless empty, is the tower, and must be usable.
+Result<Checkpoint> OpenCheckpoint(const std::filesystem::path& path,
+                                  const std::filesystem::path& mmproj = {});
 
 }  // namespace kimi

@@ -32,6 +32,9 @@ class WatchedBackend final : public Backend {
   Status BindExperts(const ExpertStore& store, Index layer) override {
     return inner_->BindExperts(store, layer);
   }
+  Result<std::unique_ptr<VisionPass>> BeginVision(const VisionWork& work) override {
+    return inner_->BeginVision(work);
+  }
   HostLink* host_link() override { return inner_->host_link(); }
   void Upload(void* device, const void* host, Index bytes) override {
     inner_->Upload(device, host, bytes);

@@ -5,7 +5,8 @@ target_compile_definitions(kimi_test_support
   PRIVATE KIMI_DEMO_MODEL="${PROJECT_SOURCE_DIR}/examples/demo/model")
 target_link_libraries(kimi_test_support PUBLIC GTest::gtest GTest::gmock)
 
-add_library(kimi_test_checkpoints STATIC gguf_writer.cc safetensors_writer.cc tiny_model.cc)
+add_library(kimi_test_checkpoints STATIC
+  gguf_writer.cc safetensors_writer.cc tiny_model.cc tiny_tower.cc)
 target_link_libraries(kimi_test_checkpoints PUBLIC kimi_test_support PRIVATE kimi_base)
 
 add_library(kimi_test_reference_matrices STATIC reference_matrices.cc)

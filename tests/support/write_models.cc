@@ -1,6 +1,7 @@
 // kimi-test-models FOLDER: writes the models that the tool's tests split.
 #include <cstdio>
 
+#include "support/tiny_tower.h"
 #include "support/wide_models.h"
 
 int main(int argc, char** argv) try {
@@ -17,6 +18,8 @@ int main(int argc, char** argv) try {
   for (char& byte : tuned.tensors.at("model.layers.1.self_attn.o_proj.weight").data) byte ^= 1;
   write("tuned", tuned);
   test::WideKQuants().Write(folder / "k-quants.gguf");
+  write("seeing", test::WithTower(test::TinyK2({.heads = 4}), {.patch_limit = 64}));
+  test::DemoMmproj().Write(folder / "demo-mmproj.gguf");
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

@@ -40,6 +40,10 @@ class CpuBackend final : public HostBackend {
     return feed_forward_.Reserve(spec, max_rows);
   }
 
+  Result<std::unique_ptr<VisionPass>> BeginVision(const VisionWork& /*work*/) override {
+    return Status(ErrorCode::kUnsupported, "this device cannot run a vision tower");
+  }
+
   // ---- Norms, and the products that may find their output staged.
 
   void RmsNorm(const RmsNormArgs& args) override { staging_.Norm(args); }

@@ -29,6 +29,12 @@ std::unique_ptr<Backend> CreateBackend(const Kernels& kernels, Precision precisi
 // What such a backend's Reserve() allocates.
 Result<Index> ScratchBytes(const ModelSpec& spec, Index max_rows, Index threads);
 
+// The best VisionWork::max_rows, and what BeginVision() allocates at most.
+inline constexpr Index kVisionRows = 1536;
+inline Index VisionBytes(const VisionWork& /*work*/, Precision /*precision*/, Index /*threads*/) {
+  return 0;
+}
+
 }  // namespace cpu
 
 }  // namespace kimi

@@ -15,6 +15,8 @@ class ReferenceBackend final : public HostBackend {
  public:
   Status Reserve(const ModelSpec& /*spec*/, Index /*max_rows*/) override { return {}; }
 
+  Result<std::unique_ptr<VisionPass>> BeginVision(const VisionWork& work) override;
+
   void Upload(void* device, const void* host, Index bytes) override {
     Download(device, host, bytes);
   }

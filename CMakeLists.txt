@@ -15,9 +15,11 @@ include(GNUInstallDirs)
 include(cmake/Toolchain.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Codecs.cmake)
 include(cmake/Targets.cmake)
 
-foreach(folder base encoding checkpoint text sampling grammar chat backend model engine api tools)
+foreach(folder base encoding checkpoint text media sampling grammar chat backend model engine api
+    tools)
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(capi)

@@ -1,6 +1,6 @@
 # What users link: the two public tiers and the C ABI, with whatever they need from other folders.
 
-set(public_code $<TARGET_OBJECTS:kimi_api> $<TARGET_OBJECTS:kimi_tools>)
+set(public_code $<TARGET_OBJECTS:kimi_api> $<TARGET_OBJECTS:kimi_media> $<TARGET_OBJECTS:kimi_tools>)
 
 # libkimi.so, which exports what the version script lists and nothing of its dependencies.
 add_library(kimi SHARED ${public_code})

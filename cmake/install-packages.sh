@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the Debian packages that these groups need and that are missing: build, test, bench,
-# arm, lint, browser, package, docs, chroot, mpi. Where that is not allowed it prints the command,
+# arm, lint, browser, video, package, docs, chroot, mpi. Where that is not allowed it prints the command,
 # and fails unless only mpi is missing.
 # KIMI_SKIP_PACKAGES=1 skips the check, for dependencies that come from elsewhere.
 set -eu
@@ -16,12 +16,13 @@ for group in "$@"; do
   case $group in
     build) packages="$packages g++ cmake ninja-build pkg-config libabsl-dev libcli11-dev libfmt-dev
                      libcpp-httplib-dev libpcre2-dev libxxhash-dev nlohmann-json3-dev
-                     libssl-dev $curl" ;;
+                     libjpeg-dev libpng-dev libwebp-dev libssl-dev $curl" ;;
     test) packages="$packages libgmock-dev libgtest-dev python3" ;;
     bench) packages="$packages libbenchmark-dev" ;;
     arm) packages="$packages g++-aarch64-linux-gnu qemu-user" ;;
     lint) packages="$packages abigail-tools ccache clang-format clang-tidy-22 git python3-venv" ;;
     browser) packages="$packages chromium fonts-dejavu-core" ;;
+    video) packages="$packages ffmpeg" ;;
     package) packages="$packages dpkg-dev file" ;;
     docs) packages="$packages doxygen python3" ;;
     chroot) packages="$packages debootstrap" ;;

@@ -16,8 +16,8 @@ Result<ChatFormat> ChatFormat::Create(const Tokenizer& tokenizer) {
 const ChatFormatInfo& ChatFormat::info() const noexcept { return impl_->dialect.family.info; }
 
 Result<ChatRequest> ChatFormat::ReadRequest(std::string_view json,
-                                            const MediaResolver& /*resolve*/) const {
-  return CatchAll([&] { return ReadChatRequest(impl_->dialect.family, json); });
+                                            const MediaResolver& resolve) const {
+  return CatchAll([&] { return ReadChatRequest(impl_->dialect.family, json, resolve); });
 }
 
 SamplerOptions ChatFormat::RecommendedSampling(const ChatRequest& request) const noexcept {

@@ -1,6 +1,7 @@
 #include "base/strings.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 
 namespace kimi {
@@ -14,13 +15,16 @@ std::string MoveLetters(std::string_view text, char from, char to) {
   return moved;
 }
 
-int Base64Digit(char c) {
-  if (c >= 'A' && c <= 'Z') return c - 'A';
-  if (c >= 'a' && c <= 'z') return c - 'a' + 26;
-  if (c >= '0' && c <= '9') return c - '0' + 52;
-  if (c == '+') return 62;
-  return c == '/' ? 63 : -1;
-}
+constexpr std::string_view kBase64Digits =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+constexpr std::uint8_t kNoDigit = 0xFF;
+constexpr auto kBase64Values = [] {
+  std::array<std::uint8_t, 256> values{};
+  values.fill(kNoDigit);
+  for (std::uint8_t value = 0; const unsigned char digit : kBase64Digits) values[digit] = value++;
+  return values;
+}();
 
 }  // namespace
 
@@ -62,20 +66,33 @@ std::optional<std::string> DecodeBase64(std::string_view text) {
   if (text.size() % 4 == 0 && text.ends_with('=')) text.remove_suffix(text.ends_with("==") ? 2 : 1);
   if (text.size() % 4 == 1) return std::nullopt;
 
-  std::string bytes;
+  std::string bytes(text.size() * 3 / 4, '\0');
+  char* out = bytes.data();
   std::uint32_t bits = 0;
   int count = 0;
-  for (const char c : text) {
-    const int digit = Base64Digit(c);
-    if (digit < 0) return std::nullopt;
-    bits = bits << 6 | digit;
+  for (const unsigned char c : text) {
+    if (kBase64Values[c] == kNoDigit) return std::nullopt;
+    bits = bits << 6 | kBase64Values[c];
     count += 6;
     if (count >= 8) {
       count -= 8;
-      bytes += static_cast<char>(bits >> count);
+      *out++ = static_cast<char>(bits >> count);
     }
   }
   return bytes;
+}
+
+std::string EncodeBase64(std::string_view bytes) {
+  std::string text((bytes.size() + 2) / 3 * 4, '=');
+  char* out = text.data();
+  std::uint32_t bits = 0;
+  int count = 0;
+  for (const unsigned char byte : bytes) {
+    bits = bits << 8 | byte;
+    for (count += 8; count >= 6; count -= 6) *out++ = kBase64Digits[bits >> (count - 6) & 63];
+  }
+  if (count > 0) *out = kBase64Digits[bits << (6 - count) & 63];
+  return text;
 }
 
 }  // namespace kimi

@@ -27,5 +27,6 @@ std::string UpperCase(std::string_view text);
 
 // Padding may be left out.
 std::optional<std::string> DecodeBase64(std::string_view text);
+std::string EncodeBase64(std::string_view bytes);
 
 }  // namespace kimi

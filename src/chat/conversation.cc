@@ -65,6 +65,11 @@ Status AddTools(const Value& list, std::string_view path, bool dynamic, std::vec
   return status;
 }
 
+bool HasMedia(const Content& content) {
+  return std::ranges::any_of(content.parts,
+                             [](const auto& part) { return part.media.has_value(); });
+}
+
 Status ReadMessages(const ChatFamily& family, Conversation& conversation) {
   const std::vector<Message>& messages = conversation.request.messages;
   if (messages.empty()) return InvalidArgument("messages is empty; give at least one");
@@ -74,6 +79,9 @@ Status ReadMessages(const ChatFamily& family, Conversation& conversation) {
     KIMI_RETURN_IF_ERROR(CheckMessage(message, path));
     if (!family.info.has_tools && (message.role == Role::kTool || !message.tool_calls.empty())) {
       return Unsupported("{}: the {} chat format has no tools", path, family.info.family);
+    }
+    if (const Status takes = CheckTakesMedia(family); !takes.ok() && HasMedia(message.content)) {
+      return Unsupported("{}: {}", path, takes.message());
     }
     if (message.partial && i + 1 < messages.size()) {
       return InvalidArgument("{} is partial, which only the last message may be", path);
@@ -156,6 +164,10 @@ Status CheckMessage(const Message& message, std::string_view path) {
   KIMI_RETURN_IF_ERROR(CheckRange(message.role, Role::kTool, fmt::format("{}.role", path)));
   for (const ContentPart& part : message.content.parts) {
     KIMI_RETURN_IF_ERROR(CheckText(part.text, path, "content"));
+    if (part.media && !part.text.empty()) {
+      return InvalidArgument("{}.content[{}] has both text and media; give each a part", path,
+                             &part - message.content.parts.data());
+    }
   }
   KIMI_RETURN_IF_ERROR(CheckText(message.name, path, "name"));
   KIMI_RETURN_IF_ERROR(CheckText(message.reasoning, path, "reasoning"));
@@ -176,7 +188,7 @@ Status CheckMessage(const Message& message, std::string_view path) {
   KIMI_RETURN_IF_ERROR(only_for(Role::kAssistant, message.partial, "partial"));
   KIMI_RETURN_IF_ERROR(only_for(Role::kTool, !message.tool_call_id.empty(), "tool_call_id"));
   KIMI_RETURN_IF_ERROR(only_for(Role::kSystem, !message.tools.empty(), "tools"));
-  if (!message.tools.empty() && !message.content.text().empty()) {
+  if (!message.tools.empty() && (HasMedia(message.content) || !message.content.text().empty())) {
     return InvalidArgument("{} has both tools and content; give each a message", path);
   }
   if (message.partial && !message.tool_calls.empty()) {

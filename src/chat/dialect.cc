@@ -28,7 +28,11 @@ constexpr ChatFamily kK2Thinking = {
     .default_system = kKimiIntroduction,
 };
 constexpr ChatFamily kK25 = {
-    .info = {.family = "k2.5", .has_tools = true, .has_thinking = true, .switches_thinking = true},
+    .info = {.family = "k2.5",
+             .has_tools = true,
+             .has_thinking = true,
+             .has_media = true,
+             .switches_thinking = true},
     .declares_in_typescript = true,
     .top_p = 0.95F,
 };
@@ -42,9 +46,11 @@ constexpr ChatFamily kK3 = {
     .info = {.family = "k3",
              .has_tools = true,
              .has_thinking = true,
+             .has_media = true,
              .switches_thinking = true,
              .has_thinking_effort = true},
     .tagged = true,
+    .media_settings = MediaSettings::OfK3(),
     .plain_temperature = 1,
     .top_p = 0.95F,
 };
@@ -92,6 +98,21 @@ MarkerNames MarkersOf(const ChatFamily& family) {
   return names;
 }
 
+// Sets all of them, or none. A text-only variant of a model may come without them.
+bool FindMediaMarkers(const BpeTokenizer& tokenizer, Markers& markers) {
+  Markers found = markers;
+  for (const auto& [marker, name] : MarkerNames{{&Markers::media, "<|media_begin|>"},
+                                                {&Markers::media_content, "<|media_content|>"},
+                                                {&Markers::media_pad, "<|media_pad|>"},
+                                                {&Markers::end_media, "<|media_end|>"}}) {
+    const std::optional<TokenId> token = tokenizer.FindControl(name);
+    if (!token) return false;
+    found.*marker = *token;
+  }
+  markers = found;
+  return true;
+}
+
 }  // namespace
 
 Result<Dialect> RecogniseDialect(const BpeTokenizer& tokenizer, std::string_view chat_template) {
@@ -116,7 +137,16 @@ Result<Dialect> RecogniseDialect(const BpeTokenizer& tokenizer, std::string_view
     }
     dialect.markers.*marker = *token;
   }
+  dialect.family.info.has_media =
+      family->info.has_media && FindMediaMarkers(tokenizer, dialect.markers);
   return dialect;
+}
+
+Status CheckTakesMedia(const ChatFamily& family) {
+  if (family.info.has_media) return {};
+  return Unsupported(
+      "this model's {} chat format has no tokens for pictures and videos; send it text alone",
+      family.info.family);
 }
 
 }  // namespace kimi

@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "checkpoint/media_settings.h"
 #include "kimi/chat.h"
 #include "text/bpe_tokenizer.h"
 
@@ -15,6 +16,7 @@ struct ChatFamily {
   bool declares_in_typescript = false;
   std::string_view default_system;
   bool newline_after_default = false;
+  MediaSettings media_settings;  // As published.
 
   // Moonshot's recommendations.
   float thinking_temperature = 1;
@@ -36,6 +38,11 @@ struct Markers {
   static constexpr TokenId kAbsent = -1;
 
   TokenId end_of_turn = kAbsent;
+
+  TokenId media = kAbsent;
+  TokenId media_content = kAbsent;
+  TokenId media_pad = kAbsent;  // Stands for a whole grid.
+  TokenId end_media = kAbsent;
 
   // The K2 line's.
   TokenId system = kAbsent;
@@ -65,5 +72,7 @@ struct Dialect {
 // The template is never run: quantisers edit it, so it serves only to name the family. `tokenizer`
 // must outlive the result.
 Result<Dialect> RecogniseDialect(const BpeTokenizer& tokenizer, std::string_view chat_template);
+
+Status CheckTakesMedia(const ChatFamily& family);
 
 }  // namespace kimi

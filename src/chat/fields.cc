@@ -82,7 +82,11 @@ void Fields::Reject(std::string_view key, std::string_view expected) const {
 }
 
 void Fields::Refuse(std::string_view key, std::string_view reason) const {
-  if (status_->ok()) *status_ = Unsupported("{}: {}", PathTo(key), reason);
+  Fail(key, Unsupported("{}", reason));
+}
+
+void Fields::Fail(std::string_view key, const Status& failure) const {
+  if (ok()) *status_ = {failure.code(), fmt::format("{}: {}", PathTo(key), failure.message())};
 }
 
 std::string Fields::PathTo(std::string_view key) const {

@@ -38,6 +38,10 @@ class Fields {
   void Reject(std::string_view key, std::string_view expected) const;
   // Fails with kUnsupported.
   void Refuse(std::string_view key, std::string_view reason) const;
+  // Fails as `failure` does.
+  void Fail(std::string_view key, const Status& failure) const;
+
+  bool ok() const { return status_->ok(); }
 
  private:
   template <typename T>

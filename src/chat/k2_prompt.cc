@@ -14,10 +14,12 @@ namespace {
 
 class K2Prompt {
  public:
-  K2Prompt(const Dialect& dialect, const Conversation& conversation, std::size_t most_tokens)
+  K2Prompt(const Dialect& dialect, const Conversation& conversation, std::size_t most_tokens,
+           const MediaSettings& settings)
       : family_(dialect.family),
         markers_(dialect.markers),
         conversation_(conversation),
+        settings_(settings),
         out_(dialect, most_tokens) {}
 
   Result<Prompt> Render() && {
@@ -30,7 +32,7 @@ class K2Prompt {
     }
     BeginReply();
     KIMI_ASSIGN_OR_RETURN(std::vector<TokenId> tokens, out_.Take());
-    return Prompt{std::move(tokens)};
+    return Prompt{.tokens = std::move(tokens), .media = out_.media()};
   }
 
  private:
@@ -80,9 +82,9 @@ class K2Prompt {
     if (message.role == Role::kTool) {
       const auto renamed = ids_.find(message.tool_call_id);
       const std::string& id = renamed != ids_.end() ? renamed->second : message.tool_call_id;
-      out_.Text("## Return of " + id + "\n" + message.content.text());
+      out_.Parts(message.content, settings_, "## Return of " + id + "\n");
     } else {
-      out_.Text(message.content.text());
+      out_.Parts(message.content, settings_);
     }
     if (!message.tool_calls.empty()) WriteCalls(message.tool_calls);
   }
@@ -109,6 +111,7 @@ class K2Prompt {
   const ChatFamily& family_;
   const Markers& markers_;
   const Conversation& conversation_;
+  const MediaSettings& settings_;
   TokenWriter out_;
   Index calls_ = 0;
   std::map<std::string, std::string> ids_;  // From the client's to the prompt's.
@@ -117,8 +120,8 @@ class K2Prompt {
 }  // namespace
 
 Result<Prompt> RenderK2(const Dialect& dialect, const Conversation& conversation,
-                        std::size_t most_tokens) {
-  return K2Prompt(dialect, conversation, most_tokens).Render();
+                        std::size_t most_tokens, const MediaSettings& settings) {
+  return K2Prompt(dialect, conversation, most_tokens, settings).Render();
 }
 
 }  // namespace kimi

@@ -47,10 +47,12 @@ std::string_view TypeName(const Value& value) {
 
 class K3Prompt {
  public:
-  K3Prompt(const Dialect& dialect, const Conversation& conversation, std::size_t most_tokens)
+  K3Prompt(const Dialect& dialect, const Conversation& conversation, std::size_t most_tokens,
+           const MediaSettings& settings)
       : end_of_turn_(dialect.markers.end_of_turn),
         conversation_(conversation),
         request_(conversation.request),
+        settings_(settings),
         out_(dialect, most_tokens) {}
 
   Result<Prompt> Render() && {
@@ -71,6 +73,7 @@ class K3Prompt {
       out_.Open(conversation_.thinking ? "think" : "response");
     }
     KIMI_ASSIGN_OR_RETURN(prompt.tokens, out_.Take());
+    prompt.media = out_.media();
     return prompt;
   }
 
@@ -105,10 +108,6 @@ class K3Prompt {
     EndMessage();
   }
 
-  void WriteContent(const Content& content) {
-    for (const ContentPart& part : content.parts) out_.Text(part.text);
-  }
-
   // Up to the end of its content.
   void BeginMessage(const Message& message) {
     std::vector<TokenWriter::Attribute> attributes = {{"role", RoleName(message.role)}};
@@ -122,7 +121,7 @@ class K3Prompt {
       }
       out_.Open("response");
     }
-    WriteContent(message.content);
+    out_.Parts(message.content, settings_);
   }
 
   void EndMessage() { out_.Close("message").Marker(end_of_turn_); }
@@ -195,7 +194,7 @@ class K3Prompt {
       }
       out_.Open("message",
                 {{"role", "tool"}, {"tool", name}, {"index", std::to_string(++results_)}});
-      WriteContent(message->content);
+      out_.Parts(message->content, settings_);
       EndMessage();
     }
     return {};
@@ -208,6 +207,7 @@ class K3Prompt {
   TokenId end_of_turn_;
   const Conversation& conversation_;
   const ChatRequest& request_;
+  const MediaSettings& settings_;
   TokenWriter out_;
 
   // Of the last assistant message: its calls, their places by id, and the results since.
@@ -219,8 +219,8 @@ class K3Prompt {
 }  // namespace
 
 Result<Prompt> RenderK3(const Dialect& dialect, const Conversation& conversation,
-                        std::size_t most_tokens) {
-  return K3Prompt(dialect, conversation, most_tokens).Render();
+                        std::size_t most_tokens, const MediaSettings& settings) {
+  return K3Prompt(dialect, conversation, most_tokens, settings).Render();
 }
 
 }  // namespace kimi

@@ -11,12 +11,13 @@
 namespace kimi {
 
 // Checks only the form; Conversation checks the meaning.
-Result<ChatRequest> ReadChatRequest(const ChatFamily& family, std::string_view json);
+Result<ChatRequest> ReadChatRequest(const ChatFamily& family, std::string_view json,
+                                    const MediaResolver& resolve);
 
 // Changes the options that `request` names.
 void ReadOptions(const Fields& request, SamplerOptions& sampling, GenerationOptions& generation);
 
-Message ReadMessage(const Fields& fields);
+Message ReadMessage(const Fields& fields, const MediaResolver& open);  // `open` takes every URL.
 std::vector<std::string> ReadTools(const Fields& owner);
 Result<std::string> WriteMessage(const Message& message);
 

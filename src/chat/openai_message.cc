@@ -1,6 +1,7 @@
 #include "base/errors.h"
 #include "base/json.h"
 #include "chat/conversation.h"
+#include "chat/media_url.h"
 #include "chat/openai.h"
 
 namespace kimi {
@@ -16,7 +17,35 @@ Role ReadRole(const Fields& message) {
   return Role::kUser;
 }
 
-Content ReadContent(const Fields& message) {
+// `key` is the part's type, and its member that has the URL.
+ContentPart ReadMedia(const Fields& part, std::string_view key, MediaKind kind,
+                      const MediaResolver& open) {
+  const Value* value = part.Find(key);
+  const bool nested = value != nullptr && value->As<Value::Object>() != nullptr;
+  if (nested) value = value->Find("url");
+  const std::string* url = value != nullptr ? value->As<std::string>() : nullptr;
+  if (url == nullptr && nested) part.Section(key).Reject("url", "a string");
+  if (url == nullptr) part.Reject(key, "an object with a url");
+  if (url == nullptr || !part.ok()) return {};  // Nothing is fetched for a request that has failed.
+
+  const Result<Media> media = open(kind, *url);
+  if (media.ok()) return *media;
+  part.Fail(key, media.status());
+  return {};
+}
+
+ContentPart ReadPart(const Fields& part, const MediaResolver& open) {
+  const std::string_view type = part.Text("type").value_or("text");
+  if (type == "image_url") return ReadMedia(part, type, MediaKind::kImage, open);
+  if (type == "video_url") return ReadMedia(part, type, MediaKind::kVideo, open);
+  if (type != "text") {
+    part.Refuse("type", fmt::format("libkimi reads text, image_url and video_url, not \"{}\"",
+                                    Printable(type)));
+  }
+  return part.RequiredText("text");
+}
+
+Content ReadContent(const Fields& message, const MediaResolver& open) {
   const Value* value = message.Find("content");
   if (value == nullptr) return {};
   if (const auto* text = value->As<std::string>()) return *text;
@@ -24,10 +53,7 @@ Content ReadContent(const Fields& message) {
 
   Content content;
   for (const Fields& part : message.Objects("content")) {
-    if (const std::string_view type = part.Text("type").value_or("text"); type != "text") {
-      part.Refuse("type", fmt::format("libkimi reads only text, not \"{}\"", Printable(type)));
-    }
-    content.parts.push_back({part.RequiredText("text")});
+    content.parts.push_back(ReadPart(part, open));
   }
   return content;
 }
@@ -44,13 +70,24 @@ ToolCall ReadCall(const Fields& fields) {
 
 Value Object(Value::Object members) { return {std::move(members)}; }
 
-Value WriteContent(const Content& content) {
-  if (content.parts.size() < 2) return {content.text()};
+Result<Value> WriteContent(const Content& content) {
+  if (content.parts.empty() || (content.parts.size() == 1 && !content.parts[0].media)) {
+    return Value{content.text()};
+  }
   Value::List parts;
   for (const ContentPart& part : content.parts) {
-    parts.push_back(Object({{"type", {"text"}}, {"text", {part.text}}}));
+    if (!part.media) {
+      parts.push_back(Object({{"type", {"text"}}, {"text", {part.text}}}));
+    } else if (const std::optional<std::string> url = ToDataUrl(*part.media)) {
+      parts.push_back(Object({{"type", {"image_url"}}, {"image_url", Object({{"url", {*url}}})}}));
+    } else {
+      return Unsupported(
+          "message.content[{}] is a video or bare pixels; JSON can hold only a picture that came "
+          "as a file",
+          parts.size());
+    }
   }
-  return {std::move(parts)};
+  return Value{std::move(parts)};
 }
 
 Value WriteCalls(const std::vector<ToolCall>& calls) {
@@ -71,8 +108,8 @@ std::vector<std::string> ReadTools(const Fields& owner) {
   return tools;
 }
 
-Message ReadMessage(const Fields& fields) {
-  Message message{.role = ReadRole(fields), .content = ReadContent(fields)};
+Message ReadMessage(const Fields& fields, const MediaResolver& open) {
+  Message message{.role = ReadRole(fields), .content = ReadContent(fields, open)};
   message.name = fields.Text("name").value_or("");
   message.reasoning =
       fields.Text(fields.Has("reasoning_content") ? "reasoning_content" : "reasoning").value_or("");
@@ -88,8 +125,9 @@ Message ReadMessage(const Fields& fields) {
 
 Result<std::string> WriteMessage(const Message& message) {
   KIMI_RETURN_IF_ERROR(CheckMessage(message, "message"));
-  Value::Object members = {{"role", {std::string(RoleName(message.role))}},
-                           {"content", WriteContent(message.content)}};
+  KIMI_ASSIGN_OR_RETURN(Value content, WriteContent(message.content));
+  Value::Object members = {{"role", {std::string(RoleName(message.role))}}};
+  members.push_back({"content", std::move(content)});
   if (!message.name.empty()) members.push_back({"name", {message.name}});
   if (!message.reasoning.empty()) members.push_back({"reasoning_content", {message.reasoning}});
   if (!message.tool_calls.empty())

@@ -1,6 +1,7 @@
 #include "base/errors.h"
 #include "base/json.h"
 #include "chat/conversation.h"
+#include "chat/media_url.h"
 #include "chat/openai.h"
 
 namespace kimi {
@@ -99,10 +100,15 @@ void ReadThinking(const ChatFamily& family, const Fields& fields, ChatRequest& r
   if (fields.Has("thinking_token_budget")) fields.Refuse("thinking_token_budget", kNoBudget);
 }
 
-void ReadMessages(const Fields& fields, ChatRequest& request) {
+void ReadMessages(const ChatFamily& family, const Fields& fields, const MediaResolver& resolve,
+                  ChatRequest& request) {
+  const MediaResolver open = [&](MediaKind kind, std::string_view url) -> Result<Media> {
+    KIMI_RETURN_IF_ERROR(CheckTakesMedia(family));
+    return OpenMediaUrl(kind, url, resolve);
+  };
   if (!fields.Has("messages")) fields.Reject("messages", "a list");
   for (const Fields& message : fields.Objects("messages")) {
-    request.messages.push_back(ReadMessage(message));
+    request.messages.push_back(ReadMessage(message, open));
   }
   if (fields.Flag("continue_final_message") == true && !request.messages.empty()) {
     request.messages.back().partial = true;
@@ -116,13 +122,14 @@ void ReadMessages(const Fields& fields, ChatRequest& request) {
 
 }  // namespace
 
-Result<ChatRequest> ReadChatRequest(const ChatFamily& family, std::string_view json) {
+Result<ChatRequest> ReadChatRequest(const ChatFamily& family, std::string_view json,
+                                    const MediaResolver& resolve) {
   KIMI_ASSIGN_OR_RETURN(const Value root, ParseObject(json, "the request"));
   Status status;
   const Fields fields(&root, "", status);
 
   ChatRequest request;
-  ReadMessages(fields, request);
+  ReadMessages(family, fields, resolve, request);
   request.tools = ReadTools(fields);
   ReadToolChoice(fields, request);
   request.parallel_tool_calls = fields.Flag("parallel_tool_calls").value_or(true);

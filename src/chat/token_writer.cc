@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "base/strings.h"
+#include "media/preparation.h"
 
 namespace kimi {
 
@@ -19,6 +20,40 @@ TokenWriter& TokenWriter::Text(std::string_view text) {
   status_ = tokens.status();
   if (tokens.ok()) tokens_.insert(tokens_.end(), tokens->begin(), tokens->end());
   return *this;
+}
+
+TokenWriter& TokenWriter::Parts(const Content& content, const MediaSettings& settings,
+                                std::string heading) {
+  const bool joins = !dialect_->family.tagged;
+  std::string held = std::move(heading);
+  for (const ContentPart& part : content.parts) {
+    if (!joins) Text(std::exchange(held, {}));
+    if (part.media) {
+      Show(*part.media, settings, std::exchange(held, joins ? "\n" : ""));
+    } else {
+      held += part.text;
+    }
+  }
+  return Text(held);
+}
+
+void TokenWriter::Show(const Media& media, const MediaSettings& settings, std::string before) {
+  if (!status_.ok() || size() > most_tokens_) return;
+  media_.push_back(media);
+  if (media.kind() == MediaKind::kImage) {
+    const bool sized = dialect_->family.tagged;
+    Text(before).Grid(sized ? fmt::format("image {}x{}", media.width(), media.height()) : "image");
+    return;
+  }
+  for (const GridPlan& chunk : PlanGrids(media, settings)) {
+    Text(std::exchange(before, {}) + chunk.timestamp).Grid("video");
+  }
+}
+
+void TokenWriter::Grid(std::string_view label) {
+  const Markers& markers = dialect_->markers;
+  Marker(markers.media).Text(label).Marker(markers.media_content);
+  Marker(markers.media_pad).Marker(markers.end_media);
 }
 
 TokenWriter& TokenWriter::Open(std::string_view tag, const std::vector<Attribute>& attributes) {

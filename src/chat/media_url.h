@@ -1,0 +1,18 @@
+// Pictures and videos as the URLs of a request.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "kimi/chat.h"
+
+namespace kimi {
+
+// Reads a picture's data: URL, whatever type it claims. Any other URL is for `resolve`, if given.
+Result<Media> OpenMediaUrl(MediaKind kind, std::string_view url, const MediaResolver& resolve);
+
+// Only a picture that came as a file has one.
+std::optional<std::string> ToDataUrl(const Media& media);
+
+}  // namespace kimi

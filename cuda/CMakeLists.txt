@@ -20,6 +20,7 @@ kimi_library(cuda
     rendezvous.cc
     scratch.cc
     stream.cc
+    vision.cc
     watch.cc
     kernels/gemv.cu
     kernels/index_scores.cu
@@ -47,6 +48,9 @@ kimi_library(cuda
     kernels/tensor_product_scaled.cu
     kernels/tiling.cc
     kernels/transposed_product.cu
+    kernels/vision_attention.cu
+    kernels/vision_plain.cu
+    kernels/vision_rows.cu
   LIBRARIES kimi_backend CUDA::cudart ${CMAKE_DL_LIBS})
 target_include_directories(kimi_cuda PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
 

@@ -47,6 +47,7 @@ Blas::Blas(Stream& stream) : stream_(stream) {}
 Blas::~Blas() = default;
 
 Status Blas::Load() {
+  if (library_ != nullptr) return {};
   const std::string name = "libcublas.so." + std::to_string(CUBLAS_VER_MAJOR);
   void* file = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);  // Never closed: it starts threads.
   if (file == nullptr) {

@@ -28,6 +28,7 @@ class Blas {
   explicit Blas(Stream& stream);
   ~Blas();
 
+  // Does nothing once it has succeeded.
   Status Load();
 
   // Whether `matrix` is aligned as Run() needs.

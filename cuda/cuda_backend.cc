@@ -13,6 +13,7 @@
 #include "cuda/graphs.h"
 #include "cuda/kernels/rows.h"
 #include "cuda/placement.h"
+#include "cuda/vision.h"
 
 namespace kimi::cuda {
 namespace {
@@ -56,8 +57,12 @@ class CudaBackend final : public Backend, HostLink {
     });
   }
 
-  Result<std::unique_ptr<VisionPass>> BeginVision(const VisionWork& /*work*/) override {
-    return Status(ErrorCode::kUnsupported, "this device cannot run a vision tower");
+  Result<std::unique_ptr<VisionPass>> BeginVision(const VisionWork& work) override {
+    return Now([&]() -> Result<std::unique_ptr<VisionPass>> {
+      auto pass = std::make_unique<QueuedVision>(*this, work);
+      KIMI_RETURN_IF_ERROR(pass->Reserve());
+      return std::unique_ptr<VisionPass>(std::move(pass));
+    });
   }
 
   HostLink* host_link() override { return this; }
@@ -222,6 +227,33 @@ class CudaBackend final : public Backend, HostLink {
     Placer placer{stream};
     Graphs graphs{stream, executor};
     std::optional<Courier> courier;
+  };
+
+  // Its operations are launched as they come, and are never part of a graph.
+  class QueuedVision final : public VisionPass {
+   public:
+    QueuedVision(CudaBackend& backend, const VisionWork& work)
+        : backend_(backend),
+          vision_(backend.parts_->stream, backend.parts_->executor.blas(),
+                  backend.parts_->executor.precision(), work) {}
+
+    Status Reserve() { return vision_.Reserve(); }
+
+    void EmbedPatches(const EmbedPatchesArgs& args) override { Queue(args); }
+    void StoreHeads(const StoreHeadsArgs& args) override { Queue(args); }
+    void AttendPatches(const AttendPatchesArgs& args) override { Queue(args); }
+    void Mlp(const MlpArgs& args) override { Queue(args); }
+    void Normalize(const NormalizeArgs& args) override { Queue(args); }
+    void MergePatches(const MergePatchesArgs& args) override { Queue(args); }
+
+   private:
+    template <typename Args>
+    void Queue(const Args& args) {
+      backend_.InOrder([&] { vision_.Run(args); });
+    }
+
+    CudaBackend& backend_;
+    Vision vision_;
   };
 
   // Runs `work`, which returns a Status or a Result, with the GPU current.

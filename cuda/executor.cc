@@ -3,6 +3,7 @@
 #include <functional>
 #include <utility>
 
+#include "backend/cuda_sizes.h"
 #include "backend/cuda_thresholds.h"
 #include "cuda/kernels/mix_streams.h"
 #include "cuda/kernels/rows.h"
@@ -23,7 +24,7 @@ Executor::Executor(Stream& stream, Precision precision)
 
 Status Executor::Reserve(const ModelSpec& spec, Index max_rows) {
   KIMI_RETURN_IF_ERROR(experts_.Reserve(spec, max_rows));
-  KIMI_RETURN_IF_ERROR(scratch_.Reserve(spec, max_rows, precision_));
+  KIMI_RETURN_IF_ERROR(scratch_.Reserve(RegionBytes(spec, max_rows, precision_), "scratch"));
   KIMI_RETURN_IF_ERROR(attention_.Reserve(spec.mla, max_rows));
   KIMI_RETURN_IF_ERROR(indexer_.Reserve(spec, max_rows));
   KIMI_RETURN_IF_ERROR(kda_.Reserve(spec.kda, max_rows));

@@ -23,6 +23,8 @@ class Executor {
 
   Status Reserve(const ModelSpec& spec, Index max_rows);
   Experts& experts() { return experts_; }
+  Blas& blas() { return blas_; }
+  Precision precision() const { return precision_; }
 
   // Needed before any sum or join.
   void Connect(Collectives& collectives) { collectives_ = &collectives; }

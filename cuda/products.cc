@@ -35,10 +35,8 @@ void Products::RmsNorm(const RmsNormArgs& args) {
 }
 
 void Products::Linear(const LinearArgs& args, const RmsNormArgs* norm) {
-  Product product = Dense(args.weight, Activations::Floats(args.x, args.weight.cols), args.rows,
-                          Activations::Floats(args.out, args.weight.rows));
-  product.accumulate = args.accumulate;
-  Run(product, norm);
+  Multiply(args.weight, Activations::Floats(args.x, args.weight.cols), args.rows,
+           Activations::Floats(args.out, args.weight.rows), args.accumulate, norm);
 }
 
 void Products::Ffn(const FfnArgs& args, const RmsNormArgs* norm) {
@@ -70,9 +68,14 @@ void Products::Ffn(const FfnArgs& args, const RmsNormArgs* norm) {
                                  static_cast<int>(gate.rows), hidden});
   }
 
-  Product product = Dense(down, hidden, rows, Activations::Floats(args.out, down.rows));
-  product.accumulate = true;
-  Run(product, nullptr);
+  Multiply(down, hidden, rows, Activations::Floats(args.out, down.rows), /*accumulate=*/true);
+}
+
+void Products::Multiply(const Matrix& weights, const Activations& x, Index rows,
+                        const Activations& out, bool accumulate, const RmsNormArgs* norm) {
+  Product product = Dense(weights, x, rows, out);
+  product.accumulate = accumulate;
+  Run(product, norm);
 }
 
 void Products::Heads(const HeadMatrices& matrices, Index heads, const Activations& x, Index rows,

@@ -6,6 +6,7 @@
 #include "cuda/kernels/product.h"
 #include "cuda/scratch.h"
 #include "cuda/stream.h"
+#include "kimi/device.h"
 
 namespace kimi::cuda {
 
@@ -23,6 +24,10 @@ class Products {
   void RmsNorm(const RmsNormArgs& args);
   void Linear(const LinearArgs& args, const RmsNormArgs* norm);
   void Ffn(const FfnArgs& args, const RmsNormArgs* norm);
+
+  // out = weights * x, or out += that.
+  void Multiply(const Matrix& weights, const Activations& x, Index rows, const Activations& out,
+                bool accumulate, const RmsNormArgs* norm = nullptr);
 
   // out[row, head] = the head's matrix * x[row, head], for the model's key_up or value_up or the
   // transpose of one. `rows` may exceed the reserved number if `x` is bf16.

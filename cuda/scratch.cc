@@ -1,19 +1,17 @@
 #include "cuda/scratch.h"
 
-#include "backend/cuda_sizes.h"
 #include "backend/cuda_thresholds.h"
 
 namespace kimi::cuda {
 
-Status Scratch::Reserve(const ModelSpec& spec, Index max_rows, Precision precision) {
-  const std::array bytes = RegionBytes(spec, max_rows, precision);
+Status Scratch::Reserve(const std::array<Index, 4>& bytes, std::string_view purpose) {
   for (std::size_t i = 0; i < bytes.size(); ++i) {
-    KIMI_ASSIGN_OR_RETURN(regions_[i].buffer, AllocateDevice(bytes[i], "scratch"));
+    KIMI_ASSIGN_OR_RETURN(regions_[i].buffer, AllocateDevice(bytes[i], purpose));
     regions_[i].bytes = bytes[i];
   }
 
   const Index counter_bytes = BytesOf<unsigned>(2 + kFewRows);
-  KIMI_ASSIGN_OR_RETURN(counters_, AllocateDevice(counter_bytes, "scratch"));
+  KIMI_ASSIGN_OR_RETURN(counters_, AllocateDevice(counter_bytes, purpose));
   stream_.Zero(counters_.as<void>(), counter_bytes);
   return {};
 }

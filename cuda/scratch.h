@@ -2,11 +2,10 @@
 
 #include <array>
 #include <cstdint>
+#include <string_view>
 
-#include "checkpoint/model_spec.h"
 #include "cuda/activations.h"
 #include "cuda/stream.h"
-#include "kimi/device.h"
 
 namespace kimi::cuda {
 
@@ -22,10 +21,11 @@ class Scratch {
 
   explicit Scratch(Stream& stream) : stream_(stream) {}
 
-  Status Reserve(const ModelSpec& spec, Index max_rows, Precision precision);
+  // Takes the bytes of each region.
+  Status Reserve(const std::array<Index, 4>& bytes, std::string_view purpose);
 
   // Room for `rows` rows of `width` values in a region, aligned as bf16 must be. If the operation
-  // is larger than the reserved model's, the stream fails.
+  // is larger than was reserved for, the stream fails.
   Activations Rows(Region region, Element element, Index rows, Index width);
 
   // How many such rows fit.

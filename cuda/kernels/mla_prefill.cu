@@ -11,7 +11,7 @@
 //           Reference: the host's attention in tests/gpu, which rounds in the same places.
 #include "cuda/kernels/mla_prefill.h"
 
-#include "cuda/kernels/mla_tiles.cuh"
+#include "cuda/kernels/band_softmax.cuh"
 
 namespace kimi::cuda {
 namespace {
@@ -85,7 +85,7 @@ class Prefiller {
       if (start + kTokens < end) FetchKeys(start + kTokens);
       if (sees_tile) {
         if (start + kTokens - 1 > Limit(WarpRow())) Mask(start, scores);
-        RaiseCeilings(scores);
+        RaiseCeilings(scores, p_.scale, ceilings_, sums_);
         Accumulate(scores);
       }
     }
@@ -215,50 +215,12 @@ class Prefiller {
     }
   }
 
-  __device__ __forceinline__ void RaiseCeilings(const Scores& scores) {
-    float largest[2 * kBands];
-    bool exceeded = false;
-#pragma unroll
-    for (int i = 0; i < 2 * kBands; ++i) {
-      float product = -INFINITY;
-#pragma unroll
-      for (const auto& four : scores[i / 2]) {
-        product = fmaxf(product, fmaxf(four[i % 2 * 2], four[i % 2 * 2 + 1]));
-      }
-      largest[i] = product * p_.scale;
-      exceeded |= largest[i] > ceilings_[i];
-    }
-    if (!__any_sync(kAllLanes, exceeded)) return;
-#pragma unroll
-    for (int i = 0; i < 2 * kBands; ++i) {
-      const float previous = ceilings_[i];
-      ceilings_[i] = RaiseCeiling(previous, QuadMax(largest[i]));
-      const float shrink = PowerOfTwo(previous - ceilings_[i]);
-#pragma unroll
-      for (auto& four : sums_[i / 2]) {
-        four[i % 2 * 2] *= shrink;
-        four[i % 2 * 2 + 1] *= shrink;
-      }
-    }
-  }
-
   __device__ __forceinline__ void Accumulate(const Scores& scores) {
-    constexpr std::uint32_t kOnes = 0x3F803F80;
     const std::uint32_t value = TokenLayout::Offset(Lane() % 16, Lane() / 16);
 #pragma unroll
     for (int octet = 0; octet < kOctets; octet += 2) {
       std::uint32_t weights[kBands][4];
-#pragma unroll
-      for (int band = 0; band < kBands; ++band) {
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const float* pair = scores[band][octet + i / 2] + i % 2 * 2;
-          const float ceiling = ceilings_[2 * band + i % 2];
-          weights[band][i] = PackBf16(PowerOfTwo(fmaf(pair[0], p_.scale, -ceiling)),
-                                      PowerOfTwo(fmaf(pair[1], p_.scale, -ceiling)));
-        }
-        Mma(sums_[band][kChunks], weights[band], kOnes, kOnes);
-      }
+      Weigh(scores, octet, p_.scale, ceilings_, weights, sums_);
 #pragma unroll
       for (int chunk = 0; chunk < kChunks; chunk += 2) {
         std::uint32_t values[4];

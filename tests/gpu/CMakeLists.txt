@@ -40,7 +40,9 @@ add_executable(kimi-gpu-check
   team.cc
   timings.cc
   traffic_checks.cc
-  value_checks.cc)
+  value_checks.cc
+  vision_checks.cc
+  ../../src/model/moonvit.cc)
 target_link_libraries(kimi-gpu-check PRIVATE kimi_gpu_workloads kimi_backend_reference)
 
 if(KIMI_BUILD_TESTS)

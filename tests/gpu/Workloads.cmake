@@ -3,7 +3,8 @@ include_guard(GLOBAL)
 # What kimi-gpu-check and kimi-bench-gpu share. It needs the CUDA Toolkit and nothing else.
 find_package(Threads REQUIRED)
 block()
-  set(sources host_matrix.cc replicas.cc rig.cc sizes.cc workloads.cc k3_workloads.cc
+  set(sources host_matrix.cc replicas.cc rig.cc sizes.cc tower.cc
+      workloads.cc k3_workloads.cc vision_workloads.cc
       ../support/cache_values.cc ../support/kda_case.cc ../support/random_matrix.cc
       ../support/row_cases.cc ../support/sparse_case.cc)
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_LIST_DIR}/)

@@ -20,6 +20,7 @@ INTENDED = {
     "KdaScanKernel": [MMA, ASYNC_COPY],
     "TensorScoresKernel": [MMA],
     "MlaPrefillKernel": [MMA, ASYNC_COPY, MATRIX_LOAD],
+    "VisionAttentionKernel": [MMA, ASYNC_COPY, MATRIX_LOAD],
 }
 FORBIDDEN = {
     r"\b(LDL|STL)\b": "uses local memory",

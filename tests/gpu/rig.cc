@@ -53,9 +53,15 @@ Rig::Rig(Precision precision, const ModelSpec& spec, Index max_rows)
 
 Rig::Rig(std::unique_ptr<Backend> backend, Precision precision, const ModelSpec& spec,
          Index max_rows)
-    : precision_(precision), backend_(std::move(backend)) {
+    : Rig(std::move(backend), precision) {
   backend_->Reserve(spec, max_rows).Check();
 }
+
+Rig::Rig(Precision precision)
+    : Rig(cuda::CreateBackend({.precision = precision}).value(), precision) {}
+
+Rig::Rig(std::unique_ptr<Backend> backend, Precision precision)
+    : precision_(precision), backend_(std::move(backend)) {}
 
 // Work is still queued only after an exception, which has said what went wrong.
 Rig::~Rig() { static_cast<void>(backend_->Fence()); }

@@ -34,6 +34,11 @@ class Rig {
  public:
   Rig(Precision precision, const ModelSpec& spec, Index max_rows);
   Rig(std::unique_ptr<Backend> backend, Precision precision, const ModelSpec& spec, Index max_rows);
+
+  // With nothing reserved.
+  explicit Rig(Precision precision);
+  Rig(std::unique_ptr<Backend> backend, Precision precision);
+
   ~Rig();
 
   Backend& backend() { return *backend_; }

@@ -22,7 +22,8 @@ const char* const kWorkloadNotes =
     "layer  One K2.5 layer's decode step on one token: bf16, with INT4 routed experts.\n"
     "kda    Kda, sequences x rows, with its convolutions and gated norm, on float32 activations.\n"
     "index  SelectPositions for K3.1, rows x tokens cached: 32 heads of 128 choose 2048.\n"
-    "mix    MixStreams over K3's nine streams.\n";
+    "mix    MixStreams over K3's nine streams.\n"
+    "vision One of MoonViT's 27 blocks, with its norms and attention, on so many patches.\n";
 
 namespace {
 
@@ -373,6 +374,7 @@ std::vector<Workload> AllWorkloads() {
               Gemv(kBf16, 7168, 18432), Gemv(kBf16, 163840, 7168), Gemv(kFp8, 7168, 8192),
               Gemv(kQ8_0, 7168, 8192), Gemv(kQ4K, 7168, 8192), Layer(1024), Layer(32768)});
   std::ranges::move(K3Workloads(), std::back_inserter(all));
+  std::ranges::move(VisionWorkloads(), std::back_inserter(all));
   return all;
 }
 

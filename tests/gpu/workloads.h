@@ -68,7 +68,10 @@ struct Workload {
 };
 
 std::vector<Workload> AllWorkloads();
-std::vector<Workload> K3Workloads();  // Part of those.
+
+// Parts of those.
+std::vector<Workload> K3Workloads();
+std::vector<Workload> VisionWorkloads();
 
 // What each family of workloads includes.
 extern const char* const kWorkloadNotes;

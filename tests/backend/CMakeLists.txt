@@ -1,14 +1,14 @@
 kimi_test(backend
   SOURCES attention_test.cc backend_suite.cc best_token_test.cc decoding_test.cc experts_test.cc
-          fp8_cache_test.cc indexer_test.cc kda_test.cc linear_test.cc rounding.cc rows_test.cc
-          staging_test.cc
-  LIBRARIES kimi_backend_cpu kimi_backend_reference kimi_test_weights
+          fp8_cache_test.cc indexer_test.cc kda_test.cc linear_test.cc random_tower.cc rounding.cc
+          rows_test.cc staging_test.cc vision_test.cc
+  LIBRARIES kimi_backend_cpu kimi_backend_reference kimi_model kimi_test_weights
             kimi_test_reference_matrices)
 
 # The AVX-512 kernels once more, for processors without it. Under a sanitizer they take too long.
 if(TARGET kimi_kernels_avx512 AND NOT KIMI_SANITIZE)
   kimi_cpu_kernels(stand_in ISA avx512 VECTOR_BYTES 64
-    SOURCES avx512/bf16.cc avx512/small_codebooks.cc x86/q2k_direct.cc
+    SOURCES avx512/bf16.cc avx512/small_codebooks.cc avx512/vision_bf16.cc x86/q2k_direct.cc
     FLAGS -O1 -mavx2 -mfma -mf16c -Davx512=avx512_stand_in)
   target_include_directories(kimi_kernels_stand_in PRIVATE stand_in)
   set_target_properties(kimi_kernels_stand_in PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

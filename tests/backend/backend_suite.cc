@@ -81,9 +81,13 @@ void BackendTest::SetUp() {
   }
 }
 
+std::unique_ptr<Backend> BackendTest::CreateBare(Index threads) {
+  return cpu::CreateBackend(KernelsOf(GetParam()), GetParam().precision,
+                            ThreadPool::Create(threads).value());
+}
+
 std::unique_ptr<Backend> BackendTest::Create(const ModelSpec& spec, Index rows, Index threads) {
-  auto backend = cpu::CreateBackend(KernelsOf(GetParam()), GetParam().precision,
-                                    ThreadPool::Create(threads).value());
+  auto backend = CreateBare(threads);
   backend->Reserve(spec, rows).Check();
   return backend;
 }

@@ -29,6 +29,8 @@ class BackendTest : public testing::TestWithParam<BackendCase> {
  protected:
   void SetUp() override;
 
+  // With nothing reserved.
+  static std::unique_ptr<Backend> CreateBare(Index threads = GetParam().threads);
   static std::unique_ptr<Backend> Create(const ModelSpec& spec, Index rows,
                                          Index threads = GetParam().threads);
 

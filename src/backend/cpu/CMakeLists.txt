@@ -1,7 +1,7 @@
 kimi_library(backend_cpu
   SOURCES absorbed_attention.cc attention.cc codebook_rows.cc cpu_backend.cc expanded_attention.cc
-          expert_groups.cc feed_forward.cc indexer.cc kernels.cc linear.cc partials.cc router.cc
-          staging.cc team.cc
+          expert_groups.cc feed_forward.cc indexer.cc kernels.cc linear.cc partials.cc patch_grid.cc
+          router.cc staging.cc team.cc vision.cc
   LIBRARIES kimi_backend kimi_base)
 
 # Compiles the shared kernels as the objects kimi_kernels_NAME, in the namespace kimi::cpu::ISA and on
@@ -13,7 +13,7 @@ kimi_library(backend_cpu
 function(kimi_cpu_kernels name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "ISA;VECTOR_BYTES" "FLAGS;SOURCES")
   set(sources attend_absorbed attend_expanded decode elementwise entry_points float_direct float_dots
-              index_scores int8_direct int8_panels kda stage transposed)
+              index_scores int8_direct int8_panels kda stage transposed vision)
   list(TRANSFORM sources REPLACE "(.+)" "kernels/\\1.cc")
   list(APPEND sources ${arg_SOURCES})
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/)
@@ -41,12 +41,13 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(avx2_flags -mavx2 -mfma -mf16c)
   kimi_instruction_set(avx2 VECTOR_BYTES 32 SOURCES x86/q2k_direct.cc FLAGS ${avx2_flags})
   kimi_instruction_set(avx512 VECTOR_BYTES 64
-    SOURCES avx512/bf16.cc avx512/small_codebooks.cc x86/q2k_direct.cc
+    SOURCES avx512/bf16.cc avx512/small_codebooks.cc avx512/vision_bf16.cc x86/q2k_direct.cc
     FLAGS ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
   # GCC 12 warns about the undefined operands inside its own AVX-512 intrinsics.
   target_compile_options(kimi_kernels_avx512 PRIVATE
     "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
   set_source_files_properties(avx512/bf16.cc PROPERTIES COMPILE_OPTIONS "-mavx512bf16;-mavx512vbmi")
+  set_source_files_properties(avx512/vision_bf16.cc PROPERTIES COMPILE_OPTIONS -mavx512bf16)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   kimi_instruction_set(neon VECTOR_BYTES 16 FLAGS -march=armv8.2-a+dotprod)
   # GCC's first scheduling pass hoists a tile's loads and then spills them.

@@ -10,6 +10,7 @@
 #include "backend/cpu/router.h"
 #include "backend/cpu/staging.h"
 #include "backend/cpu/team.h"
+#include "backend/cpu/vision.h"
 #include "backend/host_backend.h"
 #include "base/errors.h"
 
@@ -40,8 +41,11 @@ class CpuBackend final : public HostBackend {
     return feed_forward_.Reserve(spec, max_rows);
   }
 
-  Result<std::unique_ptr<VisionPass>> BeginVision(const VisionWork& /*work*/) override {
-    return Status(ErrorCode::kUnsupported, "this device cannot run a vision tower");
+  Result<std::unique_ptr<VisionPass>> BeginVision(const VisionWork& work) override {
+    auto vision = std::make_unique<Vision>(team_.Sibling(), staging_, work);
+    KIMI_RETURN_IF_ERROR(vision->Reserve());
+    vision->Prepare();
+    return std::unique_ptr<VisionPass>(std::move(vision));
   }
 
   // ---- Norms, and the products that may find their output staged.
@@ -169,6 +173,15 @@ Result<Index> ScratchBytes(const ModelSpec& spec, Index max_rows, Index threads)
   CpuBackend backend(Team(threads, *any));
   KIMI_RETURN_IF_ERROR(backend.Reserve(spec, max_rows));
   return backend.scratch_bytes();
+}
+
+// Every processor has the generic kernels, and counting cannot fail.
+Index VisionBytes(const VisionWork& work, Precision precision, Index threads) {
+  Team team(threads, *KernelsFor(InstructionSet::kGeneric).value(), precision);
+  Staging staging(team);
+  Vision vision(team.Sibling(), staging, work);
+  vision.Reserve().Check();
+  return vision.allocated_bytes();
 }
 
 }  // namespace cpu

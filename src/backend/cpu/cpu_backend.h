@@ -29,11 +29,9 @@ std::unique_ptr<Backend> CreateBackend(const Kernels& kernels, Precision precisi
 // What such a backend's Reserve() allocates.
 Result<Index> ScratchBytes(const ModelSpec& spec, Index max_rows, Index threads);
 
-// The best VisionWork::max_rows, and what BeginVision() allocates at most.
+// The best VisionWork::max_rows, and what BeginVision() allocates.
 inline constexpr Index kVisionRows = 1536;
-inline Index VisionBytes(const VisionWork& /*work*/, Precision /*precision*/, Index /*threads*/) {
-  return 0;
-}
+Index VisionBytes(const VisionWork& work, Precision precision, Index threads);
 
 }  // namespace cpu
 

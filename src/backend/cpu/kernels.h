@@ -116,6 +116,8 @@ constexpr Index KdaScratchBytes(const KdaSpec& spec) {
                         Padded(spec.head_dim));
 }
 
+struct VisionKernels;
+
 struct Kernels {
   // The form that is fastest for these weights and this many inputs. Form::kFloat works with any.
   Form (*fast_form)(const Matrix& weights, Index inputs);
@@ -151,6 +153,9 @@ struct Kernels {
   void (*gate)(float* x, const float* gates, Index count);
   // out += scale * x
   void (*add_scaled)(float* out, float scale, const float* x, Index count);
+
+  const VisionKernels* exact_vision;
+  const VisionKernels* fast_vision;
 };
 
 InstructionSet BestInstructionSet();

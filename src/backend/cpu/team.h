@@ -46,7 +46,15 @@ class Team {
         fast_(precision == Precision::kFast) {}
 
   // A team that runs nothing, and only counts the memory that it is asked for.
-  Team(Index threads, const Kernels& kernels) : threads_(threads), kernels_(kernels) {}
+  Team(Index threads, const Kernels& kernels, Precision precision = Precision::kExact)
+      : threads_(threads), kernels_(kernels), fast_(precision == Precision::kFast) {}
+
+  // The same threads and kernels, with no memory yet.
+  Team Sibling() const {
+    Team team(threads_, kernels_, fast_ ? Precision::kFast : Precision::kExact);
+    team.pool_ = pool_;
+    return team;
+  }
 
   Status Reserve(const Needs& needs);
 
@@ -57,6 +65,7 @@ class Team {
   Index threads() const { return threads_; }
   Index nodes() const { return pool_->nodes(); }
   const Kernels& kernels() const { return kernels_; }
+  bool fast() const { return fast_; }
 
   Form FormFor(const Matrix& weights, Index inputs) const {
     return fast_ ? kernels_.fast_form(weights, inputs) : Form::kFloat;
@@ -81,7 +90,7 @@ class Team {
   std::shared_ptr<ThreadPool> pool_;
   Index threads_;
   const Kernels& kernels_;
-  bool fast_ = false;
+  bool fast_;
   Index allocated_bytes_ = 0;
   Buffer scratch_memory_;
   std::vector<Scratch> scratch_;

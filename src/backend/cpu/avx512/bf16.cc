@@ -9,21 +9,13 @@
 // Limits:   rows of a multiple of 32 columns; with FP8, of 128, and only a few inputs.
 #include <array>
 
+#include "backend/cpu/avx512/bf16_arithmetic.h"
 #include "backend/cpu/kernels/decoders/floats.h"
 #include "backend/cpu/kernels/dot_product.h"
 #include "backend/cpu/kernels/entry_points.h"
 
 namespace kimi::cpu::avx512 {
 namespace {
-
-struct Bf16Arithmetic {
-  static constexpr Index kPerWord = 2;
-  using Sums = Floats;
-
-  KIMI_INLINE static Floats Add(Floats sums, Words a, Words b) {
-    return _mm512_dpbf16_ps(sums, As<__m512bh>(a), As<__m512bh>(b));
-  }
-};
 
 constexpr int kMostDirectInputs = MostDirectInputs(Form::kFloat);
 
@@ -99,10 +91,7 @@ Form FastFormWithBf16(const Matrix& weights, Index inputs) {
 
 void StageWithBf16(Form form, const float* x, Index cols, void* row) {
   if (form != Form::kBf16) return Stage(form, x, cols, row);
-  ForEachUnit(x, cols, [&](Index col, const float* values) KIMI_INLINE_LAMBDA {
-    Store(static_cast<std::uint16_t*>(row) + col,
-          _mm512_cvtne2ps_pbh(Load<__m512>(values + kLanes), Load<__m512>(values)));
-  });
+  Bf16Arithmetic::Pack(x, cols, row);
 }
 
 void MultiplyWithBf16(const Product& product) {
@@ -129,12 +118,14 @@ void MultiplyWithBf16(const Product& product) {
 
 }  // namespace
 
+extern const VisionKernels kBf16Vision;
 extern const Kernels kBf16Kernels;
 constinit const Kernels kBf16Kernels = [] {
   Kernels kernels = kEntryPoints;
   kernels.fast_form = FastFormWithBf16;
   kernels.stage = StageWithBf16;
   kernels.multiply = MultiplyWithBf16;
+  kernels.fast_vision = &kBf16Vision;
   return kernels;
 }();
 

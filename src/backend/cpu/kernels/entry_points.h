@@ -36,6 +36,9 @@ void Activate(const Activation& activation, float* gate, const float* up, Index 
 void Gate(float* x, const float* gates, Index count);
 void AddScaled(float* out, float scale, const float* x, Index count);
 
+extern const VisionKernels kExactVision;
+extern const VisionKernels kFastVision;
+
 inline constexpr Kernels kEntryPoints = {
     .fast_form = FastForm,
     .fast_attention_form = kHasFastPairs ? Form::kInt16 : Form::kFloat,
@@ -53,6 +56,8 @@ inline constexpr Kernels kEntryPoints = {
     .activate = Activate,
     .gate = Gate,
     .add_scaled = AddScaled,
+    .exact_vision = &kExactVision,
+    .fast_vision = &kFastVision,
 };
 
 }  // namespace kimi::cpu::KIMI_ISA

@@ -77,7 +77,9 @@ class Flash {
       if (seen < most) Mask(seen, most);
       for (Index lane = 0; lane < kPanelCols; lane += kLanes) {
         Exponentiate(group, lane, most);
-        if constexpr (kIsScaled<Arithmetic>) RoundWeights(lane, most);
+        if constexpr (kIsScaled<Arithmetic>) {
+          Store(weight_scales_ + lane, RoundWeights(scores_ + lane, value_scales_, most));
+        }
       }
       Mix(group, most, next_page + first / kPanelCols * share, share);
     }
@@ -196,31 +198,6 @@ class Flash {
     Store(group.peaks + lane, peak);
     Store(group.totals + lane, total);
     Store(decays_ + lane, decay);
-  }
-
-  // Packs one vector of weights, times the values' scales, into pairs. They add up to less than
-  // 2^16, so that no sum of their products with values overflows.
-  void RoundWeights(Index lane, Index count) {
-    const auto weight = [&](Index j) KIMI_INLINE_LAMBDA {
-      return Load<Floats>(scores_ + j * kPanelCols + lane) * value_scales_[j];
-    };
-    Floats largest = Splat(__FLT_MIN__ * 32767);
-    Floats total{};
-    for (Index j = 0; j < count; ++j) {
-      largest = Max(largest, weight(j));
-      total += weight(j);
-    }
-    const Floats scale = Max(largest * (1.0F / 32767), total * (1.0F / 65400));
-    const Floats inverse = 1.0F / scale;
-    // The low bits of this sum are the rounded product.
-    const auto rounded = [&](Index j) KIMI_INLINE_LAMBDA {
-      return As<Words>(weight(j) * inverse + 0x1p23F);
-    };
-    for (Index j = 0; j < count; j += 2) {
-      const Words odd = j + 1 < count ? rounded(j + 1) << 16 : Words{};
-      Store(scores_ + j / 2 * kPanelCols + lane, (rounded(j) & 0xFFFF) | odd);
-    }
-    Store(weight_scales_ + lane, scale);
   }
 
   void Mix(const Group& group, Index count, Index prefetch, Index prefetch_bytes) {

@@ -83,6 +83,31 @@ void MultiplyPanel(const PanelProduct& product) {
   });
 }
 
+// Packs one vector of a panel of attention's weights, times their values' scales, into int16 pairs
+// in place, and returns their scale. They add up to less than 2^16, so that no sum of their
+// products with values overflows.
+KIMI_INLINE Floats RoundWeights(float* weights, const float* value_scales, Index count) {
+  const auto weight = [&](Index j) KIMI_INLINE_LAMBDA {
+    return Load<Floats>(weights + j * kPanelCols) * value_scales[j];
+  };
+  Floats largest = Splat(__FLT_MIN__ * 32767);
+  Floats total{};
+  for (Index j = 0; j < count; ++j) {
+    largest = Max(largest, weight(j));
+    total += weight(j);
+  }
+  const Floats scale = Max(largest * (1.0F / 32767), total * (1.0F / 65400));
+  const Floats inverse = 1.0F / scale;
+  // The low bits of this sum are the rounded product.
+  const auto rounded = [&](Index j)
+                           KIMI_INLINE_LAMBDA { return As<Words>(weight(j) * inverse + 0x1p23F); };
+  for (Index j = 0; j < count; j += 2) {
+    const Words odd = j + 1 < count ? rounded(j + 1) << 16 : Words{};
+    Store(weights + j / 2 * kPanelCols, (rounded(j) & 0xFFFF) | odd);
+  }
+  return scale;
+}
+
 // Up to kPanelCols rows of floats as the B of such a product.
 template <typename Arithmetic>
 struct Panel {

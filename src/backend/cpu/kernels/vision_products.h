@@ -1,0 +1,235 @@
+// A vision tower's products, each with what follows it: the residual, a GELU, or the rotation.
+// Layout:   a staged panel is one Panel for each block of kVisionBlockCols columns.
+// Work:     a block of weights is copied or decoded once for a group of panels, while the next is
+//           requested. The sums stay in the second-level cache until they are complete.
+// Numerics: a block's sum is that of the arithmetic; blocks are added in float32.
+// Reference: ReferenceBackend::BeginVision.
+#pragma once
+
+#include "backend/cpu/kernels/arena.h"
+#include "backend/cpu/kernels/vision_panels.h"
+
+namespace kimi::cpu::KIMI_ISA {
+
+KIMI_INLINE Floats TanhGelu(Floats x) {
+  return x * Sigmoid(x * (x * x * 0.0713548163F + 1.59576912F));
+}
+
+// By formula 7.1.26 of Abramowitz and Stegun, which has erf to 1.5e-7.
+KIMI_INLINE Floats ErfGelu(Floats x) {
+  const Floats t = 1.0F / (1.0F + Abs(x) * (0.3275911F * 0.707106781F));
+  Floats series = (t * 1.061405429F - 1.453152027F) * t + 1.421413741F;
+  series = ((series * t - 0.284496736F) * t + 0.254829592F) * t;
+  const Floats tail = 0.5F * series * Exp(-0.5F * x * x);
+  return x * (x < 0.0F ? tail : 1.0F - tail);
+}
+
+// `Kept` is the format of the heads.
+template <typename Arithmetic, typename Kept>
+class VisionProducts {
+ public:
+  static void Stage(const float* x, RowRange rows, const StagedRows& out, void* scratch) {
+    const PanelRange panels(rows);
+    for (Index panel = 0; panel < panels.size(); ++panel) {
+      const Index start = panels.Start(panel);
+      const RowRange lanes = panels.Lanes(panel);
+      for (Index col = 0; col < out.cols; col += kVisionBlockCols) {
+        const auto row = [&](Index lane) {
+          return x + (start + Max(lane, lanes.first) - rows.first) * out.cols + col;
+        };
+        Block(out, start, col)
+            .Fill(lanes.first + lanes.count, Min(kVisionBlockCols, out.cols - col), row,
+                  static_cast<float*>(scratch));
+      }
+    }
+  }
+
+  static void Project(const VisionProduct& product, float* out, bool accumulate) {
+    const Index stride = product.affine.weight.rows;
+    ForEachPanel(product, [&](const float* sums, Index start, RowRange lanes) {
+      WriteLanes(sums, product.outputs.count, lanes,
+                 out + (start + lanes.first) * stride + product.outputs.first, stride, accumulate);
+    });
+  }
+
+  static void Activate(const VisionProduct& product, Gelu gelu, const StagedRows& out) {
+    const Index count = product.outputs.count;
+    ForEachPanel(product, [&](float* sums, Index start, RowRange /*lanes*/) {
+      for (float* at = sums; at < sums + count * kPanelCols; at += kLanes) {
+        Store(at, gelu == Gelu::kTanh ? TanhGelu(Load<Floats>(at)) : ErfGelu(Load<Floats>(at)));
+      }
+      PackPanel<Arithmetic>(sums, count, Block(out, start, product.outputs.first).data);
+    });
+  }
+
+  static void StoreHeads(const VisionProduct& product, Index patch, const KeptHeads& out) {
+    const Index dim = out.head_dim;
+    ForEachPanel(product, [&](float* sums, Index start, RowRange lanes) {
+      for (Index at = 0; at < product.outputs.count; at += dim) {
+        const Index head = (product.outputs.first + at) / dim;
+        const auto store = head / out.heads == Layout::kValues ? StoreValues : StoreRotated;
+        store(sums + at * kPanelCols, head, patch + start, lanes, out);
+      }
+    });
+  }
+
+ private:
+  using Layout = HeadLayout<Kept>;
+  static constexpr Index kBlockSize = Panel<Arithmetic>::Size(kVisionBlockCols);
+  static constexpr Index kSumsSize = kVisionBlockCols * kPanelCols;
+  // An odd number of cache lines, so that rows do not fall into the same cache sets.
+  static constexpr Index kWeightStride = kVisionBlockCols / Arithmetic::kPerWord + 16;
+
+  static Panel<Arithmetic> Block(const StagedRows& staged, Index start, Index col) {
+    const Index words =
+        PackedWords<Arithmetic>(staged.cols) + CeilDiv(staged.cols, kVisionBlockCols);
+    return {static_cast<float*>(staged.data) + start * words + col / kVisionBlockCols * kBlockSize};
+  }
+
+  // Calls finish(panel of outputs, its first row, its lanes) for each panel.
+  template <typename Finish>
+  static void ForEachPanel(const VisionProduct& product, const Finish& finish) {
+    const PanelRange panels(product.rows);
+    Arena arena(product.scratch, kVisionScratchBytes);
+    float* weights = arena.Take(kVisionBlockCols * kWeightStride);
+    float* sums = arena.Take(panels.size() * kSumsSize);
+    Multiply(product, weights, sums);
+    for (Index panel = 0; panel < panels.size(); ++panel) {
+      finish(sums + panel * kSumsSize, panels.Start(panel), panels.Lanes(panel));
+    }
+  }
+
+  static void Multiply(const VisionProduct& product, float* weights, float* sums) {
+    const Matrix& matrix = product.affine.weight;
+    const RowRange outputs = product.outputs;
+    const PanelRange panels(product.rows);
+    StartWithBias(product, panels.size(), sums);
+
+    const Index block_bytes = matrix.row_bytes * kVisionBlockCols / matrix.cols;
+    const Index share = RoundUp(CeilDiv(block_bytes, panels.size()), 64);
+    for (Index col = 0; col < matrix.cols; col += kVisionBlockCols) {
+      const Index cols = Min(kVisionBlockCols, matrix.cols - col);
+      const Index next_col = col + cols < matrix.cols ? col + cols : 0;
+      float scales[kVisionBlockCols];
+      for (Index i = 0; i < outputs.count; ++i) {
+        scales[i] = PackWeights(matrix, outputs.first + i, col, cols, weights + i * kWeightStride);
+      }
+      for (Index panel = 0; panel < panels.size(); ++panel) {
+        const Panel<Arithmetic> inputs = Block(product.inputs, panels.Start(panel), col);
+        const PanelProduct tiles{.depth = CeilDiv(cols, Arithmetic::kPerWord),
+                                 .a = weights,
+                                 .a_stride = kWeightStride,
+                                 .a_step = 1,
+                                 .b = inputs.words(),
+                                 .b_stride = kPanelCols,
+                                 .c = sums + panel * kSumsSize,
+                                 .c_stride = kPanelCols,
+                                 .c_scales = KeepAll(),
+                                 .a_scales = scales,
+                                 .b_scales = inputs.scales()};
+        // With each row goes a share of its next weights, and one of the next inputs.
+        const bool last = panel + 1 == panels.size();
+        const Index next_inputs = AddressOf(
+            Block(product.inputs, panels.Start(last ? 0 : panel + 1), last ? next_col : col).data);
+        const Index next_weights = AddressOf(matrix.Row(outputs.first)) +
+                                   next_col / kVisionBlockCols * block_bytes + panel * share;
+        ForEachTile<kPanelTileRows>(outputs.count, [&](Index first, auto rows) KIMI_INLINE_LAMBDA {
+          constexpr Index kInputShare = BytesOf<float>(kPanelCols / Arithmetic::kPerWord);
+          for (Index i = first; i < first + rows; ++i) {
+            Prefetch<kInputShare, Cache::kSecondLevel>(next_inputs + i * kInputShare);
+            for (Index at = 0; at < share; at += 64) {
+              Prefetch<64, Cache::kSecondLevel>(next_weights + i * matrix.row_bytes + at);
+            }
+          }
+          MultiplyPanelTile<Arithmetic, decltype(rows)::value>(tiles, first);
+        });
+      }
+    }
+  }
+
+  static void StartWithBias(const VisionProduct& product, Index panels, float* sums) {
+    // Decoding begins at a stripe.
+    const Index skipped = product.outputs.first % kStripeCols;
+    float bias[kStripeCols + kVisionBlockCols] = {};
+    if (!product.affine.bias.empty()) {
+      DecodeFloats(product.affine.bias, 0, product.outputs.first - skipped,
+                   skipped + product.outputs.count, bias);
+    }
+    for (Index panel = 0; panel < panels; ++panel, sums += kSumsSize) {
+      for (Index i = 0; i < product.outputs.count; ++i) {
+        Store(sums + i * kPanelCols, Splat(bias[skipped + i]));
+        Store(sums + i * kPanelCols + kLanes, Splat(bias[skipped + i]));
+      }
+    }
+  }
+
+  // Returns their scale.
+  KIMI_INLINE static float PackWeights(const Matrix& matrix, Index row, Index col, Index count,
+                                       float* out) {
+    if constexpr (Arithmetic::kPerWord == 1) {
+      DecodeFloats(matrix, row, col, count, out);
+      return 1;
+    }
+    if (!kIsScaled<Arithmetic> && matrix.encoding == Encoding::kBf16 && count % kPanelCols == 0) {
+      for (Index word = 0; word < count / 2; word += kLanes) {
+        auto words = Load<Words>(matrix.Row(row) + 2 * col + 4 * word);
+        Pin(words);  // Else this becomes a call of memcpy.
+        Store(out + word, words);
+      }
+      return 1;
+    }
+    alignas(64) float values[kVisionBlockCols];
+    DecodeFloats(matrix, row, col, count, values);
+    return Arithmetic::Pack(values, count, out);
+  }
+
+  // In these two, `head` counts through all parts, and `patch` begins a panel.
+  static void StoreRotated(float* values, Index head, Index patch, RowRange lanes,
+                           const KeptHeads& kept) {
+    const Index dim = kept.head_dim;
+    const float* turns = kept.turns + patch / kBandRows * kBandRows * dim + patch % kBandRows;
+    for (Index i = 0; i < dim; i += 2) {
+      Unroll<2>([&](Index v) KIMI_INLINE_LAMBDA {
+        float* pair = values + i * kPanelCols + v * kLanes;
+        const auto a = Load<Floats>(pair);
+        const auto b = Load<Floats>(pair + kPanelCols);
+        const auto cosine = Load<Floats>(turns + i * kBandRows + v * kLanes);
+        const auto sine = Load<Floats>(turns + (i + 1) * kBandRows + v * kLanes);
+        Store(pair, a * cosine - b * sine);
+        Store(pair + kPanelCols, a * sine + b * cosine);
+      });
+    }
+
+    const Layout layout(kept);
+    float* out = layout.At(0, head, patch);
+    if (lanes.count == kPanelCols) return PackPanel<Kept>(values, dim, out);
+    alignas(64) float packed[Panel<Kept>::Size(kMostVisionHeadDim)];
+    PackPanel<Kept>(values, dim, packed);
+    for (Index at = lanes.first; at < (layout.words() + 1) * kPanelCols; at += kPanelCols) {
+      std::memcpy(out + at, packed + at, BytesOf<float>(lanes.count));
+    }
+  }
+
+  static void StoreValues(float* values, Index head, Index patch, RowRange lanes,
+                          const KeptHeads& kept) {
+    float* tile = Layout(kept).At(0, head, patch / kKeyTile * kKeyTile);
+    const Index first = patch % kKeyTile + lanes.first;
+    float scales[kPanelCols];
+    const Floats front = ScaleLanes<Kept>(values, kept.head_dim, scales);
+    const Floats back = ScaleLanes<Kept>(values + kLanes, kept.head_dim, scales + kLanes);
+    std::memcpy(tile + first, scales + lanes.first, BytesOf<float>(lanes.count));
+
+    constexpr Index kBytes = Layout::kValueBytes;
+    auto* out = reinterpret_cast<char*>(tile + kKeyTile) + first * kBytes;
+    for (Index i = 0; i < kept.head_dim; ++i, values += kPanelCols, out += kKeyTile * kBytes) {
+      if constexpr (Kept::kPerWord == 2) {
+        Store(values,
+              RoundTo<Kept>(Load<Floats>(values) * front, Load<Floats>(values + kLanes) * back));
+      }
+      std::memcpy(out, reinterpret_cast<char*>(values) + lanes.first * kBytes,
+                  lanes.count * kBytes);
+    }
+  }
+};
+
+}  // namespace kimi::cpu::KIMI_ISA

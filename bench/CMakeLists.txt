@@ -1,11 +1,18 @@
 find_package(benchmark REQUIRED)
 
 add_executable(kimi-bench-kernels
-  attention_bench.cc harness.cc k3_bench.cc limits_bench.cc products_bench.cc
+  attention_bench.cc cpu_flags.cc harness.cc k3_bench.cc limits_bench.cc products_bench.cc
   ${PROJECT_SOURCE_DIR}/tests/support/cache_values.cc
   ${PROJECT_SOURCE_DIR}/tests/support/random_matrix.cc)
 target_include_directories(kimi-bench-kernels PRIVATE . ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(kimi-bench-kernels PRIVATE kimi_backend_cpu benchmark::benchmark)
+
+add_executable(kimi-bench-vision
+  cpu_flags.cc vision_bench.cc
+  ${PROJECT_SOURCE_DIR}/tests/backend/random_tower.cc
+  ${PROJECT_SOURCE_DIR}/tests/support/random_matrix.cc)
+target_include_directories(kimi-bench-vision PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(kimi-bench-vision PRIVATE kimi_backend_cpu kimi_model)
 
 add_executable(kimi-bench-grammar
   grammar_bench.cc ${PROJECT_SOURCE_DIR}/tests/grammar/real_vocabulary.cc)

@@ -3,13 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <map>
-#include <string>
 
 #include "backend/cpu/cpu_backend.h"
-#include "backend/cpu/kernels.h"
-#include "base/host.h"
+#include "cpu_flags.h"
 #include "support/cache_values.h"
 
 namespace kimi::bench {
@@ -18,27 +14,8 @@ namespace {
 constexpr Index kColdBytes = Index{512} << 20;
 
 CpuOptions& Chosen() {
-  static CpuOptions options{cpu::BestInstructionSet(), Precision::kFast, UsableCores()};
+  static CpuOptions options = DefaultCpuOptions();
   return options;
-}
-
-bool ParseFlag(const std::string& flag) {
-  const std::map<std::string, InstructionSet> sets = {
-      {"--isa=generic", InstructionSet::kGeneric},
-      {"--isa=avx2", InstructionSet::kAvx2},
-      {"--isa=avx512", InstructionSet::kAvx512},
-      {"--isa=avx512-bf16", InstructionSet::kAvx512Bf16},
-      {"--isa=neon", InstructionSet::kNeon}};
-  if (sets.contains(flag)) {
-    Chosen().instruction_set = sets.at(flag);
-    return cpu::KernelsFor(Chosen().instruction_set).ok();
-  }
-  if (flag.starts_with("--threads=")) {
-    Chosen().threads = std::strtol(&flag[flag.find('=') + 1], nullptr, 10);
-    return Chosen().threads > 0;
-  }
-  Chosen().precision = Precision::kExact;
-  return flag == "--exact";
 }
 
 }  // namespace
@@ -108,11 +85,9 @@ void ReportRates(benchmark::State& state, Index bytes, Index multiply_adds) {
 int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
   for (int i = 1; i < argc; ++i) {
-    if (kimi::bench::ParseFlag(argv[i])) continue;
-    fmt::print(stderr,
-               "cannot use {}; beside --benchmark_*, the flags are --threads=N, --exact and "
-               "--isa=generic|avx2|avx512|avx512-bf16|neon, if the processor has it\n",
-               argv[i]);
+    if (kimi::bench::ParseCpuFlag(argv[i], kimi::bench::Chosen())) continue;
+    fmt::print(stderr, "cannot use {}; beside --benchmark_*, the flags are {}\n", argv[i],
+               kimi::bench::kCpuFlags);
     return 2;
   }
   kimi::bench::RegisterLimits();

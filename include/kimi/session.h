@@ -86,8 +86,8 @@ class KIMI_API Session {
   Result<std::shared_ptr<const float[]>> ShareLogits();
 
   /// The tokens so far, pending ones included. Valid until the session next changes. Those of a
-  /// picture or a chunk all have one negative id, which any session of the model takes for as long
-  /// as one holds it.
+  /// picture or a chunk all have one negative id, which this session also takes for as long as it
+  /// holds any of them.
   Result<std::span<const TokenId>> Tokens() const;
 
   std::size_t size() const noexcept;

@@ -51,9 +51,16 @@ Status CheckDownload(const Checkpoint& checkpoint, const ModelOptions& options) 
 }
 
 Result<Checkpoint> OpenWhole(const std::filesystem::path& path, const ModelOptions& options) {
-  KIMI_ASSIGN_OR_RETURN(Checkpoint checkpoint, OpenCheckpoint(path));
+  KIMI_ASSIGN_OR_RETURN(Checkpoint checkpoint, OpenCheckpoint(path, options.mmproj));
   KIMI_RETURN_IF_ERROR(CheckDownload(checkpoint, options));
   return checkpoint;
+}
+
+// A GGUF has no setting for it.
+TokenId MediaToken(const Checkpoint& checkpoint, const Result<Tokenizer>& tokenizer) {
+  if (checkpoint.media_token) return *checkpoint.media_token;
+  if (!tokenizer.ok()) return -1;
+  return Internal::ImplOf(*tokenizer)->bpe.FindControl("<|media_pad|>").value_or(-1);
 }
 
 ModelInfo Describe(const Engine& engine, const Result<Tokenizer>& tokenizer) {
@@ -97,6 +104,8 @@ ModelInfo Describe(const Engine& engine, const Result<Tokenizer>& tokenizer) {
       .checkpoint_tokens = static_cast<std::size_t>(plan.checkpoint_tokens),
       .dense_bits = static_cast<std::size_t>(plan.dense_bits()),
       .state_bytes = static_cast<std::uint64_t>(Decoder::StateBytes(whole)),
+      .image_tokens = plan.vision.ok() ? static_cast<std::size_t>(plan.vision->largest.tokens) : 0,
+      .media_token = plan.vision.ok() ? MediaToken(engine.checkpoint(), tokenizer) : -1,
       .notes = engine.checkpoint().notes,
   };
   info.notes.insert(info.notes.end(), plan.notes.begin(), plan.notes.end());

@@ -184,7 +184,7 @@ Result<ModelPlan> PlanModel(const std::filesystem::path& path, const ModelOption
                             const Hardware& hardware) {
   return CatchAll([&]() -> Result<ModelPlan> {
     KIMI_RETURN_IF_ERROR(Check(hardware.bandwidths));
-    KIMI_ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenCheckpoint(path));
+    KIMI_ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenCheckpoint(path, options.mmproj));
     if (!options.tokenizer.empty())
       KIMI_RETURN_IF_ERROR(Tokenizer::Open(options.tokenizer).status());
     const Machine machine = MachineWith(hardware);

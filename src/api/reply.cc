@@ -106,8 +106,9 @@ Result<Reply> Reply::Start(Session& session, const ChatRequest& request) {
     KIMI_RETURN_IF_ERROR(sampler.CheckIds(model.vocab_size));
     KIMI_ASSIGN_OR_RETURN(TokenSource source, TokenSource::Create(model, request.generation));
     // A prompt that is only somewhat too long is refused below, with its length.
-    KIMI_ASSIGN_OR_RETURN(const Prompt prompt,
-                          RenderPrompt(dialect, conversation, 2 * model.context));
+    const Result<VisionPlan>& vision = state.sequence.plan().vision;
+    KIMI_ASSIGN_OR_RETURN(Prompt prompt, RenderPrompt(dialect, conversation, 2 * model.context,
+                                                      vision.ok() ? &vision->media : nullptr));
 
     auto self =
         std::make_unique<Impl>(Internal::ImplOf(session), std::move(sampler), std::move(source));
@@ -116,6 +117,12 @@ Result<Reply> Reply::Start(Session& session, const ChatRequest& request) {
     if (Constraint::IsNeeded(conversation)) {
       KIMI_ASSIGN_OR_RETURN(self->constraint,
                             Constraint::Create(self->dialect, text.lexicon(), conversation));
+    }
+    if (!prompt.media.empty()) {
+      KIMI_ASSIGN_OR_RETURN(const auto shown, Expansion::Plan(vision, prompt.tokens,
+                                                              dialect.markers.media_pad, prompt.media));
+      prompt.settled = shown.SizeOf(prompt.settled);
+      KIMI_ASSIGN_OR_RETURN(prompt.tokens, state.sequence.Expand(shown, 0));
     }
     self->usage.prompt_tokens = prompt.tokens.size();
     self->evaluated_before = state.sequence.counters().tokens_evaluated;

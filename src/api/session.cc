@@ -1,8 +1,27 @@
 #include "kimi/session.h"
 
 #include "api/internal.h"
+#include "chat/prompt.h"
 
 namespace kimi {
+namespace {
+
+// The tokens of a prompt that is to follow the session's first `kept`.
+Result<std::vector<TokenId>> Expand(Internal::SessionImpl& self, Index kept,
+                                    std::span<const TokenId> tokens, TokenId placeholder,
+                                    std::span<const Media> media) {
+  Sequence& sequence = self.sequence;
+  if (placeholder < 0) {
+    if (media.empty()) return std::vector(tokens.begin(), tokens.end());
+    KIMI_RETURN_IF_ERROR(sequence.plan().vision.status());
+    return FailedPrecondition("the model names no placeholder for pictures; give it a tokenizer");
+  }
+  KIMI_ASSIGN_OR_RETURN(const auto prompt,
+                        Expansion::Plan(sequence.plan().vision, tokens, placeholder, media));
+  return sequence.Expand(prompt, kept);
+}
+
+}  // namespace
 
 Result<Session> Session::Create(const Model& model) {
   return CatchAll([&]() -> Result<Session> {
@@ -31,6 +50,44 @@ Status Session::Append(std::string_view text, const EncodeOptions& options) {
     KIMI_ASSIGN_OR_RETURN(const Tokenizer tokenizer, self.model.tokenizer());
     KIMI_ASSIGN_OR_RETURN(const std::vector<TokenId> tokens, tokenizer.Encode(text, options));
     return self.sequence.Append(tokens, nullptr);
+  });
+}
+
+Status Session::Append(const Media& media) {
+  return Exclusively(impl_.get(), [&](Impl& self) {
+    const Result<VisionPlan>& vision = self.sequence.plan().vision;
+    KIMI_RETURN_IF_ERROR(vision.status());
+    KIMI_ASSIGN_OR_RETURN(const Tokenizer tokenizer, self.model.tokenizer());
+    const auto& text = *Internal::ImplOf(tokenizer);
+    KIMI_ASSIGN_OR_RETURN(const Dialect dialect, RecogniseDialect(text.bpe, text.chat_template));
+    KIMI_ASSIGN_OR_RETURN(const auto marked, RenderMedia(dialect, media, vision->media));
+    KIMI_ASSIGN_OR_RETURN(const auto all, Expand(self, self.sequence.size(), marked,
+                                                 dialect.markers.media_pad, {&media, 1}));
+    return self.sequence.Append(all, nullptr);
+  });
+}
+
+Status Session::Append(std::span<const TokenId> tokens, std::span<const Media> media) {
+  return Exclusively(impl_.get(), [&](Impl& self) {
+    KIMI_ASSIGN_OR_RETURN(const auto all, Expand(self, self.sequence.size(), tokens,
+                                                 self.model.info().media_token, media));
+    return self.sequence.Append(all, nullptr);
+  });
+}
+
+Status Session::Enqueue(std::span<const TokenId> tokens, std::span<const Media> media) {
+  return Exclusively(impl_.get(), [&](Impl& self) {
+    KIMI_ASSIGN_OR_RETURN(const auto all, Expand(self, self.sequence.size(), tokens,
+                                                 self.model.info().media_token, media));
+    return self.sequence.Enqueue(all);
+  });
+}
+
+Status Session::Sync(std::span<const TokenId> tokens, std::span<const Media> media) {
+  return Exclusively(impl_.get(), [&](Impl& self) {
+    KIMI_ASSIGN_OR_RETURN(const auto all,
+                          Expand(self, 0, tokens, self.model.info().media_token, media));
+    return self.sequence.Sync(all);
   });
 }
 

@@ -104,6 +104,25 @@ Checksum::Digest Glimpse(const ModelSpec& spec, const ModelWeights& weights) {
   return checksum.Finish();
 }
 
+Checksum::Digest Fingerprint(const VisionTower& tower) {
+  const VisionSpec& spec = tower.spec;
+  std::vector<std::byte> numbers;
+  PutNumbers(numbers, spec.heads, spec.table_rows, spec.axes_alternate,
+             spec.interpolation == Interpolation::kBicubic, tower.weights.patch_norm.epsilon,
+             tower.weights.output_norm.epsilon);
+  for (std::size_t i = 0; i < spec.mean.size(); ++i) {
+    PutNumbers(numbers, spec.mean[i], spec.deviation[i]);
+  }
+  Checksum checksum;
+  ForEachVisionMatrix(tower.weights, [&](const Matrix& matrix) {
+    PutNumbers(numbers, matrix.rows, matrix.cols);
+    const auto stored = std::as_bytes(matrix.Storage()[0]);
+    checksum.Add(stored.first(std::min(std::ssize(stored), kPieceBytes)));
+  });
+  checksum.Add(numbers);
+  return checksum.Finish();
+}
+
 Checksum::Digest Fingerprint(const RopeSpec& rope) {
   std::vector<std::byte> numbers;
   PutNumbers(numbers, rope.theta, rope.rotates);

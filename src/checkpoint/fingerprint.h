@@ -10,6 +10,7 @@
 #include "base/checksum.h"
 #include "checkpoint/model_spec.h"
 #include "checkpoint/model_weights.h"
+#include "checkpoint/vision_tower.h"
 #include "kimi/result.h"
 
 namespace kimi {
@@ -27,6 +28,9 @@ Result<Checksum::Digest> Fingerprint(const ModelSpec& spec, const ModelWeights& 
 // A far cheaper one, of the architecture, every matrix's shape and encoding, and one piece of every
 // matrix but for the routed experts', of which a few hundred stand for all. It is never stored.
 Checksum::Digest Glimpse(const ModelSpec& spec, const ModelWeights& weights);
+
+// Of a tower's architecture, and of the start of each of its matrices.
+Checksum::Digest Fingerprint(const VisionTower& tower);
 
 // The rotation is left out of those, since options can change it.
 Checksum::Digest Fingerprint(const RopeSpec& rope);

@@ -24,9 +24,10 @@ Status CheckFinite(std::span<const float> logits, Index vocab_size, Index first_
 
 }  // namespace
 
-Batch::Batch(Engine& engine) : engine_(engine), best_(engine.plan().running_sessions) {
+Batch::Batch(Engine& engine, const MediaEncoder& encoder) : engine_(engine), encoder_(encoder), best_(engine.plan().running_sessions) {
   parts_.reserve(best_.size());
   step_.reserve(best_.size());
+  if (engine.plan().vision.ok()) embedded_.reserve(engine.plan().batch_tokens());
 }
 
 void Batch::Add(Job& job, Index stop, SnapshotRef empty) {
@@ -36,6 +37,7 @@ void Batch::Add(Job& job, Index stop, SnapshotRef empty) {
 void Batch::Run() noexcept {
   ShareTokens();
   step_.clear();
+  embedded_.clear();
   for (const Part& part : parts_) step_.push_back(Describe(part));
 
   const auto all_cancelled = [&] {
@@ -64,7 +66,7 @@ void Batch::ShareTokens() {
   }
 }
 
-StepSequence Batch::Describe(const Part& part) const {
+StepSequence Batch::Describe(const Part& part) {
   const Job& job = *part.job;
   const Track& track = *job.track;
   const Index first = track.path.rows;
@@ -75,6 +77,9 @@ StepSequence Batch::Describe(const Part& part) const {
                         .last_logits = part.next->logits,
                         .state_before = track.reached ? track.reached->state : nullptr,
                         .state_after = part.next->state};
+  const std::size_t earlier = embedded_.size();
+  encoder_.Lookup(job, end, embedded_);
+  sequence.embedded = std::span(embedded_).subspan(earlier);
   if (job.all_logits != nullptr && end > job.first_output) {
     const Index first_row = std::max(first, job.first_output);
     sequence.logit_rows = end - first_row;

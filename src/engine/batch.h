@@ -5,6 +5,7 @@
 
 #include "engine/engine.h"
 #include "engine/job.h"
+#include "engine/media/encoder.h"
 
 namespace kimi {
 
@@ -23,9 +24,10 @@ class Batch {
     Status status;     // unless this says otherwise.
   };
 
-  explicit Batch(Engine& engine);
+  Batch(Engine& engine, const MediaEncoder& encoder);
 
-  // At most Plan::running_sessions, the most urgent first. The job's pages must be pinned.
+  // At most Plan::running_sessions, the most urgent first. The job's pages must be pinned, and
+  // its claim on the encoder met.
   void Add(Job& job, Index stop, SnapshotRef empty);
   void Run() noexcept;
   void Clear() { parts_.clear(); }
@@ -34,12 +36,14 @@ class Batch {
 
  private:
   void ShareTokens();
-  StepSequence Describe(const Part& part) const;
+  StepSequence Describe(const Part& part);
   Status Check(const StepSequence& sequence, TokenId best) const;
 
   Engine& engine_;
+  const MediaEncoder& encoder_;
   std::vector<Part> parts_;
   std::vector<StepSequence> step_;
+  std::vector<EmbeddedRows> embedded_;  // With the capacity for any step.
   std::vector<TokenId> best_;
 };
 

@@ -124,7 +124,15 @@ Status Engine::ReadSample(Part part, std::span<const std::span<const std::uint8_
 Status Engine::Step(std::span<const StepSequence> step, TokenId* best,
                     absl::FunctionRef<bool()> give_up) {
   const std::lock_guard lock(turn_);
-  Status status = leader_ ? leader_->Step(step, best, give_up) : shard_->Step(step, best, give_up);
+  return Noted(leader_ ? leader_->Step(step, best, give_up) : shard_->Step(step, best, give_up));
+}
+
+Status Engine::Encode(std::span<TowerTask> tasks, Seconds duration) {
+  const std::lock_guard lock(turn_);
+  return Noted(leader_ ? leader_->Encode(tasks, duration) : shard_->Encode(tasks[0], duration));
+}
+
+Status Engine::Noted(Status status) {
   if (status.code() == ErrorCode::kDeviceFailure) device_failure_.Record([&] { return status; });
   return status;
 }

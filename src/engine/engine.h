@@ -10,6 +10,7 @@
 #include "base/first_failure.h"
 #include "base/log.h"
 #include "checkpoint/checkpoint.h"
+#include "engine/media/grids.h"
 #include "engine/planning/machine.h"
 #include "engine/ranks/crew.h"
 #include "engine/ranks/leader.h"
@@ -34,6 +35,7 @@ class Engine {
   Holdings holdings() const { return crew_ ? crew_->own().holdings() : Holdings::Of(plan()); }
   SnapshotPool& snapshots() { return *snapshots_; }
   const ExpertTraffic& traffic() const { return shard_->traffic(); }
+  GridNames& grid_names() { return grid_names_; }
   Log& log() { return log_; }
 
   Status status() const;  // As Model::Check().
@@ -44,6 +46,9 @@ class Engine {
   // As in Shard.
   Status Step(std::span<const StepSequence> step, TokenId* best, absl::FunctionRef<bool()> give_up);
   Status CopyRows(PageId from, PageId to, Index rows);
+
+  // Shard::Encode() on every rank at once, with a task for each.
+  Status Encode(std::span<TowerTask> tasks, Seconds duration);
 
   // Whether the host can use a snapshot's logits where they lie.
   bool in_host_memory() const { return !plan().on_gpu(); }
@@ -62,6 +67,7 @@ class Engine {
                    BackendFactory create_backend, std::string_view note = {});
   Status Lead(Result<std::unique_ptr<Crew>> crew);
   Status ReserveSnapshots();
+  Status Noted(Status status);
   Status ReadSample(Part part, std::span<const std::span<const std::uint8_t>> pieces,
                     Checksum& checksum) const;
 
@@ -72,6 +78,7 @@ class Engine {
   Shard* shard_ = nullptr;
   std::optional<SnapshotPool> snapshots_;
   std::optional<Leader> leader_;
+  GridNames grid_names_;
   Log log_;
   FirstFailure device_failure_;
 

@@ -7,6 +7,7 @@
 #include <span>
 #include <thread>
 
+#include "engine/media/grids.h"
 #include "engine/prefix_tree.h"
 #include "engine/snapshots.h"
 #include "kimi/session.h"
@@ -58,6 +59,7 @@ struct Job {
   Track* track = nullptr;
   Goal goal = Goal::kLogits;
   std::span<const TokenId> tokens;  // The whole sequence, which is not empty.
+  const GridSet* grids = nullptr;   // Those that they name.
   SnapshotRef known;                // Follows some of them, as the track's does.
   bool ends_turn = false;           // Whether the end deserves a checkpoint.
   Index landmark = 0;       // Unless 0, a position that does too: a later prompt will part there.

@@ -9,12 +9,15 @@
 
 #include "base/errors.h"
 #include "checkpoint/fingerprint.h"
+#include "engine/media/expansion.h"
+#include "engine/media/saved_grids.h"
 
 namespace kimi {
 namespace {
 
 constexpr std::array<char, 8> kMagic = {'K', 'I', 'M', 'I', 'S', 'E', 'S', 'S'};
-constexpr std::uint32_t kVersion = 1;
+constexpr std::uint32_t kTextVersion = 1;
+constexpr std::uint32_t kPicturesVersion = 2;  // The same, with pictures after the attachment.
 
 // Data passes through this much memory at a time. Each time, the copies of a GPU or of other ranks
 // wait for a step.
@@ -23,7 +26,7 @@ constexpr Index kFarStageBytes = Index{64} << 20;
 
 struct Header {
   std::array<char, 8> magic = kMagic;
-  std::uint32_t version = kVersion;
+  std::uint32_t version = kTextVersion;
   std::int32_t cache_type = 0;
   std::int32_t precision = 0;
   std::int32_t dense_bits = 0;
@@ -43,6 +46,7 @@ std::span<std::byte> BytesIn(T& value) {
   return std::as_writable_bytes(std::span(&value, 1));
 }
 
+// Without pictures.
 Result<Header> HeaderFor(Engine& engine, Index tokens, Index attachment_bytes) {
   KIMI_ASSIGN_OR_RETURN(const Checksum::Digest model, engine.fingerprint());
   const Plan& plan = engine.plan();
@@ -173,12 +177,12 @@ Result<Header> ReadHeader(const ByteSource& source) {
   KIMI_RETURN_IF_ERROR(source.Read(0, BytesIn(header).first(std::min(size, kHeaderBytes))));
   if (header.magic != kMagic) return DataLoss("{}: this is not a saved session", source.name());
   if (size < kHeaderBytes + kDigestBytes) return Damaged(source, "it ends within its header");
-  if (header.version != kVersion) {
+  if (header.version != kTextVersion && header.version != kPicturesVersion) {
     KIMI_RETURN_IF_ERROR(Verify(source).status());  // Every version ends in the checksum.
     return Unsupported(
-        "{}: the saved session has format version {}, but this libkimi reads only {}; use a newer "
+        "{}: the saved session has format version {}, but this libkimi reads only up to {}; use a newer "
         "one",
-        source.name(), header.version, kVersion);
+        source.name(), header.version, kPicturesVersion);
   }
   if (header.file_bytes != static_cast<std::uint64_t>(size)) {
     return Damaged(source,
@@ -218,10 +222,14 @@ Status CheckBinding(const ByteSource& source, const Header& saved, const Header&
 
 }  // namespace
 
-Status WriteSession(Engine& engine, std::span<const TokenId> tokens, const SequenceMemory& memory,
+Status WriteSession(Engine& engine, std::span<const TokenId> tokens, const GridSet& grids, const SequenceMemory& memory,
                     std::span<const std::byte> attachment, ByteSink& sink) {
   KIMI_ASSIGN_OR_RETURN(Header header,
                         HeaderFor(engine, std::ssize(tokens), std::ssize(attachment)));
+  std::vector<TokenId> stored(tokens.begin(), tokens.end());
+  const std::vector<std::byte> pictures = PackGrids(engine, grids, stored);
+  if (!pictures.empty()) header.version = kPicturesVersion;
+  header.file_bytes += pictures.size();
   KIMI_RETURN_IF_ERROR(sink.Begin(static_cast<Index>(header.file_bytes)));
   Checksum checksum;
   const auto write = [&](std::span<const std::byte> bytes) {
@@ -229,8 +237,9 @@ Status WriteSession(Engine& engine, std::span<const TokenId> tokens, const Seque
     return sink.Write(bytes);
   };
   KIMI_RETURN_IF_ERROR(write(BytesIn(header)));
-  KIMI_RETURN_IF_ERROR(write(std::as_bytes(tokens)));
+  KIMI_RETURN_IF_ERROR(write(std::as_bytes(std::span(stored))));
   KIMI_RETURN_IF_ERROR(write(attachment));
+  KIMI_RETURN_IF_ERROR(write(pictures));
   const auto move = [&](int first, int /*ranks*/, std::span<const Extent> extents,
                         std::span<std::byte> stage) {
     KIMI_RETURN_IF_ERROR(engine.Download(first, extents, stage));
@@ -252,16 +261,33 @@ Result<SavedSession> SavedSession::Open(Engine& engine, const ByteSource& source
   KIMI_ASSIGN_OR_RETURN(const Header ours, HeaderFor(engine, static_cast<Index>(header.tokens),
                                                      static_cast<Index>(header.attachment_bytes)));
   KIMI_RETURN_IF_ERROR(CheckBinding(source, header, ours));
-  if (header.file_bytes != ours.file_bytes)
+  if (header.version == kTextVersion ? header.file_bytes != ours.file_bytes
+                                     : header.file_bytes <= ours.file_bytes) {
     return Damaged(source, "its sizes contradict each other");
+  }
 
   saved.header_.assign(BytesIn(header).begin(), BytesIn(header).end());
   saved.tokens_.resize(header.tokens);
   saved.attachment_.resize(header.attachment_bytes);
-  const std::span tokens = std::as_writable_bytes(std::span(saved.tokens_));
-  KIMI_RETURN_IF_ERROR(source.Read(kHeaderBytes, tokens));
-  KIMI_RETURN_IF_ERROR(source.Read(kHeaderBytes + std::ssize(tokens), saved.attachment_));
+  saved.pictures_.resize(header.file_bytes - ours.file_bytes);
+  Index at = kHeaderBytes;
+  for (const std::span<std::byte> part : {std::as_writable_bytes(std::span(saved.tokens_)),
+                                          std::span(saved.attachment_), std::span(saved.pictures_)}) {
+    KIMI_RETURN_IF_ERROR(source.Read(std::exchange(at, at + std::ssize(part)), part));
+  }
   return saved;
+}
+
+Result<std::vector<TokenId>> SavedSession::Tokens(GridSet& grids) const {
+  KIMI_ASSIGN_OR_RETURN(std::vector<PreparedGrid> saved,
+                        UnpackGrids(*engine_, pictures_, tokens_, source_->name()));
+  std::vector<TokenId> ids;
+  for (PreparedGrid& grid : saved) {
+    KIMI_ASSIGN_OR_RETURN(ids.emplace_back(), Adopt(*engine_, std::move(grid), {}, grids));
+  }
+  std::vector<TokenId> tokens = tokens_;
+  for (TokenId& token : tokens) token = token < 0 ? ids[-1 - token] : token;
+  return tokens;
 }
 
 Status SavedSession::Load(const SequenceMemory& memory) const {
@@ -272,8 +298,9 @@ Status SavedSession::Load(const SequenceMemory& memory) const {
     at += std::ssize(bytes);
   };
   pass(header_);
-  pass(std::as_bytes(tokens()));
+  pass(std::as_bytes(std::span(tokens_)));
   pass(attachment_);
+  pass(pictures_);
   const auto move = [&](int first, int ranks, std::span<const Extent> extents,
                         std::span<std::byte> stage) {
     KIMI_RETURN_IF_ERROR(source_->Read(at, stage));

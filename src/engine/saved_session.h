@@ -17,7 +17,7 @@ struct SequenceMemory {
 };
 
 // `attachment` is stored as it is.
-Status WriteSession(Engine& engine, std::span<const TokenId> tokens, const SequenceMemory& memory,
+Status WriteSession(Engine& engine, std::span<const TokenId> tokens, const GridSet& grids, const SequenceMemory& memory,
                     std::span<const std::byte> attachment, ByteSink& sink);
 
 // Saved data that is whole, and that fits an engine. Both must outlive the object.
@@ -26,7 +26,11 @@ class SavedSession {
   // Reads all of the data to check it.
   static Result<SavedSession> Open(Engine& engine, const ByteSource& source);
 
-  std::span<const TokenId> tokens() const { return tokens_; }
+  bool empty() const { return tokens_.empty(); }
+
+  // Adds the grids that they name to `grids`, even if it fails.
+  Result<std::vector<TokenId>> Tokens(GridSet& grids) const;
+
   std::span<const std::byte> attachment() const { return attachment_; }
 
   // Reads and checks it again, and fills `memory`. After a failure that may hold anything.
@@ -40,6 +44,7 @@ class SavedSession {
   std::vector<std::byte> header_;
   std::vector<TokenId> tokens_;
   std::vector<std::byte> attachment_;
+  std::vector<std::byte> pictures_;
   Checksum::Digest digest_{};
 };
 

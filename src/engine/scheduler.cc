@@ -23,6 +23,11 @@ constexpr int kMostSetbacks = 2;
 // How long a caller may take between two tokens of a generation before its session counts as idle.
 constexpr auto kBetweenTokens = std::chrono::milliseconds(250);
 
+// Towers get as much time between two steps as a step takes, within these bounds. Then jobs are
+// admitted and cancelled.
+constexpr Seconds kShortestEncoding{0.05};
+constexpr Seconds kLongestEncoding{2};
+
 Index CommonPrefix(std::span<const TokenId> a, std::span<const TokenId> b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
 }
@@ -30,7 +35,7 @@ Index CommonPrefix(std::span<const TokenId> a, std::span<const TokenId> b) {
 }  // namespace
 
 Scheduler::Scheduler(std::shared_ptr<Engine> engine)
-    : engine_(std::move(engine)), plan_(engine_->plan()), pool_(*engine_), batch_(*engine_) {}
+    : engine_(std::move(engine)), plan_(engine_->plan()), pool_(*engine_), encoder_(*engine_), batch_(*engine_, encoder_) {}
 
 void Scheduler::Add(Track& track) {
   const Lock lock(mutex_);
@@ -66,6 +71,8 @@ void Scheduler::Run(std::span<Job* const> jobs, Until until) noexcept {
     if (call.jobs == 0) return;
     driven_ = true;
     Drive(lock, call);
+    encoder_.BeginRound();
+    if (std::exchange(forgets_media_, false)) encoder_.Clear();
     driven_ = false;
     round_ended_.notify_all();
   }
@@ -103,6 +110,11 @@ void Scheduler::Share(const Track& from, Track& to) noexcept {
 void Scheduler::ClearCache() noexcept {
   const Lock lock(mutex_);
   pool_.ClearCache();
+  if (driven_) {
+    forgets_media_ = true;
+  } else {
+    encoder_.Clear();
+  }
 }
 
 ModelCounters Scheduler::counters() noexcept {
@@ -138,6 +150,10 @@ void Scheduler::Drive(Lock& lock, const Call& own) {
   Admit();
   if (own.jobs == 0) return;  // It had no need of a step.
 
+  if (ClaimMedia() > 0) {
+    round_ended_.notify_all();
+    EncodeMedia(lock);
+  }
   FillBatch();
   if (calls_ < calls) round_ended_.notify_all();
   if (!batch_.parts().empty()) {
@@ -247,10 +263,49 @@ void Scheduler::CountReuse(const Job& job, Index tokens) {
   track.counted = std::max(track.counted, tokens);
 }
 
+// Gives the number of jobs that lack a picture.
+Index Scheduler::ClaimMedia() {
+  encoder_.BeginRound();
+  Index lacking = 0;
+  for (Entry& entry : queue_) {
+    if (!entry.running) continue;
+    Status status = CatchAll([&] { return entry.lacks_media = !encoder_.Claim(*entry.job), Status(); });
+    if (!status.ok()) {
+      End(entry, std::move(status));
+    } else if (entry.lacks_media) {
+      ++lacking;
+    }
+  }
+  Compact();
+  return lacking;
+}
+
+void Scheduler::EncodeMedia(Lock& lock) {
+  const auto lacking = [](const Entry& entry) { return entry.running && entry.lacks_media; };
+  const bool others_wait = std::ranges::count_if(queue_, lacking) < running_;
+  Status status = CatchAll([&] {
+    for (const Entry& entry : queue_) {
+      if (lacking(entry)) encoder_.LookAhead(*entry.job);
+    }
+    return Status();
+  });
+  lock.unlock();
+  if (status.ok()) {
+    status = encoder_.Work(others_wait ? std::clamp(last_step_, kShortestEncoding, kLongestEncoding)
+                                       : kShortestEncoding);
+  }
+  lock.lock();
+  counters_.media_encoded = encoder_.encoded();
+  for (Entry& entry : queue_) {
+    if (!status.ok() && lacking(entry)) End(entry, CatchAll([&] { return status; }));
+  }
+  ClaimMedia();
+}
+
 // A job for whose snapshot there is no memory sits the step out, unless no other could run either.
 void Scheduler::FillBatch() {
   for (Entry& entry : queue_) {
-    if (!entry.running) continue;
+    if (!entry.running || entry.lacks_media) continue;
     Result<SnapshotRef> empty = pool_.TakeSnapshot();
     if (empty.ok()) {
       batch_.Add(*entry.job, NextStop(entry), *std::move(empty));
@@ -282,6 +337,7 @@ void Scheduler::RunBatch(Lock& lock) {
   lock.lock();
 
   ++counters_.steps;
+  last_step_ = end - start;
   expected_calls_ = calls_;
   expected_by_ =
       end + std::min<Clock::duration>((end - start) / kPatienceDivisor, kLongestPatience);

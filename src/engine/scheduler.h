@@ -10,6 +10,7 @@
 #include "engine/batch.h"
 #include "engine/engine.h"
 #include "engine/job.h"
+#include "engine/media/encoder.h"
 #include "engine/page_pool.h"
 
 namespace kimi {
@@ -18,7 +19,8 @@ namespace kimi {
 //
 // It has no thread of its own. One of the callers that are waiting drives: it admits jobs in the
 // order of their tickets, runs a step for all of them, and then lets any caller take over. An
-// admitted job has the pages for all its tokens, so it never waits for more.
+// admitted job has the pages for all its tokens, so it never waits for more. While its pictures
+// are encoded, the towers and the steps of other jobs take turns.
 class Scheduler {
  public:
   explicit Scheduler(std::shared_ptr<Engine> engine);
@@ -64,6 +66,7 @@ class Scheduler {
     Call* call;
     bool running = false;
     bool tried = false;
+    bool lacks_media = false;  // Whether it sits this round out, for a picture to be encoded.
     Index awaited = 0;  // A position at which a waiting job needs a checkpoint.
   };
 
@@ -74,6 +77,8 @@ class Scheduler {
   bool Follows(const Job& job);
   Result<bool> MakeRoom(Entry& entry);
   void CountReuse(const Job& job, Index tokens);
+  void EncodeMedia(Lock& lock);
+  Index ClaimMedia();
   void FillBatch();
   Index NextStop(const Entry& entry) const;
   void RunBatch(Lock& lock);
@@ -97,10 +102,14 @@ class Scheduler {
   std::uint64_t clock_ = 0;
   ModelCounters counters_;
 
+  bool forgets_media_ = false;  // Whether ClearCache() has left that to the driver.
+
   bool driven_ = false;  // Only the driver uses what follows.
+  MediaEncoder encoder_;
   Batch batch_;
   Index expected_calls_ = 0;
   Clock::time_point expected_by_;
+  Seconds last_step_{};
 };
 
 }  // namespace kimi

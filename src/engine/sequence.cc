@@ -20,6 +20,17 @@ Sequence::~Sequence() {
   scheduler_->Remove(track_);
 }
 
+Result<std::vector<TokenId>> Sequence::Expand(const Expansion& prompt, Index kept) {
+  KIMI_RETURN_IF_ERROR(CheckFits(kept, prompt.size()));
+  spare_grids_ = true;
+  absl::Cleanup undo = [&] { grids_.KeepOnly(tokens_); };
+  Result<std::vector<TokenId>> tokens = prompt.Run(scheduler_->engine(), grids_, [&] {
+    return track_.cancelled.exchange(false) ? Cancelled("the evaluation was cancelled") : Status();
+  });
+  if (tokens.ok()) std::move(undo).Cancel();
+  return tokens;
+}
+
 Status Sequence::Append(std::span<const TokenId> tokens, float* all_logits) {
   if (tokens.empty()) return {};
   KIMI_RETURN_IF_ERROR(CheckTokens(tokens, size()));
@@ -62,6 +73,8 @@ Status Sequence::Rewind(std::size_t size) {
 }
 
 void Sequence::ForkFrom(const Sequence& other) {
+  grids_ = other.grids_;
+  spare_grids_ = true;
   tokens_.assign(other.tokens_.begin(), other.tokens_.end());
   last_ = other.last_;
   in_turn_ = other.in_turn_;
@@ -131,19 +144,20 @@ Result<std::shared_ptr<const float[]>> Sequence::ShareLogits() {
 
 Status Sequence::Save(std::span<const std::byte> attachment, ByteSink& sink) {
   Engine& engine = scheduler_->engine();
-  if (tokens_.empty()) return WriteSession(engine, {}, {}, attachment, sink);
+  if (tokens_.empty()) return WriteSession(engine, {}, {}, {}, attachment, sink);
 
   PrepareJob(Job::Goal::kRows, tokens_);
   RunJob();
   KIMI_RETURN_IF_ERROR(EndJob());
   // Had the rows to be computed again, so had the snapshot. The caller has seen the old one.
   const absl::Cleanup unpin = [&] { scheduler_->Unpin(track_, last_, tokens_); };
-  return WriteSession(engine, tokens_, {&*last_, track_.path.pages}, attachment, sink);
+  return WriteSession(engine, tokens_, grids_, {&*last_, track_.path.pages}, attachment, sink);
 }
 
 Status Sequence::Restore(const SavedSession& saved) {
-  const std::span<const TokenId> tokens = saved.tokens();
-  if (tokens.empty()) return Rewind(0);
+  if (saved.empty()) return Rewind(0);
+  const absl::Cleanup tidy = [&] { grids_.KeepOnly(tokens_); };
+  KIMI_ASSIGN_OR_RETURN(const std::vector<TokenId> tokens, saved.Tokens(grids_));
   KIMI_RETURN_IF_ERROR(CheckTokens(tokens, 0));
 
   PrepareJob(Job::Goal::kRoom, tokens);
@@ -166,6 +180,7 @@ Status Sequence::Restore(const SavedSession& saved) {
 
 void Sequence::Clear() noexcept {
   tokens_.clear();
+  spare_grids_ = true;
   ++edits_;
   last_ = {};
   scheduler_->Clear(track_);
@@ -177,7 +192,7 @@ void Sequence::Clear() noexcept {
 Status Sequence::CheckTokens(std::span<const TokenId> tokens, Index kept) const {
   const Index vocab_size = plan().spec().vocab_size;
   for (std::size_t i = 0; i < tokens.size(); ++i) {
-    if (tokens[i] < 0 || tokens[i] >= vocab_size) {
+    if (tokens[i] < 0 ? grids_.Find(tokens[i]) == nullptr : tokens[i] >= vocab_size) {
       return InvalidArgument("token id {} at index {} is outside the vocabulary, 0 to {}",
                              tokens[i], i, vocab_size - 1);
     }
@@ -232,6 +247,7 @@ void Sequence::Splice(Index kept, std::span<const TokenId> more) noexcept {
   if (!more.empty()) std::memmove(tokens_.data() + kept, more.data(), more.size_bytes());
   tokens_.resize(size);
   ++edits_;
+  if (kept < old_size) spare_grids_ = true;
   if (kept < landmark_) landmark_ = 0;
   if (kept == old_size && kept > 0 && more.size() == 1) return;
 
@@ -246,6 +262,7 @@ Job* Sequence::PrepareJob(Job::Goal goal, std::span<const TokenId> tokens) {
   job_ = {.track = &track_,
           .goal = goal,
           .tokens = tokens,
+          .grids = &grids_,
           .known = last_,
           .ends_turn = in_turn_,
           .landmark = landmark_};
@@ -276,6 +293,7 @@ void Sequence::Publish() noexcept {
     in_turn_ = false;
     landmark_ = 0;
   }
+  if (std::exchange(spare_grids_, false)) grids_.KeepOnly(tokens_);
   size_ = std::ssize(tokens_);
   ready_ = ready;
 }

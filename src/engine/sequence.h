@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/media/expansion.h"
 #include "engine/saved_session.h"
 #include "engine/scheduler.h"
 
@@ -24,6 +25,10 @@ class Sequence {
   Sequence(const Sequence&) = delete;
   Sequence& operator=(const Sequence&) = delete;
   ~Sequence();
+
+  // Prepares a prompt's pictures, unless it would not fit after the first `kept` tokens. The result
+  // is for one of the next four calls.
+  Result<std::vector<TokenId>> Expand(const Expansion& prompt, Index kept);
 
   // `all_logits` is null, or receives a row for each token.
   Status Append(std::span<const TokenId> tokens, float* all_logits);
@@ -84,7 +89,9 @@ class Sequence {
 
   std::shared_ptr<Scheduler> scheduler_;
   std::vector<TokenId> tokens_;  // With the capacity for a whole context.
-  SnapshotRef last_;             // Follows some of them; all, if none is pending.
+  GridSet grids_;                // Those that they name,
+  bool spare_grids_ = false;     // and perhaps others.
+  SnapshotRef last_;             // Follows some of the tokens; all, if none is pending.
   bool in_turn_ = false;         // Whether what is pending is a prompt, and not just decoding.
   Index landmark_ = 0;
   std::uint64_t edits_ = 0;

@@ -29,7 +29,9 @@ Shard::Shard(const Checkpoint& checkpoint, ModelWeights weights, Plan plan,
       backend_(std::move(backend)),
       weights_(std::move(weights)),
       experts_(plan_, *backend_, weights_),
-      decoder_(*backend_, plan_.spec(), weights_, experts_, plan_.share()) {}
+      decoder_(*backend_, plan_.spec(), weights_, experts_, plan_.share()) {
+  if (plan_.vision.ok()) tower_.emplace(*backend_, checkpoint.tower->weights, *plan_.vision);
+}
 
 Result<std::unique_ptr<Shard>> Shard::Create(const Checkpoint& checkpoint, const Split& split,
                                              Plan plan, BackendFactory create_backend) {
@@ -76,6 +78,7 @@ Status Shard::Load(const ProgressCallback& on_progress) {
       WeightLoader(plan_, *backend_, weights_)
           .Load(weight_memory_.as<std::byte>(), checkpoint_, files(), on_progress));
   KIMI_RETURN_IF_ERROR(experts_.Bind());
+  if (tower_ && plan_.vision->required) KIMI_RETURN_IF_ERROR(tower_->Load());
   return backend_->Fence();
 }
 

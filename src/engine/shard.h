@@ -7,6 +7,7 @@
 #include "backend/backend.h"
 #include "checkpoint/checkpoint.h"
 #include "engine/experts/routed_experts.h"
+#include "engine/media/tower.h"
 #include "engine/paged_cache.h"
 #include "engine/planning/plan.h"
 #include "engine/ranks/micro_batches.h"
@@ -46,6 +47,9 @@ class Shard {
   // Decoder::Forward(), for at most Plan::batch_tokens().
   Status Step(std::span<const StepSequence> step, TokenId* best, absl::FunctionRef<bool()> give_up);
 
+  // Tower::Work(), if the plan has vision.
+  Status Encode(TowerTask& task, Seconds duration) { return tower_->Work(task, duration); }
+
   // For a snapshot, or a part of one.
   Result<Buffer> AllocateState(Index bytes);
 
@@ -72,6 +76,7 @@ class Shard {
   RoutedExperts experts_;
   PagedCache cache_;
   Decoder decoder_;
+  std::optional<Tower> tower_;
   Buffer spare_state_;  // These two are for a pipeline.
   MicroBatches micro_batches_;
   std::unique_ptr<Communicator> communicator_;  // Last, since freeing memory could wait for it.

@@ -76,7 +76,7 @@ Status Decoder::Forward(std::span<const StepSequence> step, std::span<const Cach
   const Grid& grid = partners_.share().grid;
   inputs_.Upload(backend_, step);
   if (grid.first_stage()) {
-    residual_.Embed(weights_.embedding, inputs_.tokens(), inputs_.batch().rows);
+    Embed(step);
   } else {
     residual_.Receive(inputs_.batch().rows);
   }
@@ -94,6 +94,24 @@ Status Decoder::Forward(std::span<const StepSequence> step, std::span<const Cach
   KIMI_RETURN_IF_ERROR(backend_.Fence());
   KIMI_RETURN_IF_ERROR(partners_.status());
   return setback;
+}
+
+void Decoder::Embed(std::span<const StepSequence> step) {
+  const Index width = spec_.hidden_size;
+  residual_.Embed(weights_.embedding, inputs_.tokens(), inputs_.batch().rows);
+  float* out = residual_.sum().data;
+  for (const StepSequence& sequence : step) {
+    const Index first = sequence.first_position;
+    const Index count = std::ssize(sequence.tokens);
+    for (const auto& [position, values] : sequence.embedded) {
+      const Index begin = std::max(position, first);
+      const Index end = std::min(position + std::ssize(values) / width, first + count);
+      if (begin >= end) continue;
+      backend_.Upload(out + (begin - first) * width, &values[(begin - position) * width],
+                      BytesOf<float>((end - begin) * width));
+    }
+    out += count * width;
+  }
 }
 
 Status Decoder::RunLayers(std::span<const CacheLayer> cache, absl::FunctionRef<bool()> give_up,

@@ -58,6 +58,7 @@ class Decoder {
   // `setback` receives a failure after which the step goes on, for the sake of the other ranks.
   Status RunLayers(std::span<const CacheLayer> cache, absl::FunctionRef<bool()> give_up,
                    Status& setback);
+  void Embed(std::span<const StepSequence> step);
   void Attend(Index layer, Memory& memory);
   Status FeedForward(Index layer);
   void Head(std::span<const StepSequence> step);

@@ -44,7 +44,7 @@ void StepInputs::Upload(Backend& backend, std::span<const StepSequence> sequence
     }
     for (Index i = 0; i < count; ++i) {
       if (i >= count - sequence.logit_rows) outputs_.Add(Narrow(tokens_.size()));
-      tokens_.Add(sequence.tokens[i]);
+      tokens_.Add(std::max(sequence.tokens[i], 0));
       positions_.Add(Narrow(sequence.first_position + i));
       table_starts_.Add(Narrow(pages_.size()));
     }

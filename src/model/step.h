@@ -10,9 +10,15 @@
 
 namespace kimi {
 
+// Rows in the host's memory that take the place of tokens' embeddings, from a position on.
+struct EmbeddedRows {
+  Index position;
+  std::span<const float> values;
+};
+
 // One sequence's part of a step.
 struct StepSequence {
-  std::span<const TokenId> tokens;      // At least one, each in the vocabulary.
+  std::span<const TokenId> tokens;      // At least one, each in the vocabulary or negative.
   Index first_position;                 // All earlier positions are in the cache.
   std::span<const std::int32_t> pages;  // Covering every position, these tokens' included.
   float* last_logits;                   // For the last token's, in the backend's memory.
@@ -20,6 +26,7 @@ struct StepSequence {
   float* state_after = nullptr;
   Index logit_rows = 1;          // How many of the last tokens need logits; at least one.
   float* host_logits = nullptr;  // For all of those rows, or null.
+  std::span<const EmbeddedRows> embedded;  // Covering all negative tokens, and perhaps other positions.
 };
 
 struct StepLimits {

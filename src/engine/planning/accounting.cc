@@ -4,10 +4,12 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cuda_sizes.h"
+#include "backend/cuda_vision_sizes.h"
 #include "base/status.h"
 #include "engine/paged_cache.h"
 #include "engine/snapshots.h"
 #include "model/decoder.h"
+#include "model/moonvit.h"
 
 namespace kimi {
 namespace {
@@ -108,6 +110,32 @@ Status AddScratch(const Plan& plan, Book& book) {
   return {};
 }
 
+// A tower that was not asked for takes the host's memory only once there is a picture.
+Status AddVision(const Plan& plan, Book& book) {
+  if (!plan.vision.ok()) return {};
+  const VisionPlan& vision = *plan.vision;
+  const Index most = vision.largest.patches;
+  const Index cols = RoundUp(std::min(most, vision.media.side_limit), kMergeSide);
+  const VisionWork work = vision.WorkFor({1, RoundUp(CeilDiv(most, cols), kMergeSide), cols});
+  KIMI_ASSIGN_OR_RETURN(const Index activations, MoonVit::ReservedBytes(work));
+
+  Index ram = plan.share().grid.rank == 0 ? plan.encoded_bytes()
+                                          : vision.RowBytes(vision.largest.tokens);
+  // Orders carry rows, and the pixels for every rank.
+  if (const int ranks = plan.share().grid.size(); ranks > 1) {
+    ram += vision.RowBytes(plan.batch_tokens()) + ranks * most * vision.spec.patch_values();
+  }
+  Index vram = 0;
+  if (plan.on_gpu()) {
+    vram = vision.placed_bytes + activations + cuda::VisionBytes(work, plan.precision);
+  } else {
+    ram += vision.stored_bytes + activations + cpu::VisionBytes(work, plan.precision, plan.threads);
+  }
+  book.Add("vision", vision.required ? ram : 0, vram);
+  if (!vision.required) book.ledger().reuse += ram;
+  return {};
+}
+
 // Weights that are rounded, packed or copied pass through memory first, when little else is there
 // yet.
 void AddLoading(const Plan& plan, Book& book) {
@@ -138,6 +166,7 @@ Result<Ledger> Account(const Plan& plan) {
   AddWeights(plan, book);
   AddSessions(plan, book);
   KIMI_RETURN_IF_ERROR(AddScratch(plan, book));
+  KIMI_RETURN_IF_ERROR(AddVision(plan, book));
   if (!plan.share().alone()) book.Add("other ranks", kRankBytes, plan.on_gpu() ? kNcclBytes : 0);
   AddLoading(plan, book);
   book.Add("overhead",

@@ -46,6 +46,7 @@ class Fitter {
 
   Status Run() {
     KIMI_ASSIGN_OR_RETURN(plan_.ledger, Account(plan_));
+    LeaveOutTowerIfShort();
     ShortenSteps();
     plan_.fits = Fits();
     plan_.longest_context = LongestContext(ShortestStep());
@@ -89,6 +90,12 @@ class Fitter {
   Index ShortestStep() const {
     if (options_.step_tokens > 0) return plan_.step_tokens;
     return std::min(std::max(kShortestAutomaticStep, plan_.running_sessions), plan_.step_tokens);
+  }
+
+  // Nothing gives way to a tower that was not asked for.
+  void LeaveOutTowerIfShort() {
+    if (!plan_.vision.ok() || NeedsTower(options_).value() || Fits()) return;
+    DropTower(plan_);
   }
 
   void ShortenSteps() {
@@ -194,6 +201,13 @@ class Fitter {
 };
 
 }  // namespace
+
+void DropTower(Plan& plan) {
+  plan.vision = OutOfMemory(
+      "there is too little memory for the vision tower; open the model with vision on, a shorter "
+      "context or fewer image_tokens");
+  plan.notes.push_back(fmt::format("Pictures will be refused: {}.", plan.vision.status().message()));
+}
 
 void FitToSnapshots(Plan& plan) {
   if (!plan.recurrent() || plan.checkpoints == 0) plan.checkpoint_tokens = 0;

@@ -26,6 +26,9 @@ struct Rooms {
 // Completes a settled plan. That it does not fit is no error.
 Status FitPlan(const ModelOptions& options, const Rooms& rooms, Plan& plan);
 
+// For want of memory.
+void DropTower(Plan& plan);
+
 // Once its snapshots are settled: no more sessions run at once than those serve.
 void FitToSnapshots(Plan& plan);
 

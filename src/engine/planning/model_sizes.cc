@@ -46,7 +46,9 @@ ModelSizes MeasureModel(const Checkpoint& checkpoint, const Portion& portion) {
                    .as_stored = MeasureDense(portion, false),
                    .in_8_bits = MeasureDense(portion, true),
                    .shelves = portion.share.cuts_experts() ? Shelves() : Shelves(weights),
-                   .share = portion.share};
+                   .share = portion.share,
+                   .tower = checkpoint.tower.ok() ? Result(VisionPlan::Of(*checkpoint.tower))
+                                                  : checkpoint.tower.status()};
   Index matrices = 0;
   ForEachMatrix(weights, [&](Part part, const Matrix& matrix) {
     ++matrices;

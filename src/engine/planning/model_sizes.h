@@ -6,6 +6,7 @@
 #include "checkpoint/checkpoint.h"
 #include "engine/experts/shelves.h"
 #include "engine/planning/split.h"
+#include "engine/planning/vision_plan.h"
 
 namespace kimi {
 
@@ -34,6 +35,7 @@ struct ModelSizes {
 
   Index tables = 0;  // A bound on the views, the headers and the tokenizer.
   Share share;
+  Result<VisionPlan> tower = NoTowerInGguf();  // Before any option.
 };
 
 ModelSizes MeasureModel(const Checkpoint& checkpoint, const Portion& portion);

@@ -1,6 +1,7 @@
 // How a model will run on a machine.
 #pragma once
 
+#include <algorithm>
 #include <limits>
 #include <string>
 #include <vector>
@@ -70,6 +71,8 @@ struct Plan : Placement {
   Index stream_tokens = 0;
   Index expert_cache_bytes = 0;  // With experts on disk.
 
+  Result<VisionPlan> vision = NoTowerInGguf();  // Or why pictures are refused.
+
   bool fits = false;     // If not, the sizes above are the least that the options allow,
   std::string shortage;  // and this says what is lacking, as an error would.
   Index longest_context = 0;
@@ -92,6 +95,15 @@ struct Plan : Placement {
     return stages > 1 ? 2 * stages * step_tokens : step_tokens;
   }
   StepLimits step_limits() const { return {step_tokens, running_sessions, context}; }
+
+  // What rank 0 keeps of encoded pictures. It holds all that one step of a sequence can cover, and
+  // in a split model some more for the other ranks to work on.
+  Index encoded_bytes() const {
+    constexpr Index kWorthKeeping = Index{256} << 20;
+    const Index grids = share().alone() ? 2 : 4;
+    return std::max(vision->RowBytes(grids * vision->largest.tokens + batch_tokens()),
+                    std::min(vision->RowBytes(context), kWorthKeeping));
+  }
 
   HybridLayout hybrid_layout() const {
     return {spec().moe,         spec().RoutedSize(), step_tokens,

@@ -84,6 +84,7 @@ Terms TermsOf(const Plan& plan) {
   return {.placement = plan,
           .fits = plan.fits,
           .limits_snapshots = plan.limits_snapshots,
+          .sees = plan.vision.ok(),
           .instruction_set = plan.instruction_set,
           .gpu_kind = name.Finish()[0],
           .step_tokens = plan.step_tokens,
@@ -148,6 +149,7 @@ Status Adopt(std::span<const Terms> all, const ModelOptions& options, Plan& plan
   plan.checkpoints = least(&Terms::checkpoints);
   plan.limits_snapshots = std::ranges::any_of(all, &Terms::limits_snapshots);
   if (plan.limits_snapshots) plan.spare_snapshots = least(&Terms::spare_snapshots);
+  if (plan.vision.ok() && !std::ranges::all_of(all, &Terms::sees)) DropTower(plan);
   FitToSnapshots(plan);
   std::ranges::move(NotesOnSizes(options, plan), std::back_inserter(plan.notes));
   NoteOtherPlaces(all, plan);

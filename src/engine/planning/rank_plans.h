@@ -27,6 +27,7 @@ struct Terms {
   Placement placement;
   bool fits;
   bool limits_snapshots;
+  bool sees;
   InstructionSet instruction_set;
   std::uint64_t gpu_kind;
   Index step_tokens;

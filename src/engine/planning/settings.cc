@@ -170,6 +170,22 @@ Status ApplyYarn(const YarnOverrides& overrides, ModelSpec& spec) {
   return {};
 }
 
+Status SettleVision(const ModelOptions& options, Plan& plan) {
+  KIMI_RETURN_IF_ERROR(CheckEnum("vision", options.vision, Vision::kOff));
+  KIMI_ASSIGN_OR_RETURN(const bool needed, NeedsTower(options));
+  plan.vision = options.vision == Vision::kOff
+                    ? FailedPrecondition("the model was opened with vision off")
+                    : plan.model.tower;
+  if (plan.vision.ok()) {
+    plan.vision->Settle(options, plan.on_gpu());
+  } else if (needed) {
+    return plan.vision.status();
+  } else if (!LacksTower(plan.vision.status())) {
+    plan.notes.push_back(fmt::format("Pictures will be refused: {}.", plan.vision.status().message()));
+  }
+  return {};
+}
+
 Status SettleCache(const ModelOptions& options, Plan& plan) {
   const CacheType natural = plan.precision == Precision::kFast ? CacheType::kBf16 : CacheType::kF32;
   plan.cache_type = options.kv_cache == CacheType::kAuto ? natural : options.kv_cache;
@@ -252,13 +268,18 @@ bool NeedsGpu(const ModelOptions& options) {
   return options.device == Device::kCuda || options.experts == ExpertPlace::kGpu;
 }
 
+Status SettleDevice(const ModelOptions& options, const Machine& machine, Plan& plan) {
+  KIMI_RETURN_IF_ERROR(CheckDeviceOptions(options));
+  return SettleProcessors(options, machine, plan);
+}
+
 Result<Plan> SettlePlan(const ModelSizes& model, const ModelOptions& options,
                         const Machine& machine, Placement placement) {
-  KIMI_RETURN_IF_ERROR(CheckDeviceOptions(options));
   Plan plan{placement, model};
-  KIMI_RETURN_IF_ERROR(SettleProcessors(options, machine, plan));
+  KIMI_RETURN_IF_ERROR(SettleDevice(options, machine, plan));
   KIMI_RETURN_IF_ERROR(SettleWeights(options, plan));
   KIMI_RETURN_IF_ERROR(ApplyYarn(options.yarn, plan.model.spec));
+  KIMI_RETURN_IF_ERROR(SettleVision(options, plan));
   KIMI_RETURN_IF_ERROR(SettleCache(options, plan));
   KIMI_RETURN_IF_ERROR(SettleSteps(options, plan));
   KIMI_RETURN_IF_ERROR(SettleCheckpoints(options, plan));

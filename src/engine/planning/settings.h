@@ -16,4 +16,7 @@ bool NeedsGpu(const ModelOptions& options);
 Result<Plan> SettlePlan(const ModelSizes& model, const ModelOptions& options,
                         const Machine& machine, Placement placement);
 
+// Only the part of that which CreateBackend() needs, for a plan that has its placement.
+Status SettleDevice(const ModelOptions& options, const Machine& machine, Plan& plan);
+
 }  // namespace kimi

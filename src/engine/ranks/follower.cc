@@ -13,6 +13,7 @@ class Follower {
   explicit Follower(Rank& rank)
       : rank_(rank), plan_(rank.shard().plan()), order_(plan_), best_(plan_.running_sessions) {
     step_.reserve(best_.size());
+    if (plan_.vision.ok()) embedded_.reserve(plan_.batch_tokens());
   }
 
   Status Run() {
@@ -35,6 +36,8 @@ class Follower {
         return AddState(order_.Take<const float*>());
       case OrderKind::kStep:
         return Step();
+      case OrderKind::kEncode:
+        return Encode();
       case OrderKind::kCopyRows: {
         const auto from = order_.Take<PageId>();
         const auto to = order_.Take<PageId>();
@@ -64,6 +67,7 @@ class Follower {
 
   Status Step() {
     step_.resize(order_.Take<Index>());
+    embedded_.clear();
     for (StepSequence& sequence : step_) {
       sequence.tokens = order_.TakeAll<TokenId>();
       sequence.pages = order_.TakeAll<PageId>();
@@ -72,8 +76,33 @@ class Follower {
       sequence.state_before = StateOf(order_.Take<const float*>());
       sequence.state_after = StateOf(order_.Take<const float*>());
       sequence.last_logits = rank_.spare_logits();
+      const auto runs = order_.Take<Index>();
+      for (Index i = 0; i < runs; ++i) {
+        embedded_.push_back({order_.Take<Index>(), order_.TakeAll<float>()});
+      }
+      sequence.embedded = std::span(embedded_).last(runs);
     }
     return rank_.Step(step_, best_.data(), [] { return false; });
+  }
+
+  Status Encode() {
+    const auto duration = order_.Take<Seconds>();
+    std::vector<TowerTask> tasks(rank_.peers().size());
+    for (TowerTask& task : tasks) {
+      task = {order_.Take<TowerTask::Kind>(), order_.Take<GridShape>(),
+              order_.TakeAll<std::uint8_t>()};
+    }
+    TowerTask& own = tasks[rank_.peers().rank()];
+    Status ready;
+    if (own.kind != TowerTask::Kind::kGoOn) encoded_ = {};
+    if (own.kind == TowerTask::Kind::kBegin) {
+      Result<Buffer> rows =
+          AllocateHost(plan_.vision->RowBytes(own.shape.tokens()), "an encoded picture");
+      ready = rows.status();
+      if (rows.ok()) encoded_ = *std::move(rows);
+    }
+    own.rows = encoded_.as<float>();
+    return ready.ok() ? rank_.Encode(tasks, duration) : rank_.Conclude(ready);
   }
 
   Status Transfer(OrderKind kind) {
@@ -95,6 +124,8 @@ class Follower {
   Order order_;
   HashMap<const float*, Buffer> states_;
   std::vector<StepSequence> step_;
+  std::vector<EmbeddedRows> embedded_;
+  Buffer encoded_;  // The rows of the grid that this rank is at.
   std::vector<TokenId> best_;
   std::vector<std::byte> stage_;
 };

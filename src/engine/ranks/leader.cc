@@ -47,10 +47,25 @@ Status Leader::Step(std::span<const StepSequence> step, TokenId* best,
     order_.PutAll(sequence.tokens);
     order_.PutAll(sequence.pages.first(CeilDiv(length, kPageTokens)));
     order_.Put(sequence.first_position, sequence.logit_rows, sequence.state_before,
-               sequence.state_after);
+               sequence.state_after, std::ssize(sequence.embedded));
+    for (const auto& [position, values] : sequence.embedded) {
+      order_.Put(position);
+      order_.PutAll(values);
+    }
   }
   KIMI_RETURN_IF_ERROR(Send());
   return rank_.Step(step, best, give_up);
+}
+
+Status Leader::Encode(std::span<TowerTask> tasks, Seconds duration) {
+  order_.Begin(OrderKind::kEncode);
+  order_.Put(duration);
+  for (const TowerTask& task : tasks) {
+    order_.Put(task.kind, task.shape);
+    order_.PutAll(&task == tasks.data() ? task.pixels.first(0) : task.pixels);
+  }
+  KIMI_RETURN_IF_ERROR(Send());
+  return rank_.Encode(tasks, duration);
 }
 
 Status Leader::CopyRows(PageId from, PageId to, Index rows) {

@@ -40,6 +40,8 @@ auto SettingsOf(const Checkpoint& checkpoint, const ModelOptions& options) {
       Named("the build of libkimi", BuildId()),
       Named("the model's fingerprint", Hex(Glimpse(checkpoint.spec, checkpoint.weights))),
       Named("the rotation's fingerprint", Hex(Fingerprint(checkpoint.spec.mla.rope))),
+      Named("the vision tower's fingerprint",
+            checkpoint.tower.ok() && options.vision != Vision::kOff ? Hex(Fingerprint(*checkpoint.tower)) : "none"),
       Named("the model's longest context", checkpoint.spec.max_context),
       Named("device", options.device, {"auto", "cpu", "cuda", "reference"}),
       Named("precision", options.precision, {"auto", "fast", "exact"}),
@@ -48,6 +50,8 @@ auto SettingsOf(const Checkpoint& checkpoint, const ModelOptions& options) {
       // These two can decide between splits.
       Named("whether gpu_experts is set", options.gpu_experts.has_value()),
       Named("whether stream_tokens is set", options.stream_tokens > 0),
+      Named("vision", options.vision, {"auto", "on", "off"}),
+      Named("image_tokens", options.image_tokens),
       Named("dense_bits", options.dense_bits),
       Named("tensor_parallel", options.tensor_parallel),
       Named("pipeline_parallel", options.pipeline_parallel),

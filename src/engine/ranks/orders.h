@@ -19,6 +19,7 @@ enum class OrderKind : std::int32_t {
   kForget,  // Some states, or none: then it only shows that rank 0 lives.
   kAddState,
   kStep,
+  kEncode,
   kCopyRows,
   kDownload,
   kUpload,
@@ -27,7 +28,7 @@ enum class OrderKind : std::int32_t {
 // One order at a time: its kind and then its values, which are read as they were written.
 class Order {
  public:
-  // Has room for any step of that plan.
+  // Has room for any step of that plan without pictures.
   explicit Order(const Plan& plan);
 
   void Begin(OrderKind kind);

@@ -115,6 +115,35 @@ Status Rank::Step(std::span<const StepSequence> step, TokenId* best,
   return traffic_.empty() ? Status() : ShareTraffic();
 }
 
+Status Rank::Encode(std::span<TowerTask> tasks, Seconds duration) {
+  TowerTask& own = tasks[peers_->rank()];
+  KIMI_RETURN_IF_ERROR(Conclude(shard_->Encode(own, duration)));
+  try {
+    KIMI_ASSIGN_OR_RETURN(const auto done, peers_->Gather(static_cast<int>(own.done)));
+    for (int rank = 1; rank < peers_->size(); ++rank) {
+      tasks[rank].done = done[rank] != 0;
+      if (tasks[rank].done) KIMI_RETURN_IF_ERROR(HandIn(rank, tasks[rank]));
+    }
+    return {};
+  } catch (...) {  // It has left the others waiting.
+    return Conclude({ErrorCode::kDeviceFailure, CurrentExceptionStatus().message()});
+  }
+}
+
+// In pieces, since all ranks receive a broadcast, and most have no use for it.
+Status Rank::HandIn(int from, const TowerTask& task) {
+  constexpr Index kPieceBytes = Index{4} << 20;
+  const Index bytes = shard_->plan().vision->RowBytes(task.shape.tokens());
+  auto* rows = reinterpret_cast<std::byte*>(task.rows);
+  std::vector<std::byte> spare(rows == nullptr ? std::min(bytes, kPieceBytes) : 0);
+  for (Index at = 0; at < bytes; at += kPieceBytes) {
+    const std::span piece(rows == nullptr ? spare.data() : rows + at,
+                          std::min(kPieceBytes, bytes - at));
+    KIMI_RETURN_IF_ERROR(peers_->channel().Broadcast(piece, from));
+  }
+  return {};
+}
+
 Status Rank::Conclude(const Status& own) {
   Channel& channel = peers_->channel();
   if (own.code() == ErrorCode::kDeviceFailure || own.code() == ErrorCode::kInternal) {

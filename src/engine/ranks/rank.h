@@ -42,6 +42,10 @@ class Rank {
   // Only rank 0's `give_up` counts, and only in a long step outside a pipeline.
   Status Step(std::span<const StepSequence> step, TokenId* best, absl::FunctionRef<bool()> give_up);
 
+  // Each rank does its own task. Rank 0 gets the rows of those that end; the others need room only
+  // for their own.
+  Status Encode(std::span<TowerTask> tasks, Seconds duration);
+
   // Ends a task that this rank did by itself. A device that has failed ends the model.
   Status Conclude(const Status& own);
 
@@ -53,6 +57,7 @@ class Rank {
  private:
   Status Load(const ProgressCallback& on_progress);
   Status ShareTraffic();
+  Status HandIn(int from, const TowerTask& task);
 
   std::unique_ptr<Peers> peers_;
   Buffer spare_logits_;

@@ -58,29 +58,27 @@ class Attender {
 
   __device__ __forceinline__ void Run() {
     const int patches = p_.heads.patches;
-    const bool has_rows = WarpRow() < p_.queries.count;
-    const uint4* keys = Chunks(PatchHeads::kKeys, 0) + threadIdx.x;
-    const uint4* values = Chunks(PatchHeads::kValues, 0) + threadIdx.x;
+    const uint4* keys = Chunks(PatchHeads::kKeys, 0);
+    const uint4* values = Chunks(PatchHeads::kValues, 0);
     WaitForPrevious();
     FetchQueries();
-    FetchTile(keys_, keys);
+    FetchTile(keys_, keys, 0);
     if constexpr (kHoldsQueries) HoldQueries();
 
 #pragma unroll 1
-    for (int left = patches; left > 0; left -= kKeys) {
+    for (int start = 0; start < patches; start += kKeys) {
+      const int left = patches - start;
       WaitForCopies<0>();
       __syncthreads();
-      FetchTile(values_, values);
+      FetchTile(values_, values, start);
       Scores scores = {};
-      if (has_rows) Score(scores);
+      Score(scores);
       WaitForCopies<0>();
       __syncthreads();
-      if (left > kKeys) FetchTile(keys_, keys);
-      if (has_rows) {
-        if (left < kKeys) Mask(left, scores);
-        RaiseCeilings(scores, scale_, ceilings_, sums_);
-        Accumulate(scores);
-      }
+      if (left > kKeys) FetchTile(keys_, keys, start + kKeys);
+      if (left < kKeys) Mask(left, scores);
+      RaiseCeilings(scores, scale_, ceilings_, sums_);
+      Accumulate(scores);
     }
     Store();
   }
@@ -128,16 +126,16 @@ class Attender {
     CommitCopies();
   }
 
-  // Starts copying the tile of which `source` is this thread's first chunk, and moves on from it.
-  __device__ __forceinline__ static void FetchTile(std::uint32_t target, const uint4*& source) {
+  __device__ __forceinline__ static void FetchTile(std::uint32_t target, const uint4* rows,
+                                                   int start) {
     constexpr int kAll = kKeys * kChunks;
+    const uint4* source = rows + Index{start} * kChunks + threadIdx.x;
 #pragma unroll
     for (int first = 0; first < kAll; first += kThreads) {
       if (first + kThreads > kAll && threadIdx.x >= kAll - first) break;
       CopyAsync<kChunkBytes>(target + Offset(threadIdx.x) + Offset(first), source + first);
     }
     CommitCopies();
-    source += kAll;
   }
 
   __device__ __forceinline__ void LoadQueries(Fragment (&bands)[kBands], int step) const {

@@ -1,18 +1,20 @@
-// Work:     a block takes a row, and a thread a few quads of it, whose loads go out together.
+// Work:     a block takes a row, and a thread four or eight values of it at a time.
 // Numerics: float32, with sums in a fixed order. A norm's variance is taken about its mean.
-// Limits:   any width. Vectors and the table are read in quads, which their padding allows.
+// Limits:   any width. Vectors and the table are read past their ends, into their padding.
 #include <algorithm>
+#include <type_traits>
 
-#include "cuda/kernels/norm.cuh"
+#include "cuda/kernels/mla_tiles.cuh"
+#include "cuda/kernels/octet_row.cuh"
+#include "cuda/kernels/quads.cuh"
 #include "cuda/kernels/vision_rows.h"
 
 namespace kimi::cuda {
 namespace {
 
 constexpr int kMostThreads = 512;
-constexpr int kBatch = 4;
 
-LaunchShape RowShape(Index rows, Index cols, Index cols_each = 4 * kBatch) {
+LaunchShape RowShape(Index rows, Index cols, Index cols_each = 16) {
   const Index threads = RoundUp(CeilDiv(cols, cols_each), kWarp);
   return {dim3(rows), static_cast<int>(std::min<Index>(threads, kMostThreads))};
 }
@@ -23,8 +25,18 @@ __device__ Activations FloatRow(const float* x, Index row, Index cols) {
   return {const_cast<float*>(x) + row * cols};
 }
 
-__device__ float4 AddBias(float4 v, const Matrix& bias, int col) {
-  return bias.empty() ? v : AddScaled(v, 1, LoadFloats(bias.data, bias.encoding, col));
+// To quad `i` of a row.
+__device__ float4 AddBias(float4 v, const Matrix& bias, unsigned i) {
+  return bias.empty() ? v : AddScaled(v, 1, LoadFloats(bias.data, bias.encoding, Index{i} * 4));
+}
+
+// To octet `i`.
+__device__ __forceinline__ void AddBias(float (&v)[8], const Matrix& bias, unsigned i) {
+  if (bias.empty()) return;
+  float addends[8];
+  LoadOctet(bias.data, bias.encoding, i, addends);
+#pragma unroll
+  for (int j = 0; j < 8; ++j) v[j] += addends[j];
 }
 
 // Of the block's patch.
@@ -104,7 +116,7 @@ __global__ void __launch_bounds__(kMostThreads)
   WaitForPrevious();
   for (int col = 4 * threadIdx.x; col < cols; col += 4 * blockDim.x) {
     float4 sum =
-        AddBias({time(col), time(col + 1), time(col + 2), time(col + 3)}, params.bias, col);
+        AddBias({time(col), time(col + 1), time(col + 2), time(col + 3)}, params.bias, col / 4);
 #pragma unroll 1
     for (int i = 0; i < 4; ++i) {
 #pragma unroll
@@ -119,96 +131,108 @@ __global__ void __launch_bounds__(kMostThreads)
   }
 }
 
-// The row is read up to three times, but from memory only once.
-__global__ void __launch_bounds__(kMostThreads)
+// Here a block is one warp. It reads its row up to three times, but from memory only once.
+__global__ void __launch_bounds__(kWarp)
     NormalizeRowsKernel(const __grid_constant__ NormalizeRows params) {
   const Normalizer& norm = params.norm;
-  const int cols = params.cols;
-  const Activations x = FloatRow(params.x, blockIdx.x, cols);
-  const auto average = [&](float share) {
-    return __fdividef(BlockSum(share), static_cast<float>(cols));
-  };
-  float mean = 0;
-  const auto centred = [&](int col, float4 v) {
-    const auto one = [&](int i, float value) { return col + i < cols ? value - mean : 0; };
-    return float4{one(0, v.x), one(1, v.y), one(2, v.z), one(3, v.w)};
-  };
+  const OctetRow x(FloatRow(params.x, blockIdx.x, params.cols), params.cols);
+  const OctetRow out(BlockRow(params.out), params.cols);
+  const float share = __fdividef(1, static_cast<float>(params.cols));
   WaitForPrevious();
-  float scale = 1;
-  if (!norm.gain.empty()) {
-    if (norm.centres) {
-      float sum = 0;
-      ForEachQuad<kBatch>(x, cols, cols,
-                          [&](int /*col*/, float4 v) { sum += (v.x + v.y) + (v.z + v.w); });
-      mean = average(sum);
-    }
-    float squares = 0;
-    ForEachQuad<kBatch>(x, cols, cols, [&](int col, float4 v) {
-      squares = AddDot(squares, centred(col, v), centred(col, v));
+  if (norm.gain.empty()) return x.ForEach([&](unsigned i, const auto& v) { out.Write(i, v); });
+
+  float sum = 0;
+  if (norm.centres) {
+    x.ForEach([&](unsigned /*i*/, const auto& v) {
+      sum += ((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7]));
     });
-    scale = rsqrtf(average(squares) + norm.epsilon);
   }
-  ForEachQuad<kBatch>(x, cols, cols, [&](int col, float4 v) {
-    if (!norm.gain.empty()) {
-      const float4 gain = LoadFloats(norm.gain.data, norm.gain.encoding, col);
-      v = AddBias(centred(col, v) * scale * gain, norm.bias, col);
-    }
-    StoreQuad(BlockRow(params.out), col, cols, v);
+  const float mean = WarpSum(sum) * share;
+  float squares = 0;
+  const auto add_squares = [&](unsigned /*i*/, const auto& v) {
+#pragma unroll
+    for (const float value : v) squares = fmaf(value - mean, value - mean, squares);
+  };
+  x.ForEach(add_squares, /*filler=*/mean);
+  const float scale = rsqrtf(WarpSum(squares) * share + norm.epsilon);
+  x.ForEach([&](unsigned i, float(&v)[8]) {
+    float gains[8];
+    LoadOctet(norm.gain.data, norm.gain.encoding, i, gains);
+#pragma unroll
+    for (int j = 0; j < 8; ++j) v[j] = (v[j] - mean) * scale * gains[j];
+    AddBias(v, norm.bias, i);
+    out.Write(i, v);
   });
 }
 
-__device__ float Activate(Gelu gelu, float x) {
-  constexpr float kRootOfHalf = 0.70710678F;
-  constexpr float kSlope = 1.59576912F;  // 2 sqrt(2 / pi), as (1 + tanh(u)) / 2 = sigmoid(2u).
-  if (gelu == Gelu::kErf) return x / 2 * (1 + erff(x * kRootOfHalf));
-  return Gated(x, x * fmaf(x * x, 0.044715F * kSlope, kSlope));
+// (1 + tanh(u)) / 2 is 1 / (1 + e^(-2u)).
+__device__ float TanhGelu(float x) {
+  constexpr float kSlope = -2 * 0.7978845608F * kLog2E;  // That number is sqrt(2 / pi).
+  return __fdividef(x, 1 + PowerOfTwo(x * fmaf(x * x, 0.044715F * kSlope, kSlope)));
 }
+
+__device__ float ErfGelu(float x) { return x / 2 * (1 + erff(x * 0.70710678F)); }
 
 __global__ void __launch_bounds__(kMostThreads)
     FinishRowsKernel(const __grid_constant__ FinishRows params) {
-  const Activations x = BlockRow(params.x);
+  const OctetRow x(BlockRow(params.x), params.cols);
   WaitForPrevious();
-  ForEachQuad<kBatch>(x, params.cols, params.cols, [&](int col, float4 v) {
-    v = AddBias(v, params.bias, col);
-    if (params.gelu.has_value()) {
-      const Gelu gelu = *params.gelu;
-      v = {Activate(gelu, v.x), Activate(gelu, v.y), Activate(gelu, v.z), Activate(gelu, v.w)};
+  x.ForEach([&](unsigned i, float(&v)[8]) {
+    AddBias(v, params.bias, i);
+    if (params.gelu == Gelu::kTanh) {
+#pragma unroll
+      for (float& value : v) value = TanhGelu(value);
+    } else if (params.gelu == Gelu::kErf) {
+#pragma unroll
+      for (float& value : v) value = ErfGelu(value);
     }
-    StoreQuad(x, col, params.cols, v);
+    x.Write(i, v);
   });
 }
 
-// Here a thread takes the same quad of a query, a key and a value.
+// Here a thread takes the same quad of a query, a key and a value. A Quad is four floats, or bf16.
+template <typename Quad>
 __global__ void __launch_bounds__(kMostThreads)
     ScatterHeadsKernel(const __grid_constant__ ScatterHeads params) {
+  constexpr bool kRounded = std::is_same_v<Quad, uint2>;
   const PatchHeads& out = params.out;
   const Place place(params.grid, params.patches);
-  const int quads = out.head_dim / 4;
-  const int width = out.heads * out.head_dim;
-  const auto turn = [&](int pair) {
+  const unsigned quads = out.head_dim / 4;
+  const unsigned part_quads = out.heads * quads;
+  const auto* from = static_cast<const Quad*>(BlockRow(params.qkv).data);
+  auto* to = static_cast<Quad*>(out.Row(0, 0, params.patches.first + blockIdx.x).data);
+  const auto turn = [&](unsigned pair) {
     const bool by_row = params.axes_alternate ? pair % 2 != 0 : pair >= quads;
-    const int i = params.axes_alternate ? pair / 2 : by_row ? pair - quads : pair;
-    return params.turns[Index{by_row ? place.row : place.col} * quads + i];
+    const unsigned i = params.axes_alternate ? pair / 2 : by_row ? pair - quads : pair;
+    return params.turns[(by_row ? place.row : place.col) * quads + i];
   };
   WaitForPrevious();
-  for (int col = 4 * threadIdx.x; col < width; col += 4 * blockDim.x) {
-    const int head = col / out.head_dim;
-    const int within = col - head * out.head_dim;
-    float4 parts[3];
+#pragma unroll 1
+  for (unsigned i = threadIdx.x; i < part_quads; i += blockDim.x) {
+    const Quad parts[] = {from[i], from[part_quads + i], from[2 * part_quads + i]};
+    const unsigned head = i / quads;
+    const unsigned quad = i - head * quads;
+    const float2 a = turn(2 * quad);
+    const float2 b = turn(2 * quad + 1);
 #pragma unroll
-    for (int part = 0; part < 3; ++part) {
-      parts[part] = LoadQuad(BlockRow(params.qkv), part * width + col, 3 * width);
-    }
-    const float2 a = turn(within / 2);
-    const float2 b = turn(within / 2 + 1);
-#pragma unroll
-    for (int part = 0; part < 3; ++part) {
-      float4 v = AddBias(parts[part], params.bias, part * width + col);
+    for (unsigned part = 0; part < 3; ++part) {
+      float4 v;
+      if constexpr (kRounded) {
+        v = UnpackBf16(parts[part]);
+      } else {
+        v = parts[part];
+      }
+      v = AddBias(v, params.bias, part * part_quads + i);
       if (part != PatchHeads::kValues) {
         v = {v.x * a.x - v.y * a.y, v.x * a.y + v.y * a.x, v.z * b.x - v.w * b.y,
              v.z * b.y + v.w * b.x};
       }
-      StoreQuad(out.Row(part, head, params.patches.first + blockIdx.x), within, out.head_dim, v);
+      Quad& target = to[(part * out.heads + head) * (out.all.head_stride >> 2) + quad];
+      if constexpr (kRounded) {
+        target = PackBf16(v);
+      } else {
+        target = v;
+      }
     }
   }
 }
@@ -247,7 +271,7 @@ void Launch(Stream& stream, const EmbedPlaces& params) {
 }
 
 void Launch(Stream& stream, const NormalizeRows& params) {
-  stream.Launch(NormalizeRowsKernel, RowShape(params.rows, params.cols), params);
+  stream.Launch(NormalizeRowsKernel, {dim3(params.rows), kWarp}, params);
 }
 
 void Launch(Stream& stream, const FinishRows& params) {
@@ -256,7 +280,9 @@ void Launch(Stream& stream, const FinishRows& params) {
 
 void Launch(Stream& stream, const ScatterHeads& params) {
   const Index width = Index{params.out.heads} * params.out.head_dim;
-  stream.Launch(ScatterHeadsKernel, RowShape(params.patches.count, width, 4), params);
+  stream.Launch(
+      params.qkv.element == Element::kF32 ? ScatterHeadsKernel<float4> : ScatterHeadsKernel<uint2>,
+      RowShape(params.patches.count, width, 12), params);
 }
 
 void Launch(Stream& stream, const MergeSquares& params) {

@@ -61,7 +61,7 @@ struct ScatterHeads {
   bool axes_alternate;
   Matrix bias;
   Turns turns;      // [rows or columns, head_dim / 4]
-  Activations qkv;  // [patches.count, 3, heads, head_dim]
+  Activations qkv;  // [patches.count, 3, heads, head_dim], of out's type, and aligned as bf16 is.
   RowRange patches;
   PatchHeads out;
 };

@@ -348,7 +348,7 @@ KIMI_CHECK_PRECISIONS(OutOfMemory, "vision/out_of_memory", Runs::kUnlessSmall) {
   });
 }
 
-// A whole block of queries, through whole tiles of keys.
+//  A whole block of queries, through whole tiles of keys.
 KIMI_CHECK(Traffic, "traffic/vision_attention", Runs::kInEmulator) {
   constexpr Index kQueries = 128;
   constexpr GridShape kGrid = {1, 16, 32};

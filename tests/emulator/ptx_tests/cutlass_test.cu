@@ -13,6 +13,7 @@ namespace kimi::ptx {
 namespace {
 
 using cutlass::bfloat16_t;
+using cutlass::gemm::GemmShape;
 using cutlass::layout::ColumnMajor;
 using cutlass::layout::RowMajor;
 
@@ -28,11 +29,13 @@ std::vector<bfloat16_t> RandomMatrix(int size, int seed) {
   return values;
 }
 
-template <typename LayoutB>
+// `kDepth` is that of the instruction.
+template <typename LayoutB, int kDepth = 16>
 void CheckGemm(int b_pitch) {
-  using Gemm =
-      cutlass::gemm::device::Gemm<bfloat16_t, RowMajor, bfloat16_t, LayoutB, float, RowMajor, float,
-                                  cutlass::arch::OpClassTensorOp, cutlass::arch::Sm80>;
+  using Gemm = cutlass::gemm::device::Gemm<bfloat16_t, RowMajor, bfloat16_t, LayoutB, float,
+                                           RowMajor, float, cutlass::arch::OpClassTensorOp,
+                                           cutlass::arch::Sm80, GemmShape<128, 128, 64>,
+                                           GemmShape<64, 64, 64>, GemmShape<16, 8, kDepth>>;
   const std::vector<bfloat16_t> a = RandomMatrix(kM * kK, 1);
   const std::vector<bfloat16_t> b = RandomMatrix(kK * kN, 2);
   const DeviceArray device_a(a);
@@ -62,6 +65,7 @@ void CheckGemm(int b_pitch) {
 
 TEST(Cutlass, MultipliesByAColumnMajorMatrix) { CheckGemm<ColumnMajor>(kK); }
 TEST(Cutlass, MultipliesByARowMajorMatrix) { CheckGemm<RowMajor>(kN); }
+TEST(Cutlass, MultipliesEightInputsAtATime) { CheckGemm<ColumnMajor, 8>(kK); }
 
 }  // namespace
 }  // namespace kimi::ptx

@@ -5,7 +5,8 @@ set(KIMI_CODECS png jpeg webp CACHE STRING "The picture formats to decode, if th
 
 # kimi_codec(NAME MODULE)
 #
-# The target kimi_uses_NAME, which defines KIMI_<NAME>_LIBRARY. Adds to KIMI_FOUND_CODECS.
+# The target kimi_uses_NAME, which defines KIMI_<NAME>_LIBRARY. Adds NAME to KIMI_FOUND_CODECS, and
+# the library to KIMI_CODEC_FILES.
 function(kimi_codec name module)
   if(NOT name IN_LIST KIMI_CODECS)
     return()
@@ -26,9 +27,12 @@ function(kimi_codec name module)
   target_include_directories(kimi_uses_${name} SYSTEM INTERFACE ${KIMI_${name}_INCLUDE_DIRS})
   target_compile_definitions(kimi_uses_${name} INTERFACE ${macro}="${CMAKE_MATCH_1}")
   set(KIMI_FOUND_CODECS ${KIMI_FOUND_CODECS} ${name} PARENT_SCOPE)
+  file(REAL_PATH ${library} library)
+  set(KIMI_CODEC_FILES ${KIMI_CODEC_FILES} ${library} PARENT_SCOPE)
 endfunction()
 
 set(KIMI_FOUND_CODECS "")
+set(KIMI_CODEC_FILES "")
 kimi_codec(png libpng>=1.6)
 kimi_codec(jpeg libjpeg)
 kimi_codec(webp libwebp)

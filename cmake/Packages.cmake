@@ -20,9 +20,19 @@ set(CPACK_DEBIAN_PACKAGE_SECTION libs)
 
 set(CPACK_DEBIAN_MAIN_PACKAGE_NAME libkimi)
 set(CPACK_DEBIAN_MAIN_PACKAGE_SHLIBDEPS ON)
+set(depends "")
 if(KIMI_PULL)  # libcurl only recommends them, and cannot reach a hub without.
-  set(CPACK_DEBIAN_MAIN_PACKAGE_DEPENDS ca-certificates)
+  list(APPEND depends ca-certificates)
 endif()
+# dpkg-shlibdeps does not see libraries that are loaded on demand.
+foreach(library IN LISTS KIMI_CODEC_FILES)
+  execute_process(COMMAND dpkg-query --search ${library} OUTPUT_VARIABLE owner ERROR_QUIET)
+  if(owner MATCHES "^[^:]+")
+    list(APPEND depends ${CMAKE_MATCH_0})
+  endif()
+endforeach()
+list(JOIN depends ", " CPACK_DEBIAN_MAIN_PACKAGE_DEPENDS)
+set(CPACK_DEBIAN_MAIN_PACKAGE_SUGGESTS ffmpeg)
 set(CPACK_DEBIAN_MAIN_DESCRIPTION "The library, its C and C++ headers, and the kimi tool.")
 
 # NVIDIA's libraries come in many ways, so the package does not depend on any package of them.

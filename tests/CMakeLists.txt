@@ -26,8 +26,8 @@ file(CREATE_LINK ../../lib/libkimi-cuda.so ${PROJECT_BINARY_DIR}/tests/bin/libki
 add_test(NAME layering COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/layering_test.py)
 add_test(NAME readme COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/readme_test.py)
 
-foreach(folder support base encoding checkpoint text sampling grammar chat backend model engine api
-               tools capi cli packaging)
+foreach(folder support base encoding checkpoint text media sampling grammar chat backend model engine
+               api tools capi cli packaging)
   add_subdirectory(${folder})
 endforeach()
 if(KIMI_BUILD_EXAMPLES AND KIMI_SERVER)

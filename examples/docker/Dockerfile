@@ -6,7 +6,8 @@
 #   docker run -p 127.0.0.1:8000:8000 -v ~/.cache/huggingface/hub:/hub:ro -e HF_HUB_CACHE=/hub \
 #     kimi OWNER/NAME                                                          # a pulled model
 #
-# Add --api-key-file before you publish the port to other machines.
+# Add --api-key-file before you publish the port to other machines. To take videos, add ffmpeg to
+# the packages that the second stage installs.
 
 FROM debian:12-slim AS build
 WORKDIR /source

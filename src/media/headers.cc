@@ -1,4 +1,5 @@
 // Walks the chunks and segments of picture files.
+#include <algorithm>
 #include <optional>
 
 #include "base/errors.h"
@@ -50,6 +51,15 @@ std::optional<FileBytes> FindWebpChunk(FileBytes file, std::string_view type) {
   return std::nullopt;
 }
 
+// Of the byte that follows 0xFF in a JPEG file.
+bool HasSegment(Index marker) {
+  return marker > 1 && marker != 0xFF && (marker < 0xD0 || marker > 0xD9);
+}
+
+bool StartsFrame(Index marker) {
+  return marker >> 4 == 0xC && marker != 0xC4 && marker != 0xC8 && marker != 0xCC;
+}
+
 }  // namespace
 
 Result<ImageHeader> ReadPngHeader(FileBytes file) {
@@ -60,28 +70,34 @@ Result<ImageHeader> ReadPngHeader(FileBytes file) {
 }
 
 Result<ImageHeader> ReadJpegHeader(FileBytes file) {
+  constexpr Index kEndOfImage = 0xD9;
   constexpr Index kStartOfScan = 0xDA;
   constexpr Index kExifSegment = 0xE1;
+  // Encoders write about 10. Each costs a pass over the picture, and may take only a few bytes.
+  constexpr Index kMostScans = 100;
+
   std::optional<ImageSize> size;
   FileBytes exif;
-  // Like libjpeg, this passes over stray bytes between segments.
+  Index scans = 0;
+  // Between segments lie a scan's data or stray bytes, in which nothing looks like a marker.
   for (std::size_t at = 2; (at = file.find('\xFF', at)) != FileBytes::npos;) {
     const FileBytes segment = file.substr(++at);
     const Index marker = BigEndian(segment, 0, 1);
-    if (marker <= 1 || marker == 0xFF || (marker >= 0xD0 && marker <= 0xD9)) continue;  // No body.
-    if (marker == kStartOfScan) {
-      if (!size) return DamagedFile("JPEG", "it has no frame header");
-      return ImageHeader{*size, exif};
-    }
+    if (marker == kEndOfImage) break;
+    if (!HasSegment(marker)) continue;
     const Index length = std::max<Index>(BigEndian(segment, 1, 2), 2);
     const FileBytes body = Slice(segment, 3, length - 2);
-    if (marker >> 4 == 0xC && marker != 0xC4 && marker != 0xC8 && marker != 0xCC) {
-      size = {BigEndian(body, 3, 2), BigEndian(body, 1, 2)};
-    }
-    if (marker == kExifSegment && exif.empty() && body.starts_with(kExifPrefix)) exif = body;
     at += 1 + length;
+    if (marker == kStartOfScan && ++scans > kMostScans) {
+      return Unsupported("the JPEG file has more than {} scans; save it again", kMostScans);
+    }
+    if (scans > 0) continue;
+    if (StartsFrame(marker)) size = {BigEndian(body, 3, 2), BigEndian(body, 1, 2)};
+    if (marker == kExifSegment && exif.empty() && body.starts_with(kExifPrefix)) exif = body;
   }
-  return DamagedFile("JPEG", kEndsEarly);
+  if (scans == 0) return DamagedFile("JPEG", kEndsEarly);
+  if (!size) return DamagedFile("JPEG", "it has no frame header");
+  return ImageHeader{*size, exif};
 }
 
 Result<ImageHeader> ReadWebpHeader(FileBytes file) {

@@ -15,9 +15,6 @@
 namespace kimi {
 namespace {
 
-// Encoders write about 10. Each costs a pass over the picture, and can take only a few bytes.
-constexpr int kMostScans = 100;
-
 struct Libjpeg : CodecLibrary {
   Libjpeg() : CodecLibrary("JPEG", KIMI_JPEG_LIBRARY) {}
 
@@ -64,7 +61,6 @@ class JpegReader {
  private:
   Image& Read(FileBytes file, ImageSize size) {
     lib_.jpeg_CreateDecompress(&jpeg_, JPEG_LIB_VERSION, sizeof jpeg_);
-    jpeg_.progress = &progress_;
     lib_.jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(file.data()), file.size());
     lib_.jpeg_read_header(&jpeg_, TRUE);
     if (ImageSize{jpeg_.image_width, jpeg_.image_height} != size) Fail(kTwoSizes);
@@ -83,9 +79,6 @@ class JpegReader {
   }
 
   Status Failure() const {
-    if (jpeg_.input_scan_number > kMostScans) {
-      return Unsupported("the JPEG file has more than {} scans; save it again", kMostScans);
-    }
     switch (errors_.msg_code) {
       case JERR_OUT_OF_MEMORY:
         return OutOfMemory("there is not enough memory to decode the JPEG file");
@@ -129,14 +122,9 @@ class JpegReader {
     }
   }
 
-  static void OnProgress(j_common_ptr jpeg) {
-    if (Of(jpeg).jpeg_.input_scan_number > kMostScans) Of(jpeg).Fail("");
-  }
-
   const Libjpeg& lib_ = Library();
   jpeg_decompress_struct jpeg_{};
   jpeg_error_mgr errors_{};
-  jpeg_progress_mgr progress_{.progress_monitor = OnProgress};
   std::optional<Image> image_;
   std::vector<std::uint8_t> inks_;  // One row, if the file is CMYK or YCCK.
   std::jmp_buf failed_;

@@ -27,6 +27,7 @@ struct Libpng : CodecLibrary {
   KIMI_CODEC_FUNCTION(png_read_info);
   KIMI_CODEC_FUNCTION(png_read_row);
   KIMI_CODEC_FUNCTION(png_read_update_info);
+  KIMI_CODEC_FUNCTION(png_set_crc_action);
   KIMI_CODEC_FUNCTION(png_set_expand);
   KIMI_CODEC_FUNCTION(png_set_gray_to_rgb);
   KIMI_CODEC_FUNCTION(png_set_interlace_handling);
@@ -62,6 +63,7 @@ class PngReader {
   Image& Read(ImageSize size) {
     lib_.png_set_read_fn(png_, this, OnRead);
     lib_.png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+    lib_.png_set_crc_action(png_, PNG_CRC_ERROR_QUIT, PNG_CRC_ERROR_QUIT);
     // Passes over all the optional chunks but tRNS, and so inflates no text or profile.
     lib_.png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
     lib_.png_read_info(png_, info_);

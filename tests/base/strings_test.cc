@@ -37,5 +37,12 @@ TEST(Strings, DecodesBase64) {
   }
 }
 
+TEST(Strings, EncodesBase64) {
+  EXPECT_EQ(EncodeBase64(""), "");
+  EXPECT_EQ(EncodeBase64("Ki"), "S2k=");
+  EXPECT_EQ(EncodeBase64("Kimi K3"), "S2ltaSBLMw==");
+  EXPECT_EQ(EncodeBase64("\xFB\xFF\x73"), "+/9z");
+}
+
 }  // namespace
 }  // namespace kimi

@@ -36,7 +36,11 @@ Tokenizer WriteTokenizer(const std::filesystem::path& folder, std::string_view f
                                        "<|tool_call_end|>"};
   std::string names;
   int id = 256;
-  for (const std::string& name : family == "k3" ? k3 : k2) {
+  std::vector<std::string> all = family == "k3" ? k3 : k2;
+  for (const char* name : {"begin", "content", "end", "pad"}) {
+    all.push_back(absl::StrCat("<|media_", name, "|>"));
+  }
+  for (const std::string& name : all) {
     absl::StrAppend(&names, names.empty() ? "\"" : ",\"", id++, R"(": {"content": ")", name, "\"}");
   }
   WriteFile(folder / "tokenizer_config.json", "{\"added_tokens_decoder\": {" + names + "}}");

@@ -139,8 +139,8 @@ TEST(Request, WhatCannotBeHonouredIsRefused) {
   EXPECT_TRUE(refused("moonlight", AskWithTools(), "moonlight chat format has none"));
   EXPECT_TRUE(refused("k2", Messages(R"({"role": "system", "tools": )" + std::string(kTools) + "}"),
                       "only in the request"));
-  EXPECT_TRUE(refused("k3", Messages(R"({"role": "user", "content": [{"type": "image_url"}]})"),
-                      "only text"));
+  EXPECT_TRUE(refused("k3", Messages(R"({"role": "user", "content": [{"type": "input_audio"}]})"),
+                      "not \"input_audio\""));
   EXPECT_TRUE(refused("k3", Ask(R"("guided_regex": "a")"), "guided_regex"));
   EXPECT_TRUE(refused("k3", Ask(R"("thinking": {"budget_tokens": 9})"), "use max_tokens"));
   EXPECT_TRUE(refused("k3", Ask(R"("functions": [])"), "use tools"));

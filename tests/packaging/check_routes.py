@@ -92,9 +92,9 @@ class RouteTest(UserTest):
         (package,) = self.folder.glob("libkimi_*.deb")
         self.call("tar", "xf", tarball)
         self.call("dpkg-deb", "--extract", package, "root")
-        self.assertNotRegex(
-            self.call("dpkg-deb", "--field", package, "Depends"), "cuda|absl|fmt|mpi"
-        )
+        depends = self.call("dpkg-deb", "--field", package, "Depends")
+        self.assertNotRegex(depends, "cuda|absl|fmt|mpi")
+        self.assertRegex(depends, "libpng.*libjpeg.*libwebp|libjpeg.*libpng.*libwebp")
         if (BUILD / "lib/libkimi-mpi.so").exists():
             (module,) = self.folder.glob("libkimi-mpi_*.deb")
             self.assertIn("/libkimi-mpi.so", self.call("dpkg-deb", "--contents", module))

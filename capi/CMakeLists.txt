@@ -1,7 +1,7 @@
 # The C ABI, linked into libkimi.so. It sees only the public C++ headers.
 add_library(kimi_capi OBJECT
-  chat.cc error.cc generation.cc model.cc options.cc plan.cc sampler.cc session.cc tokenizer.cc
-  translate.cc world.cc)
+  chat.cc error.cc generation.cc media.cc model.cc options.cc plan.cc sampler.cc session.cc
+  tokenizer.cc translate.cc world.cc)
 target_include_directories(kimi_capi
   PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/include
   PRIVATE ${PROJECT_SOURCE_DIR}/include)

@@ -1,3 +1,6 @@
+#include <charconv>
+
+#include "media.h"
 #include "options.h"
 
 struct kimi_chat_format {
@@ -46,8 +49,40 @@ const ChatFormat& Unwrap(const kimi_chat_format* handle) {
   return NotNull(handle, "format")->format;
 }
 
-ChatRequest Read(const ChatFormat& format, const char* request, uint64_t size) {
-  return format.ReadRequest(Text(request, size, "request")).value();
+// The N of "attachment:N".
+std::optional<std::size_t> AttachmentIndex(std::string_view url) {
+  constexpr std::string_view kScheme = "attachment:";
+  if (!url.starts_with(kScheme)) return std::nullopt;
+  std::size_t index = 0;
+  const char* const end = url.data() + url.size();
+  const auto [stop, error] = std::from_chars(url.data() + kScheme.size(), end, index);
+  return error == std::errc() && stop == end ? std::optional(index) : std::nullopt;
+}
+
+ChatRequest Read(const ChatFormat& format, const char* request, uint64_t size,
+                 kimi_media* const* media, uint64_t media_count) {
+  const std::vector<Media> attachments = MediaArray(media, media_count, "media");
+  std::vector<bool> is_named(attachments.size());
+  const auto resolve = [&](MediaKind /*kind*/, std::string_view url) -> Result<Media> {
+    const std::optional<std::size_t> index = AttachmentIndex(url);
+    if (!index) {
+      return Status(ErrorCode::kUnsupported,
+                    "libkimi opens no file and no connection that a request names; give a "
+                    "picture's data: URL, or attach the picture or video itself");
+    }
+    if (*index >= attachments.size()) {
+      return Status(ErrorCode::kInvalidArgument,
+                    "there is no attachment:" + std::to_string(*index) + ", as media has " +
+                        std::to_string(media_count) + " elements");
+    }
+    is_named[*index] = true;
+    return attachments[*index];
+  };
+  ChatRequest read = format.ReadRequest(Text(request, size, "request"), resolve).value();
+  for (std::size_t i = 0; i < is_named.size(); ++i) {
+    if (!is_named[i]) Refuse("request", "has no part with the URL attachment:" + std::to_string(i));
+  }
+  return read;
 }
 
 // A call that found the parser busy leaves the handle to the one that has it.
@@ -63,11 +98,12 @@ uint64_t Keep(const Result<std::span<const ChatEvent>>& events, kimi_reply_parse
 using namespace kimi::capi;
 
 kimi_error* kimi_reply_start(kimi_session* session, const char* request, uint64_t request_size,
-                             kimi_reply** out) {
+                             kimi_media* const* media, uint64_t media_count, kimi_reply** out) {
   return Guard([&] {
     ClaimOutput(out);
     const kimi::Tokenizer tokenizer = NotNull(session, "session")->model.tokenizer().value();
-    const auto read = Read(kimi::ChatFormat::Create(tokenizer).value(), request, request_size);
+    const kimi::ChatFormat format = kimi::ChatFormat::Create(tokenizer).value();
+    const kimi::ChatRequest read = Read(format, request, request_size, media, media_count);
     // The handle is allocated before its initialiser changes the session.
     *out = new kimi_reply{kimi::Reply::Start(session->session, read).value()};
   });
@@ -112,31 +148,33 @@ kimi_error* kimi_chat_format_get_info(const kimi_chat_format* format, kimi_chat_
   return Guard([&] {
     ClaimStruct(out);
     const kimi::ChatFormatInfo& info = Unwrap(format).info();
-    WriteStruct(
-        kimi_chat_format_info{.family = info.family.data(),
-                              .has_tools = info.has_tools,
-                              .has_thinking = info.has_thinking,
-                              .switches_thinking = info.switches_thinking,
-                              .has_thinking_effort = info.has_thinking_effort,
-                              .switches_preserve_thinking = info.switches_preserve_thinking},
-        out);
+    WriteStruct(kimi_chat_format_info{.family = info.family.data(),
+                                      .has_tools = info.has_tools,
+                                      .has_thinking = info.has_thinking,
+                                      .switches_thinking = info.switches_thinking,
+                                      .has_thinking_effort = info.has_thinking_effort,
+                                      .switches_preserve_thinking = info.switches_preserve_thinking,
+                                      .has_media = info.has_media},
+                out);
   });
 }
 
 kimi_error* kimi_chat_format_render(const kimi_chat_format* format, const char* request,
-                                    uint64_t request_size, kimi_token** out, uint64_t* out_count) {
+                                    uint64_t request_size, kimi_media* const* media,
+                                    uint64_t media_count, kimi_token** out, uint64_t* out_count) {
   return Guard([&] {
     ClaimOutput(out, out_count);
-    const auto tokens = Unwrap(format).Render(Read(Unwrap(format), request, request_size));
-    GiveCopy<kimi_token>(tokens.value(), out, out_count);
+    const kimi::ChatRequest read = Read(Unwrap(format), request, request_size, media, media_count);
+    GiveCopy<kimi_token>(Unwrap(format).Render(read).value(), out, out_count);
   });
 }
 
 kimi_error* kimi_chat_format_read_options(const kimi_chat_format* format, const char* request,
-                                          uint64_t request_size, kimi_json_options** out) {
+                                          uint64_t request_size, kimi_media* const* media,
+                                          uint64_t media_count, kimi_json_options** out) {
   return Guard([&] {
     ClaimOutput(out);
-    kimi::ChatRequest read = Read(Unwrap(format), request, request_size);
+    kimi::ChatRequest read = Read(Unwrap(format), request, request_size, media, media_count);
     *out = new kimi_json_options(read.sampling.value_or(Unwrap(format).RecommendedSampling(read)),
                                  std::move(read.generation));
   });
@@ -145,10 +183,11 @@ kimi_error* kimi_chat_format_read_options(const kimi_chat_format* format, const 
 void kimi_chat_format_release(kimi_chat_format* format) { delete format; }
 
 kimi_error* kimi_reply_parser_create(const kimi_chat_format* format, const char* request,
-                                     uint64_t request_size, kimi_reply_parser** out) {
+                                     uint64_t request_size, kimi_media* const* media,
+                                     uint64_t media_count, kimi_reply_parser** out) {
   return Guard([&] {
     ClaimOutput(out);
-    const kimi::ChatRequest read = Read(Unwrap(format), request, request_size);
+    const kimi::ChatRequest read = Read(Unwrap(format), request, request_size, media, media_count);
     *out = new kimi_reply_parser{kimi::ReplyParser::Create(Unwrap(format), read).value()};
   });
 }

@@ -27,6 +27,8 @@ static_assert(Same(KIMI_ISA_AUTO, InstructionSet::kAuto) &&
               Same(KIMI_ISA_AVX512, InstructionSet::kAvx512) &&
               Same(KIMI_ISA_AVX512_BF16, InstructionSet::kAvx512Bf16) &&
               Same(KIMI_ISA_NEON, InstructionSet::kNeon));
+static_assert(Same(KIMI_VISION_AUTO, Vision::kAuto) && Same(KIMI_VISION_ON, Vision::kOn) &&
+              Same(KIMI_VISION_OFF, Vision::kOff));
 static_assert(Same(KIMI_LOG_INFO, LogLevel::kInfo) && Same(KIMI_LOG_WARNING, LogLevel::kWarning));
 
 template <typename T>
@@ -73,6 +75,8 @@ kimi_model_info Describe(const kimi_model& handle) {
       .pipeline_parallel = info.pipeline_parallel,
       .expert_parallel = info.expert_parallel,
       .rank_weight_bytes = info.rank_weight_bytes,
+      .image_tokens = static_cast<uint32_t>(info.image_tokens),
+      .media_token = info.media_token,
   };
 }
 
@@ -93,6 +97,7 @@ kimi_model_counters Translate(const ModelCounters& counters) {
       .experts_on_cpu = counters.experts_on_cpu,
       .experts_read = counters.experts_read,
       .expert_bytes_read = counters.expert_bytes_read,
+      .media_encoded = counters.media_encoded,
   };
 }
 
@@ -127,10 +132,13 @@ ModelOptions Translate(const kimi_model_options& given) {
       .world = {.rank = given.world_rank, .size = std::max<std::size_t>(given.world_size, 1)},
       .rank_timeout = given.rank_timeout,
       .dense_bits = given.dense_bits,
+      .vision = static_cast<Vision>(given.vision),
+      .image_tokens = given.image_tokens,
   };
   if (given.gpu != 0 || given.has_gpu != 0) options.gpu = given.gpu;
   if (given.gpu_experts != 0 || given.has_gpu_experts != 0) options.gpu_experts = given.gpu_experts;
   if (given.tokenizer != nullptr) options.tokenizer = given.tokenizer;
+  if (given.mmproj != nullptr) options.mmproj = given.mmproj;
   if (given.nccl_id != nullptr) options.world.nccl_id = given.nccl_id;
   if (given.on_progress != nullptr) {
     options.on_progress = [callback = given.on_progress,

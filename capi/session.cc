@@ -1,4 +1,4 @@
-#include "translate.h"
+#include "media.h"
 
 namespace kimi::capi {
 namespace {
@@ -49,6 +49,37 @@ kimi_error* kimi_session_enqueue(kimi_session* session, const kimi_token* tokens
 
 kimi_error* kimi_session_sync(kimi_session* session, const kimi_token* tokens, uint64_t count) {
   return Guard([&] { Unwrap(session).Sync(Array(tokens, count, "tokens")).Check(); });
+}
+
+kimi_error* kimi_session_append_media(kimi_session* session, const kimi_media* media) {
+  return Guard([&] { Unwrap(session).Append(NotNull(media, "media")->media).Check(); });
+}
+
+kimi_error* kimi_session_append_with_media(kimi_session* session, const kimi_token* tokens,
+                                           uint64_t count, kimi_media* const* media,
+                                           uint64_t media_count) {
+  return Guard([&] {
+    const std::vector<kimi::Media> shown = MediaArray(media, media_count, "media");
+    Unwrap(session).Append(Array(tokens, count, "tokens"), shown).Check();
+  });
+}
+
+kimi_error* kimi_session_enqueue_with_media(kimi_session* session, const kimi_token* tokens,
+                                            uint64_t count, kimi_media* const* media,
+                                            uint64_t media_count) {
+  return Guard([&] {
+    const std::vector<kimi::Media> shown = MediaArray(media, media_count, "media");
+    Unwrap(session).Enqueue(Array(tokens, count, "tokens"), shown).Check();
+  });
+}
+
+kimi_error* kimi_session_sync_with_media(kimi_session* session, const kimi_token* tokens,
+                                         uint64_t count, kimi_media* const* media,
+                                         uint64_t media_count) {
+  return Guard([&] {
+    const std::vector<kimi::Media> shown = MediaArray(media, media_count, "media");
+    Unwrap(session).Sync(Array(tokens, count, "tokens"), shown).Check();
+  });
 }
 
 kimi_error* kimi_session_rewind(kimi_session* session, uint64_t size) {

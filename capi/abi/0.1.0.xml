@@ -20,6 +20,14 @@
     <elf-symbol name='kimi_json_options_get_sampling' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_json_options_read' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_json_options_release' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_media_clone' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_media_from_bytes' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_media_from_file' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_media_from_frames' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_media_from_pixels' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_media_from_video' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_media_get_info' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_media_release' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_model_check' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_model_clear_cache' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_model_follow' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
@@ -54,12 +62,15 @@
     <elf-symbol name='kimi_sampler_sample' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_sampler_sample_session' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_session_append' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_session_append_media' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_session_append_text' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_session_append_with_logits' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_session_append_with_media' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_session_cancel' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_session_clear' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_session_create' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_session_enqueue' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_session_enqueue_with_media' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_session_fork' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_session_get_counters' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_session_logits' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
@@ -73,6 +84,7 @@
     <elf-symbol name='kimi_session_share_logits' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_session_size' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_session_sync' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
+    <elf-symbol name='kimi_session_sync_with_media' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_session_tokens' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_session_withdraw_cancel' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
     <elf-symbol name='kimi_tokenizer_decode' version='KIMI_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes' />
@@ -137,7 +149,7 @@
         <var-decl name='top_logprob_count' type-id='9c313c2d' visibility='default' />
       </data-member>
     </class-decl>
-    <class-decl name='kimi_chat_format_info' size-in-bits='448' is-struct='yes' visibility='default' id='1c35d501'>
+    <class-decl name='kimi_chat_format_info' size-in-bits='512' is-struct='yes' visibility='default' id='1c35d501'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='struct_size' type-id='9c313c2d' visibility='default' />
       </data-member>
@@ -158,6 +170,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='384'>
         <var-decl name='switches_preserve_thinking' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='has_media' type-id='9c313c2d' visibility='default' />
       </data-member>
     </class-decl>
     <class-decl name='kimi_text' size-in-bits='128' is-struct='yes' visibility='default' id='bc2c429f'>
@@ -184,6 +199,7 @@
     <typedef-decl name='kimi_chat_format_info' type-id='1c35d501' id='dfd8e836' />
     <typedef-decl name='kimi_error' type-id='a14749be' id='78095183' />
     <typedef-decl name='kimi_json_options' type-id='ad5184db' id='1b74485c' />
+    <typedef-decl name='kimi_media' type-id='75c5c58c' id='579bd4dd' />
     <typedef-decl name='kimi_reply' type-id='6437f1ec' id='9139f92d' />
     <typedef-decl name='kimi_reply_parser' type-id='8f73b876' id='ec0a8801' />
     <typedef-decl name='kimi_session' type-id='612ee544' id='6ed551c5' />
@@ -216,6 +232,9 @@
     <pointer-type-def type-id='78095183' size-in-bits='64' id='fe992c14' />
     <pointer-type-def type-id='1b74485c' size-in-bits='64' id='d31b181b' />
     <pointer-type-def type-id='d31b181b' size-in-bits='64' id='84a71523' />
+    <pointer-type-def type-id='579bd4dd' size-in-bits='64' id='f035c2ba' />
+    <qualified-type-def type-id='f035c2ba' const='yes' id='25435d85' />
+    <pointer-type-def type-id='25435d85' size-in-bits='64' id='580c7a7d' />
     <pointer-type-def type-id='9139f92d' size-in-bits='64' id='7ce4953a' />
     <pointer-type-def type-id='7ce4953a' size-in-bits='64' id='abd6a830' />
     <pointer-type-def type-id='ec0a8801' size-in-bits='64' id='1dff005c' />
@@ -233,6 +252,8 @@
       <parameter type-id='60899c82' name='session' />
       <parameter type-id='80f4b756' name='request' />
       <parameter type-id='9c313c2d' name='request_size' />
+      <parameter type-id='580c7a7d' name='media' />
+      <parameter type-id='9c313c2d' name='media_count' />
       <parameter type-id='abd6a830' name='out' />
       <return type-id='fe992c14' />
     </function-decl>
@@ -275,6 +296,8 @@
       <parameter type-id='22078e45' name='format' />
       <parameter type-id='80f4b756' name='request' />
       <parameter type-id='9c313c2d' name='request_size' />
+      <parameter type-id='580c7a7d' name='media' />
+      <parameter type-id='9c313c2d' name='media_count' />
       <parameter type-id='49bd3535' name='out' />
       <parameter type-id='5d6479ae' name='out_count' />
       <return type-id='fe992c14' />
@@ -283,6 +306,8 @@
       <parameter type-id='22078e45' name='format' />
       <parameter type-id='80f4b756' name='request' />
       <parameter type-id='9c313c2d' name='request_size' />
+      <parameter type-id='580c7a7d' name='media' />
+      <parameter type-id='9c313c2d' name='media_count' />
       <parameter type-id='84a71523' name='out' />
       <return type-id='fe992c14' />
     </function-decl>
@@ -294,6 +319,8 @@
       <parameter type-id='22078e45' name='format' />
       <parameter type-id='80f4b756' name='request' />
       <parameter type-id='9c313c2d' name='request_size' />
+      <parameter type-id='580c7a7d' name='media' />
+      <parameter type-id='9c313c2d' name='media_count' />
       <parameter type-id='ae6db9c2' name='out' />
       <return type-id='fe992c14' />
     </function-decl>
@@ -325,6 +352,7 @@
       <parameter type-id='1dff005c' name='parser' />
       <return type-id='48b5725f' />
     </function-decl>
+    <class-decl name='kimi_media' is-struct='yes' visibility='default' is-declaration-only='yes' id='75c5c58c' />
     <class-decl name='kimi_json_options' is-struct='yes' visibility='default' is-declaration-only='yes' id='ad5184db' />
     <class-decl name='kimi_tokenizer' is-struct='yes' visibility='default' is-declaration-only='yes' id='92e273d5' />
     <class-decl name='kimi_session' is-struct='yes' visibility='default' is-declaration-only='yes' id='612ee544' />
@@ -433,9 +461,146 @@
     <class-decl name='kimi_sampler' is-struct='yes' visibility='default' is-declaration-only='yes' id='c4f53c98' />
     <class-decl name='kimi_generation' is-struct='yes' visibility='default' is-declaration-only='yes' id='fe1dd89e' />
   </abi-instr>
-  <abi-instr address-size='64' path='model.cc' language='LANG_C_plus_plus_14'>
+  <abi-instr address-size='64' path='media.cc' language='LANG_C_plus_plus_14'>
     <type-decl name='double' size-in-bits='64' id='a0eb0f08' />
-    <class-decl name='kimi_model_counters' size-in-bits='1024' is-struct='yes' visibility='default' id='b4476bb7'>
+    <class-decl name='kimi_media_info' size-in-bits='320' is-struct='yes' visibility='default' id='c7ffc551'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='struct_size' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='kind' type-id='9da381c4' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='width' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='height' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='frames' type-id='9c313c2d' visibility='default' />
+      </data-member>
+    </class-decl>
+    <class-decl name='kimi_pixels' size-in-bits='448' is-struct='yes' visibility='default' id='a0fefa49'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='struct_size' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='data' type-id='eaa32e2f' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='size' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='width' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='height' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='channels' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='row_bytes' type-id='9c313c2d' visibility='default' />
+      </data-member>
+    </class-decl>
+    <class-decl name='kimi_video_source' size-in-bits='512' is-struct='yes' visibility='default' id='60579e69'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='struct_size' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='width' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='height' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='frames' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='fps' type-id='a0eb0f08' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='read' type-id='fde44fde' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='release' type-id='27ddfd76' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='user_data' type-id='eaa32e2f' visibility='default' />
+      </data-member>
+    </class-decl>
+    <typedef-decl name='kimi_frame_callback' type-id='ef2da76c' id='fde44fde' />
+    <typedef-decl name='kimi_media_info' type-id='c7ffc551' id='5e6c8556' />
+    <typedef-decl name='kimi_pixels' type-id='a0fefa49' id='7fbac15e' />
+    <typedef-decl name='kimi_release_callback' type-id='b7f9d8e6' id='27ddfd76' />
+    <typedef-decl name='kimi_video_source' type-id='60579e69' id='7a4b569e' />
+    <qualified-type-def type-id='579bd4dd' const='yes' id='cfe9950d' />
+    <pointer-type-def type-id='cfe9950d' size-in-bits='64' id='73b5cc65' />
+    <qualified-type-def type-id='7fbac15e' const='yes' id='a5d6000e' />
+    <pointer-type-def type-id='a5d6000e' size-in-bits='64' id='33e238ac' />
+    <qualified-type-def type-id='7a4b569e' const='yes' id='f02ad40e' />
+    <pointer-type-def type-id='f02ad40e' size-in-bits='64' id='376bf4ac' />
+    <pointer-type-def type-id='f035c2ba' size-in-bits='64' id='b4a148b0' />
+    <pointer-type-def type-id='5e6c8556' size-in-bits='64' id='19afb7d9' />
+    <pointer-type-def type-id='2ef15dda' size-in-bits='64' id='ef2da76c' />
+    <pointer-type-def type-id='c5c76c9c' size-in-bits='64' id='b7f9d8e6' />
+    <pointer-type-def type-id='48b5725f' size-in-bits='64' id='eaa32e2f' />
+    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c0' />
+    <function-decl name='kimi_media_from_pixels' mangled-name='kimi_media_from_pixels' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_media_from_pixels@@KIMI_1.0'>
+      <parameter type-id='33e238ac' name='pixels' />
+      <parameter type-id='b4a148b0' name='out' />
+      <return type-id='fe992c14' />
+    </function-decl>
+    <function-decl name='kimi_media_from_bytes' mangled-name='kimi_media_from_bytes' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_media_from_bytes@@KIMI_1.0'>
+      <parameter type-id='eaa32e2f' name='data' />
+      <parameter type-id='9c313c2d' name='size' />
+      <parameter type-id='b4a148b0' name='out' />
+      <return type-id='fe992c14' />
+    </function-decl>
+    <function-decl name='kimi_media_from_file' mangled-name='kimi_media_from_file' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_media_from_file@@KIMI_1.0'>
+      <parameter type-id='80f4b756' name='path' />
+      <parameter type-id='b4a148b0' name='out' />
+      <return type-id='fe992c14' />
+    </function-decl>
+    <function-decl name='kimi_media_from_frames' mangled-name='kimi_media_from_frames' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_media_from_frames@@KIMI_1.0'>
+      <parameter type-id='580c7a7d' name='frames' />
+      <parameter type-id='9c313c2d' name='count' />
+      <parameter type-id='a0eb0f08' name='fps' />
+      <parameter type-id='b4a148b0' name='out' />
+      <return type-id='fe992c14' />
+    </function-decl>
+    <function-decl name='kimi_media_from_video' mangled-name='kimi_media_from_video' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_media_from_video@@KIMI_1.0'>
+      <parameter type-id='376bf4ac' name='source' />
+      <parameter type-id='b4a148b0' name='out' />
+      <return type-id='fe992c14' />
+    </function-decl>
+    <function-decl name='kimi_media_clone' mangled-name='kimi_media_clone' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_media_clone@@KIMI_1.0'>
+      <parameter type-id='73b5cc65' name='media' />
+      <parameter type-id='b4a148b0' name='out' />
+      <return type-id='fe992c14' />
+    </function-decl>
+    <function-decl name='kimi_media_get_info' mangled-name='kimi_media_get_info' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_media_get_info@@KIMI_1.0'>
+      <parameter type-id='73b5cc65' name='media' />
+      <parameter type-id='19afb7d9' name='out' />
+      <return type-id='fe992c14' />
+    </function-decl>
+    <function-decl name='kimi_media_release' mangled-name='kimi_media_release' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_media_release@@KIMI_1.0'>
+      <parameter type-id='f035c2ba' name='media' />
+      <return type-id='48b5725f' />
+    </function-decl>
+    <function-type size-in-bits='64' id='2ef15dda'>
+      <parameter type-id='9c313c2d' />
+      <parameter type-id='b4a148b0' />
+      <parameter type-id='eaa32e2f' />
+      <return type-id='3ff5601b' />
+    </function-type>
+    <function-type size-in-bits='64' id='c5c76c9c'>
+      <parameter type-id='eaa32e2f' />
+      <return type-id='48b5725f' />
+    </function-type>
+  </abi-instr>
+  <abi-instr address-size='64' path='model.cc' language='LANG_C_plus_plus_14'>
+    <class-decl name='kimi_model_counters' size-in-bits='1088' is-struct='yes' visibility='default' id='b4476bb7'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='struct_size' type-id='9c313c2d' visibility='default' />
       </data-member>
@@ -484,8 +649,11 @@
       <data-member access='public' layout-offset-in-bits='960'>
         <var-decl name='expert_bytes_read' type-id='9c313c2d' visibility='default' />
       </data-member>
+      <data-member access='public' layout-offset-in-bits='1024'>
+        <var-decl name='media_encoded' type-id='9c313c2d' visibility='default' />
+      </data-member>
     </class-decl>
-    <class-decl name='kimi_model_info' size-in-bits='2176' is-struct='yes' visibility='default' id='c73a6a4e'>
+    <class-decl name='kimi_model_info' size-in-bits='2240' is-struct='yes' visibility='default' id='c73a6a4e'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='struct_size' type-id='9c313c2d' visibility='default' />
       </data-member>
@@ -597,8 +765,14 @@
       <data-member access='public' layout-offset-in-bits='2112'>
         <var-decl name='rank_weight_bytes' type-id='9c313c2d' visibility='default' />
       </data-member>
+      <data-member access='public' layout-offset-in-bits='2176'>
+        <var-decl name='image_tokens' type-id='8f92235e' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2208'>
+        <var-decl name='media_token' type-id='a336a358' visibility='default' />
+      </data-member>
     </class-decl>
-    <class-decl name='kimi_model_options' size-in-bits='2240' is-struct='yes' visibility='default' id='ae144280'>
+    <class-decl name='kimi_model_options' size-in-bits='2368' is-struct='yes' visibility='default' id='ae144280'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='struct_size' type-id='9c313c2d' visibility='default' />
       </data-member>
@@ -716,6 +890,15 @@
       <data-member access='public' layout-offset-in-bits='2176'>
         <var-decl name='rank_timeout' type-id='a0eb0f08' visibility='default' />
       </data-member>
+      <data-member access='public' layout-offset-in-bits='2240'>
+        <var-decl name='vision' type-id='3ff5601b' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2272'>
+        <var-decl name='image_tokens' type-id='8f92235e' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2304'>
+        <var-decl name='mmproj' type-id='80f4b756' visibility='default' />
+      </data-member>
     </class-decl>
     <typedef-decl name='__uint32_t' type-id='f0981eec' id='62f1140c' />
     <typedef-decl name='kimi_log_callback' type-id='9bce4873' id='0b99c2b7' />
@@ -743,8 +926,7 @@
     <pointer-type-def type-id='68445925' size-in-bits='64' id='3298329d' />
     <pointer-type-def type-id='02e8b5b7' size-in-bits='64' id='9bce4873' />
     <pointer-type-def type-id='c36016b9' size-in-bits='64' id='455f222d' />
-    <pointer-type-def type-id='48b5725f' size-in-bits='64' id='eaa32e2f' />
-    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c0' />
+    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c1' />
     <function-decl name='kimi_version' mangled-name='kimi_version' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_version@@KIMI_1.0'>
       <return type-id='8f92235e' />
     </function-decl>
@@ -868,7 +1050,7 @@
     <pointer-type-def type-id='3b0f67ec' size-in-bits='64' id='bf405cb2' />
     <pointer-type-def type-id='ea5e96bc' size-in-bits='64' id='59bd939f' />
     <pointer-type-def type-id='2fb8cbdc' size-in-bits='64' id='bc799255' />
-    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c1' />
+    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c2' />
     <function-decl name='kimi_json_options_read' mangled-name='kimi_json_options_read' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_json_options_read@@KIMI_1.0'>
       <parameter type-id='80f4b756' name='request' />
       <parameter type-id='9c313c2d' name='request_size' />
@@ -1043,7 +1225,7 @@
     <pointer-type-def type-id='8ec919f4' size-in-bits='64' id='1f83ab0b' />
     <pointer-type-def type-id='1f83ab0b' size-in-bits='64' id='bd4664f3' />
     <pointer-type-def type-id='3d40d089' size-in-bits='64' id='999b5da6' />
-    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c2' />
+    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c3' />
     <class-decl name='kimi_plan' is-struct='yes' visibility='default' is-declaration-only='yes' id='26fe88cb' />
     <function-decl name='kimi_plan_create' mangled-name='kimi_plan_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_plan_create@@KIMI_1.0'>
       <parameter type-id='80f4b756' name='path' />
@@ -1085,7 +1267,7 @@
     <pointer-type-def type-id='73f3791e' size-in-bits='64' id='bc47ccdc' />
     <pointer-type-def type-id='bfc09cb1' size-in-bits='64' id='933a6ec8' />
     <pointer-type-def type-id='a75fc75e' size-in-bits='64' id='efc6fb9c' />
-    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c3' />
+    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c4' />
     <function-decl name='kimi_sampler_create' mangled-name='kimi_sampler_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_sampler_create@@KIMI_1.0'>
       <parameter type-id='bf405cb2' name='options' />
       <parameter type-id='efc6fb9c' name='out' />
@@ -1157,7 +1339,7 @@
     <pointer-type-def type-id='1248ec80' size-in-bits='64' id='72cc8f9e' />
     <pointer-type-def type-id='60899c82' size-in-bits='64' id='a0a19c78' />
     <pointer-type-def type-id='c095ab17' size-in-bits='64' id='c8315852' />
-    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c4' />
+    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c5' />
     <function-decl name='kimi_session_create' mangled-name='kimi_session_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_session_create@@KIMI_1.0'>
       <parameter type-id='4a7dbb46' name='model' />
       <parameter type-id='a0a19c78' name='out' />
@@ -1194,6 +1376,35 @@
       <parameter type-id='60899c82' name='session' />
       <parameter type-id='1ac2f526' name='tokens' />
       <parameter type-id='9c313c2d' name='count' />
+      <return type-id='fe992c14' />
+    </function-decl>
+    <function-decl name='kimi_session_append_media' mangled-name='kimi_session_append_media' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_session_append_media@@KIMI_1.0'>
+      <parameter type-id='60899c82' name='session' />
+      <parameter type-id='73b5cc65' name='media' />
+      <return type-id='fe992c14' />
+    </function-decl>
+    <function-decl name='kimi_session_append_with_media' mangled-name='kimi_session_append_with_media' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_session_append_with_media@@KIMI_1.0'>
+      <parameter type-id='60899c82' name='session' />
+      <parameter type-id='1ac2f526' name='tokens' />
+      <parameter type-id='9c313c2d' name='count' />
+      <parameter type-id='580c7a7d' name='media' />
+      <parameter type-id='9c313c2d' name='media_count' />
+      <return type-id='fe992c14' />
+    </function-decl>
+    <function-decl name='kimi_session_enqueue_with_media' mangled-name='kimi_session_enqueue_with_media' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_session_enqueue_with_media@@KIMI_1.0'>
+      <parameter type-id='60899c82' name='session' />
+      <parameter type-id='1ac2f526' name='tokens' />
+      <parameter type-id='9c313c2d' name='count' />
+      <parameter type-id='580c7a7d' name='media' />
+      <parameter type-id='9c313c2d' name='media_count' />
+      <return type-id='fe992c14' />
+    </function-decl>
+    <function-decl name='kimi_session_sync_with_media' mangled-name='kimi_session_sync_with_media' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_session_sync_with_media@@KIMI_1.0'>
+      <parameter type-id='60899c82' name='session' />
+      <parameter type-id='1ac2f526' name='tokens' />
+      <parameter type-id='9c313c2d' name='count' />
+      <parameter type-id='580c7a7d' name='media' />
+      <parameter type-id='9c313c2d' name='media_count' />
       <return type-id='fe992c14' />
     </function-decl>
     <function-decl name='kimi_session_rewind' mangled-name='kimi_session_rewind' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_session_rewind@@KIMI_1.0'>
@@ -1293,7 +1504,7 @@
   </abi-instr>
   <abi-instr address-size='64' path='tokenizer.cc' language='LANG_C_plus_plus_14'>
     <pointer-type-def type-id='80f4b756' size-in-bits='64' id='7d3cd834' />
-    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c5' />
+    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c6' />
     <function-decl name='kimi_tokenizer_open' mangled-name='kimi_tokenizer_open' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_tokenizer_open@@KIMI_1.0'>
       <parameter type-id='80f4b756' name='path' />
       <parameter type-id='3298329d' name='out' />
@@ -1343,7 +1554,7 @@
     </function-decl>
   </abi-instr>
   <abi-instr address-size='64' path='world.cc' language='LANG_C_plus_plus_14'>
-    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c6' />
+    <class-decl name='kimi_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='a14749c7' />
     <function-decl name='kimi_model_follow' mangled-name='kimi_model_follow' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='kimi_model_follow@@KIMI_1.0'>
       <parameter type-id='80f4b756' name='path' />
       <parameter type-id='a377f86d' name='options' />

@@ -49,6 +49,7 @@ typedef struct kimi_sampler kimi_sampler;       /* Chooses tokens from logits. *
 typedef struct kimi_generation kimi_generation; /* Continues a session, token by token. */
 typedef struct kimi_buffer kimi_buffer;         /* Bytes that never change. */
 typedef struct kimi_plan kimi_plan;             /* How a model would run on a machine. */
+typedef struct kimi_media kimi_media;           /* A picture or a video. */
 
 typedef struct kimi_reply kimi_reply;               /* The assistant's next message, as events. */
 typedef struct kimi_chat_format kimi_chat_format;   /* How a family writes conversations. */
@@ -144,6 +145,13 @@ enum {
   KIMI_ISA_AVX512 = 3,      /* With BW, DQ, VL and VNNI. */
   KIMI_ISA_AVX512_BF16 = 4, /* The same, with BF16 dot products. */
   KIMI_ISA_NEON = 5         /* 64-bit Arm, with dot products (Armv8.2). */
+};
+
+/* What becomes of a model's vision tower. */
+enum {
+  KIMI_VISION_AUTO = 0, /* If there is one and it fits, it is read when it is first needed. */
+  KIMI_VISION_ON = 1,   /* It is read with the rest. Opening fails if there is none, or no room. */
+  KIMI_VISION_OFF = 2   /* It takes no memory, and pictures are refused. */
 };
 
 /* Called often while weights are read, on the thread that opens or follows the model. Return 0 to
@@ -243,6 +251,16 @@ typedef struct kimi_model_options {
   /* The seconds that a rank waits for another, be it dead, hung or just slow. Then the call fails
    * with KIMI_ERROR_DEVICE_FAILURE, as do all that follow. 0: 300. */
   double rank_timeout;
+
+  int32_t vision; /* KIMI_VISION_* */
+
+  /* A picture, or a frame of a video, that would take more than about this many tokens is shrunk
+   * until it does not. That saves time and memory, and loses detail. 0: the model's own limits. */
+  uint32_t image_tokens;
+
+  /* The vision tower as a GGUF file. NULL: the checkpoint's own, or the `mmproj` that lies beside
+   * it. This and `image_tokens` are refused with KIMI_VISION_OFF, and for a model with no tower. */
+  const char* mmproj;
 } kimi_model_options;
 
 /* What was loaded, and what each automatic option resolved to. Its pointers are valid until the
@@ -288,6 +306,9 @@ typedef struct kimi_model_info {
   uint64_t pipeline_parallel;
   uint64_t expert_parallel;   /* A flag. */
   uint64_t rank_weight_bytes; /* The most that one rank holds. */
+
+  uint32_t image_tokens;  /* The most that a picture takes. 0: the model, as opened, reads none. */
+  kimi_token media_token; /* The placeholder for kimi_session_append_with_media(), or else -1. */
 } kimi_model_info;
 
 /* A model's work since it was opened, and its load at one moment. */
@@ -311,6 +332,8 @@ typedef struct kimi_model_counters {
   uint64_t experts_on_cpu;
   uint64_t experts_read;      /* How often one was read from disk, */
   uint64_t expert_bytes_read; /* and the bytes of those reads. */
+
+  uint64_t media_encoded; /* Pictures and chunks of videos that went through the tower. */
 } kimi_model_counters;
 
 /* Opens a checkpoint as it was downloaded: a folder, or any one of its safetensors or GGUF files.
@@ -340,7 +363,7 @@ KIMI_API kimi_error* kimi_model_step(const kimi_model* model, kimi_session* cons
 /* Reads the model's counters, all at one moment. */
 KIMI_API kimi_error* kimi_model_get_counters(const kimi_model* model, kimi_model_counters* out);
 
-/* Forgets every checkpoint, and the cached prefixes that no session holds. */
+/* Forgets every checkpoint and encoded picture, and the cached prefixes that no session holds. */
 KIMI_API kimi_error* kimi_model_clear_cache(const kimi_model* model);
 
 /* Fails with KIMI_ERROR_DEVICE_FAILURE once the model can evaluate no more. It does not wait. A
@@ -490,6 +513,88 @@ KIMI_API void kimi_tokenizer_release(kimi_tokenizer* tokenizer);
 /* Frees the outputs that are said to need it. Accepts NULL. */
 KIMI_API void kimi_free(void* memory);
 
+/* ---- Pictures and videos -------------------------------------------------------------------- */
+
+/* A kimi_media never changes and belongs to no model. It may be released as soon as the call that
+ * it was given to has returned. */
+
+/* What a kimi_media is. */
+enum { KIMI_MEDIA_IMAGE = 0, KIMI_MEDIA_VIDEO = 1 };
+
+/* The most pixels in a picture, or in a frame of a video. */
+enum { KIMI_MAX_IMAGE_PIXELS = 134217728 };
+
+/* Rows of 8-bit pixels, from the top. */
+typedef struct kimi_pixels {
+  uint64_t struct_size;
+  const void* data;
+  uint64_t size; /* Of `data`, in bytes. */
+  uint64_t width;
+  uint64_t height;
+  uint64_t channels;  /* 3 for RGB, or 4 for RGBA that is not premultiplied. 0: 3. */
+  uint64_t row_bytes; /* From one row to the next. 0: they have no gaps. */
+} kimi_pixels;
+
+/* Sets `*out` to a frame, counted from 0, as a picture of the video's size. The library releases
+ * that handle. Return KIMI_OK, or else the code with which the call that wants the frame is to
+ * fail; a number that is no code counts as KIMI_ERROR_IO.
+ *
+ * It runs within each call that uses the video, on that call's thread, for one frame at a time.
+ * Each such call asks in rising order. It must not use that call's session. */
+typedef int32_t (*kimi_frame_callback)(uint64_t frame, kimi_media** out, void* user_data);
+
+/* Frees `user_data`. It runs once, on the thread that lets go of the video last. */
+typedef void (*kimi_release_callback)(void* user_data);
+
+/* A video whose frames are read as they are wanted. */
+typedef struct kimi_video_source {
+  uint64_t struct_size;
+  uint64_t width;
+  uint64_t height;
+  uint64_t frames;
+  double fps; /* On average. */
+  kimi_frame_callback read;
+  kimi_release_callback release; /* May be NULL. */
+  void* user_data;               /* Passed to both. */
+} kimi_video_source;
+
+/* What a picture or a video is like. */
+typedef struct kimi_media_info {
+  uint64_t struct_size;
+  int64_t kind;   /* KIMI_MEDIA_* */
+  uint64_t width; /* Once upright. */
+  uint64_t height;
+  uint64_t frames; /* 1 for a picture. */
+} kimi_media_info;
+
+/* Copies the pixels. */
+KIMI_API kimi_error* kimi_media_from_pixels(const kimi_pixels* pixels, kimi_media** out);
+
+/* Copies a PNG, JPEG or WebP file, which is known by its content, and reads its header. It is
+ * decoded, and turned upright as its EXIF data says, by each call that uses it. So damage after the
+ * header is that call's error. */
+KIMI_API kimi_error* kimi_media_from_bytes(const void* data, uint64_t size, kimi_media** out);
+
+/* The same from a path. */
+KIMI_API kimi_error* kimi_media_from_file(const char* path, kimi_media** out);
+
+/* A video of all these pictures, which are of one size. A model looks at a few for each second. */
+KIMI_API kimi_error* kimi_media_from_frames(kimi_media* const* frames, uint64_t count, double fps,
+                                            kimi_media** out);
+
+/* The same for a video that is too long to hold: only the frames that are looked at are read. After
+ * a failure neither callback runs, and `user_data` is still the caller's. */
+KIMI_API kimi_error* kimi_media_from_video(const kimi_video_source* source, kimi_media** out);
+
+/* Another handle to the same picture or video. Nothing is copied. */
+KIMI_API kimi_error* kimi_media_clone(const kimi_media* media, kimi_media** out);
+
+/* Describes it. */
+KIMI_API kimi_error* kimi_media_get_info(const kimi_media* media, kimi_media_info* out);
+
+/* Videos, sessions and replies keep what they need of it. */
+KIMI_API void kimi_media_release(kimi_media* media);
+
 /* ---- Sessions ------------------------------------------------------------------------------- */
 
 /* All sessions of a model share its steps and its cache. Calls from different threads are batched,
@@ -532,6 +637,26 @@ KIMI_API kimi_error* kimi_session_enqueue(kimi_session* session, const kimi_toke
 KIMI_API kimi_error* kimi_session_sync(kimi_session* session, const kimi_token* tokens,
                                        uint64_t count);
 
+/* Appends a picture or a video, within the markers that a chat would give it. */
+KIMI_API kimi_error* kimi_session_append_media(kimi_session* session, const kimi_media* media);
+
+/* Appends `tokens` with `media` in place of their placeholders (the info's `media_token`), of which
+ * each picture and each chunk of a video has one. */
+KIMI_API kimi_error* kimi_session_append_with_media(kimi_session* session, const kimi_token* tokens,
+                                                    uint64_t count, kimi_media* const* media,
+                                                    uint64_t media_count);
+
+/* The same for kimi_session_enqueue(). It returns once the media have been read. */
+KIMI_API kimi_error* kimi_session_enqueue_with_media(kimi_session* session,
+                                                     const kimi_token* tokens, uint64_t count,
+                                                     kimi_media* const* media,
+                                                     uint64_t media_count);
+
+/* The same for kimi_session_sync(). */
+KIMI_API kimi_error* kimi_session_sync_with_media(kimi_session* session, const kimi_token* tokens,
+                                                  uint64_t count, kimi_media* const* media,
+                                                  uint64_t media_count);
+
 /* Keeps the first `size` tokens, and returns at once. A model with recurrent state replays from the
  * nearest checkpoint when the session is next evaluated. */
 KIMI_API kimi_error* kimi_session_rewind(kimi_session* session, uint64_t size);
@@ -549,7 +674,8 @@ KIMI_API kimi_error* kimi_session_logits(kimi_session* session, const float** ou
 KIMI_API kimi_error* kimi_session_share_logits(kimi_session* session, kimi_buffer** out);
 
 /* The tokens so far, pending ones included. Valid until the session changes or its handle is
- * released. */
+ * released. Those of a picture or a chunk all have one negative id, which this session also takes
+ * for as long as it holds any of them. */
 KIMI_API kimi_error* kimi_session_tokens(const kimi_session* session, const kimi_token** out,
                                          uint64_t* out_count);
 
@@ -747,7 +873,11 @@ KIMI_API void kimi_generation_release(kimi_generation* generation);
 
 /* A request is the JSON of an OpenAI chat completion request: messages, tools, tool_choice,
  * response_format, thinking, sampling and limits, as docs/chat.md lists them. None of its text can
- * become a control token. Sampling defaults to what Moonshot recommends for the model. */
+ * become a control token. Sampling defaults to what Moonshot recommends for the model.
+ *
+ * The URL of an `image_url` or `video_url` part is "attachment:N", for element N of the `media`
+ * that come with the request, or else a picture's `data:` URL. Any other is refused, so a request
+ * opens no file and no connection. So is an element of `media` that no part names. */
 
 /* Later versions may add kinds; pass over those that you do not know. */
 enum {
@@ -797,7 +927,8 @@ typedef struct kimi_chat_event {
  * each turn the whole conversation. Leave the session to the reply until it is finished or
  * released. */
 KIMI_API kimi_error* kimi_reply_start(kimi_session* session, const char* request,
-                                      uint64_t request_size, kimi_reply** out);
+                                      uint64_t request_size, kimi_media* const* media,
+                                      uint64_t media_count, kimi_reply** out);
 
 /* Generates one token at most, so kimi_model_step() can drive many replies. Fails with
  * KIMI_ERROR_FAILED_PRECONDITION after the last event. After any other failure it may be called
@@ -830,6 +961,8 @@ typedef struct kimi_chat_format_info {
   uint64_t switches_thinking;
   uint64_t has_thinking_effort;
   uint64_t switches_preserve_thinking;
+
+  uint64_t has_media; /* A flag: a prompt can show pictures and videos. */
 } kimi_chat_format_info;
 
 /* Recognises the family from the tokenizer's control tokens and its chat template. */
@@ -840,15 +973,18 @@ KIMI_API kimi_error* kimi_chat_format_create(const kimi_tokenizer* tokenizer,
 KIMI_API kimi_error* kimi_chat_format_get_info(const kimi_chat_format* format,
                                                kimi_chat_format_info* out);
 
-/* The prompt, up to where the reply begins. Pass `*out` to kimi_free(). */
+/* The prompt, up to where the reply begins. It has one placeholder for each picture and each chunk
+ * of a video, as kimi_session_append_with_media() takes them. Pass `*out` to kimi_free(). */
 KIMI_API kimi_error* kimi_chat_format_render(const kimi_chat_format* format, const char* request,
-                                             uint64_t request_size, kimi_token** out,
+                                             uint64_t request_size, kimi_media* const* media,
+                                             uint64_t media_count, kimi_token** out,
                                              uint64_t* out_count);
 
 /* The sampling and limits with which a reply to `request` would run: what Moonshot recommends for
  * the family, changed as the request says. */
 KIMI_API kimi_error* kimi_chat_format_read_options(const kimi_chat_format* format,
                                                    const char* request, uint64_t request_size,
+                                                   kimi_media* const* media, uint64_t media_count,
                                                    kimi_json_options** out);
 
 /* A parser that was made from the format can go on. */
@@ -857,7 +993,8 @@ KIMI_API void kimi_chat_format_release(kimi_chat_format* format);
 /* Its events are a reply's, less the sampled token and the prompt's counts. They do not depend on
  * how the tokens are divided among calls, except in where texts are cut. */
 KIMI_API kimi_error* kimi_reply_parser_create(const kimi_chat_format* format, const char* request,
-                                              uint64_t request_size, kimi_reply_parser** out);
+                                              uint64_t request_size, kimi_media* const* media,
+                                              uint64_t media_count, kimi_reply_parser** out);
 
 /* Gives the number of events that `tokens` make. A stop token or string ends the reply, and
  * whatever follows it is passed over. */

@@ -29,7 +29,7 @@ static kimi_error* Turn(kimi_session* session, int* calls) {
   char results[1 << 12] = "";
   kimi_reply* reply = NULL;
   snprintf(request, sizeof request, "%s%s]}", kOpening, conversation);
-  kimi_error* error = kimi_reply_start(session, request, strlen(request), &reply);
+  kimi_error* error = kimi_reply_start(session, request, strlen(request), NULL, 0, &reply);
 
   *calls = 0;
   while (!error && !kimi_reply_done(reply)) {

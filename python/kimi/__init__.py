@@ -40,6 +40,7 @@ from ._events import (
 from ._generation import FinishReason, Generation, GenerationEvent
 from ._library import __version__, demo_model, library_version
 from ._loading import follow
+from ._media import Media, MediaKind, Picture
 from ._model import Model
 from ._model_info import (
     CacheType,
@@ -49,6 +50,7 @@ from ._model_info import (
     ModelCounters,
     ModelInfo,
     Precision,
+    Vision,
 )
 from ._model_options import ModelOptions
 from ._options import CompletionOptions, GenerationOptions, SamplerOptions, read_options
@@ -89,6 +91,8 @@ __all__ = [
     "InternalError",
     "InvalidArgumentError",
     "IoError",
+    "Media",
+    "MediaKind",
     "Model",
     "ModelCounters",
     "ModelInfo",
@@ -98,6 +102,7 @@ __all__ = [
     "NonFiniteError",
     "NotFoundError",
     "OutOfMemoryError",
+    "Picture",
     "PlanItem",
     "Precision",
     "ReasoningEvent",
@@ -114,6 +119,7 @@ __all__ = [
     "ToolArgumentsEvent",
     "ToolCallEvent",
     "UnsupportedError",
+    "Vision",
     "World",
     "__version__",
     "demo_model",

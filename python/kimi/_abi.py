@@ -23,16 +23,17 @@ EXPERTS = ("auto", "gpu", "cpu", "disk")
 PRECISION = ("auto", "fast", "exact")
 CACHE = ("auto", "f32", "bf16", "fp8")
 ISA = ("auto", "generic", "avx2", "avx512", "avx512-bf16", "neon")
+VISION = ("auto", "on", "off")
+MEDIA = ("image", "video")
 FINISH = (None, "stop_token", "stop_string", "max_tokens", "context_full")
 CHAT = (None, "reasoning", "text", "tool_call", "tool_arguments", "finish")
 CHAT_FINISH = (None, "stop", "length", "tool_calls")
 
 KIMI_LOG_INFO = 10
 KIMI_LOG_WARNING = 20
+KIMI_MAX_IMAGE_PIXELS = 1 << 27
 
 kimi_token = c_int32
-kimi_progress_callback = CFUNCTYPE(c_int32, c_uint64, c_uint64, c_void_p)
-kimi_log_callback = CFUNCTYPE(c_int32, c_int32, c_char_p, c_void_p)
 
 
 class kimi_error(c_void_p):
@@ -45,6 +46,10 @@ class kimi_model(Handle):
 
 class kimi_plan(Handle):
     kind = "plan"
+
+
+class kimi_media(Handle):
+    kind = "media"
 
 
 class kimi_tokenizer(Handle):
@@ -81,6 +86,12 @@ class kimi_reply_parser(Handle):
 
 class kimi_json_options(Handle):
     kind = "json_options"
+
+
+kimi_progress_callback = CFUNCTYPE(c_int32, c_uint64, c_uint64, c_void_p)
+kimi_log_callback = CFUNCTYPE(c_int32, c_int32, c_char_p, c_void_p)
+kimi_frame_callback = CFUNCTYPE(c_int32, c_uint64, POINTER(kimi_media), c_void_p)
+kimi_release_callback = CFUNCTYPE(None, c_void_p)
 
 
 class Sized(ctypes.Structure):
@@ -138,6 +149,9 @@ class kimi_model_options(Sized):
         ("world_size", c_uint64),
         ("nccl_id", c_char_p),
         ("rank_timeout", c_double),
+        ("vision", c_int32),
+        ("image_tokens", c_uint32),
+        ("mmproj", c_char_p),
     )
 
 
@@ -180,6 +194,8 @@ class kimi_model_info(Sized):
         ("pipeline_parallel", c_uint64),
         ("expert_parallel", c_uint64),
         ("rank_weight_bytes", c_uint64),
+        ("image_tokens", c_uint32),
+        ("media_token", kimi_token),
     )
 
 
@@ -201,6 +217,7 @@ class kimi_model_counters(Sized):
         ("experts_on_cpu", c_uint64),
         ("experts_read", c_uint64),
         ("expert_bytes_read", c_uint64),
+        ("media_encoded", c_uint64),
     )
 
 
@@ -266,6 +283,41 @@ class kimi_encode_options(Sized):
     _fields_ = (
         ("struct_size", c_uint64),
         ("parse_control_tokens", c_uint64),
+    )
+
+
+class kimi_pixels(Sized):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("data", c_void_p),
+        ("size", c_uint64),
+        ("width", c_uint64),
+        ("height", c_uint64),
+        ("channels", c_uint64),
+        ("row_bytes", c_uint64),
+    )
+
+
+class kimi_video_source(Sized):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("width", c_uint64),
+        ("height", c_uint64),
+        ("frames", c_uint64),
+        ("fps", c_double),
+        ("read", kimi_frame_callback),
+        ("release", kimi_release_callback),
+        ("user_data", c_void_p),
+    )
+
+
+class kimi_media_info(Sized):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("kind", c_int64),
+        ("width", c_uint64),
+        ("height", c_uint64),
+        ("frames", c_uint64),
     )
 
 
@@ -374,4 +426,5 @@ class kimi_chat_format_info(Sized):
         ("switches_thinking", c_uint64),
         ("has_thinking_effort", c_uint64),
         ("switches_preserve_thinking", c_uint64),
+        ("has_media", c_uint64),
     )

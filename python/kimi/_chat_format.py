@@ -12,7 +12,7 @@ from ._functions import lib
 from ._handle import Resource, handle_of
 from ._options import GenerationOptions, SamplerOptions, unpack_options
 from ._reply import take_message
-from ._request import JsonObject, encode_request
+from ._request import JsonObject, Request
 from ._tokenizer import Tokenizer
 from .openai_types import AssistantMessage
 
@@ -25,6 +25,7 @@ class ChatFormatInfo:
     """One of moonlight, k2, k2-thinking, k2.5, k2.6 and k3."""
     has_tools: bool
     has_thinking: bool
+    has_media: bool
     switches_thinking: bool
     has_thinking_effort: bool
     switches_preserve_thinking: bool
@@ -52,21 +53,26 @@ class ChatFormat(Resource[abi.kimi_chat_format]):
             family=info.family.decode(),
             has_tools=bool(info.has_tools),
             has_thinking=bool(info.has_thinking),
+            has_media=bool(info.has_media),
             switches_thinking=bool(info.switches_thinking),
             has_thinking_effort=bool(info.has_thinking_effort),
             switches_preserve_thinking=bool(info.switches_preserve_thinking),
         )
 
     def render(self, request: JsonObject) -> list[int]:
-        """The prompt, up to where the reply begins."""
-        data = encode_request(request)
-        return convert.take_tokens(lib.kimi_chat_format_render, self._handle, data, len(data))
+        """The prompt, up to where the reply begins.
+
+        It has one placeholder for each picture and each chunk of a video, as Session.append() takes
+        them.
+        """
+        read = Request(request)
+        return convert.take_tokens(lib.kimi_chat_format_render, self._handle, *read.arguments)
 
     def read_options(self, request: JsonObject) -> tuple[SamplerOptions, GenerationOptions]:
         """What Moonshot recommends for the family, changed as the request says."""
-        data = encode_request(request)
+        read = Request(request)
         options = abi.kimi_json_options()
-        lib.kimi_chat_format_read_options(self._handle, data, len(data), options)
+        lib.kimi_chat_format_read_options(self._handle, *read.arguments, options)
         return unpack_options(options)
 
 
@@ -79,10 +85,10 @@ class ReplyParser(Resource[abi.kimi_reply_parser]):
 
     def __init__(self, format: ChatFormat, request: JsonObject) -> None:
         """Begins the reply to `request`."""
-        data = encode_request(request)
+        read = Request(request)
         family = handle_of("format", format, abi.kimi_chat_format)
         handle = abi.kimi_reply_parser()
-        lib.kimi_reply_parser_create(family, data, len(data), handle)
+        lib.kimi_reply_parser_create(family, *read.arguments, handle)
         self._owned = handle
 
     def feed(self, tokens: Tokens) -> list[ChatEvent]:

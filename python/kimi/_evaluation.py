@@ -11,6 +11,7 @@ from typing import TypeVar
 from . import _abi as abi
 from . import _threads as threads
 from ._errors import CancelledError, Error, InvalidArgumentError
+from ._frames import reading_frames
 from ._functions import lib, take_error
 
 T = TypeVar("T")
@@ -34,6 +35,11 @@ class SessionHandle(abi.kimi_session):
         """claim(), for a call that may leave many tokens to be evaluated."""
         self._caught_up_at = None
         return self.claim()
+
+    def prepare(self, call: Callable[[], None]) -> None:
+        """Makes a call that leaves tokens pending, but may first take long over their media."""
+        self._caught_up_at = None
+        threads.interruptibly(functools.partial(self._run, call))
 
     def evaluate(self, call: Callable[[], T], *, adds: int | None = None) -> T:
         """Claims the session, and makes a call that may evaluate it.
@@ -59,7 +65,7 @@ class SessionHandle(abi.kimi_session):
         with self.claim():
             self.drop_stale_cancel()
             try:
-                return threads.cancellable(call, self.interrupt)
+                return threads.cancellable(lambda: reading_frames(call), self.interrupt)
             except CancelledError:
                 self._caught_up_at = None
                 self.cancel_wanted = False

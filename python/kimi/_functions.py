@@ -1,7 +1,17 @@
 """The functions of kimi.h, as attributes of `lib`. A test holds them to the header."""
 
 import ctypes
-from ctypes import POINTER, c_char, c_char_p, c_float, c_int32, c_uint32, c_uint64, c_void_p
+from ctypes import (
+    POINTER,
+    c_char,
+    c_char_p,
+    c_double,
+    c_float,
+    c_int32,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
 from typing import Any
 
 from ._abi import (
@@ -16,10 +26,13 @@ from ._abi import (
     kimi_generation_options,
     kimi_hardware,
     kimi_json_options,
+    kimi_media,
+    kimi_media_info,
     kimi_model,
     kimi_model_counters,
     kimi_model_info,
     kimi_model_options,
+    kimi_pixels,
     kimi_plan,
     kimi_plan_info,
     kimi_reply,
@@ -31,6 +44,7 @@ from ._abi import (
     kimi_session_counters,
     kimi_token,
     kimi_tokenizer,
+    kimi_video_source,
 )
 from ._errors import BY_CODE, Error
 from ._library import lib as lib
@@ -78,6 +92,8 @@ def _instant(name: str, result: Any, *parameters: Any) -> None:
 _tokens = POINTER(kimi_token)
 _out_text = POINTER(POINTER(c_char))
 _out_size = POINTER(c_uint64)
+_media = (POINTER(kimi_media), c_uint64)
+_request = (c_char_p, c_uint64, *_media)
 
 _instant("kimi_version", c_uint32)
 
@@ -126,6 +142,15 @@ _fallible("kimi_tokenizer_find_control_token", kimi_tokenizer, c_char_p, _tokens
 _declare("kimi_tokenizer_release", None, kimi_tokenizer)
 _declare("kimi_free", None, c_void_p)
 
+_fallible("kimi_media_from_pixels", POINTER(kimi_pixels), POINTER(kimi_media))
+_fallible("kimi_media_from_bytes", c_void_p, c_uint64, POINTER(kimi_media))
+_fallible("kimi_media_from_file", c_char_p, POINTER(kimi_media))
+_fallible("kimi_media_from_frames", *_media, c_double, POINTER(kimi_media))
+_fallible("kimi_media_from_video", POINTER(kimi_video_source), POINTER(kimi_media))
+_fallible("kimi_media_clone", kimi_media, POINTER(kimi_media))
+_fallible("kimi_media_get_info", kimi_media, POINTER(kimi_media_info))
+_declare("kimi_media_release", None, kimi_media)
+
 _fallible("kimi_session_create", kimi_model, POINTER(kimi_session))
 _fallible("kimi_session_append", kimi_session, _tokens, c_uint64)
 _fallible(
@@ -136,6 +161,10 @@ _fallible(
 )
 _fallible("kimi_session_enqueue", kimi_session, _tokens, c_uint64)
 _fallible("kimi_session_sync", kimi_session, _tokens, c_uint64)
+_fallible("kimi_session_append_media", kimi_session, kimi_media)
+_fallible("kimi_session_append_with_media", kimi_session, _tokens, c_uint64, *_media)
+_fallible("kimi_session_enqueue_with_media", kimi_session, _tokens, c_uint64, *_media)
+_fallible("kimi_session_sync_with_media", kimi_session, _tokens, c_uint64, *_media)
 _fallible("kimi_session_rewind", kimi_session, c_uint64)
 _fallible("kimi_session_fork", kimi_session, POINTER(kimi_session))
 _fallible("kimi_session_logits", kimi_session, POINTER(POINTER(c_float)), _out_size)
@@ -175,7 +204,7 @@ _fallible("kimi_generation_next", kimi_generation, POINTER(kimi_event))
 _instant("kimi_generation_done", c_int32, kimi_generation)
 _declare("kimi_generation_release", None, kimi_generation)
 
-_fallible("kimi_reply_start", kimi_session, c_char_p, c_uint64, POINTER(kimi_reply))
+_fallible("kimi_reply_start", kimi_session, *_request, POINTER(kimi_reply))
 _fallible("kimi_reply_next", kimi_reply, POINTER(kimi_chat_event))
 _fallible("kimi_reply_finish", kimi_reply, _out_text, _out_size)
 _instant("kimi_reply_done", c_int32, kimi_reply)
@@ -184,21 +213,11 @@ _declare("kimi_reply_release", None, kimi_reply)
 
 _fallible("kimi_chat_format_create", kimi_tokenizer, POINTER(kimi_chat_format))
 _fallible("kimi_chat_format_get_info", kimi_chat_format, POINTER(kimi_chat_format_info))
-_fallible(
-    "kimi_chat_format_render", kimi_chat_format, c_char_p, c_uint64, POINTER(_tokens), _out_size
-)
-_fallible(
-    "kimi_chat_format_read_options",
-    kimi_chat_format,
-    c_char_p,
-    c_uint64,
-    POINTER(kimi_json_options),
-)
+_fallible("kimi_chat_format_render", kimi_chat_format, *_request, POINTER(_tokens), _out_size)
+_fallible("kimi_chat_format_read_options", kimi_chat_format, *_request, POINTER(kimi_json_options))
 _declare("kimi_chat_format_release", None, kimi_chat_format)
 
-_fallible(
-    "kimi_reply_parser_create", kimi_chat_format, c_char_p, c_uint64, POINTER(kimi_reply_parser)
-)
+_fallible("kimi_reply_parser_create", kimi_chat_format, *_request, POINTER(kimi_reply_parser))
 _fallible("kimi_reply_parser_feed", kimi_reply_parser, _tokens, c_uint64, _out_size)
 _fallible("kimi_reply_parser_end", kimi_reply_parser, _out_size)
 _fallible("kimi_reply_parser_get_event", kimi_reply_parser, c_uint64, POINTER(kimi_chat_event))

@@ -98,7 +98,7 @@ class Model(Resource[abi.kimi_model]):
         lib.kimi_model_check(self._handle)
 
     def clear_cache(self) -> None:
-        """Forgets every checkpoint, and the cached prefixes that no session holds."""
+        """Forgets every checkpoint and encoded picture, and the prefixes that no session holds."""
         lib.kimi_model_clear_cache(self._handle)
 
     @overload
@@ -198,7 +198,8 @@ class Model(Resource[abi.kimi_model]):
         A bad request is raised here, even for a stream.
 
         Args:
-            messages: The whole conversation. None of its text can become a control token.
+            messages: The whole conversation. None of its text can become a control token. A list
+                of parts may hold pictures and videos: see openai_types.ContentPart.
             stream: Whether to give chunks as they are generated.
             stream_options: With `include_usage`, the usage is in an extra chunk with no choices.
             model: The name to put in the answer. None: the checkpoint's.

@@ -12,6 +12,7 @@ ExpertPlace: TypeAlias = Literal["auto", "gpu", "cpu", "disk"]
 Precision: TypeAlias = Literal["auto", "fast", "exact"]
 CacheType: TypeAlias = Literal["auto", "f32", "bf16", "fp8"]
 InstructionSet: TypeAlias = Literal["auto", "generic", "avx2", "avx512", "avx512-bf16", "neon"]
+Vision: TypeAlias = Literal["auto", "on", "off"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -73,6 +74,11 @@ class ModelInfo:
     checkpoint_tokens: int
     """0 if none are taken at intervals."""
 
+    image_tokens: int
+    """The most that a picture takes. 0 if the model, as it was opened, reads none."""
+    media_token: int | None
+    """The placeholder for the `media` of Session.append(), if one is known."""
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelCounters:
@@ -100,6 +106,8 @@ class ModelCounters:
     experts_read: int
     """How often one was read from disk."""
     expert_bytes_read: int
+    media_encoded: int
+    """Pictures and chunks of videos that went through the vision tower."""
 
 
 def read_info(model: abi.kimi_model) -> ModelInfo:
@@ -121,4 +129,5 @@ def read_info(model: abi.kimi_model) -> ModelInfo:
         precision=abi.PRECISION[info.precision],
         kv_cache=abi.CACHE[info.kv_cache],
         instruction_set=abi.ISA[info.instruction_set],
+        media_token=info.media_token if info.media_token >= 0 else None,
     )

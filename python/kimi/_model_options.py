@@ -5,7 +5,7 @@ from typing import Literal, TypedDict
 from . import _abi as abi
 from . import _convert as convert
 from ._convert import StrPath
-from ._model_info import CacheType, Device, ExpertPlace, InstructionSet, Precision
+from ._model_info import CacheType, Device, ExpertPlace, InstructionSet, Precision, Vision
 from ._world import World
 
 
@@ -48,6 +48,14 @@ class ModelOptions(TypedDict, total=False):
     """8 rounds dense 16-bit weights while loading: faster, and lossy."""
     threads: int | None
     """At most, the caller's included. By default, one for each core."""
+
+    vision: Vision
+    """By default a vision tower that fits is read when it is first needed. With "on" it is read
+    with the rest, and must be there; with "off" it takes no memory, and pictures are refused."""
+    mmproj: StrPath | None
+    """The tower as a GGUF file, in place of the checkpoint's own or the one that lies beside it."""
+    image_tokens: int | None
+    """A picture or a frame that would take more than about this many tokens is shrunk."""
 
     context: int | None
     """Most tokens in a session. By default the model's limit, as memory allows."""
@@ -92,6 +100,7 @@ def model_options(given: ModelOptions) -> abi.kimi_model_options:
         instruction_set=convert.choice(
             "instruction_set", given.get("instruction_set", "auto"), abi.ISA
         ),
+        vision=convert.choice("vision", given.get("vision", "auto"), abi.VISION),
         memory_limit=count("memory_limit", given.get("memory_limit")),
         gpu_memory_limit=count("gpu_memory_limit", given.get("gpu_memory_limit")),
         stream_tokens=count("stream_tokens", given.get("stream_tokens")),
@@ -122,6 +131,10 @@ def model_options(given: ModelOptions) -> abi.kimi_model_options:
         options.checkpoint_bytes = convert.integer("checkpoint_bytes", size) or 1
     if (tokenizer := given.get("tokenizer")) is not None:
         options.tokenizer = convert.path("tokenizer", tokenizer)
+    if (mmproj := given.get("mmproj")) is not None:
+        options.mmproj = convert.path("mmproj", mmproj)
+    if (tokens := given.get("image_tokens")) is not None:
+        options.image_tokens = convert.integer("image_tokens", tokens, least=1, bits=32)
     if (world := given.get("world")) is not None:
         if not isinstance(world, World):
             raise convert.wrong_type("world", world, "a kimi.World")

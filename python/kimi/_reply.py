@@ -9,6 +9,7 @@ from ._evaluation import SessionHandle
 from ._events import ChatEvent, read_event
 from ._functions import lib
 from ._handle import Handle, Resource
+from ._request import Request
 from ._stream import Stream
 from .openai_types import AssistantMessage
 
@@ -21,11 +22,10 @@ def take_message(function: Callable[..., None], handle: Handle) -> AssistantMess
 class ReplyHandle(abi.kimi_reply):
     """A claim on its session stands for one on the reply."""
 
-    def __init__(self, session: SessionHandle, request: bytes) -> None:
+    def __init__(self, session: SessionHandle, request: Request) -> None:
         super().__init__()
         self.session = session
-        with session.edit():
-            lib.kimi_reply_start(session, request, len(request), self)
+        session.prepare(lambda: lib.kimi_reply_start(session, *request.arguments, self))
 
 
 class Reply(Resource[ReplyHandle], Stream[ChatEvent]):

@@ -2,11 +2,13 @@
 
 import json
 import numbers
-from collections.abc import Iterable, Iterator, Mapping, Sequence, ValuesView
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
 
 from . import _convert as convert
+from ._attachments import detach, is_list
 from ._errors import InvalidArgumentError
+from ._media import media_array
 
 JsonObject: TypeAlias = Mapping[str, Any]
 
@@ -70,10 +72,7 @@ def _plain(value: object) -> object:
         return float(value)
     if callable(dump := getattr(value, "model_dump", None)):  # Such as a message of `openai`.
         return dump(exclude_none=True)
-    # Objects of other libraries may iterate over anything.
-    if isinstance(value, Sequence | Iterator | ValuesView) and not isinstance(
-        value, bytes | bytearray
-    ):
+    if is_list(value):
         return list(value)
     raise TypeError(f"a request cannot hold {type(value).__name__}; use dicts, lists and strings")
 
@@ -86,7 +85,16 @@ def encode_request(request: JsonObject) -> bytes:
     return convert.text("the request", text)
 
 
-def build_request(messages: Iterable[JsonObject], options: ChatOptions) -> bytes:
+class Request:
+    """A request as C takes it. `arguments` are its JSON and its media, each with its size."""
+
+    def __init__(self, request: JsonObject) -> None:
+        body, media = detach(request)
+        text = encode_request(body)
+        self.arguments = (text, len(text), media_array(media), len(media))
+
+
+def build_request(messages: Iterable[JsonObject], options: ChatOptions) -> Request:
     """A server passes over the keys that it does not know. Among arguments they are mistakes."""
     for key in options:
         if key not in ChatOptions.__optional_keys__:
@@ -103,4 +111,4 @@ def build_request(messages: Iterable[JsonObject], options: ChatOptions) -> bytes
             )
     if (seed := options.get("seed")) is not None:
         convert.integer("seed", seed)  # Elsewhere -1 asks for a random one.
-    return encode_request({"messages": messages, **options})
+    return Request({"messages": messages, **options})

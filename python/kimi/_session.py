@@ -17,6 +17,7 @@ from ._evaluation import SessionHandle
 from ._functions import lib
 from ._generation import Generation, GenerationHandle, generation_options
 from ._handle import Resource, handle_of
+from ._media import Media, Picture, as_media, media_array
 from ._reply import Reply, ReplyHandle
 from ._request import ChatOptions, JsonObject, build_request
 from ._sampler import Sampler
@@ -46,6 +47,10 @@ class LogitsHandle(abi.kimi_buffer):
         self.model = model
 
 
+def _shown(media: Iterable[Picture]) -> ctypes.Array[abi.kimi_media]:
+    return media_array([as_media("each of media", each) for each in media])
+
+
 class Session(Resource[SessionHandle]):
     """One token sequence and its attention state. len() counts its tokens, pending ones included.
 
@@ -55,7 +60,9 @@ class Session(Resource[SessionHandle]):
     A session takes one call at a time, and a second raises BusyError; but cancel(), len(), ready,
     counters() and close() are for any thread at any time. Ctrl-C acts as cancel() does.
 
-    A `prompt` is token ids, or text to encode as Tokenizer.encode() does.
+    A `prompt` is token ids, or text to encode as Tokenizer.encode() does. Any `media` take the
+    place of its placeholders (ModelInfo.media_token), of which each picture and each chunk of a
+    video has one.
     """
 
     def __init__(self, model: Model) -> None:
@@ -77,7 +84,11 @@ class Session(Resource[SessionHandle]):
         return bool(lib.kimi_session_ready(self._handle))
 
     def tokens(self) -> list[int]:
-        """The tokens so far, pending ones included."""
+        """The tokens so far, pending ones included.
+
+        Those of a picture or a chunk all have one negative id, which this session also takes for as
+        long as it holds any of them.
+        """
         session = self._handle
         data, count = ctypes.POINTER(abi.kimi_token)(), ctypes.c_uint64()
         with session.claim():
@@ -90,10 +101,29 @@ class Session(Resource[SessionHandle]):
         lib.kimi_session_get_counters(self._handle, counters)
         return convert.read_struct(SessionCounters, counters)
 
-    def append(self, prompt: str | Tokens, *, parse_control_tokens: bool = False) -> None:
-        """Evaluates any number of tokens. Raises ContextFullError if they do not fit."""
+    def append(
+        self,
+        prompt: str | Tokens | Media,
+        *,
+        media: Iterable[Picture] = (),
+        parse_control_tokens: bool = False,
+    ) -> None:
+        """Evaluates any number of tokens. Raises ContextFullError if they do not fit.
+
+        A Media as the prompt is appended within the markers that a chat would give it.
+        """
         session = self._handle
-        if isinstance(prompt, str):
+        shown = _shown(media)
+        if isinstance(prompt, Media):
+            if shown or parse_control_tokens:
+                raise InvalidArgumentError("a prompt that is a Media takes no other argument")
+            alone = prompt._handle
+            session.evaluate(lambda: lib.kimi_session_append_media(session, alone))
+        elif shown:
+            ids = self._ids(prompt, parse_control_tokens)
+            append = lib.kimi_session_append_with_media
+            session.evaluate(lambda: append(session, ids, len(ids), shown, len(shown)))
+        elif isinstance(prompt, str):
             text, options = convert.text("prompt", prompt), encode_options(parse_control_tokens)
             session.evaluate(
                 lambda: lib.kimi_session_append_text(session, text, len(text), options)
@@ -121,18 +151,38 @@ class Session(Resource[SessionHandle]):
         )
         return memoryview(memory).cast("f", (len(ids), info.vocab_size))
 
-    def enqueue(self, prompt: str | Tokens, *, parse_control_tokens: bool = False) -> None:
+    def enqueue(
+        self,
+        prompt: str | Tokens,
+        *,
+        media: Iterable[Picture] = (),
+        parse_control_tokens: bool = False,
+    ) -> None:
         """Adds tokens, which are pending until Model.step() or a call that needs logits."""
         session = self._handle
         ids = self._ids(prompt, parse_control_tokens)
-        with session.edit():
-            lib.kimi_session_enqueue(session, ids, len(ids))
+        if shown := _shown(media):
+            enqueue = lib.kimi_session_enqueue_with_media
+            session.prepare(lambda: enqueue(session, ids, len(ids), shown, len(shown)))
+        else:
+            with session.edit():
+                lib.kimi_session_enqueue(session, ids, len(ids))
 
-    def sync(self, prompt: str | Tokens, *, parse_control_tokens: bool = False) -> None:
+    def sync(
+        self,
+        prompt: str | Tokens,
+        *,
+        media: Iterable[Picture] = (),
+        parse_control_tokens: bool = False,
+    ) -> None:
         """Makes the session hold exactly these tokens, and evaluates only what is not known."""
         session = self._handle
         ids = self._ids(prompt, parse_control_tokens)
-        session.evaluate(lambda: lib.kimi_session_sync(session, ids, len(ids)))
+        if shown := _shown(media):
+            sync = lib.kimi_session_sync_with_media
+            session.evaluate(lambda: sync(session, ids, len(ids), shown, len(shown)))
+        else:
+            session.evaluate(lambda: lib.kimi_session_sync(session, ids, len(ids)))
 
     def rewind(self, size: int) -> None:
         """Keeps the first `size` tokens, and evaluates nothing yet.

@@ -1,8 +1,38 @@
-"""The shapes of OpenAI's chat completions, as far as the library fills them."""
+"""The shapes of a message's parts, and of OpenAI's chat completions as the library fills them."""
 
 from typing import Literal, TypeAlias, TypedDict
 
+from ._media import Media, Picture
+
 ChatFinishReason: TypeAlias = Literal["stop", "length", "tool_calls"]
+
+
+class TextPart(TypedDict):
+    type: Literal["text"]
+    text: str
+
+
+class ImageUrl(TypedDict):
+    url: "str | Picture"
+    """A str is a data: URL. It never names a file or a host."""
+
+
+class ImagePart(TypedDict):
+    type: Literal["image_url"]
+    image_url: "ImageUrl | str | Picture"
+
+
+class VideoUrl(TypedDict):
+    url: Media
+
+
+class VideoPart(TypedDict):
+    type: Literal["video_url"]
+    video_url: VideoUrl | Media
+
+
+ContentPart: TypeAlias = "TextPart | ImagePart | VideoPart | str | Picture"
+"""One of the list that a message's `content` may be. A bare str is text."""
 
 
 class FunctionCall(TypedDict):

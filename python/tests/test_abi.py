@@ -134,6 +134,8 @@ class AbiTest(support.TestCase):
             (kimi.Precision, abi.PRECISION),
             (kimi.CacheType, abi.CACHE),
             (kimi.InstructionSet, abi.ISA),
+            (kimi.Vision, abi.VISION),
+            (kimi.MediaKind, abi.MEDIA),
             (kimi.FinishReason, abi.FINISH[1:]),
             (kimi.openai_types.ChatFinishReason, abi.CHAT_FINISH[1:]),
         ]:

@@ -49,7 +49,9 @@ class ManualTest(support.TestCase):
         """Those that need NumPy run apart, after the first, which opens the model."""
         snippets = self.snippets
         plain = [snippet for snippet in snippets if "numpy" not in snippet]
-        self.output_of("-c", "\n".join(plain), cwd=self.folder())
+        folder = self.folder()
+        (folder / "tests").symlink_to(ROOT / "tests")
+        self.output_of("-c", "\n".join(plain), cwd=folder)
         with self.subTest("numpy"):
             support.optional("numpy")
             rest = [snippet for snippet in snippets if snippet not in plain]

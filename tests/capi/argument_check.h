@@ -89,6 +89,15 @@ Argument<const Struct*> Options(std::initializer_list<Struct> bad) {
   return options;
 }
 
+// The same for a struct that cannot be NULL, of which `good` is the valid one.
+template <typename Struct>
+Argument<const Struct*> Required(const Struct& good, std::initializer_list<Struct> bad) {
+  Argument<const Struct*> argument = Options(bad);
+  argument.valid = &good;
+  argument.invalid.push_back(nullptr);
+  return argument;
+}
+
 // Each refusal must name a cause, clear the other outputs, and leave `unchanged` true.
 template <typename... Parameters>
 void CheckArguments(const std::function<bool()>& unchanged, kimi_error* (*function)(Parameters...),

@@ -28,8 +28,10 @@ class CapiChatTest : public testing::Test {
     ASSERT_TRUE(Ok(kimi_session_create(model, &session_)));
     kimi_model_release(model);
     kimi_tokenizer_release(tokenizer);
-    ASSERT_TRUE(Ok(kimi_reply_start(session_, kRequest.data(), kRequest.size(), &reply_)));
-    ASSERT_TRUE(Ok(kimi_reply_parser_create(format_, kRequest.data(), kRequest.size(), &parser_)));
+    ASSERT_TRUE(
+        Ok(kimi_reply_start(session_, kRequest.data(), kRequest.size(), nullptr, 0, &reply_)));
+    ASSERT_TRUE(Ok(
+        kimi_reply_parser_create(format_, kRequest.data(), kRequest.size(), nullptr, 0, &parser_)));
   }
 
   void TearDown() override {
@@ -52,8 +54,8 @@ class CapiChatTest : public testing::Test {
 };
 
 TEST_F(CapiChatTest, AReplyAndAParserTellOfTheSameCall) {
-  ASSERT_TRUE(
-      Ok(kimi_chat_format_render(format_, kRequest.data(), kRequest.size(), &tokens_, &size_)));
+  ASSERT_TRUE(Ok(kimi_chat_format_render(format_, kRequest.data(), kRequest.size(), nullptr, 0,
+                                         &tokens_, &size_)));
   EXPECT_EQ(size_, kimi_session_size(session_));
   kimi_session_release(std::exchange(session_, nullptr));
   kimi_chat_format_release(std::exchange(format_, nullptr));
@@ -111,19 +113,20 @@ TEST_F(CapiChatTest, BadArgumentsAreRefused) {
   kimi_chat_format_info info = {.struct_size = sizeof info};
   const kimi_token outside = 1 << 20;
   const std::pair<kimi_error*, const char*> refusals[] = {
-      {kimi_reply_start(nullptr, "{}", 2, &reply), "session is NULL"},
-      {kimi_reply_start(session_, nullptr, 2, &reply), "request is NULL"},
-      {kimi_reply_start(session_, "{}", 1, &reply), "malformed"},
-      {kimi_reply_start(session_, "{}", 2, nullptr), "out is NULL"},
+      {kimi_reply_start(nullptr, "{}", 2, nullptr, 0, &reply), "session is NULL"},
+      {kimi_reply_start(session_, nullptr, 2, nullptr, 0, &reply), "request is NULL"},
+      {kimi_reply_start(session_, "{}", 1, nullptr, 0, &reply), "malformed"},
+      {kimi_reply_start(session_, "{}", 2, nullptr, 0, nullptr), "out is NULL"},
       {kimi_reply_next(nullptr, &event_), "reply is NULL"},
       {kimi_reply_next(reply_, nullptr), "out is NULL"},
       {kimi_reply_message(nullptr, &text_, &size_), "reply is NULL"},
       {kimi_reply_message(reply_, &text_, nullptr), "size is NULL"},
       {kimi_chat_format_create(nullptr, &format), "tokenizer is NULL"},
       {kimi_chat_format_get_info(nullptr, &info), "format is NULL"},
-      {kimi_chat_format_render(nullptr, "{}", 2, &tokens_, &size_), "format is NULL"},
-      {kimi_chat_format_render(format_, "{}", 2, &tokens_, &size_), "messages is missing"},
-      {kimi_reply_parser_create(nullptr, "{}", 2, &parser), "format is NULL"},
+      {kimi_chat_format_render(nullptr, "{}", 2, nullptr, 0, &tokens_, &size_), "format is NULL"},
+      {kimi_chat_format_render(format_, "{}", 2, nullptr, 0, &tokens_, &size_),
+       "messages is missing"},
+      {kimi_reply_parser_create(nullptr, "{}", 2, nullptr, 0, &parser), "format is NULL"},
       {kimi_reply_parser_feed(nullptr, nullptr, 0, &size_), "parser is NULL"},
       {kimi_reply_parser_feed(parser_, nullptr, 1, &size_), "tokens is NULL"},
       {kimi_reply_parser_feed(parser_, &outside, 1, &size_), "outside the vocabulary"},

@@ -18,6 +18,7 @@ constexpr std::string_view kRequest =
 class EveryArgumentTest : public CapiTest {
  protected:
   void SetUp() override {
+    mmproj_ = DemoTower();
     CapiTest::SetUp();
     ASSERT_TRUE(Ok(kimi_chat_format_create(tokenizer_, &format_)));
   }
@@ -58,6 +59,7 @@ class EveryArgumentTest : public CapiTest {
     EXPECT_RETURNS(kimi_error_release);
     EXPECT_RETURNS(kimi_model_release);
     EXPECT_RETURNS(kimi_plan_release);
+    EXPECT_RETURNS(kimi_media_release);
     EXPECT_RETURNS(kimi_tokenizer_release);
     EXPECT_RETURNS(kimi_session_release);
     EXPECT_RETURNS(kimi_buffer_release);
@@ -100,6 +102,10 @@ class EveryArgumentTest : public CapiTest {
                         {.world_size = 2, .nccl_id = "not an id"},
                         {.rank_timeout = -1},
                         {.rank_timeout = NAN},
+                        {.vision = 77},
+                        {.vision = KIMI_VISION_ON},
+                        {.image_tokens = 1},
+                        {.mmproj = "/no/such"},
                     }),
                     Out<kimi_model*>(kimi_model_release));
     EXPECT_REFUSALS(kimi_model_get_info, model_, OutStruct<kimi_model_info>());
@@ -201,6 +207,62 @@ class EveryArgumentTest : public CapiTest {
     EXPECT_REFUSALS(kimi_session_sync, session_, tokens_, count_);
   }
 
+  void CheckMedia() {
+    static constexpr uint8_t kRgb[12] = {};
+    const auto made = Out<kimi_media*>(kimi_media_release);
+    const kimi_pixels pixels = {
+        .struct_size = sizeof pixels, .data = kRgb, .size = 12, .width = 2, .height = 2};
+    EXPECT_REFUSALS(
+        kimi_media_from_pixels,
+        Required(pixels, {{.size = 12, .width = 2, .height = 2},
+                          {.data = kRgb, .size = kHuge, .width = 2, .height = 2},
+                          {.data = kRgb, .size = 11, .width = 2, .height = 2},
+                          {.data = kRgb, .size = 12, .height = 2},
+                          {.data = kRgb, .size = 12, .width = kHuge, .height = kHuge},
+                          {.data = kRgb, .size = 12, .width = 2, .height = 2, .channels = 2},
+                          {.data = kRgb, .size = 12, .width = 2, .height = 2, .row_bytes = 5},
+                          {.data = kRgb, .size = 12, .width = 2, .height = 2, .row_bytes = kHuge}}),
+        made);
+
+    const std::string path = Gradient();
+    const std::string png = ReadFile(path);
+    const std::string noise(png.size(), 'x');
+    kimi_media* picture = nullptr;
+    EXPECT_REFUSALS(kimi_media_from_bytes, {png.data(), {nullptr, noise.data()}},
+                    {png.size(), {0, 9, kHuge}}, made);
+    EXPECT_REFUSALS(kimi_media_from_file, {path.c_str(), demo_path_.invalid},
+                    Out<kimi_media*>([&](kimi_media* read) { picture = read; }));
+    EXPECT_REFUSALS(kimi_media_clone, picture, made);
+    EXPECT_REFUSALS(kimi_media_get_info, picture, OutStruct<kimi_media_info>());
+
+    kimi_media* const null = nullptr;
+    const Argument<kimi_media* const*> media(&picture, {nullptr, &null});
+    const Argument<uint64_t> one(1, {0, kHuge});
+    EXPECT_REFUSALS(kimi_media_from_frames, media, one, {1, {0, -1, NAN, INFINITY}}, made);
+    const kimi_frame_callback read = [](uint64_t /*frame*/, kimi_media** /*out*/,
+                                        void* /*user_data*/) { return 1; };
+    const kimi_video_source source = {sizeof source, 2, 2, 1, 1, read};
+    EXPECT_REFUSALS(
+        kimi_media_from_video,
+        Required(source, {{.height = 2, .frames = 1, .fps = 1, .read = read},
+                          {.width = kHuge, .height = 2, .frames = 1, .fps = 1, .read = read},
+                          {.width = 2, .height = 2, .fps = 1, .read = read},
+                          {.width = 2, .height = 2, .frames = 1, .read = read},
+                          {.width = 2, .height = 2, .frames = 1, .fps = 1}}),
+        made);
+
+    kimi_token pad = 0;
+    ASSERT_TRUE(Ok(kimi_tokenizer_find_control_token(tokenizer_, "<|media_pad|>", &pad)));
+    const Argument<const kimi_token*> tokens(&pad, {nullptr, kTokens});
+    const Argument<uint64_t> media_count(1, {kHuge});
+    EXPECT_REFUSALS(kimi_session_append_media, session_, picture);
+    EXPECT_REFUSALS(kimi_session_append_with_media, session_, tokens, one, media, media_count);
+    EXPECT_REFUSALS(kimi_session_enqueue_with_media, session_, tokens, one, media, media_count);
+    EXPECT_REFUSALS(kimi_session_sync_with_media, session_, tokens, one, media, media_count);
+    kimi_media_release(picture);
+    ASSERT_TRUE(Ok(kimi_session_sync(session_, kTokens, 2)));
+  }
+
   void CheckSaving() {
     const TempDir folder;
     const std::string path = folder / "session";
@@ -256,7 +318,7 @@ class EveryArgumentTest : public CapiTest {
 
   void CheckReplies() {
     kimi_reply* reply = nullptr;
-    EXPECT_REFUSALS(kimi_reply_start, session_, request_, request_size_,
+    EXPECT_REFUSALS(kimi_reply_start, session_, request_, request_size_, no_media_, no_media_count_,
                     Out<kimi_reply*>([&](kimi_reply* made) { reply = made; }));
     EXPECT_REFUSALS(kimi_reply_next, reply, OutStruct<kimi_chat_event>());
     EXPECT_REFUSALS(kimi_reply_message, reply, Out<char*>(kimi_free), Out<uint64_t>());
@@ -268,13 +330,14 @@ class EveryArgumentTest : public CapiTest {
     EXPECT_REFUSALS(kimi_chat_format_create, tokenizer_,
                     Out<kimi_chat_format*>(kimi_chat_format_release));
     EXPECT_REFUSALS(kimi_chat_format_get_info, format_, OutStruct<kimi_chat_format_info>());
-    EXPECT_REFUSALS(kimi_chat_format_render, format_, request_, request_size_,
-                    Out<kimi_token*>(kimi_free), Out<uint64_t>());
-    EXPECT_REFUSALS(kimi_chat_format_read_options, format_, request_, request_size_,
-                    Out<kimi_json_options*>(kimi_json_options_release));
+    EXPECT_REFUSALS(kimi_chat_format_render, format_, request_, request_size_, no_media_,
+                    no_media_count_, Out<kimi_token*>(kimi_free), Out<uint64_t>());
+    EXPECT_REFUSALS(kimi_chat_format_read_options, format_, request_, request_size_, no_media_,
+                    no_media_count_, Out<kimi_json_options*>(kimi_json_options_release));
 
     kimi_reply_parser* parser = nullptr;
-    EXPECT_REFUSALS(kimi_reply_parser_create, format_, request_, request_size_,
+    EXPECT_REFUSALS(kimi_reply_parser_create, format_, request_, request_size_, no_media_,
+                    no_media_count_,
                     Out<kimi_reply_parser*>([&](kimi_reply_parser* made) { parser = made; }));
     EXPECT_REFUSALS(kimi_reply_parser_feed, parser, tokens_, count_, Out<uint64_t>());
     EXPECT_REFUSALS(kimi_reply_parser_get_event, parser, {0, {99, kHuge}},
@@ -336,6 +399,8 @@ class EveryArgumentTest : public CapiTest {
   const Argument<const char*> request_{kRequest.data(),
                                        {nullptr, not_json_.data(), not_utf8_.data()}};
   const Argument<uint64_t> request_size_{kRequest.size(), {0, kRequest.size() - 1, kHuge}};
+  const Argument<kimi_media* const*> no_media_{nullptr, {}};
+  const Argument<uint64_t> no_media_count_{0, {1, kHuge}};
 };
 
 std::set<std::string> DeclaredFunctions() {
@@ -357,6 +422,7 @@ TEST_F(EveryArgumentTest, IsRefusedInSilence) {
   CheckWorlds();
   CheckPlans();
   CheckTokenizers();
+  CheckMedia();
   CheckSessions();
   CheckSaving();
   CheckSamplers();

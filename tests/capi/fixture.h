@@ -23,13 +23,22 @@ inline testing::AssertionResult Gives(kimi_error* error, int code, std::string_v
 
 inline testing::AssertionResult Ok(kimi_error* error) { return Gives(error, KIMI_OK); }
 
+// A vision tower of random weights for the demo model.
+inline std::string DemoTower() { return DemoModel() / "../../../tests/data/demo-mmproj.gguf"; }
+
+// A PNG of 56 by 28 pixels, each of which is (4x, 8y, x + y).
+inline std::string Gradient() { return DemoModel() / "../../../tests/data/gradient.png"; }
+
 class CapiTest : public testing::Test {
  protected:
   static constexpr std::string_view kPrompt = "It was a fine morning, and";
 
   void SetUp() override {
-    const kimi_model_options options = {
-        .struct_size = sizeof options, .device = KIMI_DEVICE_CPU, .threads = 1, .context = 64};
+    const kimi_model_options options = {.struct_size = sizeof options,
+                                        .device = KIMI_DEVICE_CPU,
+                                        .threads = 1,
+                                        .context = 64,
+                                        .mmproj = mmproj_.empty() ? nullptr : mmproj_.c_str()};
     ASSERT_TRUE(Ok(kimi_model_open(DemoModel().c_str(), &options, &model_)));
     ASSERT_TRUE(Ok(kimi_model_get_tokenizer(model_, &tokenizer_)));
     ASSERT_TRUE(Ok(kimi_session_create(model_, &session_)));
@@ -46,6 +55,7 @@ class CapiTest : public testing::Test {
     kimi_generation_release(generation_);
   }
 
+  std::string mmproj_;  // For SetUp().
   kimi_model* model_ = nullptr;
   kimi_tokenizer* tokenizer_ = nullptr;
   kimi_session* session_ = nullptr;

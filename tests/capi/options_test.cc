@@ -47,8 +47,8 @@ TEST_F(CapiJsonOptionsTest, AFormatStartsFromItsRecommendations) {
       R"({"messages": [{"role": "user", "content": "Hi"}], "top_k": 4, "max_tokens": 5})";
   kimi_chat_format* format = nullptr;
   ASSERT_TRUE(Ok(kimi_chat_format_create(tokenizer_, &format)));
-  EXPECT_TRUE(
-      Ok(kimi_chat_format_read_options(format, kRequest.data(), kRequest.size(), &options_)));
+  EXPECT_TRUE(Ok(kimi_chat_format_read_options(format, kRequest.data(), kRequest.size(), nullptr, 0,
+                                               &options_)));
   kimi_chat_format_release(format);
   Fetch();
   EXPECT_EQ(sampling_.temperature, 1);

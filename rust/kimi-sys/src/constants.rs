@@ -43,8 +43,17 @@ pub const KIMI_ISA_AVX512: i32 = 3;
 pub const KIMI_ISA_AVX512_BF16: i32 = 4;
 pub const KIMI_ISA_NEON: i32 = 5;
 
+pub const KIMI_VISION_AUTO: i32 = 0;
+pub const KIMI_VISION_ON: i32 = 1;
+pub const KIMI_VISION_OFF: i32 = 2;
+
 pub const KIMI_LOG_INFO: i32 = 10;
 pub const KIMI_LOG_WARNING: i32 = 20;
+
+pub const KIMI_MEDIA_IMAGE: i64 = 0;
+pub const KIMI_MEDIA_VIDEO: i64 = 1;
+
+pub const KIMI_MAX_IMAGE_PIXELS: u64 = 1 << 27;
 
 pub const KIMI_FINISH_NONE: i64 = 0;
 pub const KIMI_FINISH_STOP_TOKEN: i64 = 1;

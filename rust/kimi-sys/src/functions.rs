@@ -106,6 +106,37 @@ unsafe extern "C" {
     pub fn kimi_free(memory: *mut c_void);
 }
 
+// Pictures and videos
+unsafe extern "C" {
+    pub fn kimi_media_from_pixels(
+        pixels: *const kimi_pixels,
+        out: *mut *mut kimi_media,
+    ) -> *mut kimi_error;
+    pub fn kimi_media_from_bytes(
+        data: *const c_void,
+        size: u64,
+        out: *mut *mut kimi_media,
+    ) -> *mut kimi_error;
+    pub fn kimi_media_from_file(path: *const c_char, out: *mut *mut kimi_media) -> *mut kimi_error;
+    pub fn kimi_media_from_frames(
+        frames: *const *mut kimi_media,
+        count: u64,
+        fps: f64,
+        out: *mut *mut kimi_media,
+    ) -> *mut kimi_error;
+    pub fn kimi_media_from_video(
+        source: *const kimi_video_source,
+        out: *mut *mut kimi_media,
+    ) -> *mut kimi_error;
+    pub fn kimi_media_clone(media: *const kimi_media, out: *mut *mut kimi_media)
+    -> *mut kimi_error;
+    pub fn kimi_media_get_info(
+        media: *const kimi_media,
+        out: *mut kimi_media_info,
+    ) -> *mut kimi_error;
+    pub fn kimi_media_release(media: *mut kimi_media);
+}
+
 // Sessions
 unsafe extern "C" {
     pub fn kimi_session_create(
@@ -139,6 +170,31 @@ unsafe extern "C" {
         session: *mut kimi_session,
         tokens: *const kimi_token,
         count: u64,
+    ) -> *mut kimi_error;
+    pub fn kimi_session_append_media(
+        session: *mut kimi_session,
+        media: *const kimi_media,
+    ) -> *mut kimi_error;
+    pub fn kimi_session_append_with_media(
+        session: *mut kimi_session,
+        tokens: *const kimi_token,
+        count: u64,
+        media: *const *mut kimi_media,
+        media_count: u64,
+    ) -> *mut kimi_error;
+    pub fn kimi_session_enqueue_with_media(
+        session: *mut kimi_session,
+        tokens: *const kimi_token,
+        count: u64,
+        media: *const *mut kimi_media,
+        media_count: u64,
+    ) -> *mut kimi_error;
+    pub fn kimi_session_sync_with_media(
+        session: *mut kimi_session,
+        tokens: *const kimi_token,
+        count: u64,
+        media: *const *mut kimi_media,
+        media_count: u64,
     ) -> *mut kimi_error;
     pub fn kimi_session_rewind(session: *mut kimi_session, size: u64) -> *mut kimi_error;
     pub fn kimi_session_fork(
@@ -247,6 +303,8 @@ unsafe extern "C" {
         session: *mut kimi_session,
         request: *const c_char,
         request_size: u64,
+        media: *const *mut kimi_media,
+        media_count: u64,
         out: *mut *mut kimi_reply,
     ) -> *mut kimi_error;
     pub fn kimi_reply_next(reply: *mut kimi_reply, out: *mut kimi_chat_event) -> *mut kimi_error;
@@ -278,6 +336,8 @@ unsafe extern "C" {
         format: *const kimi_chat_format,
         request: *const c_char,
         request_size: u64,
+        media: *const *mut kimi_media,
+        media_count: u64,
         out: *mut *mut kimi_token,
         out_count: *mut u64,
     ) -> *mut kimi_error;
@@ -285,6 +345,8 @@ unsafe extern "C" {
         format: *const kimi_chat_format,
         request: *const c_char,
         request_size: u64,
+        media: *const *mut kimi_media,
+        media_count: u64,
         out: *mut *mut kimi_json_options,
     ) -> *mut kimi_error;
     pub fn kimi_chat_format_release(format: *mut kimi_chat_format);
@@ -292,6 +354,8 @@ unsafe extern "C" {
         format: *const kimi_chat_format,
         request: *const c_char,
         request_size: u64,
+        media: *const *mut kimi_media,
+        media_count: u64,
         out: *mut *mut kimi_reply_parser,
     ) -> *mut kimi_error;
     pub fn kimi_reply_parser_feed(

@@ -23,6 +23,7 @@ opaque! {
     kimi_generation,
     kimi_buffer,
     kimi_plan,
+    kimi_media,
     kimi_reply,
     kimi_chat_format,
     kimi_reply_parser,
@@ -37,6 +38,12 @@ pub type kimi_progress_callback = Option<
 
 pub type kimi_log_callback =
     Option<unsafe extern "C" fn(level: i32, message: *const c_char, user_data: *mut c_void) -> i32>;
+
+pub type kimi_frame_callback = Option<
+    unsafe extern "C" fn(frame: u64, out: *mut *mut kimi_media, user_data: *mut c_void) -> i32,
+>;
+
+pub type kimi_release_callback = Option<unsafe extern "C" fn(user_data: *mut c_void)>;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -87,6 +94,9 @@ pub struct kimi_model_options {
     pub world_size: u64,
     pub nccl_id: *const c_char,
     pub rank_timeout: f64,
+    pub vision: i32,
+    pub image_tokens: u32,
+    pub mmproj: *const c_char,
 }
 
 #[repr(C)]
@@ -129,6 +139,8 @@ pub struct kimi_model_info {
     pub pipeline_parallel: u64,
     pub expert_parallel: u64,
     pub rank_weight_bytes: u64,
+    pub image_tokens: u32,
+    pub media_token: kimi_token,
 }
 
 #[repr(C)]
@@ -150,6 +162,7 @@ pub struct kimi_model_counters {
     pub experts_on_cpu: u64,
     pub experts_read: u64,
     pub expert_bytes_read: u64,
+    pub media_encoded: u64,
 }
 
 #[repr(C)]
@@ -215,6 +228,41 @@ pub struct kimi_plan_info {
 pub struct kimi_encode_options {
     pub struct_size: u64,
     pub parse_control_tokens: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct kimi_pixels {
+    pub struct_size: u64,
+    pub data: *const c_void,
+    pub size: u64,
+    pub width: u64,
+    pub height: u64,
+    pub channels: u64,
+    pub row_bytes: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct kimi_video_source {
+    pub struct_size: u64,
+    pub width: u64,
+    pub height: u64,
+    pub frames: u64,
+    pub fps: f64,
+    pub read: kimi_frame_callback,
+    pub release: kimi_release_callback,
+    pub user_data: *mut c_void,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct kimi_media_info {
+    pub struct_size: u64,
+    pub kind: i64,
+    pub width: u64,
+    pub height: u64,
+    pub frames: u64,
 }
 
 #[repr(C)]
@@ -323,6 +371,7 @@ pub struct kimi_chat_format_info {
     pub switches_thinking: u64,
     pub has_thinking_effort: u64,
     pub switches_preserve_thinking: u64,
+    pub has_media: u64,
 }
 
 macro_rules! versioned_by_size {
@@ -345,6 +394,9 @@ versioned_by_size! {
     kimi_hardware,
     kimi_plan_info,
     kimi_encode_options,
+    kimi_pixels,
+    kimi_video_source,
+    kimi_media_info,
     kimi_session_counters,
     kimi_sampler_options,
     kimi_sample,

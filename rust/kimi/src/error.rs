@@ -70,6 +70,12 @@ impl Error {
         Self::invalid(format!("{option} is 0, but must be above 0; leave it unset for the default"))
     }
 
+    /// For a video's reader that failed.
+    pub(crate) fn of_frame(frame: u64, cause: &(dyn std::error::Error + 'static)) -> Self {
+        let kind = cause.downcast_ref().map_or(ErrorKind::Io, Self::kind);
+        Self { kind, message: format!("frame {frame} of the video: {cause}") }
+    }
+
     /// Takes over what a C function returned.
     ///
     /// # Safety

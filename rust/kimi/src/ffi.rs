@@ -31,6 +31,7 @@ macro_rules! c_enum {
         }
 
         impl $name {
+            #[allow(dead_code, reason = "some enums are only options")]
             pub(crate) fn from_c(value: $c_type) -> Self {
                 match value {
                     $(kimi_sys::$constant => Self::$variant,)*

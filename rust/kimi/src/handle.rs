@@ -27,6 +27,7 @@ objects! {
     kimi_chat_format => kimi_chat_format_release,
     kimi_generation => kimi_generation_release,
     kimi_json_options => kimi_json_options_release,
+    kimi_media => kimi_media_release,
     kimi_model => kimi_model_release,
     kimi_plan => kimi_plan_release,
     kimi_reply => kimi_reply_release,
@@ -52,6 +53,8 @@ unsafe impl Sync for Handle<sys::kimi_model> {}
 unsafe impl Sync for Handle<sys::kimi_tokenizer> {}
 // SAFETY: so does a chat format.
 unsafe impl Sync for Handle<sys::kimi_chat_format> {}
+// SAFETY: so does a picture or a video, whose reader is behind a mutex.
+unsafe impl Sync for Handle<sys::kimi_media> {}
 // SAFETY: so does a buffer.
 unsafe impl Sync for Handle<sys::kimi_buffer> {}
 

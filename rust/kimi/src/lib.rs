@@ -24,8 +24,8 @@
 //!
 //! Every value keeps alive whatever it was made from, so values may be dropped in any order.
 //!
-//! - [`Model`], [`Tokenizer`], [`ChatFormat`], [`CancelHandle`] and [`Buffer`] are `Send + Sync`,
-//!   and cheap to clone.
+//! - [`Model`], [`Tokenizer`], [`ChatFormat`], [`Media`], [`CancelHandle`] and [`Buffer`] are
+//!   `Send + Sync`, and cheap to clone.
 //! - [`Session`], [`Sampler`], [`Generation`], [`Reply`] and [`ReplyParser`] are `Send`, but not
 //!   `Sync`.
 //!
@@ -45,6 +45,7 @@ mod generation_options;
 mod handle;
 mod json;
 mod log;
+mod media;
 mod model;
 mod request_options;
 mod sampler;
@@ -57,6 +58,7 @@ mod world;
 
 pub use buffer::Buffer;
 pub use cancel::CancelHandle;
+pub use chat::content::{Content, Part};
 pub use chat::event::{ChatEvent, ChatFinish, Delta, Usage};
 pub use chat::format::{ChatFormat, ChatFormatInfo};
 pub use chat::message::{Message, Role};
@@ -69,9 +71,11 @@ pub use exclusive::Exclusive;
 pub use generation::{FinishReason, Generation, GenerationEvent};
 pub use generation_options::GenerationOptions;
 pub use log::LogLevel;
+pub use media::pixels::Pixels;
+pub use media::{Media, MediaKind, VideoInfo};
 pub use model::Model;
 pub use model::builder::ModelBuilder;
-pub use model::choices::{CacheType, Device, ExpertPlace, InstructionSet, Precision};
+pub use model::choices::{CacheType, Device, ExpertPlace, InstructionSet, Precision, Vision};
 pub use model::info::{ModelCounters, ModelInfo};
 pub use model::plan::{Bandwidths, Hardware, ModelPlan, PlanItem};
 pub use model::progress::LoadProgress;
@@ -83,7 +87,8 @@ pub use step::Steppable;
 pub use tokenizer::Tokenizer;
 pub use world::{World, join_mpi, leave_mpi, new_nccl_id};
 
-/// An index into a model's vocabulary.
+/// An index into a model's vocabulary; or among [a session's](Session::tokens), a negative number
+/// that stands for a picture.
 pub type Token = i32;
 
 /// The major, minor and patch version of the library that is loaded, which may be later than this

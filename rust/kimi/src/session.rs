@@ -5,13 +5,13 @@
 
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::{fmt, ptr};
+use std::{fmt, ptr, slice};
 
 use kimi_sys as sys;
 
 use crate::cancel::SharedSession;
 use crate::handle::Handle;
-use crate::{Buffer, CancelHandle, Error, Result, Token, ffi};
+use crate::{Buffer, CancelHandle, Error, Media, Result, Token, ffi};
 
 /// One token sequence and its attention state, from [`Model::session`](crate::Model::session).
 ///
@@ -47,6 +47,14 @@ pub struct SessionCounters {
 
 type TakesTokens =
     unsafe extern "C" fn(*mut sys::kimi_session, *const Token, u64) -> *mut sys::kimi_error;
+
+type TakesMedia = unsafe extern "C" fn(
+    *mut sys::kimi_session,
+    *const Token,
+    u64,
+    *const *mut sys::kimi_media,
+    u64,
+) -> *mut sys::kimi_error;
 
 impl Session {
     /// Evaluates any number of tokens, or fails as [`ContextFull`](crate::ErrorKind::ContextFull)
@@ -94,6 +102,31 @@ impl Session {
         self.give(sys::kimi_session_sync, tokens)
     }
 
+    /// Appends a picture or a video, within the markers that a chat would give it.
+    pub fn append_media(&mut self, media: &Media) -> Result<()> {
+        // SAFETY: the session is ours alone, and the array has one handle, which is lent.
+        Media::lend(slice::from_ref(media), |media, _| unsafe {
+            self.handle().call(|this| sys::kimi_session_append_media(this, *media))
+        })
+    }
+
+    /// Appends `tokens` with `media` in place of their
+    /// [placeholders](crate::ModelInfo::media_token), of which each picture and each chunk of a
+    /// video has one.
+    pub fn append_with_media(&mut self, tokens: &[Token], media: &[Media]) -> Result<()> {
+        self.show(sys::kimi_session_append_with_media, tokens, media)
+    }
+
+    /// The same for [`enqueue`](Self::enqueue). It returns once the media have been read.
+    pub fn enqueue_with_media(&mut self, tokens: &[Token], media: &[Media]) -> Result<()> {
+        self.show(sys::kimi_session_enqueue_with_media, tokens, media)
+    }
+
+    /// The same for [`sync`](Self::sync).
+    pub fn sync_with_media(&mut self, tokens: &[Token], media: &[Media]) -> Result<()> {
+        self.show(sys::kimi_session_sync_with_media, tokens, media)
+    }
+
     /// Keeps the first `len` tokens, and returns at once. A model with recurrent state replays from
     /// the nearest checkpoint when the session is next evaluated.
     pub fn rewind(&mut self, len: usize) -> Result<()> {
@@ -138,7 +171,8 @@ impl Session {
         }
     }
 
-    /// The tokens so far, pending ones included.
+    /// The tokens so far, pending ones included. Those of a picture or a chunk all have one
+    /// negative id, which this session also takes for as long as it holds any of them.
     pub fn tokens(&self) -> &[Token] {
         let (mut data, mut count) = (ptr::null(), 0);
         // SAFETY: the session is not `Sync`, so no other call is in progress. The tokens are valid
@@ -185,6 +219,14 @@ impl Session {
     fn give(&mut self, function: TakesTokens, tokens: &[Token]) -> Result<()> {
         // SAFETY: the session is ours alone, and each such function only reads the slice.
         unsafe { self.handle().call(|this| function(this, tokens.as_ptr(), tokens.len() as u64)) }
+    }
+
+    fn show(&mut self, function: TakesMedia, tokens: &[Token], media: &[Media]) -> Result<()> {
+        // SAFETY: as in `give`, and the media are lent.
+        Media::lend(media, |media, count| unsafe {
+            self.handle()
+                .call(|this| function(this, tokens.as_ptr(), tokens.len() as u64, media, count))
+        })
     }
 
     pub(crate) fn new(handle: Handle<sys::kimi_session>) -> Self {

@@ -75,7 +75,9 @@ macro_rules! spell_functions {
     )*};
 }
 
-spell_functions! { () (A) (A, B) (A, B, C) (A, B, C, D) (A, B, C, D, E) (A, B, C, D, E, F) }
+spell_functions! {
+    () (A) (A, B) (A, B, C) (A, B, C, D) (A, B, C, D, E) (A, B, C, D, E, F) (A, B, C, D, E, F, G)
+}
 
 macro_rules! handles {
     ($($name:ident,)*) => {

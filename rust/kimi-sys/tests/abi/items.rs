@@ -9,10 +9,12 @@ use crate::claims::{CType, Claim, field_type};
 handles! {
     kimi_error, kimi_model, kimi_tokenizer, kimi_session, kimi_sampler, kimi_generation,
     kimi_buffer, kimi_plan, kimi_reply, kimi_chat_format, kimi_reply_parser, kimi_json_options,
+    kimi_media,
 }
 
 aliases! {
-    kimi_token, kimi_progress_callback, kimi_log_callback,
+    kimi_token, kimi_progress_callback, kimi_log_callback, kimi_frame_callback,
+    kimi_release_callback,
 }
 
 constants! {
@@ -28,7 +30,8 @@ constants! {
     KIMI_CHAT_REASONING, KIMI_CHAT_TEXT, KIMI_CHAT_TOOL_CALL, KIMI_CHAT_TOOL_ARGUMENTS,
     KIMI_CHAT_FINISH, KIMI_CHAT_FINISH_NONE, KIMI_CHAT_FINISH_STOP, KIMI_CHAT_FINISH_LENGTH,
     KIMI_CHAT_FINISH_TOOL_CALLS, KIMI_EXPERTS_AUTO, KIMI_EXPERTS_GPU, KIMI_EXPERTS_CPU,
-    KIMI_EXPERTS_DISK,
+    KIMI_EXPERTS_DISK, KIMI_VISION_AUTO, KIMI_VISION_ON, KIMI_VISION_OFF, KIMI_MEDIA_IMAGE,
+    KIMI_MEDIA_VIDEO, KIMI_MAX_IMAGE_PIXELS,
 }
 
 structs! {
@@ -42,7 +45,7 @@ structs! {
         running_sessions, no_prefix_reuse, checkpoint_bytes, checkpoint_tokens,
         memory_limit, gpu_memory_limit, sessions, experts, has_gpu_experts, gpu_experts,
         stream_tokens, tensor_parallel, pipeline_parallel, expert_parallel, world_rank, world_size,
-        nccl_id, rank_timeout,
+        nccl_id, rank_timeout, vision, image_tokens, mmproj,
     }
     kimi_model_info {
         struct_size, name, vocab_size, weight_bytes, stop_tokens, stop_token_count, device,
@@ -50,12 +53,14 @@ structs! {
         note_count, gpu, gpu_name, device_note, dense_bits, state_bytes, page_tokens, page_bytes,
         running_sessions, checkpoints, checkpoint_bytes, checkpoint_tokens,
         experts, numa_nodes, gpu_experts, ram_bytes, vram_bytes, disk_bytes,
-        tensor_parallel, pipeline_parallel, expert_parallel, rank_weight_bytes,
+        tensor_parallel, pipeline_parallel, expert_parallel, rank_weight_bytes, image_tokens,
+        media_token,
     }
     kimi_model_counters {
         struct_size, steps, tokens_evaluated, tokens_reused, preemptions, pages_in_use,
         pages_cached, pages_free, checkpoints, sessions_running, sessions_waiting,
         experts_on_gpu, experts_streamed, experts_on_cpu, experts_read, expert_bytes_read,
+        media_encoded,
     }
     kimi_hardware {
         struct_size, ram_bytes, vram_bytes, gpu_count, has_gpu_count, ram_bandwidth, vram_bandwidth,
@@ -73,6 +78,15 @@ structs! {
     }
     kimi_encode_options {
         struct_size, parse_control_tokens,
+    }
+    kimi_pixels {
+        struct_size, data, size, width, height, channels, row_bytes,
+    }
+    kimi_video_source {
+        struct_size, width, height, frames, fps, read, release, user_data,
+    }
+    kimi_media_info {
+        struct_size, kind, width, height, frames,
     }
     kimi_session_counters {
         struct_size, tokens_evaluated, tokens_reused,
@@ -104,7 +118,7 @@ structs! {
     }
     kimi_chat_format_info {
         struct_size, family, has_tools, has_thinking, switches_thinking, has_thinking_effort,
-        switches_preserve_thinking,
+        switches_preserve_thinking, has_media,
     }
 }
 
@@ -136,12 +150,24 @@ functions! {
     kimi_tokenizer_find_control_token(_, _, _),
     kimi_tokenizer_release(_),
     kimi_free(_),
+    kimi_media_from_pixels(_, _),
+    kimi_media_from_bytes(_, _, _),
+    kimi_media_from_file(_, _),
+    kimi_media_from_frames(_, _, _, _),
+    kimi_media_from_video(_, _),
+    kimi_media_clone(_, _),
+    kimi_media_get_info(_, _),
+    kimi_media_release(_),
     kimi_session_create(_, _),
     kimi_session_append(_, _, _),
     kimi_session_append_with_logits(_, _, _, _, _),
     kimi_session_append_text(_, _, _, _),
     kimi_session_enqueue(_, _, _),
     kimi_session_sync(_, _, _),
+    kimi_session_append_media(_, _),
+    kimi_session_append_with_media(_, _, _, _, _),
+    kimi_session_enqueue_with_media(_, _, _, _, _),
+    kimi_session_sync_with_media(_, _, _, _, _),
     kimi_session_rewind(_, _),
     kimi_session_fork(_, _),
     kimi_session_logits(_, _, _),
@@ -171,7 +197,7 @@ functions! {
     kimi_generation_next(_, _),
     kimi_generation_done(_),
     kimi_generation_release(_),
-    kimi_reply_start(_, _, _, _),
+    kimi_reply_start(_, _, _, _, _, _),
     kimi_reply_next(_, _),
     kimi_reply_finish(_, _, _),
     kimi_reply_done(_),
@@ -179,10 +205,10 @@ functions! {
     kimi_reply_release(_),
     kimi_chat_format_create(_, _),
     kimi_chat_format_get_info(_, _),
-    kimi_chat_format_render(_, _, _, _, _),
-    kimi_chat_format_read_options(_, _, _, _),
+    kimi_chat_format_render(_, _, _, _, _, _, _),
+    kimi_chat_format_read_options(_, _, _, _, _, _),
     kimi_chat_format_release(_),
-    kimi_reply_parser_create(_, _, _, _),
+    kimi_reply_parser_create(_, _, _, _, _, _),
     kimi_reply_parser_feed(_, _, _, _),
     kimi_reply_parser_end(_, _),
     kimi_reply_parser_get_event(_, _, _),

@@ -39,6 +39,8 @@ pub struct ChatFormatInfo {
     pub has_tools: bool,
     /// Whether it can reason before it answers.
     pub has_thinking: bool,
+    /// Whether a prompt can show pictures and videos.
+    pub has_media: bool,
     /// Whether [`ChatRequest::thinking`] has an effect.
     pub switches_thinking: bool,
     /// Whether [`ChatRequest::thinking_effort`] has.
@@ -61,6 +63,7 @@ impl ChatFormat {
             family: unsafe { ffi::c_string(info.family) },
             has_tools: info.has_tools != 0,
             has_thinking: info.has_thinking != 0,
+            has_media: info.has_media != 0,
             switches_thinking: info.switches_thinking != 0,
             has_thinking_effort: info.has_thinking_effort != 0,
             switches_preserve_thinking: info.switches_preserve_thinking != 0,
@@ -73,13 +76,15 @@ impl ChatFormat {
         &self.0.info
     }
 
-    /// The prompt, up to where the reply begins.
+    /// The prompt, up to where the reply begins. It has one placeholder for each picture and each
+    /// chunk of a video, as [`Session::append_with_media`](crate::Session::append_with_media) takes
+    /// them.
     pub fn render(&self, request: &ChatRequest) -> Result<Vec<Token>> {
         let this = self.0.handle.raw();
         // SAFETY: the request is lent, and the output is for `kimi_free`.
-        let tokens = request.with_c(|json, size| unsafe {
+        let tokens = request.with_c(|json, size, media, attached| unsafe {
             Allocation::receive(|out, count| {
-                sys::kimi_chat_format_render(this, json, size, out, count)
+                sys::kimi_chat_format_render(this, json, size, media, attached, out, count)
             })
         })?;
         Ok(tokens.as_slice().to_vec())
@@ -89,10 +94,10 @@ impl ChatFormat {
     /// for the family, changed as the request says.
     pub fn options(&self, request: &ChatRequest) -> Result<RequestOptions> {
         // SAFETY: the call makes a handle, and the request is lent.
-        let read = request.with_c(|json, size| unsafe {
-            self.0
-                .handle
-                .derive(|this, out| sys::kimi_chat_format_read_options(this, json, size, out))
+        let read = request.with_c(|json, size, media, attached| unsafe {
+            self.0.handle.derive(|this, out| {
+                sys::kimi_chat_format_read_options(this, json, size, media, attached, out)
+            })
         })?;
         RequestOptions::from_c(&read)
     }
@@ -100,8 +105,10 @@ impl ChatFormat {
     /// A parser for the tokens of a reply to `request`.
     pub fn parser(&self, request: &ChatRequest) -> Result<ReplyParser> {
         // SAFETY: the call makes a handle, and the request is lent.
-        let parser = request.with_c(|json, size| unsafe {
-            self.0.handle.derive(|this, out| sys::kimi_reply_parser_create(this, json, size, out))
+        let parser = request.with_c(|json, size, media, attached| unsafe {
+            self.0.handle.derive(|this, out| {
+                sys::kimi_reply_parser_create(this, json, size, media, attached, out)
+            })
         })?;
         Ok(ReplyParser::new(parser))
     }

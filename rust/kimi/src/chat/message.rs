@@ -5,7 +5,7 @@ use std::ffi::c_char;
 
 use crate::ffi::Allocation;
 use crate::json::{Object, Value};
-use crate::{Error, Result, Tool, ToolCall};
+use crate::{Content, Error, Media, Part, Result, Tool, ToolCall};
 
 /// Who speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,26 +39,28 @@ pub struct Message {
     role: Role,
     /// All of it, so that what came as JSON goes on unchanged.
     json: Object,
+    /// The content, if it was given as parts. Each request numbers their media anew.
+    parts: Vec<Part>,
 }
 
 impl Message {
     /// Instructions for the model.
-    pub fn system(text: impl Into<String>) -> Self {
-        Self::new(Role::System, "system", text.into())
+    pub fn system(content: impl Into<Content>) -> Self {
+        Self::new(Role::System, "system", content.into())
     }
 
     /// What the user says.
-    pub fn user(text: impl Into<String>) -> Self {
-        Self::new(Role::User, "user", text.into())
+    pub fn user(content: impl Into<Content>) -> Self {
+        Self::new(Role::User, "user", content.into())
     }
 
     /// What the model said.
-    pub fn assistant(text: impl Into<String>) -> Self {
-        Self::new(Role::Assistant, "assistant", text.into())
+    pub fn assistant(content: impl Into<Content>) -> Self {
+        Self::new(Role::Assistant, "assistant", content.into())
     }
 
     /// The result of the call with this [`id`](ToolCall::id).
-    pub fn tool(call_id: impl Into<String>, result: impl Into<String>) -> Self {
+    pub fn tool(call_id: impl Into<String>, result: impl Into<Content>) -> Self {
         Self::new(Role::Tool, "tool", result.into()).with("tool_call_id", call_id.into())
     }
 
@@ -68,7 +70,8 @@ impl Message {
         Self::read(Value::parse(json, "the message")?, "the message")
     }
 
-    /// The message as an element of an OpenAI request's `messages`.
+    /// The message as an element of an OpenAI request's `messages`. Its [media](Self::media) are
+    /// only named, as `attachment:0` and so on.
     pub fn to_json(&self) -> String {
         self.json.to_string()
     }
@@ -84,6 +87,14 @@ impl Message {
             Some(text) => text.into(),
             None => self.json.objects("content").filter_map(|part| part.text("text")).collect(),
         }
+    }
+
+    /// The pictures and videos that it was given as [`Part`]s, in order.
+    pub fn media(&self) -> impl Iterator<Item = &Media> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Media(media) => Some(media),
+            Part::Text(_) => None,
+        })
     }
 
     /// The speaker's name.
@@ -132,8 +143,12 @@ impl Message {
         self.with("tools", Tool::list(tools))
     }
 
-    fn new(role: Role, name: &str, text: String) -> Self {
-        Self { role, json: Object::new().with("role", name).with("content", text) }
+    fn new(role: Role, name: &str, content: Content) -> Self {
+        let (content, parts) = match content {
+            Content::Text(text) => (text.into(), Vec::new()),
+            Content::Parts(parts) => (Part::list(&parts, &mut Vec::new()), parts),
+        };
+        Self { role, json: Object::new().with("role", name).with("content", content), parts }
     }
 
     fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
@@ -154,11 +169,15 @@ impl Message {
                 return Err(Error::invalid(format!("the role of {what} must be {roles}")));
             }
         };
-        Ok(Self { role, json })
+        Ok(Self { role, json, parts: Vec::new() })
     }
 
-    pub(super) fn write(&self) -> Object {
-        self.json.clone()
+    /// Adds its media to the request's `attachments`.
+    pub(super) fn write(&self, attachments: &mut Vec<Media>) -> Object {
+        if self.parts.is_empty() {
+            return self.json.clone();
+        }
+        self.json.clone().with("content", Part::list(&self.parts, attachments))
     }
 
     pub(super) fn from_c(json: Allocation<c_char>) -> Result<Self> {

@@ -1,5 +1,6 @@
 //! Chat. Requests and messages cross to the library as OpenAI's JSON.
 
+pub mod content;
 pub mod event;
 pub mod format;
 pub mod message;

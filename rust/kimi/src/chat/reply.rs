@@ -54,8 +54,10 @@ impl<S: Exclusive<Session>> Reply<S> {
     pub fn start(session: S, request: &ChatRequest) -> Result<Self> {
         let source = session.borrow().handle();
         // SAFETY: the call makes a handle, the session is ours alone, and the request is lent.
-        let handle = request.with_c(|json, size| unsafe {
-            source.derive(|source, out| sys::kimi_reply_start(source, json, size, out))
+        let handle = request.with_c(|json, size, media, attached| unsafe {
+            source.derive(|source, out| {
+                sys::kimi_reply_start(source, json, size, media, attached, out)
+            })
         })?;
         Ok(Self { handle, session, failed: false })
     }

@@ -2,8 +2,10 @@
 
 use std::ffi::c_char;
 
+use kimi_sys as sys;
+
 use crate::json::{Object, Value};
-use crate::{Error, Message, Result, Token, Tool, ToolChoice};
+use crate::{Error, Media, Message, Result, Token, Tool, ToolChoice};
 
 /// A conversation so far, and what is asked of its next reply.
 ///
@@ -229,22 +231,30 @@ impl ChatRequest {
         Ok(self.with(key, value))
     }
 
-    /// The request as the library gets it. Fails if `top_k` or `top_p` was given 0.
+    /// The request as the library gets it, in which the URL `attachment:N` stands for the Nth of
+    /// the messages' [media](Message::media). Fails if `top_k` or `top_p` was given 0.
     pub fn to_json(&self) -> Result<String> {
+        self.write(&mut Vec::new())
+    }
+
+    fn write(&self, attachments: &mut Vec<Media>) -> Result<String> {
         if let Some(key) = self.zeros.first() {
             return Err(Error::zero(key));
         }
-        let messages = Value::list(self.messages.iter().map(Message::write));
+        let messages = Value::list(self.messages.iter().map(|message| message.write(attachments)));
         Ok(self.options.clone().with("messages", messages).to_string())
     }
 
-    /// Lends the request's text and size to `body`.
+    /// Lends the request's text and its media, each with its size, to `body`.
     pub(super) fn with_c<T>(
         &self,
-        body: impl FnOnce(*const c_char, u64) -> Result<T>,
+        body: impl FnOnce(*const c_char, u64, *const *mut sys::kimi_media, u64) -> Result<T>,
     ) -> Result<T> {
-        let json = self.to_json()?;
-        body(json.as_ptr().cast(), json.len() as u64)
+        let mut attachments = Vec::new();
+        let json = self.write(&mut attachments)?;
+        Media::lend(&attachments, |media, count| {
+            body(json.as_ptr().cast(), json.len() as u64, media, count)
+        })
     }
 
     fn with(mut self, key: &str, value: impl Into<Value>) -> Self {

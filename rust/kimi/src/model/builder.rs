@@ -1,11 +1,11 @@
 //! The options for opening a model.
 
 use std::ffi::{CStr, CString};
-use std::fmt;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, ptr};
 
 use kimi_sys as sys;
 
@@ -15,7 +15,7 @@ use crate::handle::Handle;
 use crate::log::{Log, Sink};
 use crate::{
     CacheType, Device, Error, ExpertPlace, Hardware, InstructionSet, LoadProgress, LogLevel, Model,
-    ModelPlan, Precision, Result, World,
+    ModelPlan, Precision, Result, Vision, World,
 };
 
 /// How to load a model, and how large to make its cache. `'a` is what the progress closure borrows.
@@ -71,6 +71,9 @@ struct Options {
     yarn_beta_fast: Option<f64>,
     yarn_beta_slow: Option<f64>,
     tokenizer: Option<PathBuf>,
+    vision: Vision,
+    mmproj: Option<PathBuf>,
+    image_tokens: Option<usize>,
 }
 
 macro_rules! setters {
@@ -156,6 +159,11 @@ impl<'a> ModelBuilder<'a> {
         yarn_beta_fast(beta: f64);
         /// Overrides YaRN's `beta_slow`.
         yarn_beta_slow(beta: f64);
+        /// What becomes of the model's vision tower.
+        vision(vision: Vision);
+        /// A picture, or a frame of a video, that would take more than about this many tokens is
+        /// shrunk until it does not. By default, the model's own limits hold.
+        image_tokens(tokens: usize);
     }
 
     /// Whether a session may start from what others have evaluated, as it does by default. Without
@@ -169,6 +177,13 @@ impl<'a> ModelBuilder<'a> {
     /// [`Tokenizer::open`](crate::Tokenizer::open).
     pub fn tokenizer(mut self, path: impl AsRef<Path>) -> Self {
         self.options.tokenizer = Some(path.as_ref().to_owned());
+        self
+    }
+
+    /// The vision tower as a GGUF file, in place of the checkpoint's own or the `mmproj` that lies
+    /// beside it.
+    pub fn mmproj(mut self, path: impl AsRef<Path>) -> Self {
+        self.options.mmproj = Some(path.as_ref().to_owned());
         self
     }
 
@@ -218,7 +233,8 @@ impl<'a> ModelBuilder<'a> {
     /// # Ok::<(), kimi::Error>(())
     /// ```
     pub fn plan(&self, path: impl AsRef<Path>, hardware: &Hardware) -> Result<ModelPlan> {
-        ModelPlan::make(&c_path(path.as_ref())?, &self.options.to_c()?, hardware)
+        let path = c_path(path.as_ref())?;
+        self.options.with_c(|options| ModelPlan::make(&path, &options, hardware))
     }
 
     /// Opens a checkpoint, as [`Model::open`] does.
@@ -252,26 +268,18 @@ impl<'a> ModelBuilder<'a> {
         call: impl FnOnce(&CStr, &sys::kimi_model_options, Option<Arc<Log>>) -> Result<T>,
     ) -> Result<T> {
         let path = c_path(path)?;
-        let nccl_id = self.options.world.nccl_id.as_deref().map(CString::new).transpose();
-        let nccl_id = nccl_id.map_err(|_| Error::invalid("the NCCL id holds a NUL"))?;
-        let tokenizer = self.options.tokenizer.as_deref().map(c_path).transpose()?;
         let mut progress = self.progress;
         let log = self.log.map(Log::new).map(Arc::new);
 
-        let mut options = self.options.to_c()?;
-        if let Some(tokenizer) = &tokenizer {
-            options.tokenizer = tokenizer.as_ptr();
-        }
-        if let Some(id) = &nccl_id {
-            options.nccl_id = id.as_ptr();
-        }
-        if let Some(progress) = &mut progress {
-            progress.attach(&mut options);
-        }
-        if let Some(log) = &log {
-            log.attach(&mut options);
-        }
-        let result = call(&path, &options, log.clone());
+        let result = self.options.with_c(|mut options| {
+            if let Some(progress) = &mut progress {
+                progress.attach(&mut options);
+            }
+            if let Some(log) = &log {
+                log.attach(&mut options);
+            }
+            call(&path, &options, log.clone())
+        });
         if let Some(progress) = progress {
             progress.end_opening();
         }
@@ -283,6 +291,21 @@ impl<'a> ModelBuilder<'a> {
 }
 
 impl Options {
+    /// Lends all but the callbacks to `body`.
+    fn with_c<T>(&self, body: impl FnOnce(sys::kimi_model_options) -> Result<T>) -> Result<T> {
+        let nccl_id = self.world.nccl_id.as_deref().map(CString::new).transpose();
+        let nccl_id = nccl_id.map_err(|_| Error::invalid("the NCCL id holds a NUL"))?;
+        let tokenizer = self.tokenizer.as_deref().map(c_path).transpose()?;
+        let mmproj = self.mmproj.as_deref().map(c_path).transpose()?;
+        let pointer = |text: &Option<CString>| text.as_deref().map_or(ptr::null(), CStr::as_ptr);
+        body(sys::kimi_model_options {
+            tokenizer: pointer(&tokenizer),
+            nccl_id: pointer(&nccl_id),
+            mmproj: pointer(&mmproj),
+            ..self.to_c()?
+        })
+    }
+
     /// All but the pointers.
     fn to_c(&self) -> Result<sys::kimi_model_options> {
         let real = |name, value: Option<f64>| match value {
@@ -333,6 +356,11 @@ impl Options {
             )?,
             yarn_beta_fast: real("yarn_beta_fast", self.yarn_beta_fast)?,
             yarn_beta_slow: real("yarn_beta_slow", self.yarn_beta_slow)?,
+            vision: self.vision.to_c(),
+            // No picture comes near either limit.
+            image_tokens: unset_is_zero("image_tokens", self.image_tokens)?
+                .try_into()
+                .unwrap_or(u32::MAX),
             ..Default::default()
         })
     }

@@ -84,3 +84,17 @@ c_enum! {
         Neon = KIMI_ISA_NEON,
     }
 }
+
+c_enum! {
+    /// What becomes of a model's vision tower.
+    #[derive(Default)]
+    pub enum Vision: i32 {
+        /// If there is one and it fits, it gets room, and is read when it is first needed.
+        #[default]
+        Auto = KIMI_VISION_AUTO,
+        /// It is read with the rest. Opening fails if there is none, or it does not fit.
+        On = KIMI_VISION_ON,
+        /// It takes no memory, and pictures are refused.
+        Off = KIMI_VISION_OFF,
+    }
+}

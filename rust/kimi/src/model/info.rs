@@ -80,6 +80,12 @@ pub struct ModelInfo {
     pub checkpoint_bytes: u64,
     /// How often one is taken, if any are taken at intervals.
     pub checkpoint_tokens: Option<usize>,
+
+    /// The most tokens that a picture takes, if the model as it was opened reads any.
+    pub image_tokens: Option<usize>,
+    /// The placeholder for [`Session::append_with_media`](crate::Session::append_with_media), if
+    /// one is known.
+    pub media_token: Option<Token>,
 }
 
 impl ModelInfo {
@@ -132,6 +138,8 @@ impl ModelInfo {
             checkpoints: info.checkpoints as usize,
             checkpoint_bytes: info.checkpoint_bytes,
             checkpoint_tokens: ffi::zero_is_unset(info.checkpoint_tokens),
+            image_tokens: ffi::zero_is_unset(info.image_tokens.into()),
+            media_token: (info.media_token >= 0).then_some(info.media_token),
         }
     }
 }
@@ -170,6 +178,8 @@ pub struct ModelCounters {
     pub experts_read: u64,
     /// The bytes of those reads.
     pub expert_bytes_read: u64,
+    /// Pictures and chunks of videos that went through the vision tower.
+    pub media_encoded: u64,
 }
 
 impl ModelCounters {
@@ -190,6 +200,7 @@ impl ModelCounters {
             experts_on_cpu: counters.experts_on_cpu,
             experts_read: counters.experts_read,
             expert_bytes_read: counters.expert_bytes_read,
+            media_encoded: counters.media_encoded,
         }
     }
 }

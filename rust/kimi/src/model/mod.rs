@@ -66,7 +66,7 @@ impl Model {
         ModelCounters::from_c(unsafe { self.handle().get(sys::kimi_model_get_counters) })
     }
 
-    /// Forgets every checkpoint, and the cached prefixes that no session holds.
+    /// Forgets every checkpoint and encoded picture, and the cached prefixes that no session holds.
     pub fn clear_cache(&self) -> Result<()> {
         // SAFETY: as in `counters`. Sessions keep their tokens and logits, which may be on loan.
         unsafe { self.handle().call(|model| sys::kimi_model_clear_cache(model)) }

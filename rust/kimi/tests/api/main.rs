@@ -5,6 +5,7 @@ mod closures;
 mod examples;
 mod generation;
 mod gpu;
+mod media;
 mod model;
 mod request;
 mod sampler;

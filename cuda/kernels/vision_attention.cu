@@ -6,7 +6,7 @@
 // Work:     a block takes 128 queries of one head through tiles of 64 keys. A warp has 32 of them,
 //           so each fragment that it reads serves two products; those of a narrow head stay in
 //           registers. Values are copied while keys are multiplied, and keys while values are.
-//           Neighbouring blocks have the same head, so L2 serves all but the first.
+//           Neighbouring blocks have the same head, so that they share its keys in L2.
 // Numerics: weights are rounded to bf16 (mla_tiles.cuh), and so is the result; sums are f32. A
 //           row's bits do not depend on the rows beside it.
 // Limits:   heads of 72, whose ninth chunk takes a product of half the depth, and of 128. Others

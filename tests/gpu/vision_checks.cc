@@ -223,13 +223,14 @@ KIMI_CHECK_PRECISIONS(LargestGrid, "vision/largest_grid", Runs::kOnGpu) {
 // can hold. Queries and keys are exact in bf16, and lie in the pair that turns least.
 KIMI_CHECK_PRECISIONS(RisingScores, "vision/rising_scores", Runs::kAlways) {
   constexpr GridShape kGrid = {68, 2, 2};
+  constexpr Index kMiddle = kGrid.patches() / 2;
   constexpr Index kWidth = 8;
   for (const Index head_dim : {72, 128}) {
     Random random;
     std::vector<float> x = RandomFloats(random, kGrid.patches() * kWidth);
     for (Index patch = 0; patch < kGrid.patches(); ++patch) {
       x[patch * kWidth] = std::ldexp(patch % 2 == 0 ? 1.0F : -1.0F, patch % 11 - 7);
-      x[patch * kWidth + 1] = static_cast<float>(patch - kGrid.patches() / 2);
+      x[patch * kWidth + 1] = static_cast<float>(patch - kMiddle);
     }
     std::vector<float> qkv = RandomFloats(random, 3 * head_dim * kWidth);
     std::fill_n(qkv.begin(), 2 * head_dim * kWidth, 0);
@@ -247,7 +248,6 @@ KIMI_CHECK_PRECISIONS(RisingScores, "vision/rising_scores", Runs::kAlways) {
 
 // Calls `between` after each piece.
 std::vector<float> Encode(Stage& stage, const std::function<void()>& between) {
-  stage.pass.reset();
   MoonVit tower =
       MoonVit::Begin(stage.rig.backend(), stage.weights, stage.work, stage.Pixels().data()).value();
   std::vector<float> out(stage.work.grid.tokens() * stage.work.spec.output_width);

@@ -25,8 +25,9 @@ class CodecLibrary {
 };
 
 // A member of such a table, with the name and type that the library's header gives the function.
-// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name.
 #define KIMI_CODEC_FUNCTION(name) \
   decltype(&::name) name = reinterpret_cast<decltype(&::name)>(Find(#name))
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace kimi

@@ -33,8 +33,8 @@ struct Filter {
     const double stretch = std::max(ratio, 1.0);
     const double step = 1 / stretch;
     const double centre = (static_cast<double>(output) + 0.5) * ratio;
-    first = std::max<Index>(0, static_cast<Index>(centre - 2 * stretch + 0.5));
-    const Index end = std::min(inputs, static_cast<Index>(centre + 2 * stretch + 0.5));
+    first = std::max<Index>(0, static_cast<Index>(std::floor(centre - 2 * stretch + 0.5)));
+    const Index end = std::min(inputs, static_cast<Index>(std::floor(centre + 2 * stretch + 0.5)));
 
     const auto weight = [&](Index i) {
       return Cubic((static_cast<double>(i) - centre + 0.5) * step);

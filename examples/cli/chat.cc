@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <iostream>
 #include <map>
 
@@ -12,8 +13,10 @@
 #include "interrupt.h"
 #include "io.h"
 #include "kimi/kimi.h"
+#include "media_flags.h"
 #include "model_argument.h"
 #include "model_flags.h"
+#include "question.h"
 #include "sampler_flags.h"
 
 namespace kimi::cli {
@@ -21,6 +24,8 @@ namespace {
 
 constexpr const char* kHelp =
     "Ctrl-C stops a reply. End a line with \\ to go on in the next.\n"
+    "  /image FILE    Show a picture with the next message\n"
+    "  /video FILE    The same for a video\n"
     "  /clear         Forget the conversation\n"
     "  /think on|off  Switch thinking\n"
     "  /exit          Leave; so does Ctrl-D\n\n";
@@ -62,6 +67,18 @@ bool LooksLikeCommand(std::string_view entry) {
          entry.find_first_not_of("abcdefghijklmnopqrstuvwxyz ", 1) == std::string_view::npos;
 }
 
+// No shell has seen it, and a terminal quotes the name of a file that is dropped on it.
+std::filesystem::path TypedPath(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  text = text.substr(0, text.find_last_not_of(' ') + 1);
+  if (text.size() > 2 && text.front() == text.back() && (text[0] == '\'' || text[0] == '"')) {
+    return text.substr(1, text.size() - 2);
+  }
+  const char* home = std::getenv("HOME");
+  return text.starts_with("~/") && home != nullptr ? std::filesystem::path(home) / text.substr(2)
+                                                   : text;
+}
+
 class ChatCommand : public Command {
  public:
   std::vector<FlagGroup> Flags() override {
@@ -70,6 +87,8 @@ class ChatCommand : public Command {
          {
              ModelArgument(path_, " (default: the demo)"),
              Value("--system", "TEXT", system_, "A system message"),
+             media_flags_.Image("for the first message (may be repeated)"),
+             media_flags_.Video("for the first message (may be repeated)"),
              Switch("--no-thinking", no_thinking_, "Answer without reasoning first (K2.5 on)"),
              {"--thinking-effort", "low|high|max", "How much to think (K3; default: max)",
               [this](const std::string& name) { effort_ = ParseEffort(name); }},
@@ -86,7 +105,10 @@ class ChatCommand : public Command {
     };
   }
 
-  std::optional<ModelToRun> PrepareModel() override { return ModelToRun{path_, options_}; }
+  std::optional<ModelToRun> PrepareModel() override {
+    if (media_flags_.size() > 0) RequireVision(options_, "--image or --video");
+    return ModelToRun{path_, options_};
+  }
 
   void Run() override {
     const auto tokenizer = Tokenizer::Open(options_.tokenizer.empty() ? path_ : options_.tokenizer);
@@ -105,7 +127,7 @@ class ChatCommand : public Command {
 
     while (const std::optional<std::string> entry = ReadEntry("> ")) {
       if (*entry == "/exit" || *entry == "/quit") break;
-      if (entry->empty() || Obey(*entry, format.info())) continue;
+      if (entry->empty() || Obey(*entry, format.info(), model.info())) continue;
       request_.sampling = sampling_.Over(format.RecommendedSampling(request_));
       TakeTurn(session, *entry);
     }
@@ -144,24 +166,29 @@ class ChatCommand : public Command {
     }
     if (system_) request_.messages.push_back({.role = Role::kSystem, .content = *system_});
     Sampler::Create(sampling_.Over({})).status().Check();
-    format.Render(WithEmptyTurn()).status().Check();
+    attached_ = media_flags_.Open();
+    format.Render(WithEmptyTurn(attached_)).status().Check();
   }
 
-  ChatRequest WithEmptyTurn() const {
+  ChatRequest WithEmptyTurn(std::span<const Media> media) const {
     ChatRequest request = request_;
-    request.messages.emplace_back();
+    request.messages.push_back(UserMessage(media, ""));
     return request;
   }
 
   // So that a bad schema is met before anything is typed.
   void TryRequest(Session& session) const {
-    Reply::Start(session, WithEmptyTurn()).status().Check();
+    Reply::Start(session, WithEmptyTurn({})).status().Check();
   }
 
   // False if `entry` is no command.
-  bool Obey(const std::string& entry, const ChatFormatInfo& info) {
+  bool Obey(const std::string& entry, const ChatFormatInfo& info, const ModelInfo& model) {
     if (entry == "/clear") {
       request_.messages.resize(system_ ? 1 : 0);
+      attached_.clear();
+    } else if (entry.starts_with("/image ") || entry.starts_with("/video ")) {
+      Attach(entry.starts_with("/image") ? MediaKind::kImage : MediaKind::kVideo,
+             TypedPath(entry.substr(entry.find(' '))), info.has_media && model.image_tokens > 0);
     } else if (entry == "/think on" || entry == "/think off") {
       request_.thinking = entry == "/think on";
       if (!info.switches_thinking) {
@@ -175,10 +202,22 @@ class ChatCommand : public Command {
     return true;
   }
 
-  // A turn that comes to no answer is forgotten. A person can try again; a pipe cannot.
+  // After an error a person can try again; a pipe cannot.
+  void Attach(MediaKind kind, const std::filesystem::path& path, bool sees) {
+    CatchInterrupt();
+    try {
+      if (!sees) throw std::runtime_error("this model takes only text; see --vision and --mmproj");
+      attached_.push_back(OpenMedia(kind, path));
+    } catch (const std::runtime_error& error) {
+      if (!InputComesFromTerminal()) throw;
+      Remark(fmt::format("kimi: {}\n\n", error.what()));
+    }
+  }
+
+  // Likewise. A turn that comes to no answer is forgotten, with what it showed.
   void TakeTurn(Session& session, const std::string& text) {
     const std::size_t before = request_.messages.size();
-    request_.messages.push_back({.role = Role::kUser, .content = text});
+    request_.messages.push_back(UserMessage(std::exchange(attached_, {}), text));
     try {
       while (Answer(session) && AskForResults()) {
       }
@@ -196,13 +235,16 @@ class ChatCommand : public Command {
   // Adds the reply to the conversation, and says whether it awaits the results of calls.
   bool Answer(Session& session) {
     CatchInterrupt();
+    session.WithdrawCancel();
     const CancelOnInterrupt cancel(session);
-    Reply reply = Reply::Start(session, request_).value();
+    Result<Reply> started = Reply::Start(session, request_);  // It reads pictures and videos.
+    if (started.status().code() == ErrorCode::kCancelled) return false;
+    Reply& reply = started.value();
     ReplyView view;
     ChatFinish finish = ChatFinish::kNone;
     while (!reply.done() && !Interrupted()) {
       const Result<ChatEvent> event = reply.Next();
-      if (event.status().code() == ErrorCode::kCancelled) continue;  // It may be an earlier one.
+      if (event.status().code() == ErrorCode::kCancelled) break;
       view.Show(event.value());
       finish = event->finish;
     }
@@ -232,6 +274,8 @@ class ChatCommand : public Command {
   std::optional<std::filesystem::path> schema_file_;
   bool no_thinking_ = false;
   std::optional<ThinkingEffort> effort_;
+  MediaFlags media_flags_;
+  std::vector<Media> attached_;  // For the next message.
   SamplerFlags sampling_;
   ModelOptions options_;
   ChatRequest request_;

@@ -32,7 +32,7 @@ struct Flag {
   std::string help;
   std::function<void(const std::string& value)> set;
   bool required = false;
-  bool repeats = false;
+  bool repeats = false;  // Then it is set as it is met, which keeps its order among other such.
 };
 
 struct FlagGroup {
@@ -67,6 +67,7 @@ std::unique_ptr<Command> MakeTokenizeCommand();
 std::unique_ptr<Command> MakeRenderCommand();
 std::unique_ptr<Command> MakeParseCommand();
 std::unique_ptr<Command> MakeLogitsCommand();
+std::unique_ptr<Command> MakeEncodeImageCommand();
 
 // All of `text` as a decimal number, if it is one and fits.
 template <typename T>

@@ -84,6 +84,12 @@ std::string JoinIds(std::span<const TokenId> ids) {
   return text;
 }
 
+std::string Printable(std::string_view text) {
+  std::string fit(text.substr(0, 300));
+  for (char& c : fit) c = c >= ' ' && c < '\x7F' ? c : '?';
+  return fit;
+}
+
 std::string FormatBytes(std::uint64_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};

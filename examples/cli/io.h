@@ -38,6 +38,9 @@ std::vector<TokenId> ReadIds(const std::filesystem::path& path);
 
 std::string JoinIds(std::span<const TokenId> ids);
 
+// A server's or a program's text, made fit for a terminal.
+std::string Printable(std::string_view text);
+
 std::string FormatBytes(std::uint64_t bytes);  // Such as "1.5 GiB".
 
 class Stopwatch {

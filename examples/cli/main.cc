@@ -37,6 +37,8 @@ constexpr auto kCommands = std::to_array<CommandEntry>({
     {"Probing commands", "render", "Turn a chat request into its prompt", MakeRenderCommand},
     {"Probing commands", "parse", "Turn generated ids into a chat message", MakeParseCommand},
     {"Probing commands", "logits", "Write each token's logits to a .npy file", MakeLogitsCommand},
+    {"Probing commands", "encode-image", "Write a picture's embeddings to a .npy file",
+     MakeEncodeImageCommand},
 });
 
 CLI::Option* AddFlag(CLI::App& app, const Flag& flag) {
@@ -53,7 +55,7 @@ CLI::Option* AddFlag(CLI::App& app, const Flag& flag) {
     return true;
   };
   CLI::Option* option = app.add_option(flag.names, take, flag.help);
-  if (flag.repeats) option->take_all();
+  if (flag.repeats) option->take_all()->trigger_on_parse();
   return option->type_name(flag.value_name)->required(flag.required);
 }
 

@@ -20,6 +20,7 @@ constexpr std::array kDevices = {"auto", "cpu", "cuda", "reference"};
 constexpr std::array kExpertPlaces = {"auto", "gpu", "cpu", "disk"};
 constexpr std::array kPrecisions = {"auto", "fast", "exact"};
 constexpr std::array kCacheTypes = {"auto", "f32", "bf16", "fp8"};
+constexpr std::array kVisions = {"auto", "on", "off"};
 constexpr std::array kInstructionSets = {"auto",   "generic",     "avx2",
                                          "avx512", "avx512-bf16", "neon"};
 
@@ -58,6 +59,10 @@ std::string DescribeSplit(std::size_t width, std::size_t stages, bool whole_expe
     text += fmt::format("--tensor-parallel {}{}", width, whole_experts ? " --expert-parallel" : "");
   if (stages > 1) text += fmt::format("{}--pipeline-parallel {}", width > 1 ? " " : "", stages);
   return text;
+}
+
+std::string DescribeVision(std::size_t image_tokens) {
+  return image_tokens == 0 ? "text only" : fmt::format("pictures of up to {} tokens", image_tokens);
 }
 
 FlagGroup ModelFlags(ModelOptions& options) {
@@ -99,6 +104,11 @@ FlagGroup ModelFlags(ModelOptions& options) {
                    "Stages to cut the layers into (default: as needed)"),
           Value("--rank-timeout", "SECONDS", options.rank_timeout,
                 "How long a rank waits for another (default: 300)"),
+          Choice("--vision", kVisions, options.vision, "Whether to take pictures and videos"),
+          Value("--mmproj", "FILE", options.mmproj,
+                "The vision tower as a GGUF file (default: the checkpoint's, or one beside it)"),
+          Positive("--image-tokens", options.image_tokens,
+                   "Shrink a picture or a frame to about N tokens (default: the model's limits)"),
           {"--tokenizer", "DIR", "A tokenizer to use in place of the checkpoint's",
            [&options](const std::string& text) { options.tokenizer = ResolveModel(text); }},
           Value("--yarn-factor", "X", yarn.factor, "Replace YaRN's context scaling factor"),
@@ -107,6 +117,21 @@ FlagGroup ModelFlags(ModelOptions& options) {
           Value("--yarn-beta-fast", "X", yarn.beta_fast, "Replace YaRN's beta_fast"),
           Value("--yarn-beta-slow", "X", yarn.beta_slow, "Replace YaRN's beta_slow"),
       }};
+}
+
+FlagGroup TowerFlags(ModelOptions& options) {
+  constexpr std::array kNames = {"--device",  "--gpu",    "--precision",   "--isa",
+                                 "--threads", "--mmproj", "--image-tokens"};
+  FlagGroup group = ModelFlags(options);
+  std::erase_if(group.flags,
+                [&](const Flag& flag) { return std::ranges::count(kNames, flag.names) == 0; });
+  std::ranges::find(group.flags, "--gpu", &Flag::names)->help = "The GPU to try (default: 0)";
+  return group;
+}
+
+void RequireVision(ModelOptions& options, const std::string& flag) {
+  if (options.vision == Vision::kOff) throw UsageError(flag + " does not go with --vision off");
+  options.vision = Vision::kOn;
 }
 
 Model LoadModel(const std::filesystem::path& path, ModelOptions options) {
@@ -163,8 +188,9 @@ std::string DescribeSetup(std::string_view label, const ModelInfo& info) {
     }
   }
   std::string lines = fmt::format(
-      "{}{}, {} precision, {} cache{}\n", label, device, NameOf(info.precision, kPrecisions),
-      NameOf(info.kv_cache, kCacheTypes), info.dense_bits == 8 ? ", 8-bit dense weights" : "");
+      "{}{}, {} precision, {} cache{}, {}\n", label, device, NameOf(info.precision, kPrecisions),
+      NameOf(info.kv_cache, kCacheTypes), info.dense_bits == 8 ? ", 8-bit dense weights" : "",
+      DescribeVision(info.image_tokens));
   if (info.tensor_parallel * info.pipeline_parallel > 1) {
     lines += std::string(label.size(), ' ') + "That is the first of " +
              DescribeSplit(info.tensor_parallel, info.pipeline_parallel, info.expert_parallel) +

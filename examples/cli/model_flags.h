@@ -14,8 +14,17 @@ namespace kimi::cli {
 
 FlagGroup ModelFlags(ModelOptions& options);
 
+// Those of them that apply to a vision tower by itself.
+FlagGroup TowerFlags(ModelOptions& options);
+
+// For a `flag` that needs a model that sees. One that cannot is then refused before it is loaded.
+void RequireVision(ModelOptions& options, const std::string& flag);
+
 // Such as "8 ranks: --tensor-parallel 8".
 std::string DescribeSplit(std::size_t width, std::size_t stages, bool whole_experts);
+
+// "text only", or the likes of "pictures of up to 4464 tokens".
+std::string DescribeVision(std::size_t image_tokens);
 
 // As the flags spell them.
 const char* NameOf(Device device);
@@ -45,8 +54,8 @@ class Preflight {
 // The same as CheckLength(), once an automatic context has been fitted to the memory.
 void CheckContext(const ModelInfo& info, std::size_t tokens);
 
-// A line of `label` and, say, "cpu (avx2), 8 threads, fast precision, bf16 cache". If a GPU was
-// passed over, a second says why.
+// A line of `label` and, say, "cpu (avx2), 8 threads, fast precision, bf16 cache, text only". If a
+// GPU was passed over, a second says why.
 std::string DescribeSetup(std::string_view label, const ModelInfo& info);
 
 void RemarkNotes(const ModelInfo& info);

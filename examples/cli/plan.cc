@@ -66,6 +66,7 @@ Json ToJson(const ModelPlan& plan) {
       {"sessions", plan.sessions},
       {"cache_tokens", plan.cache_tokens},
       {"step_tokens", plan.step_tokens},
+      {"image_tokens", plan.image_tokens},
       {"estimated_decode_tps", plan.fits ? Json(plan.estimated_tokens_per_second) : Json()},
       {"assumed_bandwidths", bandwidths},
       {"notes", Json::Array({plan.notes.begin(), plan.notes.end()})},
@@ -125,6 +126,7 @@ void PrintPlan(const ModelPlan& plan) {
         fmt::format("\ncontext  {} tokens{}; the longest that fits is {}\n", plan.context,
                     plan.sessions > 1 ? fmt::format(" for each of {} sessions", plan.sessions) : "",
                     plan.longest_context);
+    text += "input    " + DescribeVision(plan.image_tokens) + "\n";
     if (plan.reuse_bytes > 0) {
       text += fmt::format("reuse    up to {} more RAM, as prefixes and checkpoints are kept\n",
                           FormatBytes(plan.reuse_bytes));

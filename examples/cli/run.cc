@@ -1,4 +1,4 @@
-// kimi run: streams the continuation of a prompt.
+// kimi run: streams the continuation of a prompt, or the answer to a question about pictures.
 
 #include <fmt/core.h>
 
@@ -10,8 +10,10 @@
 #include "io.h"
 #include "json.h"
 #include "kimi/kimi.h"
+#include "media_flags.h"
 #include "model_argument.h"
 #include "model_flags.h"
+#include "question.h"
 #include "sampler_flags.h"
 
 namespace kimi::cli {
@@ -19,15 +21,22 @@ namespace {
 
 constexpr const char* kDemoPrompt = "It was a fine morning, and";
 
-Json ToJson(const GenerationEvent& event) {
+Json ToJson(const SampledToken& sample, const std::string& text) {
   std::vector<Json> top;
-  for (const auto& [token, logprob] : event.sample.top_logprobs) {
+  for (const auto& [token, logprob] : sample.top_logprobs) {
     top.push_back(Json::Object({{"id", token}, {"logprob", logprob}}));
   }
-  return Json::Object({{"id", event.sample.token},
-                       {"text", std::string(event.text)},
-                       {"logprob", event.sample.logprob},
+  return Json::Object({{"id", sample.token},
+                       {"text", text},
+                       {"logprob", sample.logprob},
                        {"top_logprobs", Json::Array(top)}});
+}
+
+// `tokens` less those of pictures, which are negative, and less their placeholders.
+std::vector<TokenId> TextOf(std::span<const TokenId> tokens, const ModelInfo& info) {
+  std::vector<TokenId> text(tokens.begin(), tokens.end());
+  std::erase_if(text, [&](TokenId token) { return token < 0 || token == info.media_token; });
+  return text;
 }
 
 // The rate is that of the tokens `evaluated`.
@@ -46,7 +55,10 @@ class RunCommand : public Command {
         {"Options",
          {
              ModelArgument(path_, " (default: the demo)"),
-             Value("-p,--prompt", "TEXT", prompt_, "The text to continue"),
+             Value("-p,--prompt", "TEXT", prompt_,
+                   "The text to continue, or to ask about pictures"),
+             media_flags_.Image("to ask about (may be repeated)"),
+             media_flags_.Video("to ask about (may be repeated)"),
              Switch("--parse-control-tokens", encode_.parse_control_tokens,
                     "Read spellings such as <|im_end|> in the prompt as control tokens"),
              Value("--tokens", "FILE", tokens_file_,
@@ -71,7 +83,10 @@ class RunCommand : public Command {
     };
   }
 
-  std::optional<ModelToRun> PrepareModel() override { return ModelToRun{path_, options_}; }
+  std::optional<ModelToRun> PrepareModel() override {
+    if (media_flags_.size() > 0) RequireVision(options_, "--image or --video");
+    return ModelToRun{path_, options_};
+  }
 
   void Run() override {
     CheckPrompt();
@@ -80,7 +95,8 @@ class RunCommand : public Command {
     sampling.top_logprobs = top_logprobs_;
     Sampler sampler = Sampler::Create(sampling).value();
     const std::string prompt = prompt_.value_or(kDemoPrompt);
-    const std::vector<TokenId> tokens = CheckedTokens(prompt, sampling);
+    const std::vector<Media> media = media_flags_.Open();
+    const std::vector<TokenId> tokens = CheckedTokens(prompt, media, sampling);
 
     const Model model = LoadModel(path_, options_);
     RemarkNotes(model.info());
@@ -91,34 +107,38 @@ class RunCommand : public Command {
     if (prompt_cache_) OpenPromptCache(session);
 
     const Stopwatch prefill;
-    const Status synced = session.Sync(tokens);
+    const Status synced = session.Sync(tokens, media);
     const double prefill_seconds = prefill.seconds();
     const std::size_t evaluated = session.counters().tokens_evaluated;
     // The finished steps of an interrupted prompt are worth keeping too, unless they only replayed
     // a part of the old one.
-    const std::span<const TokenId> held = session.Tokens().value();
-    const bool holds_prompt = std::ranges::mismatch(held, tokens).in1 == held.end();
+    const std::vector<TokenId> text = TextOf(tokens, model.info());
+    const std::vector<TokenId> held = TextOf(session.Tokens().value(), model.info());
+    const bool holds_prompt = std::ranges::mismatch(held, text).in1 == held.end();
     if (prompt_cache_ && evaluated > 0 && holds_prompt &&
         (synced.ok() || synced.code() == ErrorCode::kCancelled)) {
       session.Save(*prompt_cache_).Check();
     }
     synced.Check();
-    sampler.Observe(tokens).Check();
+    sampler.Observe(text).Check();
+    const std::size_t length = session.size();
 
     const Stopwatch decode;
     Status outcome;
     if (generation_.max_tokens > 0) {
       Generation generation = Generation::Start(session, sampler, generation_).value();
-      if (!tokens_file_ && !logprobs_ && RemarksGoToTerminal()) Remark(prompt);
+      if (!tokens_file_ && !logprobs_ && RemarksGoToTerminal()) {
+        Remark(question_ ? prompt + "\n\n" : prompt);
+      }
       outcome = Stream(generation);
     }
     const double decode_seconds = decode.seconds();
 
     Remark(DescribeSetup("device: ", model.info()));
-    if (evaluated < tokens.size()) {
-      Remark(fmt::format("reused: {} of the prompt's tokens\n", tokens.size() - evaluated));
+    if (evaluated < length) {
+      Remark(fmt::format("reused: {} of the prompt's tokens\n", length - evaluated));
     }
-    RemarkRate("prompt:", tokens.size(), evaluated, prefill_seconds);
+    RemarkRate("prompt:", length, evaluated, prefill_seconds);
     // The first token came from the prompt's logits, at no cost of its own.
     if (generated_ > 0) RemarkRate("output:", generated_, generated_ - 1, decode_seconds);
     outcome.Check();
@@ -137,12 +157,14 @@ class RunCommand : public Command {
     std::error_code ignored;
     const bool is_demo =
         path_ == DemoModel() || std::filesystem::equivalent(path_, DemoModel(), ignored);
-    if (!prompt_ && !tokens_file_ && !is_demo) throw UsageError("give --prompt or --tokens");
+    const bool has_default = is_demo && media_flags_.size() == 0;
+    if (!prompt_ && !tokens_file_ && !has_default) throw UsageError("give --prompt or --tokens");
   }
 
-  // The prompt's ids, once all that needs no weights has been checked.
-  std::vector<TokenId> CheckedTokens(const std::string& prompt,
-                                     const SamplerOptions& sampling) const {
+  // The prompt's ids, once all that needs no weights has been checked. With `media`, plain text
+  // becomes a question, while ids and control tokens have their own placeholders.
+  std::vector<TokenId> CheckedTokens(const std::string& prompt, std::span<const Media> media,
+                                     const SamplerOptions& sampling) {
     const Preflight preflight(path_, options_);
     preflight.CheckIds(generation_.stop_tokens, "--stop-token");
     std::vector<TokenId> biased;
@@ -152,9 +174,16 @@ class RunCommand : public Command {
 
     const std::filesystem::path& tokenizer =
         options_.tokenizer.empty() ? path_ : options_.tokenizer;
-    std::vector<TokenId> tokens = tokens_file_
-                                      ? ReadIds(*tokens_file_)
-                                      : Tokenizer::Open(tokenizer)->Encode(prompt, encode_).value();
+    std::vector<TokenId> tokens;
+    if (tokens_file_) {
+      tokens = ReadIds(*tokens_file_);
+    } else if (media.empty() || encode_.parse_control_tokens) {
+      tokens = Tokenizer::Open(tokenizer)->Encode(prompt, encode_).value();
+    } else {
+      tokens = question_.emplace(Tokenizer::Open(tokenizer).value(), media, prompt, generation_)
+                   .Render();
+      generation_.stop_strings.clear();  // The question looks for them, in its answer alone.
+    }
     preflight.CheckIds(tokens, tokens_file_.value_or(tokenizer));
     preflight.CheckLength(tokens.size());
     return tokens;
@@ -166,19 +195,20 @@ class RunCommand : public Command {
     (restored.code() == ErrorCode::kNotFound ? session.Save(*prompt_cache_) : restored).Check();
   }
 
-  std::string Format(const GenerationEvent& event) const {
-    if (logprobs_) return ToJson(event).text() + "\n";
-    if (tokens_file_) return fmt::format("{}{}", generated_ > 0 ? " " : "", event.sample.token);
-    return std::string(event.text);
+  std::string Format(const SampledToken& sample, const std::string& text) const {
+    if (logprobs_) return ToJson(sample, text).text() + "\n";
+    if (tokens_file_) return fmt::format("{}{}", generated_ > 0 ? " " : "", sample.token);
+    return text;
   }
 
   // A failure is returned, so that what came before it is still accounted for.
   Status Stream(Generation& generation) {
     Result<GenerationEvent> event = generation.Next();
     for (; event.ok(); event = generation.Next()) {
-      Print(Format(*event));
+      const std::string text = question_ ? question_->Hear(*event) : std::string(event->text);
+      Print(Format(event->sample, text));
       ++generated_;
-      if (generation.done()) break;
+      if (generation.done() || (question_ && question_->answered())) break;
     }
     // Text is left exactly as it was generated, so its line is ended on standard error.
     if (tokens_file_ && !logprobs_) Print("\n");
@@ -193,6 +223,8 @@ class RunCommand : public Command {
   std::optional<std::string> prompt_;
   std::optional<std::filesystem::path> tokens_file_;
   std::optional<std::filesystem::path> prompt_cache_;
+  MediaFlags media_flags_;
+  std::optional<Question> question_;
   EncodeOptions encode_;
   GenerationOptions generation_ = {.max_tokens = 200};
   SamplerFlags sampling_;

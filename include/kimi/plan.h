@@ -58,6 +58,7 @@ struct ModelPlan {
   std::size_t sessions = 0;
   std::size_t cache_tokens = 0;
   std::size_t step_tokens = 0;
+  std::size_t image_tokens = 0;  ///< As in ModelInfo: 0 if the model would read no pictures.
 
   std::vector<PlanItem> items;
   std::uint64_t ram_bytes = 0;   ///< The sums of the items: the peak when every context is full,

@@ -168,6 +168,7 @@ ModelPlan Describe(const ModelSpec& whole, const RankPlans& ranks) {
                       .sessions = size(plan.sessions),
                       .cache_tokens = size(plan.cache_pages * kPageTokens),
                       .step_tokens = size(plan.step_tokens),
+                      .image_tokens = plan.vision.ok() ? size(plan.vision->largest.tokens) : 0,
                       .notes = plan.notes};
   for (const Plan& each : ranks.plans) AddRank(each.ledger, described);
   if (!plan.fits) {

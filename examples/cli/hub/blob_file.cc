@@ -22,15 +22,15 @@ tools::Hasher StartHash(const RepositoryFile& file) {
   return hasher;
 }
 
-server::Descriptor Open(const fs::path& path, int flags) {
-  server::Descriptor file(open(path.c_str(), flags | O_CLOEXEC, 0666));
+Descriptor Open(const fs::path& path, int flags) {
+  Descriptor file(open(path.c_str(), flags | O_CLOEXEC, 0666));
   if (file.get() < 0) ThrowSystemError("open " + path.string());
   return file;
 }
 
 // Gives the file's size.
-std::uint64_t HashAll(const server::Descriptor& file, const fs::path& path,
-                      const tools::Hasher& hasher, const std::function<void()>& poll) {
+std::uint64_t HashAll(const Descriptor& file, const fs::path& path, const tools::Hasher& hasher,
+                      const std::function<void()>& poll) {
   std::vector<std::byte> buffer(std::size_t{1} << 20);
   for (std::uint64_t size = 0;; poll()) {
     const ssize_t count = read(file.get(), buffer.data(), buffer.size());

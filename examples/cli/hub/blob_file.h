@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "../server/descriptor.h"
+#include "../descriptor.h"
 #include "kimi/tools/verify.h"
 #include "names.h"
 
@@ -38,7 +38,7 @@ class PartialBlob {
  private:
   std::filesystem::path path_;
   RepositoryFile file_;
-  server::Descriptor descriptor_;
+  Descriptor descriptor_;
   tools::Hasher hasher_;
   std::uint64_t size_ = 0;
 };

@@ -9,8 +9,8 @@
 #include <set>
 #include <vector>
 
+#include "../descriptor.h"
 #include "../io.h"
-#include "../server/descriptor.h"
 #include "selection.h"
 
 namespace kimi::cli::hub {
@@ -202,7 +202,7 @@ void RepositoryCache::Link(const std::string& commit, const RepositoryFile& file
 void RepositoryCache::SetCurrent(const std::string& commit) const {
   MakeFolder(folder_ / "refs");
   const fs::path draft = DraftIn(folder_);  // Every file in refs/ would be taken for a reference.
-  const server::Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (file.get() < 0 || write(file.get(), commit.data(), commit.size()) != std::ssize(commit) ||
       fsync(file.get()) != 0) {
     const int reason = errno;

@@ -18,10 +18,6 @@ constexpr int kMostRedirects = 20;
 constexpr std::int64_t kLongestBackoff = 8;
 constexpr std::int64_t kLongestWait = 3600;
 
-bool IsRedirect(long status) {
-  return status == 301 || status == 302 || status == 303 || status == 307 || status == 308;
-}
-
 bool MayPass(long status) {
   return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
 }
@@ -66,9 +62,8 @@ Response Client::Get(std::string& url, const std::string& range, const Receiver&
     }
     Response response = http_.Get(url, headers, receive);
     if (response.status / 100 == 2 || (response.status == 416 && !range.empty())) return response;
-    const std::string location = response.Header("location");
-    if (!IsRedirect(response.status) || location.empty()) Refuse(response, origin);
-    url = ResolveUrl(url, location);
+    if (!response.IsRedirect()) Refuse(response, origin);
+    url = ResolveUrl(url, response.Header("location"));
   }
   throw std::runtime_error(fmt::format("more than {} redirects", kMostRedirects));
 }

@@ -37,9 +37,9 @@ std::optional<fs::path> FindWhole(const RepositoryCache& cache, const std::strin
   return std::nullopt;
 }
 
-server::Descriptor Lock(const Client& client, const fs::path& path, const std::string& subject) {
+Descriptor Lock(const Client& client, const fs::path& path, const std::string& subject) {
   for (bool first = true;; first = false) {
-    server::Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0664));
+    Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0664));
     if (file.get() < 0) ThrowSystemError("open " + path.string());
     if (flock(file.get(), LOCK_EX | LOCK_NB) == 0) {
       // Some holders remove the file as they leave, and a lock on a removed file excludes nobody.
@@ -117,7 +117,7 @@ std::uint64_t BytesCached(const RepositoryCache& cache, const std::string& commi
 void Fetch(Client& client, const RepositoryCache& cache, const std::string& commit, bool recheck,
            Download& download) {
   const RepositoryFile& file = download.file;
-  const server::Descriptor lock = Lock(client, cache.LockFile(file), file.path);
+  const Descriptor lock = Lock(client, cache.LockFile(file), file.path);
   std::optional<fs::path> whole = FindWhole(cache, commit, file);
   if (whole && recheck && HashOf(*whole, file, client.observer().poll) != file.hash) {
     client.observer().remark(file.path + ": the cached file has changed; downloading it again");

@@ -7,6 +7,7 @@
 #include <exception>
 #include <new>
 
+#include "../io.h"
 #include "kimi/common.h"
 #include "names.h"
 
@@ -53,13 +54,19 @@ struct Transfer {
   const Receiver& receive;
   const std::function<void()>& poll;
   Response response;
+  std::size_t header_bytes = 0;
   std::size_t discarded = 0;
   std::exception_ptr failure;
 };
 
+constexpr std::size_t kMostHeaderBytes = 256 << 10;  // libcurl has a limit only since 8.3.
+
 std::size_t OnHeader(char* data, std::size_t /*one*/, std::size_t size, void* context) {
   Transfer& transfer = *static_cast<Transfer*>(context);
   const bool ok = transfer.Guard([&] {
+    transfer.header_bytes += size;
+    if (transfer.header_bytes > kMostHeaderBytes)
+      throw std::runtime_error("the headers are too long");
     const std::string_view line(data, size);
     const std::size_t colon = line.find(':');
     if (line.starts_with("HTTP/")) {  // A proxy's answer or an interim one may have come first.
@@ -109,6 +116,11 @@ std::string Response::Header(const std::string& name) const {
   return found == headers.end() ? "" : found->second;
 }
 
+bool Response::IsRedirect() const {
+  return (status == 301 || status == 302 || status == 303 || status == 307 || status == 308) &&
+         !Header("location").empty();
+}
+
 std::string ResolveUrl(const std::string& base, const std::string& reference) {
   const Url url = Parse(base);
   Apply(url, reference);
@@ -120,6 +132,12 @@ std::string OriginOf(const std::string& url) {
   return fmt::format("{}://{}:{}", PartOf(parts, CURLUPART_SCHEME),
                      LowerCase(PartOf(parts, CURLUPART_HOST)),
                      PartOf(parts, CURLUPART_PORT, CURLU_DEFAULT_PORT));
+}
+
+bool HasUserOrZone(const std::string& url) {
+  const Url parts = Parse(url);
+  return !PartOf(parts, CURLUPART_USER).empty() || !PartOf(parts, CURLUPART_PASSWORD).empty() ||
+         !PartOf(parts, CURLUPART_ZONEID).empty();
 }
 
 std::optional<std::int64_t> ParseDate(const std::string& text) {
@@ -138,11 +156,12 @@ std::string EscapePath(std::string_view path) {
   return escaped;
 }
 
-Http::Http(long timeout_s, std::string ca_file, std::function<void()> poll)
+Http::Http(long timeout_s, std::string ca_file, std::function<void()> poll, Proxy proxy)
     : handle_(OpenHandle(), curl_easy_cleanup),
       timeout_s_(timeout_s),
       ca_file_(std::move(ca_file)),
-      poll_(std::move(poll)) {}
+      poll_(std::move(poll)),
+      proxy_(proxy) {}
 
 Response Http::Get(const std::string& url, const std::vector<std::string>& headers,
                    const Receiver& receive) {
@@ -164,6 +183,7 @@ Response Http::Get(const std::string& url, const std::vector<std::string>& heade
   set(CURLOPT_HTTPHEADER, list.get());
   set(CURLOPT_USERAGENT, fmt::format("kimi/{}", Version()).c_str());
   if (!ca_file_.empty()) set(CURLOPT_CAINFO, ca_file_.c_str());
+  if (proxy_ == Proxy::kNone) set(CURLOPT_PROXY, "");
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_BUFFERSIZE, 1L << 19);
   set(CURLOPT_CONNECTTIMEOUT, timeout_s_);

@@ -24,6 +24,7 @@ class TransientError : public std::runtime_error {
 
 struct Response {
   std::string Header(const std::string& name) const;  // In lower case. Empty if there is none.
+  bool IsRedirect() const;                            // Then it has a location.
 
   long status = 0;
   std::map<std::string, std::string> headers;
@@ -39,17 +40,23 @@ std::string ResolveUrl(const std::string& base, const std::string& reference);
 // "scheme://host:port", as libcurl will connect to it. It has none of a signed URL's secrets.
 std::string OriginOf(const std::string& url);
 
+// Whether it has what OriginOf() leaves out: a user, a password, or an IPv6 address's zone.
+bool HasUserOrZone(const std::string& url);
+
 // An HTTP date, in seconds since 1970.
 std::optional<std::int64_t> ParseDate(const std::string& text);
 
 // Percent-encodes all but the slashes.
 std::string EscapePath(std::string_view path);
 
-// Keeps its connections open between requests. For one thread.
+enum class Proxy : std::uint8_t { kFromEnvironment, kNone };
+
+// Keeps its connections open between requests, and no cookies. For one thread.
 class Http {
  public:
   // `poll` is called at least once a second during a request, and may throw to end it.
-  Http(long timeout_s, std::string ca_file, std::function<void()> poll);
+  Http(long timeout_s, std::string ca_file, std::function<void()> poll,
+       Proxy proxy = Proxy::kFromEnvironment);
 
   // Throws if no whole response comes: a TransientError, unless trying again cannot help.
   Response Get(const std::string& url, const std::vector<std::string>& headers,
@@ -60,6 +67,7 @@ class Http {
   long timeout_s_;
   std::string ca_file_;  // Empty for the system's.
   std::function<void()> poll_;
+  Proxy proxy_;
 };
 
 }  // namespace kimi::cli::hub

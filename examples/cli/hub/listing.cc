@@ -5,6 +5,7 @@
 #include <set>
 
 #include "../command.h"
+#include "../io.h"
 #include "../json.h"
 
 namespace kimi::cli::hub {

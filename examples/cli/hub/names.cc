@@ -55,10 +55,4 @@ std::string_view Trim(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kSpace) + 1);
 }
 
-std::string Printable(std::string_view text) {
-  std::string fit(text.substr(0, 300));
-  for (char& c : fit) c = IsControl(c) || (c & 0x80) != 0 ? '?' : c;
-  return fit;
-}
-
 }  // namespace kimi::cli::hub

@@ -35,7 +35,4 @@ bool IsSafePath(std::string_view path);
 std::string LowerCase(std::string_view text);
 std::string_view Trim(std::string_view text);
 
-// A server's text, made fit for a terminal.
-std::string Printable(std::string_view text);
-
 }  // namespace kimi::cli::hub

@@ -20,8 +20,13 @@ endif()
 target_sources(kimi_cli PRIVATE
   server.cc listener.cc connection.cc http.cc access.cc routes.cc
   chat_route.cc completion_route.cc page_route.cc tokenizer_routes.cc
-  answer.cc job.cc slots.cc
-  api_error.cc body.cc json_writer.cc logprobs.cc metrics.cc parameters.cc scoring.cc)
+  answer.cc chat_intake.cc job.cc slots.cc
+  api_error.cc body.cc data_url.cc json_writer.cc logprobs.cc metrics.cc parameters.cc scoring.cc)
+if(KIMI_PULL)
+  target_sources(kimi_cli PRIVATE media_hosts.cc)
+else()
+  target_sources(kimi_cli PRIVATE media_hosts_absent.cc)
+endif()
 target_link_libraries(kimi_cli PRIVATE Threads::Threads)
 
 file(READ page.html page)
@@ -32,5 +37,5 @@ set_source_files_properties(page_route.cc TARGET_DIRECTORY kimi_cli PROPERTIES
 
 # These go through every byte of a body and every logit of a prompt. json.cc instantiates the same
 # parser as body.cc, and the linker may keep either copy.
-set_source_files_properties(body.cc scoring.cc ../json.cc TARGET_DIRECTORY kimi_cli PROPERTIES
-  COMPILE_OPTIONS -O1)
+set_source_files_properties(body.cc data_url.cc scoring.cc ../json.cc TARGET_DIRECTORY kimi_cli
+  PROPERTIES COMPILE_OPTIONS -O1)

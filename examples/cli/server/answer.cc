@@ -12,16 +12,9 @@
 namespace kimi::cli::server {
 namespace {
 
-// How often a request with nothing to send looks for its client.
-constexpr Seconds kWatchInterval{0.05};
-
 // An unstreamed request can be kept alive only by giving up its status, so it waits this many
 // intervals first. By default that is half of the minute after which proxies tend to give up.
 constexpr int kSilentIntervals = 6;
-
-// The status is nginx's. It is only ever counted.
-constexpr int kClientLeft = 499;
-ApiError ClientLeft() { return {kClientLeft, "the client closed the connection"}; }
 
 std::string Event(std::string_view data) { return fmt::format("data: {}\n\n", data); }
 
@@ -110,7 +103,7 @@ class Responder {
     std::vector<Piece> pieces;
     do {
       if (request_.ClientLeft()) throw ClientLeft();
-      if (service_.out_of_time) job_->Fail({503, "the server is shutting down", "shutting_down"});
+      if (service_.out_of_time) job_->Fail(ShuttingDown());
       try {
         pieces = job_->Take(std::min(kWatchInterval, patience));
       } catch (const ApiError& error) {

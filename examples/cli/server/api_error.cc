@@ -69,6 +69,9 @@ std::string ApiError::ToJson() const {
   return Object().Add("error", error).text();
 }
 
+ApiError ClientLeft() { return {kClientLeft, "the client closed the connection"}; }
+ApiError ShuttingDown() { return {503, "the server is shutting down", "shutting_down"}; }
+
 ApiError BadKey(const std::string& key, const std::string& complaint) {
   return {400, key + " " + complaint, "", key};
 }

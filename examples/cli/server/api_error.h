@@ -28,6 +28,12 @@ class ApiError : public std::runtime_error {
 };
 
 inline constexpr const char* kDeviceFailure = "device_failure";
+inline constexpr const char* kInvalidMedia = "invalid_media";
+inline constexpr const char* kUrlNotAllowed = "url_not_allowed";
+
+inline constexpr int kClientLeft = 499;  // The status is nginx's. It is only ever counted.
+ApiError ClientLeft();
+ApiError ShuttingDown();
 
 // A 400 whose message is "`key` `complaint`".
 ApiError BadKey(const std::string& key, const std::string& complaint);

@@ -1,8 +1,10 @@
 // POST /v1/chat/completions.
 
 #include <array>
+#include <utility>
 
 #include "answer.h"
+#include "chat_intake.h"
 #include "json_writer.h"
 #include "kimi/chat.h"
 #include "logprobs.h"
@@ -45,22 +47,18 @@ Object DeltaOf(const ChatEvent& event) {
 class ChatChoice : public Choice {
  public:
   // `request.sampling` is set.
-  ChatChoice(const Service& service, std::shared_ptr<const ChatRequest> request, bool streams,
-             std::size_t index)
-      : Choice(service.model, index), request_(std::move(request)), streams_(streams) {
-    if (sampling().logprobs) logprobs_.emplace(service.tokenizer);
+  ChatChoice(const Service& service, Session session, std::shared_ptr<const ChatRequest> request,
+             bool streams, std::size_t index)
+      : Choice(std::move(session), index), request_(std::move(request)), streams_(streams) {
+    if (request_->sampling->logprobs) logprobs_.emplace(service.tokenizer);
   }
 
   // Throws if the library refuses the request. It evaluates nothing.
-  Reply& Start() {
-    if (reply_) return *reply_;
-    ChatRequest own = *request_;
-    own.sampling = ForChoice(sampling(), index_);
-    return reply_.emplace(Reply::Start(session_, own).value());
-  }
+  void Start(ChatIntake& intake) { reply_ = intake.Start(session_, TakeRequest()); }
 
   Piece Generate(Job& job) override {
-    Reply& reply = Start();
+    if (!reply_) reply_ = Reply::Start(session_, TakeRequest()).value();
+    Reply& reply = *reply_;
     ChatEvent event = reply.Next().value();
     // Only after the prompt, since clients time the first chunk as the first token.
     if (streams_) job.Send(Wrap("delta", Object().Add("role", "assistant").Add("content", "")));
@@ -82,7 +80,12 @@ class ChatChoice : public Choice {
   }
 
  private:
-  SamplerOptions sampling() const { return request_->sampling.value_or(SamplerOptions()); }
+  // Once all choices have done so, the files of its pictures and videos are freed.
+  ChatRequest TakeRequest() {
+    ChatRequest own = *std::exchange(request_, nullptr);
+    own.sampling = ForChoice(*own.sampling, index_);
+    return own;
+  }
 
   // It takes along the log-probabilities of all tokens since the last piece.
   template <typename Json>
@@ -99,11 +102,11 @@ class ChatChoice : public Choice {
   std::optional<Reply> reply_;
 };
 
-Order ReadOrder(const Service& service, const Body& body) {
+Order ReadOrder(Service& service, const Request& request, const Body& body) {
   const Parameters parameters = ReadParameters(service, body);
   Refuse(body, kUnsupported);
-  const auto chat =
-      std::make_shared<const ChatRequest>(service.RequireFormat().ReadRequest(body.text()).value());
+  ChatIntake intake(service, request);
+  const auto chat = std::make_shared<const ChatRequest>(intake.Read(body));
   const SamplerOptions sampling = chat->sampling.value_or(SamplerOptions());
   CheckOptions(service, body, sampling, chat->generation);
 
@@ -111,9 +114,14 @@ Order ReadOrder(const Service& service, const Body& body) {
                  .object = parameters.stream ? "chat.completion.chunk" : "chat.completion",
                  .parameters = parameters};
   for (std::size_t index = 0; index < parameters.n; ++index) {
-    auto choice = std::make_unique<ChatChoice>(service, chat, parameters.stream, index);
+    // A fork has the first choice's pictures, and neither decodes nor encodes them again.
+    Session session = index > 0 && intake.has_media() ? order.choices.front()->Fork()
+                                                      : Session::Create(service.model).value();
+    auto choice =
+        std::make_unique<ChatChoice>(service, std::move(session), chat, parameters.stream, index);
     // The first vouches for all, which leaves the others' rendering until they have slots.
-    if (index == 0) choice->Start();
+    // But media can be read only here.
+    if (index == 0 || intake.has_media()) choice->Start(intake);
     order.choices.push_back(std::move(choice));
   }
   return order;
@@ -122,7 +130,8 @@ Order ReadOrder(const Service& service, const Body& body) {
 }  // namespace
 
 Response ChatCompletions(Service& service, Request& request) {
-  Order order = ReadOrder(service, Body(request.ReadBody()));  // The body is freed before the wait.
+  // The body is freed before the wait.
+  Order order = ReadOrder(service, request, Body(request.ReadBody()));
   return Answer(service, request, std::move(order));
 }
 

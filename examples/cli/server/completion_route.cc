@@ -37,7 +37,9 @@ struct Plan {
 class CompletionChoice : public Choice {
  public:
   CompletionChoice(const Service& service, std::shared_ptr<const Plan> plan, std::size_t index)
-      : Choice(service.model, index), service_(service), plan_(std::move(plan)) {
+      : Choice(Session::Create(service.model).value(), index),
+        service_(service),
+        plan_(std::move(plan)) {
     if (plan_->sampling.logprobs) logprobs_.emplace(service.tokenizer);
   }
 

@@ -9,7 +9,7 @@
 #include <span>
 #include <string_view>
 
-#include "descriptor.h"
+#include "latch.h"
 #include "options.h"
 
 namespace kimi::cli::server {

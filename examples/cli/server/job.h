@@ -9,6 +9,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "api_error.h"
@@ -30,13 +31,13 @@ class Job;
 
 class Choice {
  public:
-  Choice(const Model& model, std::size_t index)
-      : session_(Session::Create(model).value()), index_(index) {}
+  Choice(Session session, std::size_t index) : session_(std::move(session)), index_(index) {}
   virtual ~Choice() = default;
 
   // Tells `job` of each token, sends it each piece but the last, and returns that. It may throw.
   virtual Piece Generate(Job& job) = 0;
 
+  Session Fork() { return session_.Fork().value(); }
   void Cancel() noexcept { session_.Cancel(); }
 
  protected:

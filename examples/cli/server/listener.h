@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "connection.h"
-#include "descriptor.h"
+#include "latch.h"
 #include "options.h"
 
 namespace kimi::cli::server {

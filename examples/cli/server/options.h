@@ -18,8 +18,11 @@ struct ServerOptions {
   std::vector<std::string> model_names;  // The first is reported. Empty: any name will do.
   std::vector<std::string> api_keys;
   std::vector<std::string> allowed_origins;
+  std::vector<std::string> media_hosts;
   std::size_t max_queue = 256;
-  std::size_t max_body_bytes = 16 << 20;
+  std::size_t max_body_bytes = 0;  // 0 until it is known whether the model sees.
+  std::size_t max_media = 32;
+  Seconds media_timeout{30};  // The client hears nothing meanwhile, and proxies give up at 60.
   Seconds keep_alive{5};
   Seconds client_timeout{75};  // Longer than proxies keep an idle connection, so they close first.
   Seconds drain_timeout{25};   // Within the 30 s that Kubernetes allows by default.
@@ -27,6 +30,11 @@ struct ServerOptions {
   bool log_requests = false;
 };
 
+// How often a request with nothing to send looks for its client.
+inline constexpr Seconds kWatchInterval{0.05};
+
+inline constexpr std::size_t kTextBodyBytes = 16 << 20;
+inline constexpr std::size_t kMediaBodyBytes = 64 << 20;  // Each turn sends all its photos again.
 inline constexpr std::size_t kMaxHeadBytes = 64 << 10;
 inline constexpr std::size_t kMaxNesting = 128;
 inline constexpr std::size_t kMaxN = 128;
@@ -35,5 +43,11 @@ inline constexpr std::size_t kMaxStopStrings = 64;
 inline constexpr std::size_t kMaxStopBytes = 1024;
 inline constexpr std::size_t kMaxTopLogprobs = 20;
 inline constexpr std::size_t kMaxStalledConnections = 512;
+
+inline constexpr std::size_t kMaxDecodingRequests = 4;
+inline constexpr std::size_t kMaxRequestPixels = std::size_t{1} << 29;  // A video counts one frame.
+inline constexpr std::size_t kMaxVideoPixels = 4096 * 4096;
+inline constexpr std::size_t kMaxVideoFrames = 20'000;
+inline constexpr std::size_t kMaxRedirects = 5;
 
 }  // namespace kimi::cli::server

@@ -38,6 +38,8 @@ Object DescribeModel(const Service& service, std::string_view name) {
       .Add("created", service.started)
       .Add("owned_by", "libkimi")
       .Add("max_model_len", service.model.info().context)
+      .Add("input_modalities",
+           service.sees() ? Array().Add("text").Add("image").Add("video") : Array().Add("text"))
       .Add("chat_format", chat);
 }
 

@@ -67,6 +67,8 @@ class ServeCommand : public Command {
                    "The same for each line of FILE, which keeps keys off the command line"),
              List("--allow-origin", "ORIGIN", o.allowed_origins,
                   "Let web pages from here, or from '*', use the server (may be repeated)"),
+             List("--allow-media-host", "HOST[:PORT]", o.media_hosts,
+                  "Fetch the pictures and videos that requests name there (may be repeated)"),
              Switch("--no-prefix-reuse", no_prefix_reuse_,
                     "Share nothing between requests, so that timing tells nothing of others'"),
              Switch("--moonshot-parameters", o.moonshot_parameters,
@@ -80,8 +82,13 @@ class ServeCommand : public Command {
                                   "The most choices that are generated at once (default: 64)"),
              Value("--max-queue", "N", o.max_queue,
                    "The most requests that wait for their turn (default: 256)"),
-             Bounded<std::size_t>("--max-body-bytes", o.max_body_bytes, 1, INT32_MAX,
-                                  "The largest request body (default: 16777216)"),
+             Bounded<std::size_t>(
+                 "--max-body-bytes", o.max_body_bytes, 1, INT32_MAX,
+                 "The largest request body (default: 16 MiB; 64 MiB if the model sees)"),
+             Positive("--max-media", o.max_media,
+                      "The most pictures and videos in a request (default: 32)"),
+             Duration("--media-timeout", o.media_timeout, 0.001,
+                      "The longest that fetching and decoding them may take (default: 30)"),
              Duration("--keep-alive", o.keep_alive, 0.001,
                       "The longest silence in a stream (default: 5)"),
              Duration("--client-timeout", o.client_timeout, 0.001,
@@ -95,6 +102,7 @@ class ServeCommand : public Command {
 
   std::optional<ModelToRun> PrepareModel() override {
     model_.reuse_prefixes = !no_prefix_reuse_;
+    if (!options_.media_hosts.empty()) RequireVision(model_, "--allow-media-host");
     return ModelToRun{path_, model_};
   }
 

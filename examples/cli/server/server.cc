@@ -57,9 +57,13 @@ void Announce(const Service& service, const Listener& listener) {
 }  // namespace
 
 void Serve(const std::filesystem::path& path, const ModelOptions& model_options,
-           const ServerOptions& options) {
-  Listener listener(options);  // Before the model, which may take many minutes to load.
-  Service service(options, LoadModel(path, model_options));
+           ServerOptions options) {
+  // These come before the model, which may take many minutes to load.
+  const MediaHosts hosts(options.media_hosts);
+  Listener listener(options);
+  Service service(options, hosts, LoadModel(path, model_options));
+  if (options.max_body_bytes == 0)
+    options.max_body_bytes = service.sees() ? kMediaBodyBytes : kTextBodyBytes;
   const DrainOnSignal drain(listener);
   Announce(service, listener);
 

@@ -6,8 +6,10 @@
 #include <string>
 
 #include "api_error.h"
+#include "gate.h"
 #include "kimi/chat.h"
 #include "kimi/model.h"
+#include "media_hosts.h"
 #include "metrics.h"
 #include "options.h"
 #include "slots.h"
@@ -15,8 +17,9 @@
 namespace kimi::cli::server {
 
 struct Service {
-  Service(const ServerOptions& server_options, const Model& loaded)
+  Service(const ServerOptions& server_options, const MediaHosts& hosts, const Model& loaded)
       : options(server_options),
+        media_hosts(hosts),
         model(loaded),
         name(options.model_names.empty() ? model.info().name : options.model_names.front()),
         tokenizer(model.tokenizer()),
@@ -27,7 +30,12 @@ struct Service {
   const Tokenizer& RequireTokenizer() const { return Require(tokenizer, "tokenizer"); }
   const ChatFormat& RequireFormat() const { return Require(format, "chat format"); }
 
+  bool sees() const {
+    return model.info().image_tokens > 0 && format.ok() && format->info().has_media;
+  }
+
   const ServerOptions& options;
+  const MediaHosts& media_hosts;
   const Model model;
   const std::string name;
   const std::time_t started = std::time(nullptr);
@@ -35,6 +43,7 @@ struct Service {
   const Result<ChatFormat> format;
 
   std::atomic<bool> out_of_time = false;  // A drain has ended, and so must every request.
+  Gate decoding{kMaxDecodingRequests};    // Bounds the memory and the programs that media take.
   Metrics metrics;
   Slots slots;  // Last, since its threads use the rest.
 

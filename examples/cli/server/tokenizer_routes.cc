@@ -2,6 +2,7 @@
 // requests may use either's, and responses have both.
 
 #include "body.h"
+#include "chat_intake.h"
 #include "json_writer.h"
 #include "logprobs.h"
 #include "parameters.h"
@@ -10,12 +11,24 @@
 namespace kimi::cli::server {
 namespace {
 
-// `add_special` and `add_special_tokens` need no reading: no Kimi model has any to add.
-std::vector<TokenId> ReadTokens(const Service& service, const Body& body) {
-  if (body.Has("messages")) {
-    const ChatFormat& format = service.RequireFormat();
-    return format.Render(format.ReadRequest(body.text()).value()).value();
+// A picture has the placeholder once for each of its tokens, so the count is that of `usage`.
+std::vector<TokenId> RenderChat(Service& service, const Request& request, const Body& body) {
+  ChatIntake intake(service, request);
+  const ChatRequest chat = intake.Read(body);
+  if (!intake.has_media()) return service.format->Render(chat).value();
+
+  Session session = Session::Create(service.model).value();
+  intake.Start(session, chat);
+  std::vector<TokenId> tokens;
+  for (const TokenId token : session.Tokens().value()) {
+    tokens.push_back(token < 0 ? service.model.info().media_token : token);
   }
+  return tokens;
+}
+
+// `add_special` and `add_special_tokens` need no reading: no Kimi model has any to add.
+std::vector<TokenId> ReadTokens(Service& service, const Request& request, const Body& body) {
+  if (body.Has("messages")) return RenderChat(service, request, body);
   const std::optional<std::string> text = body.String(body.Has("prompt") ? "prompt" : "content");
   if (!text) throw ApiError(400, "give prompt, content or messages");
   const EncodeOptions options = {.parse_control_tokens = body.Flag("parse_special").value_or(true)};
@@ -41,7 +54,7 @@ Response Tokenize(Service& service, Request& request) {
   const Body body(request.ReadBody());
   CheckModelName(service, body.String("model").value_or(service.name));
   const bool with_pieces = body.Flag("with_pieces").value_or(false);
-  const std::vector<TokenId> tokens = ReadTokens(service, body);
+  const std::vector<TokenId> tokens = ReadTokens(service, request, body);
 
   Object answer;
   answer.Add("tokens", with_pieces ? WithPieces(service, tokens) : Array::Of(tokens));

@@ -1,33 +1,13 @@
-// File descriptors that close themselves.
 #pragma once
 
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 #include <atomic>
-#include <utility>
 
+#include "../descriptor.h"
 #include "../io.h"
 
 namespace kimi::cli::server {
-
-class Descriptor {
- public:
-  explicit Descriptor(int fd = -1) : fd_(fd) {}
-  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(fd_, other.fd_);
-    return *this;
-  }
-  ~Descriptor() {
-    if (fd_ >= 0) close(fd_);
-  }
-
-  int get() const { return fd_; }
-
- private:
-  int fd_;
-};
 
 // A flag that is set once, and that poll() can wait for beside sockets.
 class Latch {

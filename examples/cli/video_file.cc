@@ -1,0 +1,213 @@
+// Headers give a frame count and a size that decoding need not bear out: edit lists drop frames, a
+// field may be a packet of its own, and a phone's video is stored on its side. So ffprobe gives
+// only the rate, and a quick check of the limits. The count and the size come from a run of ffmpeg
+// with the very options that later deliver the frames.
+
+#include "video_file.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <mutex>
+#include <sstream>
+#include <system_error>
+#include <vector>
+
+#include "child_process.h"
+#include "command.h"
+#include "io.h"
+
+namespace kimi::cli {
+namespace {
+
+// None of these refers to other files, as playlists, concat scripts and image sequences do. MP4
+// can, but FFmpeg follows that only if asked to.
+constexpr const char* kContainers = "mov,matroska,avi,mpegts,mpeg,flv,ogg,asf,gif";
+constexpr const char* kContainerNames =
+    "MP4, MOV, Matroska, WebM, AVI, MPEG, FLV, Ogg, ASF and GIF";
+
+constexpr std::size_t kChannels = 3;
+
+struct Shape {
+  std::size_t width = 0;
+  std::size_t height = 0;
+  std::size_t frames = 0;
+};
+
+// What follows `prefix`, or nothing if `line` starts otherwise.
+std::string_view After(std::string_view line, std::string_view prefix) {
+  return line.starts_with(prefix) ? line.substr(prefix.size()) : "";
+}
+
+// Of the likes of "30000/1001" and "640x480". Zeros stand for what is no number.
+std::pair<std::size_t, std::size_t> ParsePair(std::string_view text, char separator) {
+  const std::size_t at = text.find(separator);
+  return {ToNumber<std::size_t>(text.substr(0, at)).value_or(0),
+          ToNumber<std::size_t>(text.substr(at + 1)).value_or(0)};
+}
+
+// The first complaint, less the likes of "[h264 @ 0x55d0] " and of the file's alias.
+std::string ReasonIn(std::string_view complaints) {
+  if (complaints.find("Format not on whitelist") != std::string_view::npos) {
+    return fmt::format("it is in none of the containers {}", kContainerNames);
+  }
+  std::string_view line = complaints.substr(0, complaints.find('\n'));
+  while (line.starts_with('[') && line.find("] ") != std::string_view::npos) {
+    line.remove_prefix(line.find("] ") + 2);
+  }
+  const std::string alias = fmt::format("{}: ", ChildProcess::kFilePath);
+  if (line.starts_with(alias)) line.remove_prefix(alias.size());
+  return line.empty() ? "it has no frames" : Printable(line);
+}
+
+class Reader {
+ public:
+  explicit Reader(VideoFile video) : video_(std::move(video)) {
+    fps_ = ProbeRate();
+    shape_ = MeasureShape();
+  }
+
+  const Shape& shape() const { return shape_; }
+  double fps() const { return fps_; }
+
+  Result<Media> Read(std::size_t frame) {
+    const std::lock_guard lock(mutex_);
+    try {
+      return Decode(frame);
+    } catch (const Error& error) {
+      return Status(error.code(), error.what());
+    }
+  }
+
+ private:
+  [[noreturn]] void Fail(ErrorCode code, const std::string& reason) const {
+    throw Error({code, fmt::format("{}: {}", video_.name, reason)});
+  }
+
+  [[noreturn]] void FailAsTold(const ChildProcess& program) const {
+    Fail(ErrorCode::kDataLoss, "FFmpeg cannot read it: " + ReasonIn(program.complaints()));
+  }
+
+  void CheckLimits(const Shape& shape) const {
+    if (shape.frames > video_.max_frames) {
+      Fail(ErrorCode::kInvalidArgument,
+           fmt::format("it has more than the limit of {} frames", video_.max_frames));
+    }
+    if (shape.width * shape.height > video_.max_pixels) {
+      Fail(ErrorCode::kInvalidArgument,
+           fmt::format("its frames of {}x{} are above the limit of {} pixels", shape.width,
+                       shape.height, video_.max_pixels));
+    }
+  }
+
+  // `before` and `after` go around the input. Decoders count padding among their pixels, so their
+  // own limit, which covers a size that changes midway, is looser than ours.
+  std::unique_ptr<ChildProcess> Start(const std::string& before, const std::string& after) const {
+    std::istringstream line(fmt::format(
+        "{} -v error -protocol_whitelist file -format_whitelist {} -max_pixels {} -i {} {}", before,
+        kContainers, 2 * video_.max_pixels, ChildProcess::kFilePath, after));
+    std::vector<std::string> words;
+    for (std::string word; line >> word;) words.push_back(word);
+    try {
+      return std::make_unique<ChildProcess>(words, video_.file, video_.poll);
+    } catch (const std::system_error& error) {
+      if (error.code() != std::errc::no_such_file_or_directory) throw;
+      Fail(ErrorCode::kUnsupported,
+           fmt::format("{} is not on the PATH; videos need FFmpeg 5.1 or later", words.front()));
+    }
+  }
+
+  // Every frame once and upright. With -r the file's own timestamps, which may be faulty, are
+  // unused.
+  std::unique_ptr<ChildProcess> StartDecoder(const std::string& output) const {
+    return Start("ffmpeg -nostdin -r 1",
+                 fmt::format("-map 0:V:0 -fps_mode passthrough {} pipe:1", output));
+  }
+
+  // The stated rate is exact where timestamps are rounded. But Matroska states none, or a nominal
+  // one, for a recording whose rate varies; so it must agree with them to within a frame.
+  double ProbeRate() const {
+    const auto probe = Start("ffprobe",
+                             "-select_streams V:0 -of default=noprint_wrappers=1 -show_entries "
+                             "packet=pts_time:stream=width,height,avg_frame_rate");
+    Shape stated;
+    double rate = 0;
+    std::vector<double> times;
+    while (const std::optional<std::string> line = probe->ReadLine()) {
+      if (line->starts_with("pts_time=")) ++stated.frames;
+      if (const auto time = ToNumber<double>(After(*line, "pts_time="))) times.push_back(*time);
+      stated.width = ToNumber<std::size_t>(After(*line, "width=")).value_or(stated.width);
+      stated.height = ToNumber<std::size_t>(After(*line, "height=")).value_or(stated.height);
+      const auto [frames, seconds] = ParsePair(After(*line, "avg_frame_rate="), '/');
+      if (seconds > 0) rate = static_cast<double>(frames) / static_cast<double>(seconds);
+      CheckLimits(stated);
+    }
+    if (!probe->Wait() || stated.frames == 0) FailAsTold(*probe);
+
+    const auto [first, last] = std::ranges::minmax_element(times);
+    const double span = times.size() == stated.frames ? *last - *first : 0;
+    const auto intervals = static_cast<double>(stated.frames - 1);
+    if (span > 0 && (rate == 0 || std::abs(rate * span - intervals) > 1)) return intervals / span;
+    if (rate == 0 && stated.frames > 1) Fail(ErrorCode::kDataLoss, "it has no frame rate");
+    return rate > 0 ? rate : 1;
+  }
+
+  // This format has a head of comments, and then a line for each frame.
+  Shape MeasureShape() const {
+    const auto decoder = StartDecoder("-c:v wrapped_avframe -f framecrc");
+    Shape shape;
+    while (const std::optional<std::string> line = decoder->ReadLine()) {
+      if (const std::string_view size = After(*line, "#dimensions 0: "); !size.empty()) {
+        std::tie(shape.width, shape.height) = ParsePair(size, 'x');
+      }
+      if (!line->starts_with('#')) ++shape.frames;
+      CheckLimits(shape);
+    }
+    if (!decoder->Wait() || shape.frames == 0) FailAsTold(*decoder);
+    return shape;
+  }
+
+  Result<Media> Decode(std::size_t frame) {
+    std::unique_ptr<ChildProcess> decoder = std::move(decoder_);  // So that a failure ends it.
+    if (!decoder || frame < next_) {
+      decoder = StartDecoder("-pix_fmt rgb24 -f rawvideo");
+      next_ = 0;
+    }
+    const std::size_t bytes = shape_.width * shape_.height * kChannels;
+    const auto buffer = std::make_unique_for_overwrite<std::uint8_t[]>(bytes);
+    const std::span pixels(buffer.get(), bytes);
+    for (; next_ <= frame; ++next_) {
+      if (decoder->Read(std::as_writable_bytes(pixels))) continue;
+      if (!decoder->Wait()) FailAsTold(*decoder);
+      Fail(ErrorCode::kDataLoss,
+           fmt::format("it had {} frames, and now has {}", shape_.frames, next_));
+    }
+    if (next_ < shape_.frames) decoder_ = std::move(decoder);
+    return Media::FromPixels({.data = pixels, .width = shape_.width, .height = shape_.height});
+  }
+
+  const VideoFile video_;
+  double fps_ = 0;
+  Shape shape_;
+
+  std::mutex mutex_;
+  std::unique_ptr<ChildProcess> decoder_;  // Only between two frames.
+  std::size_t next_ = 0;
+};
+
+}  // namespace
+
+Media OpenVideo(VideoFile video) {
+  const auto reader = std::make_shared<Reader>(std::move(video));
+  const auto [width, height, frames] = reader->shape();
+  return Media::FromVideo({.width = width,
+                           .height = height,
+                           .frames = frames,
+                           .fps = reader->fps(),
+                           .read = [reader](std::size_t frame) { return reader->Read(frame); }})
+      .value();
+}
+
+}  // namespace kimi::cli

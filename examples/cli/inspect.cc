@@ -52,6 +52,7 @@ Json ToJson(const tools::CheckpointReport& report) {
       {"has_rope", report.has_rope},
       {"yarn", yarn},
       {"has_tokenizer", report.has_tokenizer},
+      {"vision_parameters", report.vision_parameters},
       {"weights", Json::Array(weights)},
       {"notes", Json::Array({report.notes.begin(), report.notes.end()})},
   });
@@ -103,6 +104,8 @@ void PrintSummary(const tools::CheckpointReport& report) {
   row("context", DescribeContext(report));
   row("vocabulary", fmt::format("{} tokens, {} a tokenizer", report.vocab_size,
                                 report.has_tokenizer ? "with" : "without"));
+  if (report.vision_parameters > 0)
+    row("vision tower", FormatCount(report.vision_parameters) + " parameters");
 }
 
 void PrintWeights(const std::vector<tools::WeightGroup>& groups) {

@@ -125,6 +125,15 @@ Result<CheckpointReport> Inspect(const std::filesystem::path& path) {
     CopySpec(checkpoint.spec, report);
     CountWeights(checkpoint, report);
 
+    if (const Result<VisionTower>& tower = checkpoint.tower; tower.ok()) {
+      ForEachVisionMatrix(tower->weights, [&](const Matrix& matrix) {
+        report.vision_parameters += matrix.rows * matrix.cols;
+      });
+    } else if (!LacksTower(tower.status())) {
+      report.notes.push_back(
+          fmt::format("The vision tower is unusable: {}.", tower.status().message()));
+    }
+
     const Status tokenizer = ReadVocabulary(path).status();
     report.has_tokenizer = tokenizer.ok();
     if (!tokenizer.ok() && tokenizer.code() != ErrorCode::kNotFound) {

@@ -1,16 +1,17 @@
 # These go through libkimi.so, as a user's program does.
 kimi_test(api
-  SOURCES dense_bits_test.cc generation_test.cc k3_test.cc memory_test.cc model_test.cc
-          session_test.cc
+  SOURCES dense_bits_test.cc generation_test.cc k3_test.cc media_test.cc memory_test.cc
+          model_test.cc session_test.cc
   LIBRARIES kimi kimi_test_checkpoints)
 
-add_library(kimi_test_sharing OBJECT batching_suite.cc reuse_suite.cc saving_suite.cc)
+add_library(kimi_test_sharing OBJECT batching_suite.cc media_suite.cc reuse_suite.cc saving_suite.cc)
 target_link_libraries(kimi_test_sharing PUBLIC kimi kimi_test_checkpoints)
+target_compile_options(kimi_test_sharing PRIVATE -O0)
 target_compile_definitions(kimi_test_sharing
   PRIVATE KIMI_SAVED_SESSIONS="${CMAKE_CURRENT_SOURCE_DIR}/saved")
 kimi_test(sharing SOURCES sharing_test.cc LIBRARIES kimi_test_sharing)
 
-add_library(kimi_test_split OBJECT split_suite.cc)
+add_library(kimi_test_split OBJECT split_suite.cc vision_reference_suite.cc)
 target_link_libraries(kimi_test_split PUBLIC kimi kimi_test_wide_models)
 target_compile_options(kimi_test_split PRIVATE -O0)
 kimi_test(split SOURCES split_test.cc LIBRARIES kimi kimi_test_split)

@@ -57,6 +57,10 @@ class SharingTest : public TinyModelTest, public testing::WithParamInterface<Sha
     return OpenWithReuse(options, model);
   }
 
+  // The same with a tower, and what that should give. They are in media_suite.cc.
+  Model OpenSeeing(ModelOptions options = {}, std::uint32_t seed = 1);
+  std::vector<float> LogitsWithRows(std::span<const TokenId> tokens, std::span<const Media> media);
+
   static Session Holding(const Model& model, std::span<const TokenId> tokens) {
     Session session = Session::Create(model).value();
     session.Append(tokens).Check();

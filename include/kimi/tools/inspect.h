@@ -57,6 +57,7 @@ struct CheckpointReport {
   bool has_rope = false;  ///< Without rotary embeddings, YaRN cannot be turned on.
   std::optional<YarnSettings> yarn;
   bool has_tokenizer = false;
+  std::uint64_t vision_parameters = 0;  ///< Of its own tower or the mmproj beside it; 0 for none.
 
   std::vector<WeightGroup> weights;
   std::vector<std::string> notes;  ///< What had to be assumed.

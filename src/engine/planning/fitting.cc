@@ -3,6 +3,7 @@
 #include <absl/functional/function_ref.h>
 
 #include <algorithm>
+#include <optional>
 #include <tuple>
 
 #include "base/errors.h"
@@ -38,6 +39,12 @@ constexpr Index kMostVramMargin = Index{1} << 30;
 
 std::string Text(Index bytes) { return FormatBytes(static_cast<double>(bytes)); }
 
+Status NoRoomForTower() {
+  return OutOfMemory(
+      "there is too little memory for the vision tower; open the model with vision on, a shorter "
+      "context or fewer image_tokens");
+}
+
 // Every size is found by trying it on the accounts, so none of their sums is repeated here.
 class Fitter {
  public:
@@ -46,10 +53,18 @@ class Fitter {
 
   Status Run() {
     KIMI_ASSIGN_OR_RETURN(plan_.ledger, Account(plan_));
-    LeaveOutTowerIfShort();
+    // A tower that was not asked for comes after all that was, and before what may grow.
+    std::optional<VisionPlan> tower;
+    if (plan_.vision.ok() && !NeedsTower(options_).value()) {
+      tower = std::exchange(plan_.vision, NoRoomForTower()).value();
+    }
     ShortenSteps();
     plan_.fits = Fits();
     plan_.longest_context = LongestContext(ShortestStep());
+    if (plan_.fits && tower) {
+      plan_.vision = *tower;
+      if (!Fits()) DropTower(plan_);
+    }
     if (plan_.fits) Grow();
     FitToSnapshots(plan_);
     KIMI_ASSIGN_OR_RETURN(plan_.ledger, Account(plan_));
@@ -90,12 +105,6 @@ class Fitter {
   Index ShortestStep() const {
     if (options_.step_tokens > 0) return plan_.step_tokens;
     return std::min(std::max(kShortestAutomaticStep, plan_.running_sessions), plan_.step_tokens);
-  }
-
-  // Nothing gives way to a tower that was not asked for.
-  void LeaveOutTowerIfShort() {
-    if (!plan_.vision.ok() || NeedsTower(options_).value() || Fits()) return;
-    DropTower(plan_);
   }
 
   void ShortenSteps() {
@@ -203,10 +212,9 @@ class Fitter {
 }  // namespace
 
 void DropTower(Plan& plan) {
-  plan.vision = OutOfMemory(
-      "there is too little memory for the vision tower; open the model with vision on, a shorter "
-      "context or fewer image_tokens");
-  plan.notes.push_back(fmt::format("Pictures will be refused: {}.", plan.vision.status().message()));
+  plan.vision = NoRoomForTower();
+  plan.notes.push_back(
+      fmt::format("Pictures will be refused: {}.", plan.vision.status().message()));
 }
 
 void FitToSnapshots(Plan& plan) {

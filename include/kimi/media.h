@@ -42,7 +42,7 @@ class KIMI_API Media {
   static Result<Media> FromBytes(std::span<const std::byte> file);
   static Result<Media> FromFile(const std::filesystem::path& path);
 
-  /// A video of all these pictures, which are of one size. A model looks at a few for each second.
+  /// A video of all these pictures, of one size and at most 2^20. A model looks at a few for each second.
   static Result<Media> FromFrames(std::span<const Media> frames, double fps);
 
   /// The same for a video that is too long to hold: only the frames that are looked at are read.

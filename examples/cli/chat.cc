@@ -166,6 +166,7 @@ class ChatCommand : public Command {
     }
     if (system_) request_.messages.push_back({.role = Role::kSystem, .content = *system_});
     Sampler::Create(sampling_.Over({})).status().Check();
+    if (media_flags_.size() > 0) CatchInterrupt();  // So that FFmpeg is ended too.
     attached_ = media_flags_.Open();
     format.Render(WithEmptyTurn(attached_)).status().Check();
   }

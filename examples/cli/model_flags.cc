@@ -135,7 +135,7 @@ void RequireVision(ModelOptions& options, const std::string& flag) {
 }
 
 Model LoadModel(const std::filesystem::path& path, ModelOptions options) {
-  CatchInterrupt();
+  if (!Interrupted()) CatchInterrupt();
   ProgressMeter meter("Loading");
   options.on_progress = [&meter](const LoadProgress& progress) {
     meter.Update(progress.loaded_bytes, progress.total_bytes);

@@ -95,6 +95,7 @@ class RunCommand : public Command {
     sampling.top_logprobs = top_logprobs_;
     Sampler sampler = Sampler::Create(sampling).value();
     const std::string prompt = prompt_.value_or(kDemoPrompt);
+    if (media_flags_.size() > 0) CatchInterrupt();  // So that FFmpeg is ended too.
     const std::vector<Media> media = media_flags_.Open();
     const std::vector<TokenId> tokens = CheckedTokens(prompt, media, sampling);
 

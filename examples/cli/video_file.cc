@@ -36,6 +36,23 @@ struct Shape {
   std::size_t frames = 0;
 };
 
+struct Timing {
+  // The stated rate is exact where timestamps are rounded. But Matroska states none, or a nominal
+  // one, for a recording whose rate varies; so it must agree with them to within a frame.
+  double RateOf(std::size_t frames) const {
+    if (span == 0) return frames == 1 ? 1 : stated_rate;
+    const auto agrees = [this](std::size_t count) {
+      return stated_rate > 0 && std::abs(stated_rate * span - static_cast<double>(count - 1)) <= 1;
+    };
+    return agrees(packets) || agrees(frames) ? stated_rate
+                                             : static_cast<double>(packets - 1) / span;
+  }
+
+  double stated_rate = 0;
+  std::size_t packets = 0;
+  double span = 0;  // The seconds from the first of those to the last. 0 if they are not known.
+};
+
 // What follows `prefix`, or nothing if `line` starts otherwise.
 std::string_view After(std::string_view line, std::string_view prefix) {
   return line.starts_with(prefix) ? line.substr(prefix.size()) : "";
@@ -65,8 +82,10 @@ std::string ReasonIn(std::string_view complaints) {
 class Reader {
  public:
   explicit Reader(VideoFile video) : video_(std::move(video)) {
-    fps_ = ProbeRate();
+    const Timing timing = Probe();
     shape_ = MeasureShape();
+    fps_ = timing.RateOf(shape_.frames);
+    if (fps_ == 0) Fail(ErrorCode::kDataLoss, "it has no frame rate");
   }
 
   const Shape& shape() const { return shape_; }
@@ -126,18 +145,18 @@ class Reader {
                  fmt::format("-map 0:V:0 -fps_mode passthrough {} pipe:1", output));
   }
 
-  // The stated rate is exact where timestamps are rounded. But Matroska states none, or a nominal
-  // one, for a recording whose rate varies; so it must agree with them to within a frame.
-  double ProbeRate() const {
+  Timing Probe() const {
     const auto probe = Start("ffprobe",
                              "-select_streams V:0 -of default=noprint_wrappers=1 -show_entries "
-                             "packet=pts_time:stream=width,height,avg_frame_rate");
+                             "packet=pts_time,dts_time:stream=width,height,avg_frame_rate");
     Shape stated;
     double rate = 0;
-    std::vector<double> times;
+    std::vector<double> shown;
+    std::vector<double> decoded;
     while (const std::optional<std::string> line = probe->ReadLine()) {
       if (line->starts_with("pts_time=")) ++stated.frames;
-      if (const auto time = ToNumber<double>(After(*line, "pts_time="))) times.push_back(*time);
+      if (const auto time = ToNumber<double>(After(*line, "pts_time="))) shown.push_back(*time);
+      if (const auto time = ToNumber<double>(After(*line, "dts_time="))) decoded.push_back(*time);
       stated.width = ToNumber<std::size_t>(After(*line, "width=")).value_or(stated.width);
       stated.height = ToNumber<std::size_t>(After(*line, "height=")).value_or(stated.height);
       const auto [frames, seconds] = ParsePair(After(*line, "avg_frame_rate="), '/');
@@ -146,12 +165,10 @@ class Reader {
     }
     if (!probe->Wait() || stated.frames == 0) FailAsTold(*probe);
 
+    // AVI has only the times of decoding.
+    const std::vector<double>& times = shown.size() == stated.frames ? shown : decoded;
     const auto [first, last] = std::ranges::minmax_element(times);
-    const double span = times.size() == stated.frames ? *last - *first : 0;
-    const auto intervals = static_cast<double>(stated.frames - 1);
-    if (span > 0 && (rate == 0 || std::abs(rate * span - intervals) > 1)) return intervals / span;
-    if (rate == 0 && stated.frames > 1) Fail(ErrorCode::kDataLoss, "it has no frame rate");
-    return rate > 0 ? rate : 1;
+    return {rate, stated.frames, times.size() == stated.frames ? *last - *first : 0};
   }
 
   // This format has a head of comments, and then a line for each frame.

@@ -6,7 +6,10 @@ from typing import Any
 
 import jsonschema
 import openai
-from harness import WEATHER_TOOL, Server, user
+from harness import WEATHER_TOOL, Server, data_url, showing, user
+from media_files import MMPROJ, TOKENS, png
+
+KEY = {"Authorization": "Bearer key"}
 
 
 def essence(message: Any) -> object:
@@ -17,15 +20,16 @@ def essence(message: Any) -> object:
 
 
 class OpenAiClientTest(unittest.TestCase):
+    server: Server
     client: openai.OpenAI
 
     @classmethod
     def setUpClass(cls) -> None:
         flags = ["--api-key", "key", "--served-model-name", "demo", "--precision", "exact"]
-        server = cls.enterClassContext(Server(*flags))
+        cls.server = cls.enterClassContext(Server(*flags, "--mmproj", MMPROJ))
         cls.client = cls.enterClassContext(
             openai.OpenAI(
-                base_url=f"{server.url}/v1",
+                base_url=f"{cls.server.url}/v1",
                 api_key="key",
                 max_retries=0,
                 _strict_response_validation=True,
@@ -94,6 +98,32 @@ class OpenAiClientTest(unittest.TestCase):
         tool = {"type": "function", "function": function}
         message = self.chat(user("Hello"), tools=[tool], tool_choice="required").message
         jsonschema.validate(json.loads(message.tool_calls[0].function.arguments), schema)
+
+    def test_a_second_turn_reuses_a_picture(self) -> None:
+        def ask(messages: list[Any]) -> tuple[Any, int, int, float]:
+            answer: Any = self.client.chat.completions.create(
+                model="demo", messages=messages, temperature=0, max_tokens=20
+            )
+            cached = answer.usage.prompt_tokens_details.cached_tokens
+            encoded = self.server.metrics(KEY)["kimi_media_encoded_total"]
+            return answer.choices[0].message, answer.usage.prompt_tokens, cached, encoded
+
+        question = showing(data_url(png(1)))
+        body = {"messages": question, "return_token_strs": True}
+        names = self.server.call("/tokenize", body, KEY)["token_strs"]
+        start = names.index("<|media_pad|>")
+
+        message, length, cached, encoded = ask(question)
+        self.assertEqual((length, encoded), (len(names), 1))
+        self.assertLessEqual(cached, start)
+
+        _, _, cached, encoded = ask([*question, message, *user("Are you sure?")])
+        self.assertGreaterEqual(cached, start + TOKENS)
+        self.assertEqual(encoded, 1)
+
+        _, length, cached, encoded = ask(showing(data_url(png(2))))
+        self.assertEqual((length, encoded), (len(names), 2))
+        self.assertLessEqual(cached, start)
 
     def test_completions(self) -> None:
         request = {

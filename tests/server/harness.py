@@ -3,11 +3,13 @@
 KIMI_BIN names the folder of the built programs; by default it is build/release/bin.
 """
 
+import base64
 import http.client
 import json
 import os
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import unittest
@@ -20,6 +22,8 @@ KIMI = Path(os.environ.get("KIMI_BIN", ROOT / "build/release/bin")) / "kimi"
 DEMO = ROOT / "examples/demo/model"
 CHAT = "/v1/chat/completions"
 COMPLETIONS = "/v1/completions"
+
+sys.path.append(str(ROOT / "tests/cli"))  # For media_files.
 
 # The bound on every wait. It is met only by a failing test, so it is generous.
 PATIENCE = 120
@@ -46,6 +50,15 @@ Json = dict[str, Any]
 
 def user(text: str) -> list[Json]:
     return [{"role": "user", "content": text}]
+
+
+def data_url(data: bytes, media_type: str = "image/png") -> str:
+    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+
+
+def showing(*urls: str, kind: str = "image") -> list[Json]:
+    parts = [{"type": f"{kind}_url", f"{kind}_url": {"url": url}} for url in urls]
+    return [{"role": "user", "content": [*parts, {"type": "text", "text": "What is this?"}]}]
 
 
 def wait_until(condition: Callable[[], object], what: str) -> None:
@@ -140,8 +153,8 @@ class Server:
         finally:
             connection.close()
 
-    def metrics(self) -> dict[str, float]:
-        lines = self.fetch("/metrics")[1].decode().splitlines()
+    def metrics(self, headers: Json | None = None) -> dict[str, float]:
+        lines = self.fetch("/metrics", None, headers)[1].decode().splitlines()
         return {line.split()[0]: float(line.split()[1]) for line in lines if line[0] != "#"}
 
     def await_metrics(self, **wanted: float) -> None:

@@ -1,5 +1,7 @@
 #include "backend/random_tower.h"
 
+#include <algorithm>
+
 namespace kimi::test {
 
 RandomTower::RandomTower(Random& random, const VisionSpec& spec, const TowerStyle& style)
@@ -25,12 +27,19 @@ RandomTower::RandomTower(Random& random, const VisionSpec& spec, const TowerStyl
   }
 }
 
+// Rows repeat, since drawing all of a true-size tower takes longer than running it.
 Matrix RandomTower::Draw(Index rows, Index cols) {
-  const bool fits = cols % InfoOf(style_.encoding).block_cols == 0;
-  return matrices_
-      .emplace_back(random_, fits ? style_.encoding : Encoding::kF16, rows, cols,
-                    style_.misalignment)
-      .view();
+  constexpr Index kPeriod = 251;
+  const Encoding encoding =
+      cols % InfoOf(style_.encoding).block_cols == 0 ? style_.encoding : Encoding::kF16;
+  const RandomMatrix drawn(random_, encoding, std::min(rows, kPeriod), cols);
+  const Index row_bytes = drawn.view().row_bytes;
+  std::uint8_t* data =
+      matrices_.emplace_back(style_.misalignment + rows * row_bytes).data() + style_.misalignment;
+  for (Index row = 0; row < rows; ++row) {
+    std::copy_n(drawn.view().Row(row % kPeriod), row_bytes, data + row * row_bytes);
+  }
+  return MakeMatrix(encoding, rows, cols, data);
 }
 
 Matrix RandomTower::DrawVector(Index size, float centre) {

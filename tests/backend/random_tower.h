@@ -1,7 +1,7 @@
 // A vision tower's weights in memory, for tests and benchmarks.
 #pragma once
 
-#include <deque>
+#include <cstdint>
 #include <vector>
 
 #include "checkpoint/vision_spec.h"
@@ -32,8 +32,8 @@ class RandomTower {
 
   Random& random_;
   TowerStyle style_;
-  std::deque<RandomMatrix> matrices_;
-  std::deque<std::vector<std::uint16_t>> vectors_;
+  std::vector<std::vector<std::uint8_t>> matrices_;
+  std::vector<std::vector<std::uint16_t>> vectors_;
   VisionWeights weights_;
 };
 

@@ -2,6 +2,7 @@
 #include <functional>
 
 #include "backend/backend_suite.h"
+#include "backend/cpu/cpu_backend.h"
 #include "backend/random_tower.h"
 #include "model/moonvit.h"
 
@@ -279,6 +280,19 @@ TEST_P(BackendTest, VisionShowsAWeightThatIsNotANumber) {
     weights.blocks[0].qkv.bias = MakeMatrix(kF32, 1, outputs, bias.data());
     const Values out = Encode(*CreateBare(), work, weights, pixels);
     EXPECT_TRUE(std::ranges::all_of(out, [](float value) { return std::isnan(value); })) << spoilt;
+  }
+}
+
+TEST(VisionBytes, GrowByTheHeadsOfEachPatch) {
+  const VisionSpec spec = SmallSpec();
+  for (const auto& [precision, value_bytes] :
+       {std::pair(Precision::kExact, 4), {Precision::kFast, 2}}) {
+    const auto bytes = [&, precision = precision](Index rows) {
+      return cpu::VisionBytes({spec, {1, rows, 128}, 64}, precision, 3);
+    };
+    // Each head has a scale, and each patch its turns.
+    const Index each = 3 * spec.heads * (spec.head_dim * value_bytes + 4) + 4 * spec.head_dim;
+    EXPECT_EQ(bytes(512) - bytes(2), each * 510 * 128);
   }
 }
 

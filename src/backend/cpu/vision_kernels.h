@@ -12,7 +12,7 @@
 
 namespace kimi::cpu {
 
-// Patches go in bands, which are whole panels on any instruction set. Two threads may share none.
+// Patches go in bands, which are whole panels on any instruction set. Threads never share one.
 inline constexpr Index kBandRows = kWidestPanel;
 // The most patches in a call.
 inline constexpr Index kVisionGroupRows = 8 * kBandRows;
@@ -21,8 +21,9 @@ inline constexpr Index kVisionBlockCols = 256;
 // The keys that attention takes at once.
 inline constexpr Index kKeyTile = 128;
 
+// An upper bound, which the kernels assert. Attention needs the most.
 inline constexpr Index kVisionScratchBytes =
-    BytesOf<float>((kVisionGroupRows + kVisionBlockCols + 2 * kBandRows) * (kVisionBlockCols + 16));
+    BytesOf<float>((kVisionGroupRows + kKeyTile) * 2 * (kMostVisionHeadDim + 16));
 
 // The inputs of a product, rounded and transposed.
 struct StagedRows {
@@ -45,7 +46,7 @@ struct KeptHeads {
   void* data;  // [3, heads] parts
   Index heads;
   Index head_dim;
-  Index patches;  // Even.
+  Index patches;  // A multiple of 4.
   // [bands, head_dim / 2, 2, kBandRows]: the cosine and the sine by which each pair turns.
   const float* turns;
 };

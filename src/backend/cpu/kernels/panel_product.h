@@ -38,24 +38,8 @@ KIMI_INLINE const float* KeepAll() {
 }
 
 template <typename Arithmetic, int kRows>
-__attribute__((noinline)) void MultiplyPanelTile(const PanelProduct& product, Index first) {
-  using Word = std::conditional_t<kIsScaled<Arithmetic>, std::int32_t, float>;
-  const std::uint32_t* a[kRows];
-  Unroll<kRows>([&](auto i) KIMI_INLINE_LAMBDA {
-    a[i] = static_cast<const std::uint32_t*>(product.a) + (first + i) * product.a_stride;
-  });
-  typename Arithmetic::Sums sums[kRows][2] = {};
-  const auto* b = static_cast<const std::uint32_t*>(product.b);
-  const Index end = product.depth * product.a_step;
-  for (Index k = 0; k < end; k += product.a_step, b += product.b_stride) {
-    const Words columns[2] = {Load<Words>(b), Load<Words>(b + kLanes)};
-    Unroll<kRows>([&](auto i) KIMI_INLINE_LAMBDA {
-      const auto word = As<Words>(Splat(Load<Word>(a[i] + k)));
-      sums[i][0] = Arithmetic::Add(sums[i][0], columns[0], word);
-      sums[i][1] = Arithmetic::Add(sums[i][1], columns[1], word);
-    });
-  }
-
+KIMI_INLINE void StorePanelTile(const PanelProduct& product, Index first,
+                                const typename Arithmetic::Sums (&sums)[kRows][2]) {
   const PanelProduct p = product;  // Stores to C cannot change a copy.
   Unroll<kRows>([&](auto i) KIMI_INLINE_LAMBDA {
     Unroll<2>([&](auto v) KIMI_INLINE_LAMBDA {
@@ -72,6 +56,34 @@ __attribute__((noinline)) void MultiplyPanelTile(const PanelProduct& product, In
   });
 }
 
+// One word of A, in every lane.
+template <typename Arithmetic>
+KIMI_INLINE Words SplatWord(const std::uint32_t* address) {
+  using Word = std::conditional_t<kIsScaled<Arithmetic>, std::int32_t, float>;
+  return As<Words>(Splat(Load<Word>(address)));
+}
+
+template <typename Arithmetic, int kRows>
+__attribute__((noinline)) void MultiplyPanelTile(const PanelProduct& product, Index first) {
+  const std::uint32_t* a[kRows];
+  Unroll<kRows>([&](auto i) KIMI_INLINE_LAMBDA {
+    a[i] = static_cast<const std::uint32_t*>(product.a) + (first + i) * product.a_stride;
+  });
+  typename Arithmetic::Sums sums[kRows][2] = {};
+  const auto* b = static_cast<const std::uint32_t*>(product.b);
+  const Index end = product.depth * product.a_step;
+  for (Index k = 0; k < end; k += product.a_step, b += product.b_stride) {
+    const Words columns[2] = {Load<Words>(b), Load<Words>(b + kLanes)};
+    Unroll<kRows>([&](auto i) KIMI_INLINE_LAMBDA {
+      const Words word = SplatWord<Arithmetic>(a[i] + k);
+      sums[i][0] = Arithmetic::Add(sums[i][0], columns[0], word);
+      sums[i][1] = Arithmetic::Add(sums[i][1], columns[1], word);
+    });
+  }
+
+  StorePanelTile<Arithmetic>(product, first, sums);
+}
+
 template <typename Arithmetic>
 void MultiplyPanel(const PanelProduct& product) {
   Index requested = 0;
@@ -80,6 +92,42 @@ void MultiplyPanel(const PanelProduct& product) {
       Prefetch<64, Cache::kSecondLevel>(product.prefetch + requested);
     }
     MultiplyPanelTile<Arithmetic, decltype(rows)::value>(product, first);
+  });
+}
+
+// The same, unrolled, for a caller whose strides and choice of scales are constants. It leaves
+// prefetching to request(tile, k), which is called before every fourth step of each whole tile.
+template <typename Arithmetic, typename Request>
+KIMI_INLINE void MultiplyFixedPanel(const PanelProduct& product, const Request& request) {
+  Index first = 0;
+  for (Index tile = 0; first + kPanelTileRows <= product.rows; ++tile, first += kPanelTileRows) {
+    typename Arithmetic::Sums sums[kPanelTileRows][2] = {};
+    const auto* a = static_cast<const std::uint32_t*>(product.a) + first * product.a_stride;
+    const auto* b = static_cast<const std::uint32_t*>(product.b);
+    const auto step = [&](Index /*k*/) KIMI_INLINE_LAMBDA {
+      const Words columns[2] = {Load<Words>(b), Load<Words>(b + kLanes)};
+      Unroll<kPanelTileRows>([&](auto i) KIMI_INLINE_LAMBDA {
+        const Words word = SplatWord<Arithmetic>(a + i * product.a_stride);
+        Unroll<2>([&](auto v) KIMI_INLINE_LAMBDA {
+          sums[i][v] = Arithmetic::Add(sums[i][v], columns[v], word);
+          Pin(sums[i][v]);
+        });
+      });
+      a += product.a_step;
+      b += product.b_stride;
+    };
+    Index k = 0;
+    for (; k + 4 <= product.depth; k += 4) {
+      request(tile, k);
+      Unroll<4>(step);
+    }
+    for (; k < product.depth; ++k) step(k);
+    StorePanelTile<Arithmetic>(product, first, sums);
+  }
+  if (first == product.rows) return;
+  const PanelProduct copy = product;  // If the original's address escaped, nothing would be folded.
+  WithConstant<kPanelTileRows - 1>(product.rows - first, [&](auto rows) KIMI_INLINE_LAMBDA {
+    MultiplyPanelTile<Arithmetic, decltype(rows)::value>(copy, first);
   });
 }
 

@@ -101,32 +101,52 @@ class VisionAttention {
   }
 
   void Update(const State& state) {
-    for (Index key = 0; key < count_; key += kPanelCols) {
-      const float* keys = keys_ + key * (words_ + 1);
-      MultiplyPanel<Arithmetic>({.rows = Min(kPanelCols, count_ - key),
-                                 .depth = words_,
-                                 .a = keys + kPanelCols,
-                                 .a_stride = 1,
-                                 .a_step = kPanelCols,
-                                 .b = state.queries + kPanelCols,
-                                 .b_stride = kPanelCols,
-                                 .c = scores_ + key * kPanelCols,
-                                 .c_stride = kPanelCols,
-                                 .a_scales = keys,
-                                 .b_scales = state.queries});
-    }
+    for (Index key = 0; key < count_; key += kPanelCols) Score(state, key);
     for (Index lane = 0; lane < kPanelCols; lane += kLanes) Weigh(state, lane);
-    MultiplyPanel<Arithmetic>({.rows = dim_,
-                               .depth = count_ / kPerWord,
-                               .a = values_ + kKeyTile,
-                               .a_stride = kKeyTile / kPerWord,
-                               .a_step = 1,
-                               .b = scores_,
-                               .b_stride = kPanelCols,
-                               .c = state.mixed,
-                               .c_stride = kPanelCols,
-                               .c_scales = decays_,
-                               .b_scales = weight_scales_});
+    Mix(state);
+  }
+
+  // Takes one panel of keys, and requests the next.
+  void Score(const State& state, Index key) {
+    const float* keys = keys_ + key * (words_ + 1);
+    const Index next_keys = AddressOf(keys) + BytesOf<float>((words_ + 2) * kPanelCols);
+    const auto request = [&](Index tile, Index k) KIMI_INLINE_LAMBDA {
+      Prefetch<128>(next_keys + BytesOf<float>(k * kPanelCols) + 128 * tile);
+    };
+    MultiplyFixedPanel<Arithmetic>({.rows = Min(kPanelCols, count_ - key),
+                                    .depth = words_,
+                                    .a = keys + kPanelCols,
+                                    .a_stride = 1,
+                                    .a_step = kPanelCols,
+                                    .b = state.queries + kPanelCols,
+                                    .b_stride = kPanelCols,
+                                    .c = scores_ + key * kPanelCols,
+                                    .c_stride = kPanelCols,
+                                    .a_scales = keys,
+                                    .b_scales = state.queries},
+                                   request);
+  }
+
+  // Each tile requests the next one's values.
+  void Mix(const State& state) {
+    constexpr Index kRowWords = kKeyTile / kPerWord;
+    const Index values = AddressOf(values_ + kKeyTile);
+    const auto request = [&](Index tile, Index k) KIMI_INLINE_LAMBDA {
+      Prefetch<16 * kPanelTileRows>(values +
+                                    BytesOf<float>(((tile + 1) * kRowWords + k) * kPanelTileRows));
+    };
+    MultiplyFixedPanel<Arithmetic>({.rows = dim_,
+                                    .depth = count_ / kPerWord,
+                                    .a = values_ + kKeyTile,
+                                    .a_stride = kRowWords,
+                                    .a_step = 1,
+                                    .b = scores_,
+                                    .b_stride = kPanelCols,
+                                    .c = state.mixed,
+                                    .c_stride = kPanelCols,
+                                    .c_scales = decays_,
+                                    .b_scales = weight_scales_},
+                                   request);
   }
 
   // Turns one vector of scores into words of weights, and notes by how much a new peak shrinks
@@ -137,27 +157,31 @@ class VisionAttention {
     const float scale = scale_;
     const auto score = [&](Index j)
                            KIMI_INLINE_LAMBDA { return Load<Floats>(scores + j * kPanelCols); };
-    Floats highest[2] = {score(0), score(1)};
-    for (Index j = 2; j < count; j += 2) {
-      Unroll<2>([&](auto i) KIMI_INLINE_LAMBDA { highest[i] = Max(highest[i], score(j + i)); });
+    Floats highest[4] = {score(0), score(1), score(2), score(3)};
+    for (Index j = 4; j < count; j += 4) {
+      Unroll<4>([&](auto i) KIMI_INLINE_LAMBDA { highest[i] = Max(highest[i], score(j + i)); });
     }
     const auto old_peak = Load<Floats>(state.peaks + lane);
-    const Floats peak = Max(old_peak, Max(highest[0], highest[1]) * scale);
+    const Floats peak =
+        Max(old_peak, Max(Max(highest[0], highest[1]), Max(highest[2], highest[3])) * scale);
     const Floats decay = Exp(old_peak - peak);
 
     Floats total{};
-    for (Index j = 0; j < count; j += 2) {
-      Floats weights[2];
-      Unroll<2>([&](auto i) KIMI_INLINE_LAMBDA {
+    for (Index j = 0; j < count; j += 4) {
+      Floats weights[4];
+      Unroll<4>([&](auto i) KIMI_INLINE_LAMBDA {
         const Floats x = score(j + i) * scale - peak;
         weights[i] = Kept::kPerWord == 2 ? CoarseExp(x) : Exp(x);
       });
-      total += weights[0] + weights[1];
+      total += weights[0] + weights[1] + (weights[2] + weights[3]);
       if constexpr (kPerWord == 2 && !kIsScaled<Arithmetic>) {
-        Store(scores + j / 2 * kPanelCols, RoundToPairs<Arithmetic>(weights[0], weights[1]));
+        Unroll<2>([&](auto i) KIMI_INLINE_LAMBDA {
+          Store(scores + (j / 2 + i) * kPanelCols,
+                RoundToPairs<Arithmetic>(weights[2 * i], weights[2 * i + 1]));
+        });
       } else {
-        Store(scores + j * kPanelCols, weights[0]);
-        Store(scores + (j + 1) * kPanelCols, weights[1]);
+        Unroll<4>([&](auto i)
+                      KIMI_INLINE_LAMBDA { Store(scores + (j + i) * kPanelCols, weights[i]); });
       }
     }
     if constexpr (kIsScaled<Arithmetic>) {

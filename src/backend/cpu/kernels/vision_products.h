@@ -1,7 +1,7 @@
 // A vision tower's products, each with what follows it: the residual, a GELU, or the rotation.
 // Layout:   a staged panel is one Panel for each block of kVisionBlockCols columns.
-// Work:     a block of weights is copied or decoded once for a group of panels, while the next is
-//           requested. The sums stay in the second-level cache until they are complete.
+// Work:     a strip of weights is copied or decoded into the first-level cache, and meets a group
+//           of panels while the next is requested. Inputs and sums stay in the second-level cache.
 // Numerics: a block's sum is that of the arithmetic; blocks are added in float32.
 // Reference: ReferenceBackend::BeginVision.
 #pragma once
@@ -77,8 +77,24 @@ class VisionProducts {
   using Layout = HeadLayout<Kept>;
   static constexpr Index kBlockSize = Panel<Arithmetic>::Size(kVisionBlockCols);
   static constexpr Index kSumsSize = kVisionBlockCols * kPanelCols;
+  static constexpr Index kStripRows = Index{4} * kPanelTileRows;
   // An odd number of cache lines, so that rows do not fall into the same cache sets.
   static constexpr Index kWeightStride = kVisionBlockCols / Arithmetic::kPerWord + 16;
+
+  // One block of a few rows of weights, as the arithmetic takes them.
+  struct Strip {
+    float* words;  // [rows][kWeightStride]
+    Index rows;
+    Index cols;
+    float scales[kStripRows];
+  };
+
+  // Rows of weights to request.
+  struct Upcoming {
+    Index address;
+    Index stride;
+    Index bytes;
+  };
 
   static Panel<Arithmetic> Block(const StagedRows& staged, Index start, Index col) {
     const Index words =
@@ -91,60 +107,70 @@ class VisionProducts {
   static void ForEachPanel(const VisionProduct& product, const Finish& finish) {
     const PanelRange panels(product.rows);
     Arena arena(product.scratch, kVisionScratchBytes);
-    float* weights = arena.Take(kVisionBlockCols * kWeightStride);
+    Strip strip{arena.Take(kStripRows * kWeightStride)};
     float* sums = arena.Take(panels.size() * kSumsSize);
-    Multiply(product, weights, sums);
+    StartWithBias(product, panels.size(), sums);
+    Multiply(product, strip, sums);
     for (Index panel = 0; panel < panels.size(); ++panel) {
       finish(sums + panel * kSumsSize, panels.Start(panel), panels.Lanes(panel));
     }
   }
 
-  static void Multiply(const VisionProduct& product, float* weights, float* sums) {
+  static void Multiply(const VisionProduct& product, Strip& strip, float* sums) {
     const Matrix& matrix = product.affine.weight;
     const RowRange outputs = product.outputs;
     const PanelRange panels(product.rows);
-    StartWithBias(product, panels.size(), sums);
-
     const Index block_bytes = matrix.row_bytes * kVisionBlockCols / matrix.cols;
-    const Index share = RoundUp(CeilDiv(block_bytes, panels.size()), 64);
     for (Index col = 0; col < matrix.cols; col += kVisionBlockCols) {
-      const Index cols = Min(kVisionBlockCols, matrix.cols - col);
-      const Index next_col = col + cols < matrix.cols ? col + cols : 0;
-      float scales[kVisionBlockCols];
-      for (Index i = 0; i < outputs.count; ++i) {
-        scales[i] = PackWeights(matrix, outputs.first + i, col, cols, weights + i * kWeightStride);
-      }
-      for (Index panel = 0; panel < panels.size(); ++panel) {
-        const Panel<Arithmetic> inputs = Block(product.inputs, panels.Start(panel), col);
-        const PanelProduct tiles{.depth = CeilDiv(cols, Arithmetic::kPerWord),
-                                 .a = weights,
-                                 .a_stride = kWeightStride,
-                                 .a_step = 1,
-                                 .b = inputs.words(),
-                                 .b_stride = kPanelCols,
-                                 .c = sums + panel * kSumsSize,
-                                 .c_stride = kPanelCols,
-                                 .c_scales = KeepAll(),
-                                 .a_scales = scales,
-                                 .b_scales = inputs.scales()};
-        // With each row goes a share of its next weights, and one of the next inputs.
-        const bool last = panel + 1 == panels.size();
-        const Index next_inputs = AddressOf(
-            Block(product.inputs, panels.Start(last ? 0 : panel + 1), last ? next_col : col).data);
-        const Index next_weights = AddressOf(matrix.Row(outputs.first)) +
-                                   next_col / kVisionBlockCols * block_bytes + panel * share;
-        ForEachTile<kPanelTileRows>(outputs.count, [&](Index first, auto rows) KIMI_INLINE_LAMBDA {
-          constexpr Index kInputShare = BytesOf<float>(kPanelCols / Arithmetic::kPerWord);
-          for (Index i = first; i < first + rows; ++i) {
-            Prefetch<kInputShare, Cache::kSecondLevel>(next_inputs + i * kInputShare);
-            for (Index at = 0; at < share; at += 64) {
-              Prefetch<64, Cache::kSecondLevel>(next_weights + i * matrix.row_bytes + at);
-            }
+      strip.cols = Min(kVisionBlockCols, matrix.cols - col);
+      for (Index first = 0; first < outputs.count; first += kStripRows) {
+        strip.rows = Min(kStripRows, outputs.count - first);
+        for (Index i = 0; i < strip.rows; ++i) {
+          strip.scales[i] = PackWeights(matrix, outputs.first + first + i, col, strip.cols,
+                                        strip.words + i * kWeightStride);
+        }
+
+        // Each tile requests one row of the next strip. What few panels leave is requested at once.
+        const Index next =
+            AddressOf(matrix.Row(outputs.first)) + col / kVisionBlockCols * block_bytes +
+            (first + strip.rows < outputs.count ? (first + strip.rows) * matrix.row_bytes
+                                                : block_bytes);
+        const Index tiles = strip.rows / kPanelTileRows;
+        for (Index i = panels.size() * tiles; i < kStripRows; ++i) {
+          for (Index at = 0; at <= block_bytes; at += 64) {
+            Prefetch<64, Cache::kSecondLevel>(next + i * matrix.row_bytes + at);
           }
-          MultiplyPanelTile<Arithmetic, decltype(rows)::value>(tiles, first);
-        });
+        }
+        for (Index panel = 0; panel < panels.size(); ++panel) {
+          AddStrip(strip, Block(product.inputs, panels.Start(panel), col),
+                   sums + panel * kSumsSize + first * kPanelCols,
+                   {next + panel * tiles % kStripRows * matrix.row_bytes, matrix.row_bytes,
+                    block_bytes + 64});
+        }
       }
     }
+  }
+
+  __attribute__((noinline)) static void AddStrip(const Strip& strip, Panel<Arithmetic> inputs,
+                                                 float* sums, Upcoming upcoming) {
+    const auto request = [&](Index tile, Index k) KIMI_INLINE_LAMBDA {
+      constexpr int kDepthBits = __builtin_ctz(kVisionBlockCols / Arithmetic::kPerWord);
+      Prefetch<64, Cache::kSecondLevel>(upcoming.address + tile * upcoming.stride +
+                                        (k * upcoming.bytes >> kDepthBits));
+    };
+    MultiplyFixedPanel<Arithmetic>({.rows = strip.rows,
+                                    .depth = CeilDiv(strip.cols, Arithmetic::kPerWord),
+                                    .a = strip.words,
+                                    .a_stride = kWeightStride,
+                                    .a_step = 1,
+                                    .b = inputs.words(),
+                                    .b_stride = kPanelCols,
+                                    .c = sums,
+                                    .c_stride = kPanelCols,
+                                    .c_scales = KeepAll(),
+                                    .a_scales = strip.scales,
+                                    .b_scales = inputs.scales()},
+                                   request);
   }
 
   static void StartWithBias(const VisionProduct& product, Index panels, float* sums) {

@@ -1,4 +1,4 @@
-// What the machine allows: memory for decoding, and int8 arithmetic for prefill.
+// What the machine allows: memory for decoding, int8 arithmetic for prefill, and bf16 for pictures.
 #include <cstring>
 
 #include "base/thread_pool.h"
@@ -57,24 +57,39 @@ inline __attribute__((always_inline)) Index DotSteps([[maybe_unused]] Instructio
   return 0;
 }
 
-void MultiplyInt8(benchmark::State& state) {
+// Sixteen, since this one has a longer latency.
+inline __attribute__((always_inline)) Index Bf16Steps([[maybe_unused]] InstructionSet set) {
+#if defined(__x86_64__)
+  if (set == InstructionSet::kAvx512Bf16) {
+    asm volatile(
+        ".irp r,0,1,2,3,4,5,6,7,8,9,10,11,16,17,18,19\nvdpbf16ps %%zmm14,%%zmm15,%%zmm\\r\n.endr" ::
+            : KIMI_CLOBBERS);
+    return 16 * 32;
+  }
+#endif
+  return 0;
+}
+
+template <Index (*kSteps)(InstructionSet)>
+void Multiply(benchmark::State& state) {
   constexpr Index kRepeats = 10'000'000;
   const InstructionSet set = Options().instruction_set;
-  if (DotSteps(set) == 0) return state.SkipWithError("this instruction set has no dot product");
+  if (kSteps(set) == 0) return state.SkipWithError("this instruction set has no such dot product");
   const auto pool = ThreadPool::Create(Options().threads).value();
   while (state.KeepRunning()) {
     pool->Run(pool->size(), [set](Index /*task*/, Index /*thread*/) {
-      for (Index i = 0; i < kRepeats; ++i) DotSteps(set);
+      for (Index i = 0; i < kRepeats; ++i) kSteps(set);
     });
   }
-  ReportRates(state, 0, DotSteps(set) * kRepeats * pool->size());
+  ReportRates(state, 0, kSteps(set) * kRepeats * pool->size());
 }
 
 }  // namespace
 
 void RegisterLimits() {
   for (const auto& [name, function] :
-       {std::pair("Limit/memory", &ReadMemory), std::pair("Limit/int8", &MultiplyInt8)}) {
+       {std::pair("Limit/memory", &ReadMemory), std::pair("Limit/int8", &Multiply<DotSteps>),
+        std::pair("Limit/bf16", &Multiply<Bf16Steps>)}) {
     benchmark::RegisterBenchmark(name, function)
         ->MinTime(2)
         ->Unit(benchmark::kMillisecond)

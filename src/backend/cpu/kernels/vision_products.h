@@ -189,24 +189,38 @@ class VisionProducts {
     }
   }
 
-  // Returns their scale.
+  // These return the weights' scale.
   KIMI_INLINE static float PackWeights(const Matrix& matrix, Index row, Index col, Index count,
-                                       float* out) {
-    if constexpr (Arithmetic::kPerWord == 1) {
-      DecodeFloats(matrix, row, col, count, out);
-      return 1;
-    }
-    if (!kIsScaled<Arithmetic> && matrix.encoding == Encoding::kBf16 && count % kPanelCols == 0) {
-      for (Index word = 0; word < count / 2; word += kLanes) {
-        auto words = Load<Words>(matrix.Row(row) + 2 * col + 4 * word);
-        Pin(words);  // Else this becomes a call of memcpy.
-        Store(out + word, words);
-      }
-      return 1;
-    }
+                                       float* out) requires(Arithmetic::kPerWord == 1) {
+    DecodeFloats(matrix, row, col, count, out);
+    return 1;
+  }
+
+  KIMI_INLINE static float PackWeights(const Matrix& matrix, Index row, Index col, Index count,
+                                       float* out) requires(Arithmetic::kPerWord == 2) {
     alignas(64) float values[kVisionBlockCols];
-    DecodeFloats(matrix, row, col, count, values);
-    return Arithmetic::Pack(values, count, out);
+    const bool bf16 = matrix.encoding == Encoding::kBf16;
+    if (count % kUnitCols != 0 || (!bf16 && matrix.encoding != Encoding::kF16)) {
+      DecodeFloats(matrix, row, col, count, values);
+      return Arithmetic::Pack(values, count, out);
+    }
+
+    // The published weights. A call for so few would cost as much as the work.
+    const std::uint8_t* stored = matrix.Row(row) + 2 * col;
+    for (Index at = 0; at < count; at += kPanelCols, stored += kVectorBytes) {
+      auto bits = Load<Halves>(stored);
+      if constexpr (kIsScaled<Arithmetic>) {
+        Store(values + at, bf16 ? FloatPair{LoadBf16(stored), LoadBf16(stored + kVectorBytes / 2)}
+                                : F16ToPair(bits));
+      } else {
+        if (!bf16) {
+          const FloatPair pair = F16ToPair(bits);
+          bits = Arithmetic::Round(pair.first, pair.second);
+        }
+        Store(out + at / 2, bits);
+      }
+    }
+    return kIsScaled<Arithmetic> ? Arithmetic::Pack(values, count, out) : 1;
   }
 
   // In these two, `head` counts through all parts, and `patch` begins a panel.

@@ -89,17 +89,24 @@ class VisionProducts {
     float scales[kStripRows];
   };
 
-  // Rows of weights to request.
+  // What the tiles of one strip and one panel request: each a row of the next strip, and a share of
+  // the panel's next block.
   struct Upcoming {
-    Index address;
-    Index stride;
-    Index bytes;
+    Index weights;
+    Index row_bytes;
+    Index block_bytes;
+    Index inputs;
   };
+  static constexpr Index kInputShare = BytesOf<float>(kPanelCols) / Arithmetic::kPerWord;
 
-  static Panel<Arithmetic> Block(const StagedRows& staged, Index start, Index col) {
+  static Index BlockOffset(const StagedRows& staged, Index start, Index col) {
     const Index words =
         PackedWords<Arithmetic>(staged.cols) + CeilDiv(staged.cols, kVisionBlockCols);
-    return {static_cast<float*>(staged.data) + start * words + col / kVisionBlockCols * kBlockSize};
+    return start * words + col / kVisionBlockCols * kBlockSize;
+  }
+
+  static Panel<Arithmetic> Block(const StagedRows& staged, Index start, Index col) {
+    return {static_cast<float*>(staged.data) + BlockOffset(staged, start, col)};
   }
 
   // Calls finish(panel of outputs, its first row, its lanes) for each panel.
@@ -120,7 +127,6 @@ class VisionProducts {
     const Matrix& matrix = product.affine.weight;
     const RowRange outputs = product.outputs;
     const PanelRange panels(product.rows);
-    const Index block_bytes = matrix.row_bytes * kVisionBlockCols / matrix.cols;
     for (Index col = 0; col < matrix.cols; col += kVisionBlockCols) {
       strip.cols = Min(kVisionBlockCols, matrix.cols - col);
       for (Index first = 0; first < outputs.count; first += kStripRows) {
@@ -130,33 +136,50 @@ class VisionProducts {
                                         strip.words + i * kWeightStride);
         }
 
-        // Each tile requests one row of the next strip. What few panels leave is requested at once.
-        const Index next =
-            AddressOf(matrix.Row(outputs.first)) + col / kVisionBlockCols * block_bytes +
-            (first + strip.rows < outputs.count ? (first + strip.rows) * matrix.row_bytes
-                                                : block_bytes);
+        const Upcoming next = After(product, first, col);
         const Index tiles = strip.rows / kPanelTileRows;
-        for (Index i = panels.size() * tiles; i < kStripRows; ++i) {
-          for (Index at = 0; at <= block_bytes; at += 64) {
-            Prefetch<64, Cache::kSecondLevel>(next + i * matrix.row_bytes + at);
+        for (Index i = panels.size() * tiles; i < kStripRows; ++i) {  // Few panels leave some.
+          for (Index at = 0; at < next.block_bytes; at += 64) {
+            Prefetch<64, Cache::kSecondLevel>(next.weights + i * next.row_bytes + at);
           }
         }
         for (Index panel = 0; panel < panels.size(); ++panel) {
+          Upcoming share = next;
+          share.weights += panel * tiles % kStripRows * next.row_bytes;
+          share.inputs += BytesOf<float>(BlockOffset(product.inputs, panel * kPanelCols, 0));
           AddStrip(strip, Block(product.inputs, panels.Start(panel), col),
-                   sums + panel * kSumsSize + first * kPanelCols,
-                   {next + panel * tiles % kStripRows * matrix.row_bytes, matrix.row_bytes,
-                    block_bytes + 64});
+                   sums + panel * kSumsSize + first * kPanelCols, share);
         }
       }
     }
   }
 
+  // For the first panel. The last block of inputs is followed by the next group's first.
+  KIMI_INLINE static Upcoming After(const VisionProduct& product, Index first, Index col) {
+    const Matrix& matrix = product.affine.weight;
+    const PanelRange panels(product.rows);
+    const Index block_bytes = matrix.row_bytes * kVisionBlockCols / matrix.cols;
+    const Index next_col = col + kVisionBlockCols < matrix.cols ? col + kVisionBlockCols : 0;
+    const bool wraps = first + kStripRows >= product.outputs.count;
+    const Index row = product.outputs.first + (wraps ? 0 : first + kStripRows);
+    const Index start = panels.Start(next_col == 0 ? panels.size() : 0);
+    return {AddressOf(matrix.Row(row)) + (wraps ? next_col : col) / kVisionBlockCols * block_bytes,
+            matrix.row_bytes, block_bytes + 64,
+            AddressOf(product.inputs.data) +
+                BytesOf<float>(BlockOffset(product.inputs, start, next_col)) + first * kInputShare};
+  }
+
   __attribute__((noinline)) static void AddStrip(const Strip& strip, Panel<Arithmetic> inputs,
                                                  float* sums, Upcoming upcoming) {
     const auto request = [&](Index tile, Index k) KIMI_INLINE_LAMBDA {
-      constexpr int kDepthBits = __builtin_ctz(kVisionBlockCols / Arithmetic::kPerWord);
-      Prefetch<64, Cache::kSecondLevel>(upcoming.address + tile * upcoming.stride +
-                                        (k * upcoming.bytes >> kDepthBits));
+      // The part of `bytes` that goes with the steps so far.
+      const auto part = [&](Index bytes) KIMI_INLINE_LAMBDA {
+        return k * bytes >> __builtin_ctz(kVisionBlockCols / Arithmetic::kPerWord);
+      };
+      constexpr Index kTileShare = kPanelTileRows * kInputShare;
+      Prefetch<64, Cache::kSecondLevel>(upcoming.weights + tile * upcoming.row_bytes +
+                                        part(upcoming.block_bytes));
+      Prefetch<64, Cache::kSecondLevel>(upcoming.inputs + tile * kTileShare + part(kTileShare));
     };
     MultiplyFixedPanel<Arithmetic>({.rows = strip.rows,
                                     .depth = CeilDiv(strip.cols, Arithmetic::kPerWord),

@@ -63,6 +63,7 @@ kimi_plan_info Describe(const kimi_plan& handle) {
       .collectives = plan.collectives,
       .rank_ram_bytes = plan.rank_ram_bytes,
       .rank_vram_bytes = plan.rank_vram_bytes,
+      .image_tokens = plan.image_tokens,
   };
 }
 

@@ -1104,7 +1104,7 @@
         <var-decl name='machines' type-id='9c313c2d' visibility='default' />
       </data-member>
     </class-decl>
-    <class-decl name='kimi_plan_info' size-in-bits='1856' is-struct='yes' visibility='default' id='9dbb1ae0'>
+    <class-decl name='kimi_plan_info' size-in-bits='1920' is-struct='yes' visibility='default' id='9dbb1ae0'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='struct_size' type-id='9c313c2d' visibility='default' />
       </data-member>
@@ -1194,6 +1194,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='1792'>
         <var-decl name='rank_vram_bytes' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1856'>
+        <var-decl name='image_tokens' type-id='9c313c2d' visibility='default' />
       </data-member>
     </class-decl>
     <class-decl name='kimi_plan_item' size-in-bits='256' is-struct='yes' visibility='default' id='ab2c9ab3'>

@@ -457,6 +457,8 @@ typedef struct kimi_plan_info {
   uint64_t collectives;     /* The exchanges among ranks that a decoded token waits for. */
   uint64_t rank_ram_bytes;  /* The most that one rank takes. */
   uint64_t rank_vram_bytes;
+
+  uint64_t image_tokens; /* As in kimi_model_info: 0 if the model would read no pictures. */
 } kimi_plan_info;
 
 /* Says what kimi_model_open() would do with the same arguments. Reads no weights, and calls no

@@ -5,8 +5,7 @@ namespace kimi::cli {
 Question::Question(const Tokenizer& tokenizer, std::span<const Media> media,
                    const std::string& text, const GenerationOptions& generation)
     : request_{.messages = {UserMessage(media, text)}, .thinking = false, .generation = generation},
-      format_(ChatFormat::Create(tokenizer).value()),
-      parser_(ReplyParser::Create(format_, request_).value()) {}
+      parser_(ReplyParser::Create(*ChatFormat::Create(tokenizer), request_).value()) {}
 
 std::string Question::Hear(const GenerationEvent& event) {
   std::string text;

@@ -15,7 +15,9 @@ class Question {
            const GenerationOptions& generation);
 
   // As ChatFormat::Render(). Throws if the format cannot show pictures.
-  std::vector<TokenId> Render() const { return format_.Render(request_).value(); }
+  std::vector<TokenId> Render(const Tokenizer& tokenizer) const {
+    return ChatFormat::Create(tokenizer)->Render(request_).value();
+  }
 
   // The answer's text that a generated token completes, free of the format's markers.
   std::string Hear(const GenerationEvent& event);
@@ -24,7 +26,6 @@ class Question {
 
  private:
   ChatRequest request_;
-  ChatFormat format_;
   ReplyParser parser_;
   bool answered_ = false;
 };

@@ -97,11 +97,13 @@ class RunCommand : public Command {
     const std::string prompt = prompt_.value_or(kDemoPrompt);
     if (media_flags_.size() > 0) CatchInterrupt();  // So that FFmpeg is ended too.
     const std::vector<Media> media = media_flags_.Open();
-    const std::vector<TokenId> tokens = CheckedTokens(prompt, media, sampling);
+    std::vector<TokenId> tokens = CheckedTokens(prompt, media, sampling);
 
     const Model model = LoadModel(path_, options_);
     RemarkNotes(model.info());
     if (!tokens_file_) model.tokenizer().status().Check();  // It may not suit the model.
+    if (question_)
+      tokens = question_->Render(*model.tokenizer());  // With its way of cutting videos.
     Session session = Session::Create(model).value();
     const CancelOnInterrupt cancel(session);
 
@@ -181,8 +183,8 @@ class RunCommand : public Command {
     } else if (media.empty() || encode_.parse_control_tokens) {
       tokens = Tokenizer::Open(tokenizer)->Encode(prompt, encode_).value();
     } else {
-      tokens = question_.emplace(Tokenizer::Open(tokenizer).value(), media, prompt, generation_)
-                   .Render();
+      const Tokenizer opened = Tokenizer::Open(tokenizer).value();
+      tokens = question_.emplace(opened, media, prompt, generation_).Render(opened);
       generation_.stop_strings.clear();  // The question looks for them, in its answer alone.
     }
     preflight.CheckIds(tokens, tokens_file_.value_or(tokenizer));

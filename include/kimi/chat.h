@@ -133,8 +133,8 @@ class KIMI_API ChatFormat {
   SamplerOptions RecommendedSampling(const ChatRequest& request) const noexcept;
 
   /// The prompt, up to where the reply begins. It has one placeholder for each picture and each
-  /// chunk of a video, as Session::Append() takes them. Videos are cut as the family's published
-  /// settings say.
+  /// chunk of a video, as Session::Append() takes them. Videos are cut as the tokenizer's
+  /// Model does it, or without one as the family's published settings say.
   Result<std::vector<TokenId>> Render(const ChatRequest& request) const;
 
   // Moving copies, so that no ChatFormat is ever empty.

@@ -276,6 +276,7 @@ class kimi_plan_info(Sized):
         ("collectives", c_uint64),
         ("rank_ram_bytes", c_uint64),
         ("rank_vram_bytes", c_uint64),
+        ("image_tokens", c_uint64),
     )
 
 

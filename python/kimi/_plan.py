@@ -55,6 +55,8 @@ class ModelPlan:
     sessions: int
     cache_tokens: int
     step_tokens: int
+    image_tokens: int
+    """The most that a picture takes; 0 if the model would read none."""
 
     items: tuple[PlanItem, ...]
     ram_bytes: int

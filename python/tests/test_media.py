@@ -129,6 +129,8 @@ class PictureTest(support.TestCase):
             support.open_demo(mmproj=TOWER, vision="off")
         small = support.open_demo(mmproj=TOWER, vision="on", image_tokens=1)
         self.assertLess(small.info.image_tokens, seeing().info.image_tokens)
+        planned = kimi.plan(support.DEMO, mmproj=TOWER, image_tokens=1)
+        self.assertEqual(planned.image_tokens, small.info.image_tokens)
 
     def test_no_other_package_is_imported(self):
         source = """

@@ -27,7 +27,9 @@ SamplerOptions ChatFormat::RecommendedSampling(const ChatRequest& request) const
 Result<std::vector<TokenId>> ChatFormat::Render(const ChatRequest& request) const {
   return CatchAll([&]() -> Result<std::vector<TokenId>> {
     KIMI_ASSIGN_OR_RETURN(const auto checked, Conversation::Check(impl_->dialect.family, request));
-    KIMI_ASSIGN_OR_RETURN(Prompt prompt, RenderPrompt(impl_->dialect, checked));
+    const std::optional<MediaSettings>& media = Internal::ImplOf(impl_->tokenizer)->media;
+    KIMI_ASSIGN_OR_RETURN(
+        Prompt prompt, RenderPrompt(impl_->dialect, checked, SIZE_MAX, media ? &*media : nullptr));
     return std::move(prompt.tokens);
   });
 }

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -29,6 +30,8 @@ struct Tokenizer::Impl {
 
   BpeTokenizer bpe;
   std::string chat_template;
+  // How its model cuts videos. Model::Open() sets that before anyone else has the tokenizer.
+  mutable std::optional<MediaSettings> media;
 
  private:
   mutable std::mutex mutex_;

@@ -150,6 +150,9 @@ Result<Model> Model::Open(const std::filesystem::path& path, const ModelOptions&
     KIMI_ASSIGN_OR_RETURN(auto engine,
                           Engine::Create(*std::move(checkpoint), options, Machine::Detect(),
                                          CreateBackend, std::move(peers)));
+    if (const Result<VisionPlan>& vision = engine->plan().vision; vision.ok() && tokenizer.ok()) {
+      Internal::ImplOf(*tokenizer)->media = vision->media;
+    }
     ModelInfo info = Describe(*engine, tokenizer);
     LogOpening(info, std::chrono::steady_clock::now() - start, engine->log());
     return Model(std::make_shared<Impl>(Impl{std::make_shared<Scheduler>(std::move(engine)),

@@ -213,6 +213,19 @@ TEST_F(MediaTest, ATowerThatWasNotAskedForGivesWay) {
   EXPECT_TRUE(Fails(Show(model), kOutOfMemory, "vision on"));
 }
 
+TEST_F(MediaTest, AModelsFormatCutsVideosAsTheModelDoes) {
+  std::filesystem::copy(DemoModel(), dir_ / "demo");
+  WriteFile(dir_ / "demo" / "preprocessor_config.json", R"({"media_proc_cfg": {"sample_fps": 6}})");
+  const Model model = Model::Open(dir_ / "demo", {.mmproj = DemoTower()}).value();
+  const Media video = Media::FromFrames(std::vector(12, Picture(1, 1, 1)), 6).value();
+  const auto chunks = [&](const Tokenizer& tokenizer) {
+    const auto prompt = ChatFormat::Create(tokenizer)->Render({.messages = {{.content = {video}}}});
+    return std::ranges::count(*prompt, model.info().media_token);
+  };
+  EXPECT_EQ(chunks(*model.tokenizer()), 3);
+  EXPECT_EQ(chunks(*Tokenizer::Open(dir_ / "demo")), 1);
+}
+
 TEST_F(MediaTest, AChatReadsEachPictureOnce) {
   const Model model = OpenDemo();
   int reads = 0;

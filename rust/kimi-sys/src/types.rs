@@ -221,6 +221,7 @@ pub struct kimi_plan_info {
     pub collectives: u64,
     pub rank_ram_bytes: u64,
     pub rank_vram_bytes: u64,
+    pub image_tokens: u64,
 }
 
 #[repr(C)]

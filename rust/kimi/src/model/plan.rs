@@ -100,6 +100,8 @@ pub struct ModelPlan {
     pub cache_tokens: usize,
     /// The most tokens in one pass over the weights.
     pub step_tokens: usize,
+    /// The most tokens that a picture takes; 0 if the model would read none.
+    pub image_tokens: usize,
 
     /// What takes the memory.
     pub items: Vec<PlanItem>,
@@ -186,6 +188,7 @@ impl ModelPlan {
             sessions: info.sessions as usize,
             cache_tokens: info.cache_tokens as usize,
             step_tokens: info.step_tokens as usize,
+            image_tokens: info.image_tokens as usize,
             items: items.iter().map(item).collect(),
             ram_bytes: info.ram_bytes,
             vram_bytes: info.vram_bytes,

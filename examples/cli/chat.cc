@@ -67,16 +67,23 @@ bool LooksLikeCommand(std::string_view entry) {
          entry.find_first_not_of("abcdefghijklmnopqrstuvwxyz ", 1) == std::string_view::npos;
 }
 
-// No shell has seen it, and a terminal quotes the name of a file that is dropped on it.
+// No shell has seen it, and a terminal quotes or escapes the name of a file that is dropped on it.
 std::filesystem::path TypedPath(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
   text = text.substr(0, text.find_last_not_of(' ') + 1);
   if (text.size() > 2 && text.front() == text.back() && (text[0] == '\'' || text[0] == '"')) {
     return text.substr(1, text.size() - 2);
   }
-  const char* home = std::getenv("HOME");
-  return text.starts_with("~/") && home != nullptr ? std::filesystem::path(home) / text.substr(2)
-                                                   : text;
+  std::string path;
+  if (const char* home = std::getenv("HOME"); home != nullptr && text.starts_with("~/")) {
+    path = home;
+    text.remove_prefix(1);
+  }
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\\' && i + 1 < text.size()) ++i;
+    path += text[i];
+  }
+  return path;
 }
 
 class ChatCommand : public Command {

@@ -1,13 +1,14 @@
 // Headers give a frame count and a size that decoding need not bear out: edit lists drop frames, a
 // field may be a packet of its own, and a phone's video is stored on its side. So ffprobe gives
 // only the rate, and a quick check of the limits. The count and the size come from a run of ffmpeg
-// with the very options that later deliver the frames.
+// that decodes as the later ones do, which deliver the frames.
 
 #include "video_file.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <memory>
 #include <mutex>
@@ -28,12 +29,41 @@ constexpr const char* kContainers = "mov,matroska,avi,mpegts,mpeg,flv,ogg,asf,gi
 constexpr const char* kContainerNames =
     "MP4, MOV, Matroska, WebM, AVI, MPEG, FLV, Ogg, ASF and GIF";
 
+constexpr const char* kRawRgb = "-pix_fmt rgb24 -f rawvideo";
 constexpr std::size_t kChannels = 3;
 
 struct Shape {
   std::size_t width = 0;
   std::size_t height = 0;
   std::size_t frames = 0;
+};
+
+// The frames that are nearest to evenly spaced times, from the first frame to the last.
+//
+// To convert and pipe a frame costs more than to decode it, and the library does not say which it
+// will ask for. So they are foreseen from the rates at which models look. A wrong guess costs time
+// alone: the decoder starts again, at the next rate.
+class Selection {
+ public:
+  static constexpr std::array<double, 3> kRates = {2, 8, HUGE_VAL};
+
+  // Of two frames or more, `rate` a second.
+  Selection(std::size_t frames, double fps, double rate) : last_(frames - 1) {
+    const double count = std::rint(static_cast<double>(frames) * std::min(rate, fps) / fps);
+    steps_ = static_cast<std::size_t>(std::max(count, 2.0)) - 1;
+  }
+
+  // Both of two that are equally near count. Whole numbers keep this and the filter in agreement.
+  bool Has(std::size_t frame) const { return (2 * frame + 1) * steps_ % (2 * last_) <= 2 * steps_; }
+
+  // `t` is the frame's number; see StartDecoder(). `n` would start again where the size changes.
+  std::string Filter() const {
+    return fmt::format("select='lte(mod((2*t+1)*{0},2*{1}),2*{0})'", steps_, last_);
+  }
+
+ private:
+  std::size_t last_;
+  std::size_t steps_;
 };
 
 struct Timing {
@@ -79,10 +109,19 @@ std::string ReasonIn(std::string_view complaints) {
   return line.empty() ? "it has no frames" : Printable(line);
 }
 
+Result<Media> MakeVideo(const Shape& shape, double fps, decltype(VideoSource::read) read) {
+  return Media::FromVideo({.width = shape.width,
+                           .height = shape.height,
+                           .frames = shape.frames,
+                           .fps = fps,
+                           .read = std::move(read)});
+}
+
 class Reader {
  public:
   explicit Reader(VideoFile video) : video_(std::move(video)) {
-    const Timing timing = Probe();
+    const auto [stated, timing] = Probe();
+    if (video_.screen) Screen(stated, timing.RateOf(stated.frames));
     shape_ = MeasureShape();
     fps_ = timing.RateOf(shape_.frames);
     if (fps_ == 0) Fail(ErrorCode::kDataLoss, "it has no frame rate");
@@ -121,6 +160,14 @@ class Reader {
     }
   }
 
+  // What a container fails to state, decoding may yet show.
+  void Screen(const Shape& stated, double fps) const {
+    const Result<Media> outline = MakeVideo(stated, fps, [](std::size_t) -> Result<Media> {
+      return Status(ErrorCode::kFailedPrecondition, "an outline has no frames");
+    });
+    if (outline.ok()) video_.screen(*outline);
+  }
+
   // `before` and `after` go around the input. Decoders count padding among their pixels, so their
   // own limit, which covers a size that changes midway, is looser than ours.
   std::unique_ptr<ChildProcess> Start(const std::string& before, const std::string& after) const {
@@ -138,19 +185,21 @@ class Reader {
     }
   }
 
-  // Every frame once and upright. With -r the file's own timestamps, which may be faulty, are
-  // unused.
+  // Every frame once and upright. With -r, its number replaces a timestamp that may be faulty.
   std::unique_ptr<ChildProcess> StartDecoder(const std::string& output) const {
     return Start("ffmpeg -nostdin -r 1",
                  fmt::format("-map 0:V:0 -fps_mode passthrough {} pipe:1", output));
   }
 
-  Timing Probe() const {
+  std::pair<Shape, Timing> Probe() const {
     const auto probe = Start("ffprobe",
                              "-select_streams V:0 -of default=noprint_wrappers=1 -show_entries "
-                             "packet=pts_time,dts_time:stream=width,height,avg_frame_rate");
+                             "packet=pts_time,dts_time,flags:stream=width,height,avg_frame_rate:"
+                             "format=format_name");
     Shape stated;
     double rate = 0;
+    std::size_t dropped = 0;
+    bool may_jump = false;
     std::vector<double> shown;
     std::vector<double> decoded;
     while (const std::optional<std::string> line = probe->ReadLine()) {
@@ -161,14 +210,22 @@ class Reader {
       stated.height = ToNumber<std::size_t>(After(*line, "height=")).value_or(stated.height);
       const auto [frames, seconds] = ParsePair(After(*line, "avg_frame_rate="), '/');
       if (seconds > 0) rate = static_cast<double>(frames) / static_cast<double>(seconds);
+      if (After(*line, "flags=").find('D') != std::string_view::npos) ++dropped;
+      if (After(*line, "format_name=").starts_with("mpeg")) may_jump = true;
       CheckLimits(stated);
     }
     if (!probe->Wait() || stated.frames == 0) FailAsTold(*probe);
 
-    // AVI has only the times of decoding.
+    // AVI has only the times of decoding. Those of MPEG's streams may jump, as where two are
+    // joined.
+    Timing timing = {.stated_rate = rate, .packets = stated.frames};
     const std::vector<double>& times = shown.size() == stated.frames ? shown : decoded;
-    const auto [first, last] = std::ranges::minmax_element(times);
-    return {rate, stated.frames, times.size() == stated.frames ? *last - *first : 0};
+    if (times.size() == stated.frames && !(may_jump && rate > 0)) {
+      const auto [first, last] = std::ranges::minmax_element(times);
+      timing.span = *last - *first;
+    }
+    stated.frames -= dropped;
+    return {stated, timing};
   }
 
   // This format has a head of comments, and then a line for each frame.
@@ -186,23 +243,38 @@ class Reader {
     return shape;
   }
 
+  Selection selection() const { return {shape_.frames, fps_, Selection::kRates[guess_]}; }
+
+  // A call of the library asks for the first frame alone, or else goes on to the last. So the first
+  // has a decoder to itself, and none is left waiting.
   Result<Media> Decode(std::size_t frame) {
     std::unique_ptr<ChildProcess> decoder = std::move(decoder_);  // So that a failure ends it.
+    if (frame == 0) return TakeFrame(*StartDecoder(fmt::format("-frames:v 1 {}", kRawRgb)), 0);
+
+    for (; !selection().Has(frame); ++guess_) decoder.reset();
     if (!decoder || frame < next_) {
-      decoder = StartDecoder("-pix_fmt rgb24 -f rawvideo");
+      decoder = StartDecoder(fmt::format("-vf {} {}", selection().Filter(), kRawRgb));
       next_ = 0;
     }
+    for (; next_ < frame; ++next_) {
+      if (selection().Has(next_)) TakeFrame(*decoder, next_);
+    }
+    Media picture = TakeFrame(*decoder, next_++);
+    if (next_ < shape_.frames) decoder_ = std::move(decoder);
+    return picture;
+  }
+
+  Media TakeFrame(ChildProcess& decoder, std::size_t frame) const {
     const std::size_t bytes = shape_.width * shape_.height * kChannels;
     const auto buffer = std::make_unique_for_overwrite<std::uint8_t[]>(bytes);
     const std::span pixels(buffer.get(), bytes);
-    for (; next_ <= frame; ++next_) {
-      if (decoder->Read(std::as_writable_bytes(pixels))) continue;
-      if (!decoder->Wait()) FailAsTold(*decoder);
+    if (!decoder.Read(std::as_writable_bytes(pixels))) {
+      if (!decoder.Wait()) FailAsTold(decoder);
       Fail(ErrorCode::kDataLoss,
-           fmt::format("it had {} frames, and now has {}", shape_.frames, next_));
+           fmt::format("it had {} frames, and now has at most {}", shape_.frames, frame));
     }
-    if (next_ < shape_.frames) decoder_ = std::move(decoder);
-    return Media::FromPixels({.data = pixels, .width = shape_.width, .height = shape_.height});
+    return Media::FromPixels({.data = pixels, .width = shape_.width, .height = shape_.height})
+        .value();
   }
 
   const VideoFile video_;
@@ -212,19 +284,15 @@ class Reader {
   std::mutex mutex_;
   std::unique_ptr<ChildProcess> decoder_;  // Only between two frames.
   std::size_t next_ = 0;
+  std::size_t guess_ = 0;  // Among Selection::kRates.
 };
 
 }  // namespace
 
 Media OpenVideo(VideoFile video) {
   const auto reader = std::make_shared<Reader>(std::move(video));
-  const auto [width, height, frames] = reader->shape();
-  return Media::FromVideo({.width = width,
-                           .height = height,
-                           .frames = frames,
-                           .fps = reader->fps(),
-                           .read = [reader](std::size_t frame) { return reader->Read(frame); }})
-      .value();
+  const auto read = [reader](std::size_t frame) { return reader->Read(frame); };
+  return MakeVideo(reader->shape(), reader->fps(), read).value();
 }
 
 }  // namespace kimi::cli

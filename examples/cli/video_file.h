@@ -19,6 +19,10 @@ struct VideoFile {
 
   // Called often whenever FFmpeg is waited for, now or later. It may throw an Error to stop that.
   std::function<void()> poll;
+
+  // If set, it may throw to refuse the video before any of it is decoded. It is shown one of the
+  // size and the length that the container states, whose frames fail to be read.
+  std::function<void(const Media& outline)> screen;
 };
 
 // Decodes the whole video to count its frames, and keeps none. They are decoded again when they are

@@ -125,8 +125,8 @@ class KIMI_API ChatFormat {
   /// recommended one, changed as by ReadJsonOptions(). Keys that only a server can honour, such as
   /// `model`, `stream` and `n`, are passed over, as are unknown ones.
   ///
-  /// It reads a picture's `data:` URL itself. Any other URL goes to `resolve`, and is refused if
-  /// there is none: the library opens no file and no connection that a request names.
+  /// Every URL goes to `resolve`. Without one, a picture's `data:` URL is read and any other is
+  /// refused: the library opens no file and no connection that a request names.
   Result<ChatRequest> ReadRequest(std::string_view json, const MediaResolver& resolve = {}) const;
 
   /// Moonshot's temperature and top-p for this family, with thinking as `request` has it.

@@ -29,8 +29,8 @@ Result<Media> ReadDataUrl(std::string_view url) {
 
 Result<Media> OpenMediaUrl(MediaKind kind, std::string_view url, const MediaResolver& resolve) {
   const bool picture = kind == MediaKind::kImage;
-  if (picture && LowerCase(url.substr(0, kScheme.size())) == kScheme) return ReadDataUrl(url);
   if (!resolve) {
+    if (picture && LowerCase(url.substr(0, kScheme.size())) == kScheme) return ReadDataUrl(url);
     return picture ? Unsupported("libkimi fetches nothing; send the picture as a data: URL")
                    : Unsupported("libkimi reads no video files; give it the frames");
   }

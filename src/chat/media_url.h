@@ -9,7 +9,7 @@
 
 namespace kimi {
 
-// Reads a picture's data: URL, whatever type it claims. Any other URL is for `resolve`, if given.
+// Asks `resolve`, if given. Or else it reads only a picture's data: URL, whatever type that claims.
 Result<Media> OpenMediaUrl(MediaKind kind, std::string_view url, const MediaResolver& resolve);
 
 // Only a picture that came as a file has one.

@@ -128,7 +128,7 @@ TEST(ChatMedia, ReadsDataUrls) {
   }
 }
 
-TEST(ChatMedia, OtherUrlsAreForTheResolverAlone) {
+TEST(ChatMedia, AResolverGetsEveryUrlAndNothingElseOpensOne) {
   const ToyChat chat("k2.5");
   WriteFile(chat.folder() / "a.png", kPng);
   const std::string path = chat.folder() / "a.png";
@@ -144,18 +144,17 @@ TEST(ChatMedia, OtherUrlsAreForTheResolverAlone) {
       asked.emplace_back(url);
       if (url == "throw") throw std::runtime_error("thrown");
       if (url == "gone") return Status(ErrorCode::kNotFound, "no such thing");
-      return url == "picture" ? Picture(7) : Clip(3, 1);
+      return url == kUrl ? Picture(7) : Clip(3, 1);
     });
   };
-  EXPECT_EQ(read(ShowUrl(kUrl))->messages[0].content.parts[1].media->width(), 64);
-  EXPECT_EQ(read(ShowUrl("picture"))->messages[0].content.parts[1].media->width(), 7);
+  EXPECT_EQ(read(ShowUrl(kUrl))->messages[0].content.parts[1].media->width(), 7);
   EXPECT_EQ(read(ShowUrl("data:,", "video_url"))->messages[0].content.parts[1].media->frames(), 3);
   EXPECT_TRUE(Fails(read(ShowUrl("clip")), ErrorCode::kInvalidArgument, "video, not a picture"));
   EXPECT_TRUE(Fails(read(ShowUrl("gone")), ErrorCode::kNotFound, "image_url: no such thing"));
   EXPECT_TRUE(Fails(read(ShowUrl("throw")), ErrorCode::kInternal, "image_url", "thrown"));
   std::string failed = ShowUrl("too late");
   EXPECT_FALSE(read(failed.replace(failed.find("user"), 4, "none")).ok());
-  EXPECT_THAT(asked, testing::ElementsAre("picture", "data:,", "clip", "gone", "throw"));
+  EXPECT_THAT(asked, testing::ElementsAre(kUrl, "data:,", "clip", "gone", "throw"));
 }
 
 TEST(ChatMedia, JsonHoldsPicturesThatCameAsFiles) {

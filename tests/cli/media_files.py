@@ -49,6 +49,21 @@ def write_clip(path: Path, seeds: Iterable[int], fps: float, *options: object) -
     return path
 
 
+def logging_ffmpeg(folder: Path, told: Path) -> dict[str, str]:
+    """The environment for one that logs its process id, and then which earlier ones still run."""
+    program = folder / "ffmpeg"
+    program.write_text(
+        f"""#!/bin/sh
+echo $$ $(for id in $(cut -d' ' -f1 '{told}'); do [ -e /proc/$id ] && echo $id; done) >> '{told}'
+exec '{shutil.which("ffmpeg")}' "$@"
+""",
+        encoding="utf-8",
+    )
+    program.chmod(0o755)
+    told.touch()
+    return {"PATH": f"{folder}:{os.environ['PATH']}"}
+
+
 def stalling_ffprobe(folder: Path, told: Path) -> dict[str, str]:
     """The environment for one that adds its process id to `told`, and never ends."""
     program = folder / "ffprobe"

@@ -6,6 +6,7 @@ import fcntl
 import json
 import math
 import os
+import shutil
 import signal
 import struct
 import subprocess
@@ -102,6 +103,8 @@ class PictureTest(MediaTest):
         flagged = chat("Hello\nWhy?\n", "--image", path)
         self.assertEqual(chat(f"/image {path}\nHello\nWhy?\n"), flagged)
         self.assertEqual(chat(f"/image  '{path}' \nHello\nWhy?\n"), flagged)
+        escaped = str(path).replace(" ", "\\ ")
+        self.assertEqual(chat(f"/image {escaped} \nHello\nWhy?\n"), flagged)
         plain = chat("Hello\nWhy?\n")
         self.assertNotEqual(plain, flagged)
         self.assertEqual(chat(f"/image {path}\n/clear\nHello\nWhy?\n"), plain)
@@ -144,6 +147,26 @@ class VideoTest(MediaTest):
         steady = write_clip(self.folder / "steady.mov", range(14), 3)
         ffmpeg("-i", steady, "-c", "copy", "-r", 6, padded := self.folder / "padded.avi")
         self.assertEqual(self.encode("--video", padded), self.encode("--video", steady))
+
+    @needs_ffmpeg
+    def test_frames_that_were_not_foreseen_are_read_too(self):
+        model = self.folder / "model"
+        shutil.copytree(DEMO, model)
+        for rate, frames in (8, [0, 3, 5, 8, 11, 14, 16, 19]), (3, [0, 10, 19]):
+            settings = {"media_proc_cfg": {"sample_fps": rate}}
+            (model / "preprocessor_config.json").write_text(json.dumps(settings))
+            whole = write_clip(self.folder / "whole.mov", range(20), 20)
+            sampled = write_clip(self.folder / "sampled.mov", frames, rate)
+            self.assertEqual(
+                self.encode("--video", whole, model=(model, *SEEING)),
+                self.encode("--video", sampled, model=(model, *SEEING)),
+            )
+
+    @needs_ffmpeg
+    def test_joined_transport_streams_keep_their_rate(self):
+        part = write_clip(self.folder / "part.ts", range(50), 25, "-c:v", "mpeg2video")
+        (joined := self.folder / "joined.ts").write_bytes(2 * part.read_bytes())
+        self.assertEqual(self.encode("--video", joined)[0][0], 2 * TOKENS)
 
     @needs_ffmpeg
     def test_a_video_is_turned_upright(self):

@@ -12,10 +12,21 @@ from pathlib import Path
 from unittest import mock
 
 from harness import CHAT, COMPLETIONS, KIMI, Server, ServerTest, data_url, showing, user, wait_until
-from media_files import MMPROJ, TOKENS, ffmpeg, needs_ffmpeg, png, stalling_ffprobe, write_clip
+from media_files import (
+    MMPROJ,
+    TOKENS,
+    ffmpeg,
+    logging_ffmpeg,
+    needs_ffmpeg,
+    png,
+    stalling_ffprobe,
+    write_clip,
+)
 
 SEEING = ("--mmproj", MMPROJ, "--precision", "exact")
 ENCODED = "kimi_media_encoded_total"
+ENDLESS = {"max_tokens": 200_000, "ignore_eos": True}
+LONG_CONTEXT = ("--yarn-factor", 1024, "--context", 200_000, "--cache-tokens", 200_000)
 FETCHES = os.environ.get("KIMI_PULL") != "0"
 
 
@@ -86,7 +97,7 @@ class MediaTest(ServerTest):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
     def test_a_picture_is_counted_and_encoded_once(self):
-        body = request(data_url(png(1)), n=4, logprobs=True)
+        body = request(data_url(png(1)).replace("base64", "BASE64"), n=4, logprobs=True)
         before = self.server.metrics()[ENCODED]
         answer = self.server.call(CHAT, body)
         self.assertEqual(len({str(choice["message"]) for choice in answer["choices"]}), 1)
@@ -108,13 +119,48 @@ class MediaTest(ServerTest):
         self.assert_error(self.server.fetch(CHAT, b"", claim), 413, str(2**26))
 
     def test_bad_pictures_are_the_clients_errors(self):
-        error = self.assert_refused(CHAT, request(data_url(png(1)[:2000])), "PNG")
-        self.assertEqual(error["code"], "invalid_media")
-        self.assert_refused(CHAT, request(data_url(b"This is no picture.")), "PNG")
-        self.assert_refused(CHAT, request(data_url(png(1, (20_000, 20_000)))), "20000x20000")
+        for url, words in [
+            (data_url(png(1)[:2000]), "PNG"),
+            (data_url(b"This is no picture."), "PNG"),
+            (data_url(b""), "empty"),
+            (data_url(png(1)) + "!", "base64"),
+            (data_url(png(1, (20_000, 20_000))), "20000x20000"),
+        ]:
+            error = self.assert_refused(CHAT, request(url), words)
+            self.assertEqual(error["code"], "invalid_media")
         self.assert_refused(CHAT, request(*[data_url(png(1, (11_000, 11_000)))] * 5), "in all")
         self.assert_refused(CHAT, request(*[data_url(png(1))] * 9), "limit of 8")
         self.assert_refused(CHAT, request("data:video/mp4;base64,a!", kind="video"), "base64")
+
+    @needs_ffmpeg
+    def test_decoding_ends_when_its_time_is_up(self):
+        source = ["-f", "lavfi", "-i", "color=s=4000x4000,format=monob", "-frames", 1]
+        ffmpeg(*source, path := self.folder / "a.png")
+        with Server(*SEEING, "--image-tokens", 1, "--media-timeout", 0.1) as hasty:
+            answer = hasty.fetch(CHAT, request(*[data_url(path.read_bytes())] * 32))
+            self.assertEqual(self.assert_error(answer, 400)["code"], "media_timeout")
+
+    def test_all_requests_share_a_limit_on_their_pixels(self):
+        one, two = request(data_url(png(1))), request(data_url(png(2)), data_url(png(3)))
+        limit = 2 * TOKENS * 28 * 28 * 3
+        with Server(*SEEING, *LONG_CONTEXT, "--threads", 1, "--max-pixel-bytes", limit) as server:
+            with contextlib.closing(server.send(CHAT, one | ENDLESS)):
+                server.await_metrics(slots_busy=1)
+                error = self.assert_error(server.fetch(CHAT, two), 429, f"{limit} bytes")
+                self.assertEqual(error["code"], "queue_full")
+                server.call("/tokenize", two)
+                server.call(CHAT, one)
+            server.await_metrics(slots_busy=0)
+            server.call(CHAT, request(*[data_url(png(1))] * 3))
+
+    def test_a_full_queue_refuses_before_media_are_read(self):
+        with (
+            Server(*SEEING, *LONG_CONTEXT, "--parallel", 1, "--max-queue", 0) as server,
+            contextlib.closing(server.send(CHAT, {"messages": user("Hello")} | ENDLESS)),
+        ):
+            server.await_metrics(slots_busy=1)
+            self.assert_error(server.fetch(CHAT, request(data_url(b"No picture."))), 429, "queue")
+            server.call("/tokenize", request(data_url(png(1))))
 
     def test_nothing_is_opened_or_fetched(self):
         (path := self.folder / "a.png").write_bytes(png(1))
@@ -138,6 +184,18 @@ class MediaTest(ServerTest):
         self.assertEqual(len(names), usage["prompt_tokens"])
         self.assertEqual(names.count("<|media_pad|>"), 2 * TOKENS)
         self.assertRegex("".join(names), r"00:00:00\.000.*00:00:02\.250")
+
+    @needs_ffmpeg
+    def test_no_decoder_runs_in_vain(self):
+        endless = write_clip(self.folder / "endless.mov", [1] * 200, 1)
+        short = write_clip(self.folder / "short.mov", [1] * 10, 30, "-s", "400x400")
+        with mock.patch.dict(os.environ, logging_ffmpeg(self.folder, told := self.folder / "told")):
+            server = self.enterContext(Server(*SEEING, "--context", 200, "--image-tokens", TOKENS))
+        error = self.assert_error(server.fetch(CHAT, self.video(endless)), 400)
+        self.assertEqual((error["code"], told.read_text()), ("context_length_exceeded", ""))
+
+        server.call("/tokenize", request(*[data_url(short.read_bytes())] * 2, kind="video"))
+        self.assertEqual({len(line.split()) for line in told.read_text().splitlines()}, {1})
 
     @needs_ffmpeg
     def test_a_video_cannot_name_other_files_or_urls(self):
@@ -166,7 +224,7 @@ class MediaTest(ServerTest):
         body = request(data_url(b"a", "video/mp4"), kind="video")
         connections = [server.send(CHAT, body) for _ in range(5)]
         wait_until(lambda: len(told.read_text().split()) == 4, "four are being read")
-        server.stream(CHAT, {"messages": user("Hello"), "max_tokens": 4})
+        server.stream(CHAT, request(data_url(png(1))))
         self.assertEqual(len(told.read_text().split()), 4)
 
         for connection in connections:
@@ -178,7 +236,8 @@ class MediaTest(ServerTest):
 class TextOnlyTest(ServerTest):
     def test_media_are_refused_before_they_are_read(self):
         self.assertEqual(self.server.call("/v1/models")["data"][0]["input_modalities"], ["text"])
-        for body in request(data_url(png(1))), request(data_url(b"a", "video/mp4"), kind="video"):
+        for kind in "image", "video":
+            body = request(data_url(b"GIF89a"), kind=kind)
             self.assertEqual(self.assert_refused(CHAT, body, "only text")["code"], "unsupported")
 
     def test_bad_hosts_are_refused_at_the_start(self):
@@ -235,6 +294,18 @@ class FetchTest(ServerTest):
                 error = self.assert_refused(CHAT, request(given), "")
                 self.assertEqual(error["code"], "url_not_allowed", given)
         self.assert_refused(CHAT, request(f"{self.host.url}/to/{MMPROJ.as_uri()}"), "not an http")
+
+    def test_only_so_many_requests_fetch_at_once(self):
+        with MockHost() as host:
+            flags = ("--allow-media-host", host.name, "--media-timeout", 1000)
+            with Server(*SEEING, *flags) as server, contextlib.ExitStack() as stack:
+                body = request(f"{host.url}/stall/")
+                connections = [server.send(CHAT, body) for _ in range(12)]
+                for connection in connections:
+                    stack.callback(connection.close)
+                wait_until(lambda: len(host.seen) >= 8, "eight are being fetched")
+                server.call(CHAT, request(data_url(png(1))))
+                self.assertEqual(len(host.seen), 8)
 
     def test_failures_and_limits(self):
         self.assert_refused(CHAT, request(f"{self.host.url}/status/404"), "answers 404")

@@ -3,6 +3,9 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 
+#include <algorithm>
+#include <future>
+
 #include "../hub/names.h"
 #include "../io.h"
 #include "../video_file.h"
@@ -10,6 +13,10 @@
 
 namespace kimi::cli::server {
 namespace {
+
+// A token is a square of 28 RGB pixels, in each frame of its chunk.
+constexpr std::uint64_t kTokenBytes = std::uint64_t{28} * 28 * 3;
+constexpr std::uint64_t kChunkFrames = 4;
 
 Descriptor FileInMemory(std::string_view bytes) {
   Descriptor file(memfd_create("video", MFD_CLOEXEC));
@@ -29,7 +36,9 @@ auto ChatIntake::Remembering(const Step& step) -> Result<decltype(step())> {
   try {
     return step();
   } catch (const Error& error) {
-    return Status(error.code(), error.what());  // The library adds which part it was.
+    // The library adds which part it was. What is no picture, or too large, counts as damaged.
+    const bool invalid = error.code() == ErrorCode::kInvalidArgument;
+    return Status(invalid ? ErrorCode::kDataLoss : error.code(), error.what());
   } catch (const std::exception& error) {
     failure_ = std::current_exception();
     return Status(ErrorCode::kCancelled, error.what());
@@ -48,79 +57,107 @@ ChatRequest ChatIntake::Read(const Body& body) {
   const MediaResolver resolve = [this](MediaKind kind, std::string_view url) {
     return Remembering([&] { return Resolve(kind, url); });
   };
-  ChatRequest chat = Unwrap(service_.RequireFormat().ReadRequest(body.text(), resolve));
-
-  std::size_t count = 0;
-  std::size_t pixels = 0;
-  for (const Message& message : chat.messages) {
-    for (const ContentPart& part : message.content.parts) {
-      if (!part.media) continue;
-      CheckCount(++count);
-      pixels += part.media->width() * part.media->height();
-    }
-  }
-  if (pixels > kMaxRequestPixels) {
-    throw BadKey("messages", fmt::format("have pictures of {} pixels in all, but the limit is {}",
-                                         pixels, kMaxRequestPixels));
-  }
-  has_media_ = count > 0;
-  return chat;
+  return Unwrap(service_.RequireFormat().ReadRequest(body.text(), resolve));
 }
 
 Reply ChatIntake::Start(Session& session, const ChatRequest& chat) {
-  if (!has_media_) return Reply::Start(session, chat).value();
-  CheckPatience();
-  const Gate::Place place = AwaitTurn();
-  return Unwrap(Reply::Start(session, chat));
+  if (!has_media() || std::exchange(decoded_, true)) return Unwrap(Reply::Start(session, chat));
+  std::optional<Gate::Place> place;
+  AwaitTurn(has_video_ ? service_.decoding_videos : service_.decoding_pictures, place);
+  Reply reply = Decode(session, chat);
+  if (purpose_ == Purpose::kAnswer) {
+    const std::uint64_t tokens =
+        std::ranges::count_if(session.Tokens().value(), [](TokenId token) { return token < 0; });
+    pixels_ = std::make_shared<const PixelBudget::Share>(
+        service_.pixels, tokens * kTokenBytes * (has_video_ ? kChunkFrames : 1));
+  }
+  return reply;
 }
 
-void ChatIntake::CheckCount(std::size_t count) const {
+Media ChatIntake::Resolve(MediaKind kind, std::string_view url) {
   if (!service_.sees()) {
     throw ApiError(400, "this model takes only text, and no pictures or videos", "unsupported",
                    "messages");
   }
-  if (count > service_.options.max_media) {
+  if (++count_ > service_.options.max_media) {
     throw BadKey("messages", fmt::format("have more than the limit of {} pictures and videos",
                                          service_.options.max_media));
   }
+  CheckRoom();
+
+  const std::string bytes = BytesAt(url);
+  const Media media = kind == MediaKind::kVideo
+                          ? OpenVideoBytes(bytes)
+                          : Media::FromBytes(std::as_bytes(std::span(bytes))).value();
+  pixel_count_ += media.width() * media.height();
+  if (pixel_count_ > kMaxRequestPixels) {
+    throw BadKey("messages", fmt::format("have pictures of more than the limit of {} pixels in all",
+                                         kMaxRequestPixels));
+  }
+  return media;
 }
 
-Media ChatIntake::Resolve(MediaKind kind, std::string_view url) {
-  CheckCount(++resolved_);
+std::string ChatIntake::BytesAt(std::string_view url) {
   const std::string scheme = hub::LowerCase(url.substr(0, url.substr(0, 8).find(':') + 1));
-  std::optional<std::string> bytes;
   if (scheme == "data:") {
-    bytes = DecodeDataUrl(url);
-    if (!bytes)
-      throw ApiError(400, "a data: URL must have the form data:TYPE;base64,DIGITS", kInvalidMedia);
-  } else if (scheme == "http:" || scheme == "https:") {
-    bytes = service_.media_hosts.Fetch(std::string(url),
-                                       service_.options.max_body_bytes - fetched_bytes_,
-                                       [this] { CheckPatience(); });
-    fetched_bytes_ += bytes->size();
-  } else {
+    if (std::optional<std::string> bytes = DecodeDataUrl(url)) return *std::move(bytes);
+    throw Error({ErrorCode::kDataLoss, "a data: URL must have the form data:TYPE;base64,DIGITS"});
+  }
+  if (scheme != "http:" && scheme != "https:") {
     throw ApiError(400, "a URL must be data:, http: or https:; no request can name a file",
                    kUrlNotAllowed);
   }
-  if (kind == MediaKind::kVideo) return OpenVideoBytes(*bytes);
-  return Media::FromBytes(std::as_bytes(std::span(*bytes))).value();
+  if (!fetching_) AwaitTurn(service_.fetching, fetching_);
+  std::string bytes =
+      service_.media_hosts.Fetch(std::string(url), service_.options.max_body_bytes - fetched_bytes_,
+                                 [this] { CheckPatience(); });
+  fetched_bytes_ += bytes.size();
+  return bytes;
 }
 
 Media ChatIntake::OpenVideoBytes(const std::string& bytes) {
   const auto poll = [this] {
     Remembering([this] { return CheckPatience(), true; }).status().Check();
   };
-  const Gate::Place place = AwaitTurn();
+  // A session measures a video before it asks for a frame.
+  const auto screen = [this](const Media& outline) {
+    const Status status = Session::Create(service_.model).value().Append(outline);
+    if (status.code() == ErrorCode::kContextFull) status.Check();
+  };
+  has_video_ = true;
+  std::optional<Gate::Place> place;
+  AwaitTurn(service_.decoding_videos, place);
   return OpenVideo({.file = FileInMemory(bytes),
                     .name = "the video",
                     .max_frames = kMaxVideoFrames,
                     .max_pixels = kMaxVideoPixels,
-                    .poll = poll});
+                    .poll = poll,
+                    .screen = screen});
 }
 
-Gate::Place ChatIntake::AwaitTurn() const {
-  const ApiError busy(429, "too many requests have media to decode; try again", "queue_full");
-  return {service_.decoding, [&] { CheckPatience(busy); }};
+// On another thread, so that this one can cancel it. That takes effect before the next picture.
+Reply ChatIntake::Decode(Session& session, const ChatRequest& chat) {
+  auto reply = std::async(std::launch::async, [&] { return Reply::Start(session, chat); });
+  try {
+    while (reply.wait_for(kWatchInterval) != std::future_status::ready) CheckPatience();
+  } catch (...) {
+    session.Cancel();
+    reply.wait();
+    throw;
+  }
+  return Unwrap(reply.get());
+}
+
+void ChatIntake::AwaitTurn(Gate& gate, std::optional<Gate::Place>& place) const {
+  const ApiError busy(429, "too many requests have media to fetch or decode; try again",
+                      "queue_full");
+  CheckPatience();
+  place.emplace(gate, [&] { CheckPatience(busy); });
+  CheckRoom();
+}
+
+void ChatIntake::CheckRoom() const {
+  if (purpose_ == Purpose::kAnswer) service_.slots.CheckRoom();
 }
 
 void ChatIntake::CheckPatience(const ApiError& late) const {

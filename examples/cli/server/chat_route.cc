@@ -54,7 +54,10 @@ class ChatChoice : public Choice {
   }
 
   // Throws if the library refuses the request. It evaluates nothing.
-  void Start(ChatIntake& intake) { reply_ = intake.Start(session_, TakeRequest()); }
+  void Start(ChatIntake& intake) {
+    reply_ = intake.Start(session_, TakeRequest());
+    pixels_ = intake.pixels();
+  }
 
   Piece Generate(Job& job) override {
     if (!reply_) reply_ = Reply::Start(session_, TakeRequest()).value();
@@ -99,13 +102,14 @@ class ChatChoice : public Choice {
   std::shared_ptr<const ChatRequest> request_;
   bool streams_;
   std::optional<ChatLogprobs> logprobs_;
+  std::shared_ptr<const PixelBudget::Share> pixels_;
   std::optional<Reply> reply_;
 };
 
 Order ReadOrder(Service& service, const Request& request, const Body& body) {
   const Parameters parameters = ReadParameters(service, body);
   Refuse(body, kUnsupported);
-  ChatIntake intake(service, request);
+  ChatIntake intake(service, request, ChatIntake::Purpose::kAnswer);
   const auto chat = std::make_shared<const ChatRequest>(intake.Read(body));
   const SamplerOptions sampling = chat->sampling.value_or(SamplerOptions());
   CheckOptions(service, body, sampling, chat->generation);

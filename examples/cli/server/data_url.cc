@@ -1,6 +1,8 @@
 #include "data_url.h"
 
+#include <algorithm>
 #include <array>
+#include <cctype>
 #include <cstdint>
 
 namespace kimi::cli::server {
@@ -24,9 +26,10 @@ constexpr auto kDigits = [] {
 std::optional<std::string> DecodeDataUrl(std::string_view url) {
   // The type may have a comma of its own, in a list of codecs.
   constexpr std::string_view kMarker = ";base64,";
-  const std::size_t marker = url.find(kMarker);
-  if (marker == std::string_view::npos) return std::nullopt;
-  url.remove_prefix(marker + kMarker.size());
+  const auto marker =
+      std::ranges::search(url, kMarker, {}, [](unsigned char c) { return std::tolower(c); });
+  if (marker.empty()) return std::nullopt;
+  url = {marker.end(), url.end()};
   url = url.substr(0, url.find_last_not_of("=\r\n") + 1);
 
   std::string bytes;

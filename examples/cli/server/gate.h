@@ -12,7 +12,7 @@ namespace kimi::cli::server {
 // Lets only so many threads do something at once.
 class Gate {
  public:
-  explicit Gate(std::size_t places) : free_(places) {}
+  explicit Gate(std::size_t places) : places_(places), free_(places) {}
 
   class Place {
    public:
@@ -27,14 +27,20 @@ class Gate {
     ~Place() {
       const std::lock_guard lock(gate_.mutex_);
       ++gate_.free_;
-      gate_.freed_.notify_one();
+      gate_.freed_.notify_all();
     }
 
    private:
     Gate& gate_;
   };
 
+  void AwaitEmpty() {
+    std::unique_lock lock(mutex_);
+    freed_.wait(lock, [this] { return free_ == places_; });
+  }
+
  private:
+  const std::size_t places_;
   std::mutex mutex_;
   std::condition_variable freed_;
   std::size_t free_;

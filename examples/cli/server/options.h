@@ -22,6 +22,7 @@ struct ServerOptions {
   std::size_t max_queue = 256;
   std::size_t max_body_bytes = 0;  // 0 until it is known whether the model sees.
   std::size_t max_media = 32;
+  std::uint64_t max_pixel_bytes = std::uint64_t{4} << 30;
   Seconds media_timeout{30};  // The client hears nothing meanwhile, and proxies give up at 60.
   Seconds keep_alive{5};
   Seconds client_timeout{75};  // Longer than proxies keep an idle connection, so they close first.
@@ -44,7 +45,8 @@ inline constexpr std::size_t kMaxStopBytes = 1024;
 inline constexpr std::size_t kMaxTopLogprobs = 20;
 inline constexpr std::size_t kMaxStalledConnections = 512;
 
-inline constexpr std::size_t kMaxDecodingRequests = 4;
+inline constexpr std::size_t kMaxFetchingRequests = 8;
+inline constexpr std::size_t kMaxDecodingRequests = 4;  // With videos, and as many without.
 inline constexpr std::size_t kMaxRequestPixels = std::size_t{1} << 29;  // A video counts one frame.
 inline constexpr std::size_t kMaxVideoPixels = 4096 * 4096;
 inline constexpr std::size_t kMaxVideoFrames = 20'000;

@@ -11,6 +11,7 @@
 #include "../io.h"
 #include "../model_argument.h"
 #include "../model_flags.h"
+#include "../sizes.h"
 #include "server.h"
 
 namespace kimi::cli::server {
@@ -87,6 +88,8 @@ class ServeCommand : public Command {
                  "The largest request body (default: 16 MiB; 64 MiB if the model sees)"),
              Positive("--max-media", o.max_media,
                       "The most pictures and videos in a request (default: 32)"),
+             Size("--max-pixel-bytes", o.max_pixel_bytes,
+                  "The most that those of all requests take, once resized (default: 4 GiB)"),
              Duration("--media-timeout", o.media_timeout, 0.001,
                       "The longest that fetching and decoding them may take (default: 30)"),
              Duration("--keep-alive", o.keep_alive, 0.001,

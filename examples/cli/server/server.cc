@@ -73,6 +73,8 @@ void Serve(const std::filesystem::path& path, const ModelOptions& model_options,
   Remark(fmt::format("stopping: requests have {} s to finish\n", options.drain_timeout.count()));
   if (!listener.AwaitConnections(options.drain_timeout)) {
     service.out_of_time = true;
+    service.decoding_pictures.AwaitEmpty();  // Nothing stops a picture halfway.
+    service.decoding_videos.AwaitEmpty();
     listener.AwaitConnections(kLastWords);
   }
   listener.CutAll();

@@ -12,6 +12,7 @@
 #include "media_hosts.h"
 #include "metrics.h"
 #include "options.h"
+#include "pixel_budget.h"
 #include "slots.h"
 
 namespace kimi::cli::server {
@@ -43,7 +44,14 @@ struct Service {
   const Result<ChatFormat> format;
 
   std::atomic<bool> out_of_time = false;  // A drain has ended, and so must every request.
-  Gate decoding{kMaxDecodingRequests};    // Bounds the memory and the programs that media take.
+
+  // These bound the memory and the programs that media take. Videos have a gate of their own, since
+  // they are slow. Whoever has a place at one of the last two waits for no other.
+  Gate fetching{kMaxFetchingRequests};
+  Gate decoding_pictures{kMaxDecodingRequests};
+  Gate decoding_videos{kMaxDecodingRequests};
+  PixelBudget pixels{options.max_pixel_bytes};
+
   Metrics metrics;
   Slots slots;  // Last, since its threads use the rest.
 

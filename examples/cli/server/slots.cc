@@ -13,14 +13,14 @@ Slots::Slots(std::size_t count, std::size_t max_waiting)
 
 void Slots::Submit(const std::shared_ptr<Job>& job) {
   const std::lock_guard lock(mutex_);
-  if (busy_ == count_ && waiting_.size() >= max_waiting_) {
-    throw ApiError(429,
-                   fmt::format("every slot is busy, and the queue is at its limit of {}; try again",
-                               max_waiting_),
-                   "queue_full");
-  }
+  RefuseIfFull();
   waiting_.push_back({job});
   Assign();
+}
+
+void Slots::CheckRoom() const {
+  const std::lock_guard lock(mutex_);
+  RefuseIfFull();
 }
 
 void Slots::Withdraw(const Job& job) {
@@ -31,6 +31,14 @@ void Slots::Withdraw(const Job& job) {
 Slots::Load Slots::load() const {
   const std::lock_guard lock(mutex_);
   return {count_, busy_, waiting_.size()};
+}
+
+void Slots::RefuseIfFull() const {
+  if (busy_ < count_ || waiting_.size() < max_waiting_) return;
+  throw ApiError(429,
+                 fmt::format("every slot is busy, and the queue is at its limit of {}; try again",
+                             max_waiting_),
+                 "queue_full");
 }
 
 void Slots::Assign() {

@@ -29,6 +29,9 @@ class Slots {
   // queue is full.
   void Submit(const std::shared_ptr<Job>& job);
 
+  // Throws as Submit() would now.
+  void CheckRoom() const;
+
   // Takes the job out of the queue, if it is there. Choices that have a slot keep it.
   void Withdraw(const Job& job);
 
@@ -40,6 +43,7 @@ class Slots {
     std::size_t choice = 0;
   };
 
+  void RefuseIfFull() const;
   void Assign();
   void Work(const std::stop_token& stop);
 

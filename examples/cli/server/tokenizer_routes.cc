@@ -13,7 +13,7 @@ namespace {
 
 // A picture has the placeholder once for each of its tokens, so the count is that of `usage`.
 std::vector<TokenId> RenderChat(Service& service, const Request& request, const Body& body) {
-  ChatIntake intake(service, request);
+  ChatIntake intake(service, request, ChatIntake::Purpose::kCount);
   const ChatRequest chat = intake.Read(body);
   if (!intake.has_media()) return service.format->Render(chat).value();
 

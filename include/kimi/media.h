@@ -13,7 +13,7 @@
 
 namespace kimi {
 
-/// The most pixels in a picture, or in a frame of a video.
+/// The most pixels in a picture, or in a frame of a video. A side has at most 2^17.
 inline constexpr std::size_t kMaxImagePixels = std::size_t{1} << 27;
 
 enum class MediaKind : std::int32_t { kImage = 0, kVideo = 1 };
@@ -42,7 +42,8 @@ class KIMI_API Media {
   static Result<Media> FromBytes(std::span<const std::byte> file);
   static Result<Media> FromFile(const std::filesystem::path& path);
 
-  /// A video of all these pictures, of one size and at most 2^20. A model looks at a few for each second.
+  /// A video of all these pictures, of one size and at most 2^20. A model looks at a few for each
+  /// second.
   static Result<Media> FromFrames(std::span<const Media> frames, double fps);
 
   /// The same for a video that is too long to hold: only the frames that are looked at are read.

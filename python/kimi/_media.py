@@ -159,7 +159,9 @@ def _read(name: str, value: object) -> abi.kimi_media:
         return value._handle
     if isinstance(value, os.PathLike):
         return _from_file(value)
-    if pillow.is_image(value):
+    if pillow.is_image(value) and pillow.is_indexed(value):
+        value = pillow.to_png(value)
+    elif pillow.is_image(value):
         image = pillow.to_rgb(value)
         return _from_pixels(image.tobytes(), image.height, image.width, len(image.mode))
     if (view := _view(value)) is None:

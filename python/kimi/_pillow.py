@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from typing import TYPE_CHECKING, TypeGuard
 
@@ -12,6 +13,20 @@ if TYPE_CHECKING:
 def is_image(value: object) -> TypeGuard[Image]:
     kind = getattr(sys.modules.get("PIL.Image"), "Image", None)
     return kind is not None and isinstance(value, kind)
+
+
+def is_indexed(image: Image) -> bool:
+    """K3 shrinks such a picture in another way, so it must stay one."""
+    return image.mode in ("P", "1")
+
+
+def to_png(image: Image) -> bytes:
+    """An upright copy."""
+    from PIL import ImageOps
+
+    file = io.BytesIO()
+    ImageOps.exif_transpose(image).save(file, "PNG", compress_level=0)
+    return file.getvalue()
 
 
 def to_rgb(image: Image) -> Image:
@@ -29,9 +44,7 @@ def to_rgb(image: Image) -> Image:
 
 def _has_alpha(image: Image) -> bool:
     """The colour key of an RGB image does not count, as in Moonshot's processors."""
-    if image.mode == "P" and image.palette is not None and image.palette.mode == "RGBA":
-        return True
-    if image.mode in ("1", "L", "P"):
+    if image.mode == "L":
         return "transparency" in image.info
     return image.mode in ("LA", "PA", "RGBA", "RGBa")
 

@@ -47,7 +47,9 @@ class LogitsHandle(abi.kimi_buffer):
         self.model = model
 
 
-def _shown(media: Iterable[Picture]) -> ctypes.Array[abi.kimi_media]:
+def _shown(media: Iterable[Picture] | None) -> ctypes.Array[abi.kimi_media] | None:
+    if media is None:
+        return None
     return media_array([as_media("each of media", each) for each in media])
 
 
@@ -105,7 +107,7 @@ class Session(Resource[SessionHandle]):
         self,
         prompt: str | Tokens | Media,
         *,
-        media: Iterable[Picture] = (),
+        media: Iterable[Picture] | None = None,
         parse_control_tokens: bool = False,
     ) -> None:
         """Evaluates any number of tokens. Raises ContextFullError if they do not fit.
@@ -119,7 +121,7 @@ class Session(Resource[SessionHandle]):
                 raise InvalidArgumentError("a prompt that is a Media takes no other argument")
             alone = prompt._handle
             session.evaluate(lambda: lib.kimi_session_append_media(session, alone))
-        elif shown:
+        elif shown is not None:
             ids = self._ids(prompt, parse_control_tokens)
             append = lib.kimi_session_append_with_media
             session.evaluate(lambda: append(session, ids, len(ids), shown, len(shown)))
@@ -155,13 +157,13 @@ class Session(Resource[SessionHandle]):
         self,
         prompt: str | Tokens,
         *,
-        media: Iterable[Picture] = (),
+        media: Iterable[Picture] | None = None,
         parse_control_tokens: bool = False,
     ) -> None:
         """Adds tokens, which are pending until Model.step() or a call that needs logits."""
         session = self._handle
         ids = self._ids(prompt, parse_control_tokens)
-        if shown := _shown(media):
+        if (shown := _shown(media)) is not None:
             enqueue = lib.kimi_session_enqueue_with_media
             session.prepare(lambda: enqueue(session, ids, len(ids), shown, len(shown)))
         else:
@@ -172,13 +174,13 @@ class Session(Resource[SessionHandle]):
         self,
         prompt: str | Tokens,
         *,
-        media: Iterable[Picture] = (),
+        media: Iterable[Picture] | None = None,
         parse_control_tokens: bool = False,
     ) -> None:
         """Makes the session hold exactly these tokens, and evaluates only what is not known."""
         session = self._handle
         ids = self._ids(prompt, parse_control_tokens)
-        if shown := _shown(media):
+        if (shown := _shown(media)) is not None:
             sync = lib.kimi_session_sync_with_media
             session.evaluate(lambda: sync(session, ids, len(ids), shown, len(shown)))
         else:

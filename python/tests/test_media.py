@@ -6,6 +6,8 @@ import copy
 import functools
 import gc
 import io
+import json
+import shutil
 import weakref
 
 import support
@@ -121,6 +123,11 @@ class PictureTest(support.TestCase):
         self.assertRaisesRegex(kimi.Error, "PNG, JPEG or WebP", kimi.Media, b"no picture at all")
         self.assertRaises(FileNotFoundError, logits_of, self.folder() / "missing.png")
 
+    def test_a_placeholder_needs_its_picture(self):
+        placeholder = [seeing().info.media_token]
+        with self.assertRaisesRegex(kimi.InvalidArgumentError, "1 placeholders"):
+            kimi.Session(seeing()).append(placeholder, media=[])
+
     def test_options(self):
         self.assertEqual(support.demo().info.image_tokens, 0)
         with self.assertRaisesRegex(kimi.FailedPreconditionError, "only text"):
@@ -162,6 +169,22 @@ class PillowTest(support.TestCase):
             image = self.Image.open(io.BytesIO(file))
             self.assertEqual(logits_of(image), logits_of(file), index)
             self.assertEqual(image.size, (56, 28))
+
+    def test_k3_shrinks_an_indexed_image_as_it_does_its_file(self):
+        folder = self.folder() / "demo"
+        shutil.copytree(support.DEMO, folder)
+        settings = {"transparent_bg_config": {}, "transparent_bg_fill_stage": "after_resize"}
+        (folder / "preprocessor_config.json").write_text(json.dumps({"media_proc_cfg": settings}))
+        model = kimi.Model(folder, mmproj=TOWER, image_tokens=1, device="cpu")
+
+        def logits(picture):
+            session = kimi.Session(model)
+            session.append(kimi.Media(picture))
+            return session.logits().tolist()
+
+        for image in [self.rgb.convert("1"), self.rgb.convert("P")]:
+            self.assertEqual(logits(image), logits(self.saved(image)))
+            self.assertNotEqual(logits(image), logits(image.convert("RGB")))
 
     def test_every_mode_is_taken(self):
         for mode in self.Image.MODES:

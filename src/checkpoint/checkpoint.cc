@@ -78,11 +78,17 @@ Result<Checkpoint> OpenCheckpoint(const std::filesystem::path& path,
                                                    : OpenSafetensors(location));
   KIMI_ASSIGN_OR_RETURN(const std::filesystem::path folder, FolderAt(location.path));
   Result<VisionTower>& tower = checkpoint.tower;
-  tower = mmproj.empty() ? OrMmprojBeside(std::move(tower), folder) : OpenMmproj(mmproj, folder);
+  tower = mmproj.empty() ? OrMmprojBeside(std::move(tower), folder, location.container)
+                         : OpenMmproj(mmproj, folder);
   if (tower.ok()) {
     if (Status suits = CheckTowerSuits(*tower, checkpoint.spec); !suits.ok()) tower = suits;
   }
-  if (!mmproj.empty()) KIMI_RETURN_IF_ERROR(tower.status());
+  if (!mmproj.empty()) {
+    KIMI_RETURN_IF_ERROR(tower.status());
+  } else if (tower.ok() && !tower->files.empty()) {  // K2.5's would pass for K2.6's.
+    checkpoint.notes.push_back(
+        fmt::format("{} is taken to be the model's vision tower.", tower->source.string()));
+  }
   return checkpoint;
 }
 

@@ -10,7 +10,6 @@
 #include "base/strings.h"
 #include "checkpoint/gguf_file.h"
 #include "checkpoint/json.h"
-#include "checkpoint/locate.h"
 #include "checkpoint/safetensors_file.h"
 #include "checkpoint/vision_config.h"
 
@@ -212,10 +211,11 @@ Result<VisionTower> OpenMmproj(const fs::path& path, const fs::path& folder) {
   return tower;
 }
 
-Result<VisionTower> OrMmprojBeside(Result<VisionTower> own, const fs::path& folder) {
+Result<VisionTower> OrMmprojBeside(Result<VisionTower> own, const fs::path& folder,
+                                   Container container) {
   if (!LacksTower(own.status())) return own;
   Result<fs::path> beside = MmprojIn(folder);
-  if (LacksTower(beside.status())) {
+  if (LacksTower(beside.status()) && container == Container::kGguf) {
     // Repositories with a folder for each quantisation have it in their root.
     if (Result<fs::path> above = MmprojIn(folder / ".."); above.ok()) beside = std::move(above);
   }
@@ -247,13 +247,13 @@ Result<VisionTower> OpenVisionTower(const fs::path& path, const fs::path& mmproj
   }
 
   if (IsGguf(path) || !IsPresent(folder / kConfigFile) || !ListShards(folder, {}).ok()) {
-    return OrMmprojBeside(NoTowerInGguf(), folder);
+    return OrMmprojBeside(NoTowerInGguf(), folder, Container::kGguf);
   }
   KIMI_ASSIGN_OR_RETURN(const Value json, ReadJsonFile(folder / kConfigFile));
   KIMI_ASSIGN_OR_RETURN(TensorTable table, ReadSafetensorsFolder(folder));
   Result<VisionTower> own = BindVisionTower(folder, {folder / kConfigFile, json}, table);
   if (own.ok()) own->files = table.ReleaseFiles();
-  return OrMmprojBeside(std::move(own), folder);
+  return OrMmprojBeside(std::move(own), folder, Container::kSafetensors);
 }
 
 }  // namespace kimi

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/mapped_file.h"
+#include "checkpoint/locate.h"
 #include "checkpoint/model_spec.h"
 #include "checkpoint/settings.h"
 #include "checkpoint/tensor_table.h"
@@ -34,8 +35,9 @@ Result<VisionTower> BindVisionTower(const std::filesystem::path& folder, const S
 Result<VisionTower> OpenMmproj(const std::filesystem::path& path,
                                const std::filesystem::path& folder);
 
-// `own`, unless it is lacking. Then the mmproj in `folder`, or in the one above it.
-Result<VisionTower> OrMmprojBeside(Result<VisionTower> own, const std::filesystem::path& folder);
+// `own`, unless it is lacking. Then the mmproj in `folder`; or for a GGUF, in the one above it.
+Result<VisionTower> OrMmprojBeside(Result<VisionTower> own, const std::filesystem::path& folder,
+                                   Container container);
 
 // Fails unless the tower was made for such a language model.
 Status CheckTowerSuits(const VisionTower& tower, const ModelSpec& model);

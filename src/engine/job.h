@@ -37,6 +37,7 @@ struct Track {
   // Until then it is idle only between two tokens of a generation, and other threads must treat it
   // as decoding. Otherwise waiting prompts would take its pages whenever its caller was sampling.
   std::chrono::steady_clock::time_point expected_by;
+  std::uint64_t last_dealt = 0;  // When a tower last began one of its pictures. Only the driver's.
   SessionCounters counters;
   std::atomic<bool> cancelled = false;
 

@@ -9,8 +9,6 @@
 
 #include "base/errors.h"
 #include "checkpoint/fingerprint.h"
-#include "engine/media/expansion.h"
-#include "engine/media/saved_grids.h"
 
 namespace kimi {
 namespace {
@@ -180,7 +178,8 @@ Result<Header> ReadHeader(const ByteSource& source) {
   if (header.version != kTextVersion && header.version != kPicturesVersion) {
     KIMI_RETURN_IF_ERROR(Verify(source).status());  // Every version ends in the checksum.
     return Unsupported(
-        "{}: the saved session has format version {}, but this libkimi reads only up to {}; use a newer "
+        "{}: the saved session has format version {}, but this libkimi reads only up to {}; use a "
+        "newer "
         "one",
         source.name(), header.version, kPicturesVersion);
   }
@@ -222,14 +221,15 @@ Status CheckBinding(const ByteSource& source, const Header& saved, const Header&
 
 }  // namespace
 
-Status WriteSession(Engine& engine, std::span<const TokenId> tokens, const GridSet& grids, const SequenceMemory& memory,
-                    std::span<const std::byte> attachment, ByteSink& sink) {
+Status WriteSession(Engine& engine, std::span<const TokenId> tokens, const GridSet& grids,
+                    const SequenceMemory& memory, std::span<const std::byte> attachment,
+                    ByteSink& sink) {
   KIMI_ASSIGN_OR_RETURN(Header header,
                         HeaderFor(engine, std::ssize(tokens), std::ssize(attachment)));
   std::vector<TokenId> stored(tokens.begin(), tokens.end());
-  const std::vector<std::byte> pictures = PackGrids(engine, grids, stored);
-  if (!pictures.empty()) header.version = kPicturesVersion;
-  header.file_bytes += pictures.size();
+  const SavedGrids pictures = SavedGrids::Of(engine, grids, stored);
+  if (pictures.bytes() > 0) header.version = kPicturesVersion;
+  header.file_bytes += pictures.bytes();
   KIMI_RETURN_IF_ERROR(sink.Begin(static_cast<Index>(header.file_bytes)));
   Checksum checksum;
   const auto write = [&](std::span<const std::byte> bytes) {
@@ -239,7 +239,7 @@ Status WriteSession(Engine& engine, std::span<const TokenId> tokens, const GridS
   KIMI_RETURN_IF_ERROR(write(BytesIn(header)));
   KIMI_RETURN_IF_ERROR(write(std::as_bytes(std::span(stored))));
   KIMI_RETURN_IF_ERROR(write(attachment));
-  KIMI_RETURN_IF_ERROR(write(pictures));
+  KIMI_RETURN_IF_ERROR(pictures.ForEachPiece(write));
   const auto move = [&](int first, int /*ranks*/, std::span<const Extent> extents,
                         std::span<std::byte> stage) {
     KIMI_RETURN_IF_ERROR(engine.Download(first, extents, stage));
@@ -269,24 +269,19 @@ Result<SavedSession> SavedSession::Open(Engine& engine, const ByteSource& source
   saved.header_.assign(BytesIn(header).begin(), BytesIn(header).end());
   saved.tokens_.resize(header.tokens);
   saved.attachment_.resize(header.attachment_bytes);
-  saved.pictures_.resize(header.file_bytes - ours.file_bytes);
   Index at = kHeaderBytes;
-  for (const std::span<std::byte> part : {std::as_writable_bytes(std::span(saved.tokens_)),
-                                          std::span(saved.attachment_), std::span(saved.pictures_)}) {
+  for (const std::span<std::byte> part :
+       {std::as_writable_bytes(std::span(saved.tokens_)), std::span(saved.attachment_)}) {
     KIMI_RETURN_IF_ERROR(source.Read(std::exchange(at, at + std::ssize(part)), part));
   }
+  const Index end = at + static_cast<Index>(header.file_bytes - ours.file_bytes);
+  KIMI_ASSIGN_OR_RETURN(saved.grids_, SavedGrids::Read(engine, source, at, end));
   return saved;
 }
 
 Result<std::vector<TokenId>> SavedSession::Tokens(GridSet& grids) const {
-  KIMI_ASSIGN_OR_RETURN(std::vector<PreparedGrid> saved,
-                        UnpackGrids(*engine_, pictures_, tokens_, source_->name()));
-  std::vector<TokenId> ids;
-  for (PreparedGrid& grid : saved) {
-    KIMI_ASSIGN_OR_RETURN(ids.emplace_back(), Adopt(*engine_, std::move(grid), {}, grids));
-  }
   std::vector<TokenId> tokens = tokens_;
-  for (TokenId& token : tokens) token = token < 0 ? ids[-1 - token] : token;
+  if (!grids_.Renumber(tokens, grids)) return Damaged(*source_, "a token names no picture");
   return tokens;
 }
 
@@ -300,7 +295,7 @@ Status SavedSession::Load(const SequenceMemory& memory) const {
   pass(header_);
   pass(std::as_bytes(std::span(tokens_)));
   pass(attachment_);
-  pass(pictures_);
+  KIMI_RETURN_IF_ERROR(grids_.ForEachPiece([&](auto piece) { return pass(piece), Status(); }));
   const auto move = [&](int first, int ranks, std::span<const Extent> extents,
                         std::span<std::byte> stage) {
     KIMI_RETURN_IF_ERROR(source_->Read(at, stage));

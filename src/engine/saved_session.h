@@ -7,6 +7,7 @@
 #include "base/bytes.h"
 #include "base/checksum.h"
 #include "engine/engine.h"
+#include "engine/media/saved_grids.h"
 
 namespace kimi {
 
@@ -17,8 +18,9 @@ struct SequenceMemory {
 };
 
 // `attachment` is stored as it is.
-Status WriteSession(Engine& engine, std::span<const TokenId> tokens, const GridSet& grids, const SequenceMemory& memory,
-                    std::span<const std::byte> attachment, ByteSink& sink);
+Status WriteSession(Engine& engine, std::span<const TokenId> tokens, const GridSet& grids,
+                    const SequenceMemory& memory, std::span<const std::byte> attachment,
+                    ByteSink& sink);
 
 // Saved data that is whole, and that fits an engine. Both must outlive the object.
 class SavedSession {
@@ -44,7 +46,7 @@ class SavedSession {
   std::vector<std::byte> header_;
   std::vector<TokenId> tokens_;
   std::vector<std::byte> attachment_;
-  std::vector<std::byte> pictures_;
+  SavedGrids grids_;
   Checksum::Digest digest_{};
 };
 

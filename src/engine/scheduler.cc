@@ -35,7 +35,11 @@ Index CommonPrefix(std::span<const TokenId> a, std::span<const TokenId> b) {
 }  // namespace
 
 Scheduler::Scheduler(std::shared_ptr<Engine> engine)
-    : engine_(std::move(engine)), plan_(engine_->plan()), pool_(*engine_), encoder_(*engine_), batch_(*engine_, encoder_) {}
+    : engine_(std::move(engine)),
+      plan_(engine_->plan()),
+      pool_(*engine_),
+      encoder_(*engine_),
+      batch_(*engine_, encoder_) {}
 
 void Scheduler::Add(Track& track) {
   const Lock lock(mutex_);
@@ -71,8 +75,7 @@ void Scheduler::Run(std::span<Job* const> jobs, Until until) noexcept {
     if (call.jobs == 0) return;
     driven_ = true;
     Drive(lock, call);
-    encoder_.BeginRound();
-    if (std::exchange(forgets_media_, false)) encoder_.Clear();
+    TidyMedia();
     driven_ = false;
     round_ended_.notify_all();
   }
@@ -269,7 +272,8 @@ Index Scheduler::ClaimMedia() {
   Index lacking = 0;
   for (Entry& entry : queue_) {
     if (!entry.running) continue;
-    Status status = CatchAll([&] { return entry.lacks_media = !encoder_.Claim(*entry.job), Status(); });
+    Status status =
+        CatchAll([&] { return entry.lacks_media = !encoder_.Claim(*entry.job), Status(); });
     if (!status.ok()) {
       End(entry, std::move(status));
     } else if (entry.lacks_media) {
@@ -297,9 +301,20 @@ void Scheduler::EncodeMedia(Lock& lock) {
   lock.lock();
   counters_.media_encoded = encoder_.encoded();
   for (Entry& entry : queue_) {
-    if (!status.ok() && lacking(entry)) End(entry, CatchAll([&] { return status; }));
+    if (!status.ok() && lacking(entry) && encoder_.Lost(*entry.job))
+      End(entry, CatchAll([&] { return status; }));
   }
   ClaimMedia();
+}
+
+// After a round, so that the encoder holds nothing that nobody wants.
+void Scheduler::TidyMedia() {
+  if (encoder_.busy()) {
+    ClaimMedia();
+    encoder_.DropUnwanted();
+  }
+  encoder_.BeginRound();
+  if (std::exchange(forgets_media_, false)) encoder_.Clear();
 }
 
 // A job for whose snapshot there is no memory sits the step out, unless no other could run either.
@@ -386,6 +401,7 @@ void Scheduler::EndCancelled() {
 void Scheduler::End(Entry& entry, Status status) {
   Job& job = *entry.job;
   if (status.code() == ErrorCode::kCancelled) job.track->cancelled = false;
+  if (!status.ok()) encoder_.Abandon(job);
   job.track->GiveUpTicket();
   job.status = std::move(status);
   entry.call->progressed = true;

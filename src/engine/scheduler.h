@@ -67,7 +67,7 @@ class Scheduler {
     bool running = false;
     bool tried = false;
     bool lacks_media = false;  // Whether it sits this round out, for a picture to be encoded.
-    Index awaited = 0;  // A position at which a waiting job needs a checkpoint.
+    Index awaited = 0;         // A position at which a waiting job needs a checkpoint.
   };
 
   void Drive(Lock& lock, const Call& own);
@@ -79,6 +79,7 @@ class Scheduler {
   void CountReuse(const Job& job, Index tokens);
   void EncodeMedia(Lock& lock);
   Index ClaimMedia();
+  void TidyMedia();
   void FillBatch();
   Index NextStop(const Entry& entry) const;
   void RunBatch(Lock& lock);

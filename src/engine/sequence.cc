@@ -27,7 +27,14 @@ Result<std::vector<TokenId>> Sequence::Expand(const Expansion& prompt, Index kep
   Result<std::vector<TokenId>> tokens = prompt.Run(scheduler_->engine(), grids_, [&] {
     return track_.cancelled.exchange(false) ? Cancelled("the evaluation was cancelled") : Status();
   });
-  if (tokens.ok()) std::move(undo).Cancel();
+  KIMI_RETURN_IF_ERROR(tokens.status());
+  if (kept > 0 && !tokens->empty() && tokens->front() == tokens_[kept - 1] &&
+      grids_.EndWithinGrid(std::span(tokens_).first(kept))) {
+    return FailedPrecondition(
+        "the session ends within the picture that is to follow; sync it to all its tokens, or "
+        "rewind it to that picture's start");
+  }
+  std::move(undo).Cancel();
   return tokens;
 }
 

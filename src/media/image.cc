@@ -11,9 +11,16 @@ Status CheckImageSize(std::uint64_t width, std::uint64_t height) {
   if (width == 0 || height == 0) {
     return InvalidArgument("the picture is {}x{}, and so has no pixels", width, height);
   }
+  // Resampling takes far longer for a line than for a square.
+  constexpr std::uint64_t kLongestSide = 1 << 17;
   if (width > kMaxImagePixels / height) {
     return InvalidArgument("the picture is {}x{}, which is more than {} pixels; shrink it first",
                            width, height, kMaxImagePixels);
+  }
+  if (std::max(width, height) > kLongestSide) {
+    return InvalidArgument(
+        "the picture is {}x{}, but a side can have at most {} pixels; shrink it first", width,
+        height, kLongestSide);
   }
   return {};
 }

@@ -63,6 +63,7 @@ TEST_F(MediaTest, AnMmprojIsFoundBesideTheModel) {
   TinyMmproj().Write(dir_ / "repository" / "mmproj-BF16.gguf");
   WriteFile(dir_ / "repository" / "mmproj-F32.gguf", "never opened");
   EXPECT_GE(open()->info().image_tokens, 64);
+  EXPECT_THAT(open()->info().notes, testing::Contains(testing::HasSubstr("mmproj-BF16.gguf")));
 
   TinyMmproj({.output = 32}).Write(folder / "mmproj-other.gguf");
   EXPECT_TRUE(Fails(open(), kInvalidArgument, "mmproj-other.gguf", "rows of 32"));
@@ -151,10 +152,26 @@ TEST_F(MediaTest, ABadPromptChangesNothing) {
   EXPECT_TRUE(Fails(session.Append(std::vector{kPad}, std::vector{Picture(1, 1, 2)}), kCancelled));
   EXPECT_THAT(*session.Tokens(), testing::ElementsAre(1, id, id, id, id));
 
+  session.Rewind(3).Check();
+  EXPECT_TRUE(Fails(session.Append(std::vector{kPad}, one), kFailedPrecondition, "ends within"));
+
   // An id is only its own session's, and only while that has it.
   EXPECT_TRUE(Fails(Session::Create(model)->Append({id}), kInvalidArgument));
   session.Rewind(1).Check();
   EXPECT_TRUE(Fails(session.Append({id}), kInvalidArgument));
+}
+
+TEST_F(MediaTest, AStillVideoIsReadOnceAndEncodedOnce) {
+  const Model model = Open({}, Seeing());
+  int reads = 0;
+  const std::vector video = {
+      Media::FromVideo({28, 28, 12, 2, [&](std::size_t) { return ++reads, Picture(1, 1, 1); }})
+          .value()};
+  Session session = Session::Create(model).value();
+  session.Sync(std::vector(3, kPad), video).Check();
+  session.Sync(std::vector(3, kPad), video).Check();
+  EXPECT_EQ(reads, 12);
+  EXPECT_EQ(model.counters().media_encoded, 1);
 }
 
 TEST_F(MediaTest, ImageTokensShrinkPictures) {
@@ -198,6 +215,25 @@ TEST_F(MediaTest, ManyPicturesGoThroughASmallCache) {
     EXPECT_LT(RelativeError(LogitsOf(sessions[i]), expected[i]), kEqual);
   }
   EXPECT_EQ(model.counters().media_encoded, 16 * 12);
+}
+
+TEST_F(MediaTest, AMemoryLimitBoundsThePixelsThatSessionsHold) {
+  const Model model = Open({.memory_limit = 1 << 30, .context = 16, .image_tokens = 16}, Seeing());
+  std::vector<Session> sessions;
+  Status status;
+  for (std::uint32_t i = 0; status.ok() && i < 9; ++i) {
+    sessions.push_back(Session::Create(model).value());
+    status = sessions.back().Enqueue(std::vector{kPad}, std::vector{Picture(4, 4, i)});
+  }
+  EXPECT_TRUE(Fails(status, kOutOfMemory, "memory limit", "pictures"));
+  EXPECT_EQ(sessions.size(), 5);  // A context of video has the pixels of four.
+  sessions.front().Clear().Check();
+  EXPECT_TRUE(IsOk(Show(model)));
+}
+
+TEST_F(MediaTest, ALineOfPixelsIsRefused) {
+  const std::vector<std::uint8_t> pixels(3 << 18);
+  EXPECT_TRUE(Fails(Media::FromPixels({pixels, 1, 1 << 18}), kInvalidArgument, "a side"));
 }
 
 TEST_F(MediaTest, ATowerThatWasNotAskedForGivesWay) {

@@ -1,4 +1,5 @@
 // Encoding that takes many turns. A test makes each piece of it outlast a turn.
+#include <deque>
 #include <thread>
 
 #include "engine/sequence.h"
@@ -73,13 +74,60 @@ TEST_F(EncodingTest, CancellingStopsTheTowerWhereItIs) {
   EXPECT_EQ(fences, 4);
   EXPECT_EQ(sequence_.size(), 0);
 
-  // Another picture does not wait for it for ever, and does not get its rows.
+  // Another picture does not wait for it, and does not get its rows.
   Sequence other(tested_.scheduler);
   EXPECT_TRUE(IsOk(other.Append(Prompt(other, 200), nullptr)));
+  EXPECT_EQ(tested_.scheduler->counters().media_encoded, 1);
   EXPECT_FALSE(EqualsFresh(other));
   EXPECT_TRUE(IsOk(sequence_.Append(Prompt(sequence_), nullptr)));
   EXPECT_TRUE(EqualsFresh(sequence_));
   tested_.backend->after_fence = nullptr;
+}
+
+TEST_F(EncodingTest, AFailureEndsOnlyTheJobWhosePictureItWas) {
+  Sequence other(tested_.scheduler);
+  other.Enqueue(Prompt(other, 200)).Check();
+  sequence_.Enqueue(Prompt(sequence_)).Check();
+  int fences = 0;
+  tested_.backend->after_fence = [&] {
+    return ++fences == 3 ? Status(ErrorCode::kOutOfMemory, "planted") : Status();
+  };
+  const std::array jobs = {other.BeginJob(), sequence_.BeginJob()};
+  tested_.scheduler->Run(jobs, Scheduler::Until::kDone);
+  tested_.backend->after_fence = nullptr;
+  EXPECT_TRUE(Fails(other.EndJob(), ErrorCode::kOutOfMemory, "planted"));
+  EXPECT_TRUE(IsOk(sequence_.EndJob()));
+  EXPECT_TRUE(EqualsFresh(sequence_));
+}
+
+TEST_F(EncodingTest, APictureDoesNotWaitForAllOfAnothersMany) {
+  Sequence other(tested_.scheduler);
+  for (std::uint8_t shade = 100; shade < 106; ++shade) other.Enqueue(Prompt(other, shade)).Check();
+  sequence_.Enqueue(Prompt(sequence_)).Check();
+  const std::array jobs = {other.BeginJob(), sequence_.BeginJob()};
+  tested_.scheduler->Run(jobs, Scheduler::Until::kProgress);
+  EXPECT_TRUE(IsOk(other.EndJob()));
+  EXPECT_TRUE(IsOk(sequence_.EndJob()));
+  EXPECT_TRUE(sequence_.ready());
+  EXPECT_EQ(tested_.scheduler->counters().media_encoded, 2);
+}
+
+TEST_F(EncodingTest, JobsThatComeAndGoDoNotUndoEachOthersWork) {
+  std::deque<Sequence> many;
+  for (std::uint8_t shade = 0; shade < 12; ++shade) {
+    Sequence& one = many.emplace_back(tested_.scheduler);
+    one.Enqueue(Prompt(one, shade)).Check();
+  }
+  tested_.backend->after_fence = [] { return OutlastATurn(), Status(); };
+  for (Sequence& one : many) {
+    sequence_.Defer(1);
+    const std::array jobs = {one.BeginJob(), sequence_.BeginJob()};
+    tested_.scheduler->Run(jobs, Scheduler::Until::kProgress);
+    EXPECT_TRUE(IsOk(one.EndJob()));
+    EXPECT_TRUE(IsOk(sequence_.EndJob()));
+  }
+  tested_.backend->after_fence = nullptr;
+  EXPECT_GE(tested_.scheduler->counters().media_encoded, 1);
 }
 
 TEST_F(EncodingTest, OthersDecodeMeanwhile) {

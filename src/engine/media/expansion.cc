@@ -45,7 +45,14 @@ Result<std::vector<TokenId>> Expansion::Run(Engine& engine, GridSet& grids,
     KIMI_RETURN_IF_ERROR(go_on());
     KIMI_ASSIGN_OR_RETURN(PreparedGrid grid,
                           PrepareGrid(*slot.media, slot.plan, engine.plan().vision->media));
-    return Adopt(engine, std::move(grid), std::move(origin), grids);
+    const PreparedGrid::Digest content = grid.digest();
+    const GridRef* own = grids.Find(content);
+    KIMI_ASSIGN_OR_RETURN(const GridRef named,
+                          own != nullptr
+                              ? Result(*own)
+                              : engine.grid_names().Name(std::move(grid), content, engine.plan()));
+    grids.Add(named, std::move(origin));
+    return named->id;
   };
   std::vector<TokenId> out;
   out.reserve(size());
@@ -58,17 +65,6 @@ Result<std::vector<TokenId>> Expansion::Run(Engine& engine, GridSet& grids,
   }
   out.insert(out.end(), from, tokens_.end());
   return out;
-}
-
-Result<TokenId> Adopt(Engine& engine, PreparedGrid grid, GridSet::Origin origin, GridSet& grids) {
-  const PreparedGrid::Digest content = grid.digest();
-  const GridRef* own = grids.Find(content);
-  KIMI_ASSIGN_OR_RETURN(const GridRef named,
-                        own != nullptr ? Result(*own)
-                                       : engine.grid_names().Name(std::move(grid), content,
-                                                                  engine.plan().reuse_prefixes));
-  grids.Add(named, std::move(origin));
-  return named->id;
 }
 
 }  // namespace kimi

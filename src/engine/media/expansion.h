@@ -39,7 +39,4 @@ class Expansion {
   std::vector<Slot> slots_;
 };
 
-// Gives a grid its id, and adds it to `grids` unless its like is there.
-Result<TokenId> Adopt(Engine& engine, PreparedGrid grid, GridSet::Origin origin, GridSet& grids);
-
 }  // namespace kimi

@@ -14,7 +14,7 @@ constexpr std::uint64_t kRemembered = 1 << 13;
 }  // namespace
 
 Result<GridRef> GridNames::Name(PreparedGrid grid, const PreparedGrid::Digest& content,
-                                bool shared) {
+                                const Plan& plan) {
   const std::lock_guard lock(mutex_);
   if (++clock_ % kRemembered == 0) {
     std::erase_if(known_, [&](const auto& entry) {
@@ -22,28 +22,40 @@ Result<GridRef> GridNames::Name(PreparedGrid grid, const PreparedGrid::Digest& c
     });
   }
   Known unshared;
-  Known& known = shared ? known_[content] : unshared;
+  Known& known = plan.reuse_prefixes ? known_[content] : unshared;
   known.last_used = clock_;
   if (GridRef held = known.grid.lock()) return held;
+  const Index bytes = std::ssize(grid.pixels);
+  if (plan.limits_pixels && *held_bytes_ + bytes > plan.pixel_bytes()) {
+    return OutOfMemory(
+        "the memory limit has room for {} of pictures in sessions, which is taken; clear other "
+        "sessions, or plan for more",
+        FormatBytes(static_cast<double>(plan.pixel_bytes())));
+  }
   if (known.id == 0) {
     if (last_id_ == std::numeric_limits<TokenId>::min()) {
       return FailedPrecondition("the model has no ids left for pictures; open it again");
     }
     known.id = --last_id_;
   }
-  const auto named = std::make_shared<const NamedGrid>(std::move(grid), content, known.id);
+  auto made = std::make_unique<const NamedGrid>(std::move(grid), content, known.id);
+  *held_bytes_ += bytes;
+  const GridRef named(made.release(), [held = held_bytes_, bytes](const NamedGrid* gone) {
+    delete gone;
+    *held -= bytes;
+  });
   known.grid = named;
-  return GridRef(named);
+  return named;
 }
 
 void GridSet::Add(GridRef grid, Origin origin) {
   const TokenId id = grid->id;
-  const auto place = std::ranges::lower_bound(entries_, id, {}, &Entry::id);
-  if (place != entries_.end() && place->id == id) {
-    place->origin = std::move(origin);
-  } else {
-    entries_.insert(place, {id, std::move(grid), std::move(origin)});
+  auto place = std::ranges::lower_bound(entries_, id, {}, &Entry::id);
+  if (place == entries_.end() || place->id != id) {
+    place = entries_.insert(place, {id, std::move(grid)});
   }
+  std::erase_if(place->origins, [](const Origin& old) { return old.media.expired(); });
+  place->origins.push_back(std::move(origin));
 }
 
 void GridSet::KeepOnly(std::span<const TokenId> tokens) noexcept {
@@ -63,17 +75,27 @@ const GridRef* GridSet::Find(TokenId id) const {
 }
 
 const GridRef* GridSet::Find(const PreparedGrid::Digest& content) const {
-  const auto found =
-      std::ranges::find_if(entries_, [&](const Entry& one) { return one.grid->content == content; });
+  const auto found = std::ranges::find_if(
+      entries_, [&](const Entry& one) { return one.grid->content == content; });
   return found != entries_.end() ? &found->grid : nullptr;
 }
 
 const GridRef* GridSet::Find(const Origin& origin) const {
-  const auto found = std::ranges::find_if(entries_, [&](const Entry& one) {
-    return one.origin.number == origin.number && !one.origin.media.owner_before(origin.media) &&
-           !origin.media.owner_before(one.origin.media);
-  });
+  const auto same = [&](const Origin& other) {
+    return other.number == origin.number && !other.media.owner_before(origin.media) &&
+           !origin.media.owner_before(other.media);
+  };
+  const auto found = std::ranges::find_if(
+      entries_, [&](const Entry& one) { return std::ranges::any_of(one.origins, same); });
   return found != entries_.end() ? &found->grid : nullptr;
+}
+
+bool GridSet::EndWithinGrid(std::span<const TokenId> tokens) const {
+  bool within = false;
+  ForEachRun(tokens, std::max<Index>(std::ssize(tokens) - 1, 0), [&](const GridRun& run) {
+    return within = run.first_row + run.rows < run.grid->shape.tokens();
+  });
+  return within;
 }
 
 void GridSet::ForEachRun(std::span<const TokenId> tokens, Index first,

@@ -1,18 +1,20 @@
 // Pictures and chunks of videos as tokens.
 //
-// All rows of a grid have one negative id, which stands for its pixels. Which row a token is follows
-// from the tokens before it. So whatever compares tokens, as the tree of prefixes does, compares
-// pictures too.
+// All rows of a grid have one negative id, which stands for its pixels. Which row a token is
+// follows from the tokens before it. So whatever compares tokens, as the tree of prefixes does,
+// compares pictures too.
 #pragma once
 
 #include <absl/functional/function_ref.h>
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <span>
 #include <vector>
 
+#include "engine/planning/plan.h"
 #include "media/preparation.h"
 
 namespace kimi {
@@ -23,11 +25,13 @@ struct NamedGrid : PreparedGrid {
 };
 using GridRef = std::shared_ptr<const NamedGrid>;
 
-// Gives out the ids of one model, each for one content and never again. Safe to use from any thread.
+// Gives out the ids of one model, each for one content and never again. Safe to use from any
+// thread.
 class GridNames {
  public:
-  // With `shared`, a grid gets the id that its like has had, unless that was long ago.
-  Result<GridRef> Name(PreparedGrid grid, const PreparedGrid::Digest& content, bool shared);
+  // If prefixes are reused, a grid gets the id that its like has had, unless that was long ago.
+  // Fails if the pixels of all grids that live would pass a memory limit.
+  Result<GridRef> Name(PreparedGrid grid, const PreparedGrid::Digest& content, const Plan& plan);
 
  private:
   struct Known {
@@ -38,6 +42,7 @@ class GridNames {
 
   std::mutex mutex_;
   std::map<PreparedGrid::Digest, Known> known_;
+  std::shared_ptr<std::atomic<Index>> held_bytes_ = std::make_shared<std::atomic<Index>>();
   TokenId last_id_ = 0;
   std::uint64_t clock_ = 0;
 };
@@ -71,13 +76,16 @@ class GridSet {
   void ForEachRun(std::span<const TokenId> tokens, Index first,
                   absl::FunctionRef<bool(const GridRun&)> visit) const;
 
+  // Whether `tokens` end within a grid, which more of its id would therefore go on with.
+  bool EndWithinGrid(std::span<const TokenId> tokens) const;
+
   bool empty() const { return entries_.empty(); }
 
  private:
   struct Entry {
     TokenId id;
     GridRef grid;
-    Origin origin;
+    std::vector<Origin> origins;
     bool used = false;
   };
 

@@ -2,22 +2,35 @@
 // it needs the pixels to compute them again.
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <span>
-#include <string_view>
 #include <vector>
 
+#include "base/bytes.h"
 #include "engine/engine.h"
 #include "engine/media/grids.h"
 
 namespace kimi {
 
-// Renumbers the grids in `tokens` as -1, -2 and so on. Empty if there are none.
-std::vector<std::byte> PackGrids(const Engine& engine, const GridSet& grids,
-                                 std::span<TokenId> tokens);
+class SavedGrids {
+ public:
+  // Those that `tokens` name, which it renumbers as -1, -2 and so on.
+  static SavedGrids Of(const Engine& engine, const GridSet& grids, std::span<TokenId> tokens);
 
-// In the order of those numbers. `name` is for messages.
-Result<std::vector<PreparedGrid>> UnpackGrids(const Engine& engine, std::span<const std::byte> bytes,
-                                              std::span<const TokenId> tokens,
-                                              std::string_view name);
+  // From the bytes [begin, end) of `source`.
+  static Result<SavedGrids> Read(Engine& engine, const ByteSource& source, Index begin, Index end);
+
+  // Gives its bytes in order. There are none without a grid.
+  Status ForEachPiece(absl::FunctionRef<Status(std::span<const std::byte>)> visit) const;
+  Index bytes() const;
+
+  // Undoes the renumbering, and adds the grids to `grids`. Gives false for an unknown number.
+  bool Renumber(std::span<TokenId> tokens, GridSet& grids) const;
+
+ private:
+  Checksum::Digest tower_{};
+  std::vector<GridRef> grids_;
+};
 
 }  // namespace kimi

@@ -27,7 +27,8 @@ Status CheckWritten(const VisionWeights& weights) {
 Status Tower::Load() {
   if (placed_) return {};
   Index bytes = 0;
-  ForEachVisionMatrix(stored_, [&](const Matrix& matrix) { bytes += backend_.PlacedBytes(matrix); });
+  ForEachVisionMatrix(stored_,
+                      [&](const Matrix& matrix) { bytes += backend_.PlacedBytes(matrix); });
   Buffer memory;
   if (bytes > 0) {
     KIMI_ASSIGN_OR_RETURN(memory, backend_.Allocate(bytes, "the vision tower"));
@@ -52,8 +53,8 @@ Status Tower::Load() {
 }
 
 Status Tower::Work(TowerTask& task, Seconds duration) {
-  if (task.kind != TowerTask::Kind::kGoOn) current_.reset();
-  if (task.kind == TowerTask::Kind::kNone) return {};
+  if (!task.keeps_grid()) current_.reset();
+  if (task.kind == TowerTask::Kind::kNone || task.kind == TowerTask::Kind::kWait) return {};
   Status status = CatchAll([&] { return Advance(task, duration); });
   if (task.done || !status.ok()) current_.reset();
   return status;

@@ -10,9 +10,11 @@ namespace kimi {
 
 // What one rank's tower is to do for a while.
 struct TowerTask {
-  enum class Kind : std::int32_t { kNone, kBegin, kGoOn };
+  enum class Kind : std::int32_t { kNone, kBegin, kGoOn, kWait };
 
-  Kind kind = Kind::kNone;  // Any but kGoOn drops the grid that it was at.
+  bool keeps_grid() const { return kind == Kind::kGoOn || kind == Kind::kWait; }
+
+  Kind kind = Kind::kNone;
   GridShape shape;
   std::span<const std::uint8_t> pixels;  // For kBegin.
   float* rows = nullptr;                 // In the host's memory, and the same for all of a grid.

@@ -119,10 +119,7 @@ Status AddVision(const Plan& plan, Book& book) {
   const VisionWork work = vision.WorkFor({1, RoundUp(CeilDiv(most, cols), kMergeSide), cols});
   KIMI_ASSIGN_OR_RETURN(const Index activations, MoonVit::ReservedBytes(work));
 
-  // Sessions hold the pixels of their pictures, for when their rows must be computed again.
-  const Index pixels = plan.sessions * plan.context * vision.media.chunk_frames * kMergedPatches *
-                       vision.spec.patch_values();
-  Index ram = plan.share().grid.rank == 0 ? plan.encoded_bytes() + pixels
+  Index ram = plan.share().grid.rank == 0 ? plan.encoded_bytes() + plan.pixel_bytes()
                                           : vision.RowBytes(vision.largest.tokens);
   // Orders carry rows, and the pixels for every rank.
   if (const int ranks = plan.share().grid.size(); ranks > 1) {

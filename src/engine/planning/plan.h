@@ -72,6 +72,7 @@ struct Plan : Placement {
   Index expert_cache_bytes = 0;  // With experts on disk.
 
   Result<VisionPlan> vision = NoTowerInGguf();  // Or why pictures are refused.
+  bool limits_pixels = false;  // Whether sessions may hold no more than pixel_bytes().
 
   bool fits = false;     // If not, the sizes above are the least that the options allow,
   std::string shortage;  // and this says what is lacking, as an error would.
@@ -103,6 +104,13 @@ struct Plan : Placement {
     const Index grids = share().alone() ? 2 : 4;
     return std::max(vision->RowBytes(grids * vision->largest.tokens + batch_tokens()),
                     std::min(vision->RowBytes(context), kWorthKeeping));
+  }
+
+  // Sessions hold the pixels of their pictures, for when their rows must be computed again. These
+  // are those of contexts full of video.
+  Index pixel_bytes() const {
+    return sessions * context * vision->media.chunk_frames * kMergedPatches *
+           vision->spec.patch_values();
   }
 
   HybridLayout hybrid_layout() const {

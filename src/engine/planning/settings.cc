@@ -178,10 +178,12 @@ Status SettleVision(const ModelOptions& options, Plan& plan) {
                     : plan.model.tower;
   if (plan.vision.ok()) {
     plan.vision->Settle(options, plan.on_gpu());
+    plan.limits_pixels = options.memory_limit > 0;
   } else if (needed) {
     return plan.vision.status();
   } else if (!LacksTower(plan.vision.status())) {
-    plan.notes.push_back(fmt::format("Pictures will be refused: {}.", plan.vision.status().message()));
+    plan.notes.push_back(
+        fmt::format("Pictures will be refused: {}.", plan.vision.status().message()));
   }
   return {};
 }

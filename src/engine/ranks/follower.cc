@@ -94,7 +94,7 @@ class Follower {
     }
     TowerTask& own = tasks[rank_.peers().rank()];
     Status ready;
-    if (own.kind != TowerTask::Kind::kGoOn) encoded_ = {};
+    if (!own.keeps_grid()) encoded_ = {};
     if (own.kind == TowerTask::Kind::kBegin) {
       Result<Buffer> rows =
           AllocateHost(plan_.vision->RowBytes(own.shape.tokens()), "an encoded picture");

@@ -88,8 +88,7 @@ Index CountCollectives(const ModelSpec& whole, const RankPlans& ranks) {
   Index count = split.width > 1 ? 2 * std::ssize(whole.layers) : 0;
   if (ranks.plans.front().share().cuts_head) ++count;
   for (int stage = 1; stage < split.stages; ++stage) {
-    const Index block = whole.residual_block;
-    count += block > 0 ? 1 + CeilDiv(split.FirstLayer(whole, stage), block) : 1;
+    count += whole.StreamsBefore(split.FirstLayer(whole, stage));
   }
   return count;
 }

@@ -119,8 +119,9 @@ Result<Reply> Reply::Start(Session& session, const ChatRequest& request) {
                             Constraint::Create(self->dialect, text.lexicon(), conversation));
     }
     if (!prompt.media.empty()) {
-      KIMI_ASSIGN_OR_RETURN(const auto shown, Expansion::Plan(vision, prompt.tokens,
-                                                              dialect.markers.media_pad, prompt.media));
+      KIMI_ASSIGN_OR_RETURN(
+          const auto shown,
+          Expansion::Plan(vision, prompt.tokens, dialect.markers.media_pad, prompt.media));
       prompt.settled = shown.SizeOf(prompt.settled);
       KIMI_ASSIGN_OR_RETURN(prompt.tokens, state.sequence.Expand(shown, 0));
     }

@@ -118,7 +118,8 @@ Status Validate(const ModelSpec& spec) {
         CheckCount("the count of KDA heads in all layers together", layers * spec.kda.heads));
   }
   KIMI_RETURN_IF_ERROR(CheckCount("the size of a residual block", spec.residual_block, 0));
-  KIMI_RETURN_IF_ERROR(CheckCount("the count of residual blocks", spec.ResidualStreams() - 1, 0,
+  KIMI_RETURN_IF_ERROR(CheckCount("the count of residual blocks",
+                                  spec.StreamsBefore(std::ssize(spec.layers)) - 1, 0,
                                   kMaxResidualStreams - 1));
 
   const auto moe_layers = std::count_if(spec.layers.begin(), spec.layers.end(),

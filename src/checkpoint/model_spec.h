@@ -127,9 +127,10 @@ struct ModelSpec {
   // The width of a routed expert's input and output.
   Index RoutedSize() const { return moe.latent_dim > 0 ? moe.latent_dim : hidden_size; }
 
-  // The most vectors that a token's residual consists of: the embedding, and each block's sum.
-  Index ResidualStreams() const {
-    return residual_block > 0 ? 1 + CeilDiv(std::ssize(layers), residual_block) : 1;
+  // The vectors of a token's residual before a layer of the whole model: the embedding, and the sum
+  // of each block that has begun.
+  Index StreamsBefore(Index layer) const {
+    return residual_block > 0 ? 1 + CeilDiv(layer, residual_block) : 1;
   }
 };
 

@@ -24,7 +24,8 @@ Status CheckFinite(std::span<const float> logits, Index vocab_size, Index first_
 
 }  // namespace
 
-Batch::Batch(Engine& engine, const MediaEncoder& encoder) : engine_(engine), encoder_(encoder), best_(engine.plan().running_sessions) {
+Batch::Batch(Engine& engine, const MediaEncoder& encoder)
+    : engine_(engine), encoder_(encoder), best_(engine.plan().running_sessions) {
   parts_.reserve(best_.size());
   step_.reserve(best_.size());
   if (engine.plan().vision.ok()) embedded_.reserve(engine.plan().batch_tokens());

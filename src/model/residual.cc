@@ -5,8 +5,7 @@
 namespace kimi {
 
 Index Residual::StreamsBefore(Index layer) const {
-  const Index block = spec_.residual_block;
-  return block > 0 ? 1 + CeilDiv(partners_.share().first_layer + layer, block) : 1;
+  return spec_.StreamsBefore(partners_.share().first_layer + layer);
 }
 
 Status Residual::Reserve(Index max_rows) {

@@ -26,7 +26,8 @@ struct StepSequence {
   float* state_after = nullptr;
   Index logit_rows = 1;          // How many of the last tokens need logits; at least one.
   float* host_logits = nullptr;  // For all of those rows, or null.
-  std::span<const EmbeddedRows> embedded;  // Covering all negative tokens, and perhaps other positions.
+  std::span<const EmbeddedRows>
+      embedded;  // Covering all negative tokens, and perhaps other positions.
 };
 
 struct StepLimits {

@@ -41,7 +41,9 @@ auto SettingsOf(const Checkpoint& checkpoint, const ModelOptions& options) {
       Named("the model's fingerprint", Hex(Glimpse(checkpoint.spec, checkpoint.weights))),
       Named("the rotation's fingerprint", Hex(Fingerprint(checkpoint.spec.mla.rope))),
       Named("the vision tower's fingerprint",
-            checkpoint.tower.ok() && options.vision != Vision::kOff ? Hex(Fingerprint(*checkpoint.tower)) : "none"),
+            checkpoint.tower.ok() && options.vision != Vision::kOff
+                ? Hex(Fingerprint(*checkpoint.tower))
+                : "none"),
       Named("the model's longest context", checkpoint.spec.max_context),
       Named("device", options.device, {"auto", "cpu", "cuda", "reference"}),
       Named("precision", options.precision, {"auto", "fast", "exact"}),

@@ -63,12 +63,13 @@ ChatRequest Read(const ChatFormat& format, const char* request, uint64_t size,
                  kimi_media* const* media, uint64_t media_count) {
   const std::vector<Media> attachments = MediaArray(media, media_count, "media");
   std::vector<bool> is_named(attachments.size());
-  const auto resolve = [&](MediaKind /*kind*/, std::string_view url) -> Result<Media> {
+  const auto resolve = [&](MediaKind kind, std::string_view url) -> Result<Media> {
     const std::optional<std::size_t> index = AttachmentIndex(url);
     if (!index) {
+      if (kind == MediaKind::kImage) return Media::FromDataUrl(url);
       return Status(ErrorCode::kUnsupported,
-                    "libkimi opens no file and no connection that a request names; give a "
-                    "picture's data: URL, or attach the picture or video itself");
+                    "libkimi opens no file and no connection that a request names; attach "
+                    "the video itself");
     }
     if (*index >= attachments.size()) {
       return Status(ErrorCode::kInvalidArgument,

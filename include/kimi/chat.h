@@ -109,7 +109,8 @@ struct ChatFormatInfo {
   bool switches_preserve_thinking = false;
 };
 
-/// Gives what an `image_url` or a `video_url` of a request names.
+/// Gives what an `image_url` or a `video_url` of a request names. To accept `data:` URLs, it calls
+/// Media::FromDataUrl().
 using MediaResolver = std::function<Result<Media>(MediaKind kind, std::string_view url)>;
 
 /// How a family of models writes conversations. Reply uses it; use it yourself to read requests, or

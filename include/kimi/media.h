@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string_view>
 
 #include "kimi/common.h"
 #include "kimi/result.h"
@@ -41,6 +42,10 @@ class KIMI_API Media {
   /// the header is that call's error.
   static Result<Media> FromBytes(std::span<const std::byte> file);
   static Result<Media> FromFile(const std::filesystem::path& path);
+
+  /// The same for a `data:` URL in base64, whatever type it claims. Any other URL is
+  /// `kUnsupported`.
+  static Result<Media> FromDataUrl(std::string_view url);
 
   /// A video of all these pictures, of one size and at most 2^20. A model looks at a few for each
   /// second.

@@ -1,8 +1,8 @@
 #include "base/errors.h"
 #include "base/json.h"
 #include "chat/conversation.h"
-#include "chat/media_url.h"
 #include "chat/openai.h"
+#include "media/data_url.h"
 
 namespace kimi {
 namespace {

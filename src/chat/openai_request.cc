@@ -1,7 +1,6 @@
 #include "base/errors.h"
 #include "base/json.h"
 #include "chat/conversation.h"
-#include "chat/media_url.h"
 #include "chat/openai.h"
 
 namespace kimi {
@@ -98,6 +97,18 @@ void ReadThinking(const ChatFamily& family, const Fields& fields, ChatRequest& r
   if (!family.Thinks(request)) return;
   if (thinking.Has("budget_tokens")) thinking.Refuse("budget_tokens", kNoBudget);
   if (fields.Has("thinking_token_budget")) fields.Refuse("thinking_token_budget", kNoBudget);
+}
+
+Result<Media> OpenMediaUrl(MediaKind kind, std::string_view url, const MediaResolver& resolve) {
+  const bool picture = kind == MediaKind::kImage;
+  if (!resolve) {
+    if (picture) return Media::FromDataUrl(url);
+    return Unsupported("libkimi reads no video files; give it the frames");
+  }
+  Result<Media> media = CatchAll([&] { return resolve(kind, url); });
+  if (!media.ok() || media->kind() == kind) return media;
+  return InvalidArgument("the URL gives a {}",
+                         picture ? "video, not a picture" : "picture, not a video");
 }
 
 void ReadMessages(const ChatFamily& family, const Fields& fields, const MediaResolver& resolve,

@@ -157,6 +157,17 @@ TEST_F(CapiMediaTest, ARenderedPromptBecomesThatOfAReply) {
   kimi_chat_format_release(format);
 }
 
+TEST_F(CapiMediaTest, ADataUrlNeedsNoAttachment) {
+  const std::string request = Request(  // One grey pixel.
+      "data:image/png;base64,"
+      "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNoAAAAggCBd81ytgAAAABJRU5ErkJggg="
+      "=");
+  kimi_reply* reply = nullptr;
+  ASSERT_TRUE(Ok(kimi_reply_start(session_, request.data(), request.size(), nullptr, 0, &reply)));
+  EXPECT_LT(std::ranges::min(Tokens()), 0);
+  kimi_reply_release(reply);
+}
+
 TEST_F(CapiMediaTest, AUrlMustNameAnAttachmentAndEachAttachmentBeNamed) {
   const std::vector<kimi_token> before = Tokens();
   const std::vector<std::string> urls = {"attachment:",   "attachment:0x",

@@ -99,7 +99,7 @@ TEST(Png, MayBeInterlacedOrVeryWide) {
   const Image image = Noise({13, 11}, 4);
   EXPECT_EQ(PixelsOf(Encode(PngFile{image.size(), kRgba, 8, image.data, {}, {}, true})),
             image.data);
-  constexpr Index kWide = 1000001;  // More than libpng takes by default.
+  constexpr Index kWide = 1 << 17;  // The limit.
   EXPECT_EQ(Decode(Encode(PngFile{{kWide, 1}, kGrey, 1, Bytes(kWide)})).value()->width, kWide);
 }
 

@@ -37,6 +37,8 @@ TEST(Media, PixelsMustAddUp) {
 TEST(Media, TheHeaderAloneSaysWhetherAFileIsTooLarge) {
   EXPECT_EQ(FromBytes(PngHeader(1 << 14, 1 << 13))->height(), 1 << 13);
   EXPECT_TRUE(Fails(FromBytes(PngHeader(1 << 14, 8193)), kInvalid, "16384x8193", "134217728"));
+  EXPECT_TRUE(Fails(FromBytes(PngHeader(131073, 1)), kInvalid, "131073x1", "131072"));
+  EXPECT_TRUE(Fails(FromBytes(PngHeader(1, 131073)), kInvalid, "1x131073", "131072"));
   EXPECT_TRUE(Fails(FromBytes(PngHeader(UINT32_MAX, UINT32_MAX)), kInvalid, "more than"));
   EXPECT_TRUE(Fails(FromBytes("\xFF\xD8\xFF\xC0\0\x08\x08\xFF\0\xFF\0\0\xFF\xDA"sv), kInvalid,
                     "65280x65280"));

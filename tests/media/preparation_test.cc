@@ -145,8 +145,8 @@ TEST(Prepare, AlphaIsDroppedOrFlattenedBeforeOrAfterResizing) {
 }
 
 TEST(Prepare, ASideMayBeVeryLong) {
-  const Bytes grey(3 << 18, 77);
-  for (const std::size_t width : {1, 1 << 18}) {
+  const Bytes grey(3 << 17, 77);
+  for (const std::size_t width : {1, 1 << 17}) {
     const PreparedGrid grid = FirstGrid(Picture(grey, width)).value();
     EXPECT_EQ(grid.shape.tokens(), 256);
     EXPECT_EQ(std::ranges::count(grid.pixels, 77), 3 * 7168);

@@ -90,6 +90,10 @@ class InstallTest(UserTest):
             _, command, _, *options = shlex.split(line, comments=True)
             if command == "pull":  # It needs a hub.
                 continue
+            if "--image" in options:  # The demo model has no tower of its own.
+                picture = self.folder / options[options.index("--image") + 1]
+                picture.write_bytes((ROOT / "tests/data/gradient.png").read_bytes())
+                options += ["--mmproj", ROOT / "tests/data/demo-mmproj.gguf"]
             with self.subTest(command):
                 if command != "serve":
                     self.call("kimi", command, DEMO, *options)

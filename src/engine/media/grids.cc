@@ -40,7 +40,7 @@ Result<GridRef> GridNames::Name(PreparedGrid grid, const PreparedGrid::Digest& c
   }
   auto made = std::make_unique<const NamedGrid>(std::move(grid), content, known.id);
   *held_bytes_ += bytes;
-  const GridRef named(made.release(), [held = held_bytes_, bytes](const NamedGrid* gone) {
+  GridRef named(made.release(), [held = held_bytes_, bytes](const NamedGrid* gone) {
     delete gone;
     *held -= bytes;
   });

@@ -74,7 +74,7 @@ structs! {
         sessions, cache_tokens, step_tokens, items, item_count, ram_bytes, vram_bytes, disk_bytes,
         reuse_bytes, estimated_tokens_per_second, ram_bandwidth, vram_bandwidth, disk_bandwidth,
         notes, note_count, tensor_parallel, pipeline_parallel, expert_parallel, collectives,
-        rank_ram_bytes, rank_vram_bytes,
+        rank_ram_bytes, rank_vram_bytes, image_tokens,
     }
     kimi_encode_options {
         struct_size, parse_control_tokens,

@@ -1,4 +1,4 @@
-#include "chat/media_url.h"
+#include "media/data_url.h"
 
 #include "base/errors.h"
 #include "base/strings.h"
@@ -11,6 +11,11 @@ constexpr std::string_view kScheme = "data:";
 constexpr std::string_view kBase64 = ";base64,";
 
 Result<Media> ReadDataUrl(std::string_view url) {
+  if (LowerCase(url.substr(0, kScheme.size())) != kScheme) {
+    return Unsupported(
+        "libkimi fetches nothing and opens no file that a URL names; give the picture itself, or "
+        "as a data: URL");
+  }
   const std::size_t start = url.find(',') + 1;  // 0 if there is none.
   if (!LowerCase(url.substr(0, start)).ends_with(kBase64)) {
     return InvalidArgument("a picture's data: URL must begin like data:image/png;base64,");
@@ -27,17 +32,8 @@ Result<Media> ReadDataUrl(std::string_view url) {
 
 }  // namespace
 
-Result<Media> OpenMediaUrl(MediaKind kind, std::string_view url, const MediaResolver& resolve) {
-  const bool picture = kind == MediaKind::kImage;
-  if (!resolve) {
-    if (picture && LowerCase(url.substr(0, kScheme.size())) == kScheme) return ReadDataUrl(url);
-    return picture ? Unsupported("libkimi fetches nothing; send the picture as a data: URL")
-                   : Unsupported("libkimi reads no video files; give it the frames");
-  }
-  Result<Media> media = CatchAll([&] { return resolve(kind, url); });
-  if (!media.ok() || media->kind() == kind) return media;
-  return InvalidArgument("the URL gives a {}",
-                         picture ? "video, not a picture" : "picture, not a video");
+Result<Media> Media::FromDataUrl(std::string_view url) {
+  return CatchAll([&] { return ReadDataUrl(url); });
 }
 
 std::optional<std::string> ToDataUrl(const Media& media) {

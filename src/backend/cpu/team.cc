@@ -53,8 +53,8 @@ Status Team::Reserve(const Needs& needs) {
   KIMI_ASSIGN_OR_RETURN(scratch_memory_, Allocate(each * threads_, "the threads' scratch"));
   for (Index thread = 0; thread < threads_ && pool_ != nullptr; ++thread) {
     char* start = scratch_memory_.as<char>() + thread * each;
-    scratch_.push_back({reinterpret_cast<float*>(start), reinterpret_cast<float*>(start + tile),
-                        start + 2 * tile, start + 2 * tile + kernel});
+    scratch_[thread] = {reinterpret_cast<float*>(start), reinterpret_cast<float*>(start + tile),
+                        start + 2 * tile, start + 2 * tile + kernel};
   }
   return {};
 }

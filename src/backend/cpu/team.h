@@ -93,7 +93,8 @@ class Team {
   bool fast_;
   Index allocated_bytes_ = 0;
   Buffer scratch_memory_;
-  std::vector<Scratch> scratch_;
+  // Null until Reserve(), so that loops which need none can run without it.
+  std::vector<Scratch> scratch_ = std::vector<Scratch>(threads_);
 };
 
 }  // namespace kimi::cpu

@@ -12,6 +12,7 @@ from .safetensors import HIDDEN, Tensor, attention, feed_forward, matrix, norm, 
 CONFIG: dict[str, Any] = {
     "model_type": "kimi_k2",
     "architectures": ["DeepseekV3ForCausalLM"],
+    "first_k_dense_replace": 1,
     "intermediate_size": 18432,
     "moe_intermediate_size": 2048,
     "num_attention_heads": 64,

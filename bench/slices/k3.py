@@ -26,6 +26,7 @@ LATENT = 3584
 EXPERT_WIDTH = 3072
 CONFIG: dict[str, Any] = {
     "model_type": "kimi_linear",
+    "first_k_dense_replace": 1,
     "intermediate_size": 33792,
     "moe_intermediate_size": EXPERT_WIDTH,
     "num_attention_heads": HEADS,

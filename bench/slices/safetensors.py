@@ -1,4 +1,4 @@
-"""What the slices of K2 and K3 have in common."""
+"""What the slices of K2 and K3, and their draft, have in common."""
 
 from __future__ import annotations
 
@@ -21,7 +21,6 @@ CONFIG: dict[str, Any] = {
     "qk_nope_head_dim": 128,
     "qk_rope_head_dim": 64,
     "v_head_dim": 128,
-    "first_k_dense_replace": 1,
     "rms_norm_eps": 1e-5,
     "max_position_embeddings": 131072,
 }

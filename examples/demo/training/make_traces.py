@@ -18,7 +18,7 @@ from torch import Tensor
 from checkpoint import read_weights
 
 GROUP_TOKENS = 65536  # Generated together.
-GROUPS = {256: 12, 1024: 3}  # By the length of their rows.
+GROUPS = {256: 12, 1024: 3, network.CONTEXT: 2}  # By the length of their rows.
 TEMPERATURES = [0, 0.7, 1, 1]
 CHAT_END = 1024  # See Batches.draw.
 PROSE_PROMPT = (2, 96)  # Tokens taken from the corpus, after any conversation.

@@ -6,9 +6,11 @@ import argparse
 import time
 from pathlib import Path
 from random import Random
+from typing import NamedTuple
 
 import decoder
 import dspark
+import network
 import torch
 from draft_checkpoint import write_draft
 from muon import Muon
@@ -18,7 +20,7 @@ from torch.nn import functional
 
 from checkpoint import read_weights
 
-STEP_TOKENS = 1024  # Of context.
+STEP_TOKENS = 1024  # Of context, or one row if that is longer.
 STEP_BLOCKS = 256
 WARM_UP_STEPS = 20
 MUON_RATE = 0.008
@@ -26,16 +28,28 @@ ADAM_RATES = {"markov_w1": 0.03, "markov_w2": 0.006, "norm.": 0.005, "confidence
 # The heads cost the most and late rows matter least, so a block scores its first three rows and
 # one of the others.
 ROW_WEIGHTS = torch.tensor([0.4, 0.25, 0.15, 0.2])
-DISTANCE_WEIGHT = 4.0  # Of the total variation distance at the last step; cross-entropy has 1.
+DISTANCE_WEIGHT = 4.0  # Of the total variation distance, at most; cross-entropy has 1.
 REPORT_EVERY = 100
 
 
+class Stage(NamedTuple):
+    steps: int
+    rate: float  # Relative to the rates above.
+    first_distance_share: float  # Of DISTANCE_WEIGHT; it rises to 1 during the stage.
+    longest_repeats: int  # How often a trace of the whole context is listed; the others are once.
+
+
+FIRST_STAGE = Stage(3500, rate=1, first_distance_share=0, longest_repeats=0)
+# Rows of the whole context are slow, but without them the draft fails at late positions.
+SECOND_STAGE = Stage(450, rate=0.15, first_distance_share=1, longest_repeats=3)
+
+
 def block_loss(
-    weights: Weights, trace: dict[str, Tensor], progress: float
+    weights: Weights, trace: dict[str, Tensor], distance_share: float
 ) -> tuple[Tensor, Tensor]:
     """The loss on random blocks of a trace, and the chance of acceptance by scored row."""
     count, length = trace["tokens"].shape
-    chosen = torch.randint(count, (STEP_TOKENS // length,))
+    chosen = torch.randint(count, (max(STEP_TOKENS // length, 1),))
     tokens, taps = trace["tokens"][chosen], trace["taps"][chosen].float()
     emphasis = trace["emphasis"][chosen, 1 : 1 - dspark.BLOCK] + 1e-6
     starts = 1 + torch.multinomial(emphasis, STEP_BLOCKS // len(chosen))
@@ -53,12 +67,17 @@ def block_loss(
     distance = (logs.exp() - wanted).abs().sum(-1) / 2
     acceptance = (1 - distance.detach()).clamp(0, 1)
     doubt = functional.binary_cross_entropy_with_logits(confidence, acceptance, reduction="none")
-    losses = cross_entropy + progress * DISTANCE_WEIGHT * distance + doubt
+    losses = cross_entropy + distance_share * DISTANCE_WEIGHT * distance + doubt
     return (losses @ ROW_WEIGHTS).mean(), acceptance.mean((0, 1))
 
 
-def train(model: Weights, traces: list[dict[str, Tensor]], steps: int, folder: Path) -> None:
-    draft = dspark.initial_weights(model["lm_head.weight"])
+def train(
+    model: Weights, draft: Weights, traces: list[dict[str, Tensor]], stage: Stage, folder: Path
+) -> None:
+    repeats = [
+        stage.longest_repeats if t["tokens"].shape[1] == network.CONTEXT else 1 for t in traces
+    ]
+    pool = [trace for trace, count in zip(traces, repeats, strict=True) for _ in range(count)]
     groups = [
         {"params": [w.requires_grad_() for name, w in draft.items() if part in name], "lr": rate}
         for part, rate in ADAM_RATES.items()
@@ -66,12 +85,14 @@ def train(model: Weights, traces: list[dict[str, Tensor]], steps: int, folder: P
     adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
     muon = Muon([w.requires_grad_() for name, w in draft.items() if "_proj" in name])
     random, started, chances = Random(0), time.monotonic(), []
-    for step in range(steps):
-        loss, acceptance = block_loss(model | draft, random.choice(traces), step / steps)
+    for step in range(stage.steps):
+        progress = step / stage.steps
+        distance_share = max(progress, stage.first_distance_share)
+        loss, acceptance = block_loss(model | draft, random.choice(pool), distance_share)
         torch.autograd.backward(loss)
         torch.nn.utils.clip_grad_norm_(draft.values(), 1.0)
 
-        factor = min((step + 1) / WARM_UP_STEPS, 1 - step / steps)
+        factor = stage.rate * min((step + 1) / WARM_UP_STEPS, 1 - progress)
         muon.step(factor * MUON_RATE)
         for group, rate in zip(adam.param_groups, ADAM_RATES.values(), strict=True):
             group["lr"] = factor * rate
@@ -79,7 +100,7 @@ def train(model: Weights, traces: list[dict[str, Tensor]], steps: int, folder: P
         adam.zero_grad()
 
         chances.append(acceptance)
-        if len(chances) == REPORT_EVERY or step + 1 == steps:
+        if len(chances) == REPORT_EVERY or step + 1 == stage.steps:
             means = " ".join(f"{mean:.3f}" for mean in torch.stack(chances).mean(0))
             seconds = time.monotonic() - started
             print(f"step {step + 1}: acceptance {means} after {seconds:.0f} s", flush=True)
@@ -92,14 +113,19 @@ def main() -> None:
     parser.add_argument("traces", type=Path, help="the output of make_traces.py")
     parser.add_argument("model", type=Path)
     parser.add_argument("folder", type=Path, help="where to write the draft")
-    parser.add_argument("--steps", type=int, default=3500)
+    parser.add_argument("--stage", type=int, choices=[1, 2], required=True, help="run 1, then 2")
     parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     torch.set_flush_denormal(True)
-    torch.manual_seed(0)
-    traces = torch.load(options.traces, mmap=True)
-    train(read_weights(options.model), traces, options.steps, options.folder)
+    torch.manual_seed(options.stage - 1)
+
+    model = read_weights(options.model)
+    if options.stage == 1:
+        draft, stage = dspark.initial_weights(model["lm_head.weight"]), FIRST_STAGE
+    else:
+        draft, stage = read_weights(options.folder), SECOND_STAGE
+    train(model, draft, torch.load(options.traces, mmap=True), stage, options.folder)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ kimi_library(cuda
     vision.cc
     watch.cc
     kernels/gemv.cu
+    kernels/gqa.cu
     kernels/index_scores.cu
     kernels/index_select.cu
     kernels/kda_chunks.cu
@@ -36,6 +37,7 @@ kimi_library(cuda
     kernels/mla_plain.cu
     kernels/mla_prefill.cu
     kernels/plain_product.cu
+    kernels/records.cu
     kernels/routing.cu
     kernels/rows.cu
     kernels/shares.cu

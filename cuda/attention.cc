@@ -45,13 +45,18 @@ Result<Buffer> AllocateScratch(Index bytes) {
 
 }  // namespace
 
-Status Attention::Reserve(const MlaSpec& spec, Index max_rows) {
-  if (spec.heads == 0) return {};
-  can_decode_ = precision_ == Precision::kFast && MlaDecodeCovers(spec);
-  can_expand_ = can_decode_ && MlaPrefillCovers(spec) && max_rows >= kExpandedAttentionRows;
+// Whether the tensor-core kernels are to be used with a cache that is not float32.
+bool Attention::CanDecode(const MlaSpec& spec) const {
+  return precision_ == Precision::kFast && spec.heads > 0 && MlaDecodeCovers(spec);
+}
+
+Status Attention::Reserve(const ModelSpec& spec, Index max_rows) {
+  if (spec.mla.heads == 0 && spec.draft.mla.heads == 0) return {};
+  can_expand_ =
+      CanDecode(spec.mla) && MlaPrefillCovers(spec.mla) && max_rows >= kExpandedAttentionRows;
   KIMI_RETURN_IF_ERROR(ReserveAbsorbed(spec, std::min(max_rows, kMlaDecodeRows)));
-  if (can_expand_) KIMI_RETURN_IF_ERROR(ReserveExpanded(spec, max_rows));
-  if (can_decode_ && max_rows > kGraphRows) {
+  if (can_expand_) KIMI_RETURN_IF_ERROR(ReserveExpanded(spec.mla, max_rows));
+  if (precision_ == Precision::kFast && max_rows > kGraphRows) {
     KIMI_ASSIGN_OR_RETURN(host_batch_,
                           AllocatePinned(BytesOf<std::int32_t>(2 * max_rows), "step inputs"));
     runs_.reserve(2 * CeilDiv(max_rows, kExpandedAttentionRows) + 1);
@@ -59,13 +64,19 @@ Status Attention::Reserve(const MlaSpec& spec, Index max_rows) {
   return {};
 }
 
-Status Attention::ReserveAbsorbed(const MlaSpec& spec, Index rows) {
-  const Index bytes = BytesOf<float>(rows * spec.heads * spec.latent_dim);
+Status Attention::ReserveAbsorbed(const ModelSpec& spec, Index rows) {
+  Index bytes = 0;
+  Index decode_bytes = 0;
+  for (const MlaSpec& mla : {spec.mla, spec.draft.layers.empty() ? spec.mla : spec.draft.mla}) {
+    bytes = std::max(bytes, BytesOf<float>(rows * mla.heads * mla.latent_dim));
+    if (!CanDecode(mla)) continue;
+    decode_bytes = std::max(decode_bytes, MlaDecodeScratchBytes(stream_.gpu(), mla, rows));
+  }
+  if (bytes == 0) return {};
   KIMI_ASSIGN_OR_RETURN(absorbed_, AllocateScratch(bytes));
   KIMI_ASSIGN_OR_RETURN(mixed_, AllocateScratch(bytes));
-  if (can_decode_) {
-    KIMI_ASSIGN_OR_RETURN(decode_scratch_,
-                          AllocateScratch(MlaDecodeScratchBytes(stream_.gpu(), spec, rows)));
+  if (decode_bytes > 0) {
+    KIMI_ASSIGN_OR_RETURN(decode_scratch_, AllocateScratch(decode_bytes));
   }
   return {};
 }
@@ -87,7 +98,7 @@ void Attention::Append(const MlaAppendArgs& args) {
 
 void Attention::Attend(const MlaAttendArgs& args) {
   if (args.batch.rows == 0) return;
-  if (!can_decode_ || args.cache.type == CacheType::kF32) {
+  if (!CanDecode(args.spec) || args.cache.type == CacheType::kF32) {
     AttendPlain(args);
   } else if (args.batch.rows <= kGraphRows || args.batch.page_bits == 0) {
     AttendAbsorbed(args, 1);

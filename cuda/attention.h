@@ -20,7 +20,7 @@ class Attention {
   Attention(Stream& stream, Products& products, Precision precision)
       : stream_(stream), products_(products), precision_(precision) {}
 
-  Status Reserve(const MlaSpec& spec, Index max_rows);
+  Status Reserve(const ModelSpec& spec, Index max_rows);
 
   // Says that what a batch points to may have changed.
   void BeginStep() { known_batch_.reset(); }
@@ -40,7 +40,8 @@ class Attention {
     bool expanded;  // If so, there is one sequence.
   };
 
-  Status ReserveAbsorbed(const MlaSpec& spec, Index rows);
+  bool CanDecode(const MlaSpec& spec) const;
+  Status ReserveAbsorbed(const ModelSpec& spec, Index rows);
   Status ReserveExpanded(const MlaSpec& spec, Index rows);
 
   // Fills `runs_`, unless they already describe `batch`. Returns whether it could.
@@ -57,8 +58,7 @@ class Attention {
   Stream& stream_;
   Products& products_;
   Precision precision_;
-  bool can_decode_ = false;  // Whether the tensor-core kernels are to be used with a bf16 cache.
-  bool can_expand_ = false;
+  bool can_expand_ = false;  // The target's cache. A draft's blocks are too short for that.
 
   Buffer absorbed_;  // Both [rows of a pass, heads, latent].
   Buffer mixed_;

@@ -105,6 +105,9 @@ class CudaBackend final : public Backend, HostLink {
   void IndexAppend(const IndexAppendArgs& args) override { Queue(args); }
   void SelectPositions(const SelectPositionsArgs& args) override { Queue(args); }
   void Kda(const KdaArgs& args) override { Queue(args); }
+  void GqaAppend(const GqaAppendArgs& args) override { Queue(args); }
+  void GqaAttend(const GqaAttendArgs& args) override { Queue(args); }
+  void CopyRecords(const CopyRecordsArgs& args) override { Queue(args); }
   void Ffn(const FfnArgs& args) override { Queue(args); }
   void Route(const RouteArgs& args) override { Queue(args); }
   void GroupedExperts(const GroupedExpertsArgs& args) override { Queue(args); }

@@ -5,7 +5,9 @@
 
 #include "backend/cuda_sizes.h"
 #include "backend/cuda_thresholds.h"
+#include "cuda/kernels/gqa.h"
 #include "cuda/kernels/mix_streams.h"
+#include "cuda/kernels/records.h"
 #include "cuda/kernels/rows.h"
 #include "cuda/kernels/shares.h"
 
@@ -24,8 +26,9 @@ Executor::Executor(Stream& stream, Precision precision)
 
 Status Executor::Reserve(const ModelSpec& spec, Index max_rows) {
   KIMI_RETURN_IF_ERROR(experts_.Reserve(spec, max_rows));
-  KIMI_RETURN_IF_ERROR(scratch_.Reserve(RegionBytes(spec, max_rows, precision_), "scratch"));
-  KIMI_RETURN_IF_ERROR(attention_.Reserve(spec.mla, max_rows));
+  KIMI_RETURN_IF_ERROR(
+      scratch_.Reserve(RegionBytes(Envelope(spec), max_rows, precision_), "scratch"));
+  KIMI_RETURN_IF_ERROR(attention_.Reserve(spec, max_rows));
   KIMI_RETURN_IF_ERROR(indexer_.Reserve(spec, max_rows));
   KIMI_RETURN_IF_ERROR(kda_.Reserve(spec.kda, max_rows));
   return precision_ == Precision::kFast && max_rows > kFewRows ? blas_.Load() : Status();
@@ -108,6 +111,21 @@ void Executor::Launch(const SelectPositionsArgs& args) {
 void Executor::Launch(const KdaArgs& args) {
   Flush();
   kda_.Run(args);
+}
+
+void Executor::Launch(const GqaAppendArgs& args) {
+  Flush();
+  cuda::Launch(stream_, args);
+}
+
+void Executor::Launch(const GqaAttendArgs& args) {
+  Flush();
+  cuda::Launch(stream_, args);
+}
+
+void Executor::Launch(const CopyRecordsArgs& args) {
+  Flush();
+  cuda::Launch(stream_, args);
 }
 
 void Executor::Launch(const FfnArgs& args) {

@@ -53,6 +53,9 @@ class Executor {
   void Launch(const IndexAppendArgs& args);
   void Launch(const SelectPositionsArgs& args);
   void Launch(const KdaArgs& args);
+  void Launch(const GqaAppendArgs& args);
+  void Launch(const GqaAttendArgs& args);
+  void Launch(const CopyRecordsArgs& args);
   void Launch(const FfnArgs& args);
   void Launch(const RouteArgs& args);
   void Launch(const GroupedExpertsArgs& args);

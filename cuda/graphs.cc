@@ -7,8 +7,8 @@
 namespace kimi::cuda {
 namespace {
 
-// One for each number of rows, and as many again for the ends of longer steps.
-constexpr std::size_t kMaxKnown = 2 * kGraphRows;
+// One for each number of rows, as many again for the ends of longer steps, and again for drafts.
+constexpr std::size_t kMaxKnown = 3 * kGraphRows;
 
 // A host whose device-wide wait breaks a capture gets an error too, so a stretch soon stops trying.
 constexpr int kMaxCaptures = 3;
@@ -17,16 +17,17 @@ constexpr int kMaxCaptures = 3;
 
 void Graphs::Run(std::span<const Operation> stretch, bool joint) {
   if (stretch.empty() || !stream_.ok()) return;
+  std::vector<Known>& recent = known_[joint ? 1 : 0];
   const auto found = std::ranges::find_if(
-      known_, [&](const Known& known) { return std::ranges::equal(known.stretch, stretch); });
-  if (found == known_.end()) {
-    if (known_.size() == kMaxKnown + more_known_) known_.pop_back();
-    known_.insert(known_.begin(), {{stretch.begin(), stretch.end()}, nullptr});
+      recent, [&](const Known& known) { return std::ranges::equal(known.stretch, stretch); });
+  if (found == recent.end()) {
+    if (recent.size() == kMaxKnown + more_known_) recent.pop_back();
+    recent.insert(recent.begin(), {{stretch.begin(), stretch.end()}, nullptr});
     return RunDirectly(stretch);
   }
 
-  std::rotate(known_.begin(), found, found + 1);
-  Known& known = known_.front();
+  std::rotate(recent.begin(), found, found + 1);
+  Known& known = recent.front();
   if (known.graph == nullptr && known.captures < kMaxCaptures) {
     ++known.captures;
     known.graph = Capture(stretch);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
@@ -26,7 +27,7 @@ class Graphs {
   void ExpectMore(std::size_t stretches);
 
   // For when equal operations no longer mean equal launches.
-  void Clear() { known_.clear(); }
+  void Clear() { known_ = {}; }
 
  private:
   using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
@@ -42,7 +43,9 @@ class Graphs {
 
   Stream& stream_;
   Executor& executor_;
-  std::vector<Known> known_;  // The most recently used first.
+  // The most recently used first. Joint ones are apart, so that what one rank does by itself cannot
+  // make it forget what the others remember.
+  std::array<std::vector<Known>, 2> known_;
   std::size_t more_known_ = 0;
 };
 

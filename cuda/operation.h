@@ -8,10 +8,11 @@
 
 namespace kimi::cuda {
 
-using Operation = std::variant<EmbedArgs, GatherArgs, RmsNormArgs, MixStreamsArgs, GateArgs,
-                               LinearArgs, MlaAppendArgs, MlaAttendArgs, IndexAppendArgs,
-                               SelectPositionsArgs, KdaArgs, FfnArgs, RouteArgs, GroupedExpertsArgs,
-                               SumArgs, JoinArgs, ZeroArgs, KeepExpertsArgs>;
+using Operation =
+    std::variant<EmbedArgs, GatherArgs, RmsNormArgs, MixStreamsArgs, GateArgs, LinearArgs,
+                 MlaAppendArgs, MlaAttendArgs, IndexAppendArgs, SelectPositionsArgs, KdaArgs,
+                 GqaAppendArgs, GqaAttendArgs, CopyRecordsArgs, FfnArgs, RouteArgs,
+                 GroupedExpertsArgs, SumArgs, JoinArgs, ZeroArgs, KeepExpertsArgs>;
 
 inline Index RowsOf(const Block& block) { return block.width == 0 ? 0 : block.rows; }
 

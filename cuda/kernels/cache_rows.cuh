@@ -34,6 +34,20 @@ __device__ inline float LoadCoded(const Fp8Row& layout, const std::uint8_t* row,
   return LowBf16(WidenCodes({row[col], 0}, ScaleOf(layout, row, col)).x);
 }
 
+template <CacheType kType>
+__device__ inline float ValueAt(const CacheLayer& cache, const std::uint8_t* row, int col) {
+  if constexpr (kType == CacheType::kF32) {
+    return reinterpret_cast<const float*>(row)[col];
+  } else if constexpr (kType == CacheType::kBf16) {
+    return LoadFloat(row, Encoding::kBf16, col);
+  } else {
+    const Fp8Row layout = cache.fp8();
+    return col < layout.coded
+               ? LoadCoded(layout, row, col)
+               : LoadFloat(row + layout.kept_at(), Encoding::kBf16, col - layout.coded);
+  }
+}
+
 // A row's values that are stored as floats: in FP8 those after the codes, and otherwise all.
 __device__ inline Activations FloatsOf(const CacheLayer& cache, std::uint8_t* row) {
   if (cache.type == CacheType::kFp8) return {row + cache.fp8().kept_at(), Element::kBf16};

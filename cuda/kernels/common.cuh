@@ -18,6 +18,14 @@ __device__ inline float WarpSum(float value) {
   return value;
 }
 
+__device__ inline float LargestInWarp(float value) {
+#pragma unroll
+  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    value = fmaxf(value, __shfl_xor_sync(kAllLanes, value, distance));
+  }
+  return value;
+}
+
 // Cuts the warp into kGroups groups of neighbours, and sums each value over the lanes that have the
 // same place in theirs. Group i gets the sums of value i.
 template <int kGroups, int kHalf = kGroups / 2>

@@ -31,20 +31,6 @@ struct PlainParams {
   float* mixed;
 };
 
-template <CacheType kType>
-__device__ float ValueAt(const CacheLayer& cache, const std::uint8_t* row, int col) {
-  if constexpr (kType == CacheType::kF32) {
-    return reinterpret_cast<const float*>(row)[col];
-  } else if constexpr (kType == CacheType::kBf16) {
-    return LoadFloat(row, Encoding::kBf16, col);
-  } else {
-    const Fp8Row layout = cache.fp8();
-    return col < layout.coded
-               ? LoadCoded(layout, row, col)
-               : LoadFloat(row + layout.kept_at(), Encoding::kBf16, col - layout.coded);
-  }
-}
-
 // This lane's share of a dot product with `count` values of a row, from `first`.
 template <CacheType kType>
 __device__ float PartialDot(const float* query, const CacheLayer& cache, const std::uint8_t* row,
@@ -73,14 +59,6 @@ __device__ void ScorePage(const PlainParams& p, Index query, const std::uint8_t*
     }
     if (threadIdx.x % kWarp == (token - first) * kLanesPerToken) scores[token] = score * p.scale;
   }
-}
-
-__device__ float LargestInWarp(float value) {
-#pragma unroll
-  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
-    value = fmaxf(value, __shfl_xor_sync(kAllLanes, value, distance));
-  }
-  return value;
 }
 
 template <CacheType kType>

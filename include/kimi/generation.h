@@ -49,7 +49,8 @@ struct GenerationEvent {
 
 /// Continues a session, one token for each call of Next(). Keeps the session's and the sampler's
 /// state alive. Every token, the last included, is added to the session, where it is pending. So
-/// Next() evaluates the token before it, unless Model::Step() has done that for many at once.
+/// Next() evaluates the token before it, unless Model::Step() has done that for many at once, or
+/// the token was a verified draft: then the session is ready() at once.
 ///
 /// One call at a time; a second fails with kBusy.
 class KIMI_API Generation {

@@ -5,6 +5,7 @@
 #include "kimi/common.h"        // IWYU pragma: export
 #include "kimi/conversation.h"  // IWYU pragma: export
 #include "kimi/device.h"        // IWYU pragma: export
+#include "kimi/draft.h"         // IWYU pragma: export
 #include "kimi/generation.h"    // IWYU pragma: export
 #include "kimi/media.h"         // IWYU pragma: export
 #include "kimi/model.h"         // IWYU pragma: export

@@ -13,6 +13,7 @@
 
 #include "kimi/common.h"
 #include "kimi/device.h"
+#include "kimi/draft.h"
 #include "kimi/result.h"
 #include "kimi/tokenizer.h"
 #include "kimi/world.h"
@@ -150,6 +151,22 @@ struct ModelOptions {
   /// until it does not. That saves time and memory, and loses detail. 0: the model's own limits.
   std::size_t image_tokens = 0;
 
+  /// The folder of a DSpark or DFlash draft model, or kLookupDraft. A Generation or Reply then has
+  /// several guessed tokens verified in one pass over the weights, which changes its speed and not
+  /// its distribution. The five options below are refused without this; with kLookupDraft, so are
+  /// DraftSampling::kProbabilistic and the last two.
+  std::filesystem::path draft;
+
+  /// How many drafts each pass verifies, up to 31. 0: as many as pay, by what has been measured,
+  /// and none while drafting does not. With DraftSampling::kProbabilistic, a seed gives the same
+  /// tokens again only if this is set.
+  std::size_t draft_tokens = 0;
+
+  DraftSampling draft_sampling = DraftSampling::kAuto;
+  DraftVerify draft_verify = DraftVerify::kAuto;
+  CacheType draft_kv_cache = CacheType::kAuto;  ///< kAuto goes by `precision`, not by `kv_cache`.
+  DraftStream draft_stream = DraftStream::kAuto;
+
   /// A tokenizer to use in place of the checkpoint's, as for Tokenizer::Open().
   std::filesystem::path tokenizer;
 
@@ -214,6 +231,13 @@ struct ModelInfo {
   std::size_t image_tokens = 0;
   TokenId media_token = -1;  ///< The placeholder for Session::Append(); -1 if none is known.
 
+  std::string draft;             ///< The draft model's name, kLookupDraft, or empty.
+  std::size_t draft_tokens = 0;  ///< The most that a pass verifies for one session.
+  DraftSampling draft_sampling = DraftSampling::kAuto;  ///< These two stay kAuto with no draft,
+  DraftVerify draft_verify = DraftVerify::kAuto;
+  CacheType draft_kv_cache = CacheType::kAuto;  ///< and these with no draft model.
+  DraftStream draft_stream = DraftStream::kAuto;
+
   /// Sentences for the user about what had to be assumed or reduced.
   std::vector<std::string> notes;
 };
@@ -244,6 +268,10 @@ struct ModelCounters {
   std::uint64_t expert_bytes_read = 0;
 
   std::uint64_t media_encoded = 0;  ///< Pictures and chunks of videos that went through the tower.
+
+  std::uint64_t draft_passes = 0;  ///< These three are as in SessionCounters, for all sessions.
+  std::uint64_t tokens_drafted = 0;
+  std::uint64_t tokens_accepted = 0;
 };
 
 /// A loaded model: its weights, threads and attention cache. Safe to use from any thread. Copies

@@ -24,6 +24,12 @@ struct SessionCounters {
   std::uint64_t tokens_evaluated = 0;
   /// Tokens given to Append(), Enqueue() or Sync() that did not have to.
   std::uint64_t tokens_reused = 0;
+
+  /// The passes over the weights that verified drafts, how many drafts those were, and how many of
+  /// them became part of the output. So such a pass yields 1 + accepted / passes tokens.
+  std::uint64_t draft_passes = 0;
+  std::uint64_t tokens_drafted = 0;
+  std::uint64_t tokens_accepted = 0;
 };
 
 /// One token sequence and its attention state. Keeps its Model alive.

@@ -78,8 +78,7 @@ struct Internal {
 };
 
 // Samples the token that follows `sequence`, and fetches its logits only if `sampler` needs them.
-Result<SampledToken> SampleNext(Sequence& sequence, Internal::SamplerImpl* sampler,
-                                TokenBits allowed = {});
+Result<SampledToken> SampleNext(Sequence& sequence, TokenSampler& sampler, TokenBits allowed = {});
 
 // The right to use an object that takes one call at a time.
 struct Leave {

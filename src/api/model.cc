@@ -6,6 +6,7 @@
 #include "api/internal.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/written.h"
+#include "engine/drafting/options.h"
 #include "engine/planning/planner.h"
 #include "engine/planning/split_choice.h"
 #include "engine/ranks/follower.h"
@@ -53,6 +54,7 @@ Status CheckDownload(const Checkpoint& checkpoint, const ModelOptions& options) 
 Result<Checkpoint> OpenWhole(const std::filesystem::path& path, const ModelOptions& options) {
   KIMI_ASSIGN_OR_RETURN(Checkpoint checkpoint, OpenCheckpoint(path, options.mmproj));
   KIMI_RETURN_IF_ERROR(CheckDownload(checkpoint, options));
+  KIMI_RETURN_IF_ERROR(AddDraft(options, checkpoint));
   return checkpoint;
 }
 
@@ -63,12 +65,25 @@ TokenId MediaToken(const Checkpoint& checkpoint, const Result<Tokenizer>& tokeni
   return Internal::ImplOf(*tokenizer)->bpe.FindControl("<|media_pad|>").value_or(-1);
 }
 
+void DescribeDraft(const Engine& engine, ModelInfo& info) {
+  const ModelSpec& spec = engine.checkpoint().spec;
+  if (spec.most_drafts == 0) return;
+  const std::optional<DraftModel>& model = engine.checkpoint().draft;
+  info.draft = model ? model->name : kLookupDraft;
+  info.draft_tokens = spec.most_drafts;
+  info.draft_sampling = engine.plan().drafts.sampling;
+  info.draft_verify = engine.plan().drafts.rule;
+  if (!model) return;
+  info.draft_kv_cache = spec.draft.cache_type;
+  info.draft_stream = spec.draft.taps_mixed ? DraftStream::kAttnRes : DraftStream::kPrefix;
+}
+
 ModelInfo Describe(const Engine& engine, const Result<Tokenizer>& tokenizer) {
   const Plan& plan = engine.plan();
   const ModelSpec& whole = engine.checkpoint().spec;
   const Holdings held = engine.holdings();
   const Split split = engine.split();
-  const Index token_bytes = PagedCache::TokenBytes(Decoder::CacheLayers(whole, plan.cache_type));
+  const Index token_bytes = PagedCache::TokenBytes(PagedCache::LayersOf(whole, plan.cache_type));
   ModelInfo info{
       .name = engine.checkpoint().name,
       .vocab_size = static_cast<std::size_t>(plan.spec().vocab_size),
@@ -108,6 +123,7 @@ ModelInfo Describe(const Engine& engine, const Result<Tokenizer>& tokenizer) {
       .media_token = plan.vision.ok() ? MediaToken(engine.checkpoint(), tokenizer) : -1,
       .notes = engine.checkpoint().notes,
   };
+  DescribeDraft(engine, info);
   info.notes.insert(info.notes.end(), plan.notes.begin(), plan.notes.end());
   if (tokenizer.ok() && tokenizer->vocab_size() < info.vocab_size) {
     info.notes.push_back(fmt::format(

@@ -184,7 +184,8 @@ Result<ModelPlan> PlanModel(const std::filesystem::path& path, const ModelOption
                             const Hardware& hardware) {
   return CatchAll([&]() -> Result<ModelPlan> {
     KIMI_RETURN_IF_ERROR(Check(hardware.bandwidths));
-    KIMI_ASSIGN_OR_RETURN(const Checkpoint checkpoint, OpenCheckpoint(path, options.mmproj));
+    KIMI_ASSIGN_OR_RETURN(Checkpoint checkpoint, OpenCheckpoint(path, options.mmproj));
+    KIMI_RETURN_IF_ERROR(AddDraft(options, checkpoint));
     if (!options.tokenizer.empty())
       KIMI_RETURN_IF_ERROR(Tokenizer::Open(options.tokenizer).status());
     const Machine machine = MachineWith(hardware);

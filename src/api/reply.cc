@@ -58,9 +58,8 @@ Result<SampledToken> Reply::Impl::Generate(Sequence& sequence) {
   if (sequence.edits() != edits) {
     return FailedPrecondition("the session was changed during the reply; start it again");
   }
-  KIMI_ASSIGN_OR_RETURN(
-      const TokenSource::Token token,
-      source.Next(sequence, &sampler, constraint ? constraint->Allowed().words() : TokenBits()));
+  KIMI_ASSIGN_OR_RETURN(const TokenSource::Token token,
+                        source.Next(sequence, &sampler, constraint ? &*constraint : nullptr));
   edits = sequence.edits();
   if (source.generated() == 1) {
     const std::uint64_t evaluated = sequence.counters().tokens_evaluated - evaluated_before;

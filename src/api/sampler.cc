@@ -4,16 +4,13 @@
 
 namespace kimi {
 
-Result<SampledToken> SampleNext(Sequence& sequence, Internal::SamplerImpl* sampler,
-                                TokenBits allowed) {
+Result<SampledToken> SampleNext(Sequence& sequence, TokenSampler& sampler, TokenBits allowed) {
   KIMI_ASSIGN_OR_RETURN(const TokenId best, sequence.BestToken());
-  return Exclusively(sampler, [&](Internal::SamplerImpl& self) -> Result<SampledToken> {
-    if (self.sampler.plain_greedy() && IsAllowed(allowed, best)) {
-      return self.sampler.TakeBest(best, sequence.plan().spec().vocab_size);
-    }
-    KIMI_ASSIGN_OR_RETURN(const auto logits, sequence.Logits());
-    return self.sampler.Sample(logits, allowed);
-  });
+  if (sampler.plain_greedy() && IsAllowed(allowed, best)) {
+    return sampler.TakeBest(best, sequence.plan().spec().vocab_size);
+  }
+  KIMI_ASSIGN_OR_RETURN(const auto logits, sequence.Logits());
+  return sampler.Sample(logits, allowed);
 }
 
 Result<Sampler> Sampler::Create(const SamplerOptions& options) {
@@ -28,9 +25,12 @@ Result<SampledToken> Sampler::Sample(std::span<const float> logits) {
 }
 
 Result<SampledToken> Sampler::Sample(Session& session) {
-  return Exclusively(Internal::ImplOf(session).get(), [&](Internal::SessionImpl& source) {
-    return SampleNext(source.sequence, impl_.get());
-  });
+  return Exclusively(
+      Internal::ImplOf(session).get(), [&](Internal::SessionImpl& source) -> Result<SampledToken> {
+        KIMI_RETURN_IF_ERROR(source.sequence.EvaluatePending());
+        return Exclusively(impl_.get(),
+                           [&](Impl& self) { return SampleNext(source.sequence, self.sampler); });
+      });
 }
 
 Status Sampler::Observe(std::span<const TokenId> tokens) {

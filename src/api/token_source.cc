@@ -3,6 +3,13 @@
 #include <algorithm>
 
 namespace kimi {
+namespace {
+
+bool Draws(const Plan& plan, const TokenSampler& sampler) {
+  return plan.drafts.sampling == DraftSampling::kProbabilistic && sampler.temperature() > 0;
+}
+
+}  // namespace
 
 Result<std::vector<TokenId>> StopTokens(std::span<const TokenId> own, Index vocab_size,
                                         const GenerationOptions& options) {
@@ -23,14 +30,47 @@ Result<TokenSource> TokenSource::Create(const ModelInfo& model, const Generation
 }
 
 Result<TokenSource::Token> TokenSource::Next(Sequence& sequence, Internal::SamplerImpl* sampler,
-                                             TokenBits allowed) {
+                                             Constraint* constraint) {
   // Sampling changes the sampler, so whatever else can fail comes before it.
   KIMI_RETURN_IF_ERROR(sequence.EvaluatePending(/*generates=*/true));
   KIMI_RETURN_IF_ERROR(sequence.CheckRoom(1));
-  KIMI_ASSIGN_OR_RETURN(const SampledToken sample, SampleNext(sequence, sampler, allowed));
-  sequence.Defer(sample.token);
+  return Exclusively(sampler, [&](auto& self) { return Add(sequence, self.sampler, constraint); });
+}
+
+Result<TokenSource::Token> TokenSource::Add(Sequence& sequence, TokenSampler& sampler,
+                                            Constraint* constraint) {
+  const Plan& plan = sequence.plan();
+  if (Draws(plan, sampler)) sequence.ReserveDrawnDrafts();
+  KIMI_ASSIGN_OR_RETURN(const std::optional<TokenId> decided,
+                        judge_.Next(sequence, sampler, constraint));
+  SampledToken sample;
+  if (decided) {
+    std::span<const float> logits;
+    if (sampler.reports_logprobs()) {
+      KIMI_ASSIGN_OR_RETURN(logits, sequence.Logits());
+    }
+    sample = sampler.Adopt(*decided, logits, plan.spec().vocab_size);
+  } else {
+    const TokenBits allowed = constraint != nullptr ? constraint->Allowed().words() : TokenBits();
+    KIMI_ASSIGN_OR_RETURN(sample, SampleNext(sequence, sampler, allowed));
+  }
   ++generated_;
+  sequence.Defer(sample.token, WishFor(plan, sampler));
+  judge_.Advance(sequence, sampler);
   return Token{sample, ReasonAfter(sample.token, sequence)};
+}
+
+DraftWish TokenSource::WishFor(const Plan& plan, TokenSampler& sampler) const {
+  DraftWish wish{.most = plan.spec().most_drafts};
+  // The last token needs no row of its own.
+  if (!plan.drafts.fixed && max_tokens_ > generated_) {
+    wish.most = static_cast<Index>(std::min<std::size_t>(wish.most, max_tokens_ - generated_ - 1));
+  }
+  if (Draws(plan, sampler)) {
+    wish.temperature = sampler.temperature();
+    wish.seed = sampler.random().Bits();
+  }
+  return wish;
 }
 
 FinishReason TokenSource::ReasonAfter(TokenId token, const Sequence& sequence) const {

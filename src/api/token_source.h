@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "api/draft_judge.h"
 #include "api/internal.h"
 
 namespace kimi {
@@ -22,19 +23,23 @@ class TokenSource {
 
   static Result<TokenSource> Create(const ModelInfo& model, const GenerationOptions& options);
 
-  // Changes nothing if it fails. `allowed` is as for TokenSampler.
-  Result<Token> Next(Sequence& sequence, Internal::SamplerImpl* sampler, TokenBits allowed = {});
+  // Changes nothing if it fails. A `constraint` is obeyed, but not told of the token.
+  Result<Token> Next(Sequence& sequence, Internal::SamplerImpl* sampler,
+                     Constraint* constraint = nullptr);
 
   std::size_t generated() const { return generated_; }
 
  private:
   TokenSource(std::vector<TokenId> stop_tokens, std::size_t max_tokens)
       : stop_tokens_(std::move(stop_tokens)), max_tokens_(max_tokens) {}
+  Result<Token> Add(Sequence& sequence, TokenSampler& sampler, Constraint* constraint);
+  DraftWish WishFor(const Plan& plan, TokenSampler& sampler) const;
   FinishReason ReasonAfter(TokenId token, const Sequence& sequence) const;
 
   std::vector<TokenId> stop_tokens_;
   std::size_t max_tokens_;
   std::size_t generated_ = 0;
+  DraftJudge judge_;
 };
 
 }  // namespace kimi

@@ -72,6 +72,9 @@ class Backend {
   virtual void IndexAppend(const IndexAppendArgs& args) = 0;
   virtual void SelectPositions(const SelectPositionsArgs& args) = 0;
   virtual void Kda(const KdaArgs& args) = 0;
+  virtual void GqaAppend(const GqaAppendArgs& args) = 0;
+  virtual void GqaAttend(const GqaAttendArgs& args) = 0;
+  virtual void CopyRecords(const CopyRecordsArgs& args) = 0;
   virtual void Ffn(const FfnArgs& args) = 0;
   virtual void Route(const RouteArgs& args) = 0;
   virtual void GroupedExperts(const GroupedExpertsArgs& args) = 0;

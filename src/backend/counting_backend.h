@@ -39,6 +39,9 @@ class CountingBackend final : public Backend, public ExpertRunner {
   void IndexAppend(const IndexAppendArgs&) override {}
   void SelectPositions(const SelectPositionsArgs&) override {}
   void Kda(const KdaArgs&) override {}
+  void GqaAppend(const GqaAppendArgs&) override {}
+  void GqaAttend(const GqaAttendArgs&) override {}
+  void CopyRecords(const CopyRecordsArgs&) override {}
   void Ffn(const FfnArgs&) override {}
   void Route(const RouteArgs&) override {}
   void GroupedExperts(const GroupedExpertsArgs&) override {}

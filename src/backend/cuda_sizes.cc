@@ -35,13 +35,14 @@ Index IndexerBound(const ModelSpec& spec, Index max_rows) {
 
 Index ScratchBound(const ModelSpec& spec, Index max_rows, Precision precision) {
   const bool fast = precision == Precision::kFast;
-  const std::array regions = RegionBytes(spec, max_rows, precision);
+  const ModelSpec widest = Envelope(spec);
+  const std::array regions = RegionBytes(widest, max_rows, precision);
   const Index tables = BytesOf<FfnWeights>(std::ssize(spec.layers) * spec.moe.experts);
   const Index routing = BytesOf<std::int32_t>(5 * max_rows * spec.moe.experts_per_token);
   const Index chunks = (max_rows / kChunkedKdaRows + 8) * spec.kda.heads * kKdaChunkBytes;
   constexpr Index kAlignments = 64 << 10;
   return std::reduce(regions.begin(), regions.end()) + tables + routing + kAlignments +
-         AttentionBound(spec.mla, max_rows, fast) + IndexerBound(spec, max_rows) +
+         AttentionBound(widest.mla, max_rows, fast) + IndexerBound(spec, max_rows) +
          (fast ? chunks + kBlasWorkspaceBytes : 0);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -33,6 +34,19 @@ class HostBackend : public Backend {
       largest = logit;
     }
     *args.token = best;
+  }
+
+ protected:
+  static void CopyOnHost(const CopyRecordsArgs& args) {
+    for (Index row = 0; row < args.rows; ++row) {
+      if (args.records[row] == nullptr) continue;
+      float* record = args.records[row] + args.offset;
+      for (const auto& [data, width] : args.fields) {
+        float* values = data + row * width;
+        std::copy_n(args.restores ? record : values, width, args.restores ? values : record);
+        record += width;
+      }
+    }
   }
 };
 

@@ -176,6 +176,37 @@ struct MlaAttendArgs {
   bool operator==(const MlaAttendArgs&) const = default;
 };
 
+// The step before grouped-query attention. Each head's query and key is normalised, and then its
+// pair (x[i], x[i + head_dim / 2]) is turned as Rotation turns pair i. Stores [keys | values] at
+// each row's position in the cache.
+struct GqaAppendArgs {
+  GqaSpec spec;
+  BatchRows batch;
+  Rotation rotation;
+  Matrix query_norm;
+  Matrix key_norm;
+  float epsilon;
+  float* queries;  // [rows, heads, head_dim]; changed in place.
+  float* keys;     // [rows, key_heads, head_dim]; overwritten.
+  const float* values;
+  CacheLayer cache;
+
+  bool operator==(const GqaAppendArgs&) const = default;
+};
+
+// For each row and head, over the positions from the row's first to its own in `batch`:
+//   out = sum_j softmax_j(q . key_j / sqrt(head_dim)) * value_j
+struct GqaAttendArgs {
+  GqaSpec spec;
+  BatchRows batch;
+  const std::int32_t* first_positions;  // [rows], or null for 0.
+  const float* queries;                 // These two: [rows, heads, head_dim]
+  float* out;
+  CacheLayer cache;
+
+  bool operator==(const GqaAttendArgs&) const = default;
+};
+
 // Stores norm . (key - mean) / sqrt(variance + epsilon) + bias at each row's position in the cache.
 struct IndexAppendArgs {
   BatchRows batch;
@@ -252,6 +283,24 @@ struct KdaArgs {
   float* out;
 
   bool operator==(const KdaArgs&) const = default;
+};
+
+// Copies between activations and records, each of which has one row of every field, end to end.
+struct CopyRecordsArgs {
+  struct Field {
+    float* data;  // [rows, width]
+    Index width;
+
+    bool operator==(const Field&) const = default;
+  };
+
+  std::array<Field, 5> fields;
+  float* const* records;  // [rows]. A row whose entry is null has none, and is passed over.
+  Index offset;           // From such an entry to the record, in floats.
+  Index rows;
+  bool restores;  // Whether the records are read, or else written.
+
+  bool operator==(const CopyRecordsArgs&) const = default;
 };
 
 // out += ffn(x)

@@ -92,7 +92,7 @@ Status Constraint::CompileSchemas(const Conversation& conversation) {
   const Value no_parameters{Value::Object{{"additionalProperties", {false}}}};
   for (const Tool& tool : conversation.tools) {
     if (!request.required_tool.empty() && tool.name != request.required_tool) continue;
-    Callee& callee = callees_.emplace_back(Callee{tool.name, any_object});
+    Callee& callee = callees_->emplace_back(Callee{tool.name, any_object});
     const Value& parameters = tool.parameters != nullptr ? *tool.parameters : no_parameters;
     if (tool.strict == true) {
       KIMI_ASSIGN_OR_RETURN(callee.schema, Compile(parameters, /*object_only=*/true,
@@ -202,7 +202,7 @@ Status Constraint::AddExit(TokenWriter tokens, Part next, Callee* callee) {
 }
 
 Status Constraint::AddCallExits(const TokenWriter& before) {
-  for (Callee& callee : callees_) {
+  for (Callee& callee : *callees_) {
     TokenWriter tokens = before;
     if (dialect_->family.tagged) {
       tokens.Open("call", {{"tool", callee.name}, {"index", std::to_string(calls_ + 1)}});

@@ -27,6 +27,8 @@ struct Lexicon {
 // A reply is a row of parts: reasoning, the response, and each call's arguments. A part is free
 // text, JSON under a schema, or nothing; and it is left by one of a few fixed runs of tokens, which
 // are those that the renderer would write.
+//
+// A copy goes on by itself, on the same thread. It shares the schemas.
 class Constraint {
  public:
   // Whether the request demands anything.
@@ -77,7 +79,7 @@ class Constraint {
   bool may_call_again_;
   Index earlier_calls_;
   std::shared_ptr<const Schema> response_;  // Null if the text is free.
-  std::vector<Callee> callees_;
+  std::shared_ptr<std::vector<Callee>> callees_ = std::make_shared<std::vector<Callee>>();
   Index steps_ = 0;  // Spent on compiling their schemas.
 
   Index calls_ = 0;

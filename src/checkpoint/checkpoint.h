@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/mapped_file.h"
+#include "checkpoint/draft_model.h"
 #include "checkpoint/model_spec.h"
 #include "checkpoint/model_weights.h"
 #include "checkpoint/vision_tower.h"
@@ -29,6 +30,9 @@ struct Checkpoint {
   // Or why there is none to use, which matters only once a picture is given.
   Result<VisionTower> tower = NoTowerInGguf();
   std::optional<TokenId> media_token;  // If the settings name the placeholder.
+
+  // If the caller has added one. Its spec and its files have then moved to those above.
+  std::optional<DraftModel> draft;
 };
 
 // `path` is a folder, or any one of a checkpoint's files. Reads headers and scalars only. `mmproj`,

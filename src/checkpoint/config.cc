@@ -7,9 +7,7 @@
 #include "checkpoint/locate.h"
 
 namespace kimi {
-namespace {
 
-// The folder's name, or in a Hugging Face cache (models--OWNER--NAME/snapshots/HASH) the model's.
 std::string ModelName(const std::filesystem::path& folder) {
   std::error_code ignored;
   std::filesystem::path path = std::filesystem::absolute(folder, ignored).lexically_normal();
@@ -72,6 +70,8 @@ MlaSpec ReadMla(const Settings& text) {
           .rope = unrotated ? RopeSpec{.rotates = false} : ReadRope(text),
           .gated = text.Flag("mla_use_output_gate", false)};
 }
+
+namespace {
 
 // The layers in a list that counts from 1. Those past the end, as in a model cut short, are left
 // out.

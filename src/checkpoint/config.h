@@ -12,4 +12,11 @@ namespace kimi {
 // `config` is that of `folder`, where generation_config.json is also read.
 Result<Description> DescribeConfig(const std::filesystem::path& folder, const Settings& config);
 
+// The folder's name, or in a Hugging Face cache (models--OWNER--NAME/snapshots/HASH) the model's.
+std::string ModelName(const std::filesystem::path& folder);
+
+// The parts that a draft's config has too.
+RopeSpec ReadRope(const Settings& text);
+MlaSpec ReadMla(const Settings& text);
+
 }  // namespace kimi

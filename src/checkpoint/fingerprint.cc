@@ -5,6 +5,7 @@
 
 #include "base/bytes.h"
 #include "base/mapped_file.h"
+#include "encoding/columns.h"
 
 namespace kimi {
 namespace {
@@ -117,6 +118,22 @@ Checksum::Digest Fingerprint(const VisionTower& tower) {
   ForEachVisionMatrix(tower.weights, [&](const Matrix& matrix) {
     PutNumbers(numbers, matrix.rows, matrix.cols);
     const auto stored = std::as_bytes(matrix.Storage()[0]);
+    checksum.Add(stored.first(std::min(std::ssize(stored), kPieceBytes)));
+  });
+  checksum.Add(numbers);
+  return checksum.Finish();
+}
+
+Checksum::Digest Fingerprint(const DraftSpec& spec, const DraftWeights& weights) {
+  std::vector<std::byte> numbers;
+  const Checksum::Digest rope = Fingerprint(spec.mla.heads > 0 ? spec.mla.rope : spec.gqa.rope);
+  PutNumbers(numbers, rope[0], rope[1], spec.rope_gain, spec.norm_epsilon, spec.taps_mixed,
+             static_cast<std::int32_t>(spec.cache_type));
+  for (const Index tap : spec.taps) PutNumbers(numbers, tap);
+  Checksum checksum;
+  ForEachMatrix({.draft = weights}, [&](Part /*part*/, const Matrix& matrix) {
+    PutNumbers(numbers, matrix.rows, matrix.cols);
+    const auto stored = std::as_bytes(Footprint(matrix)[0]);
     checksum.Add(stored.first(std::min(std::ssize(stored), kPieceBytes)));
   });
   checksum.Add(numbers);

@@ -32,6 +32,9 @@ Checksum::Digest Glimpse(const ModelSpec& spec, const ModelWeights& weights);
 // Of a tower's architecture, and of the start of each of its matrices.
 Checksum::Digest Fingerprint(const VisionTower& tower);
 
+// Of all that the rows of a draft's cache depend on, with the start of each of its matrices.
+Checksum::Digest Fingerprint(const DraftSpec& spec, const DraftWeights& weights);
+
 // The rotation is left out of those, since options can change it.
 Checksum::Digest Fingerprint(const RopeSpec& rope);
 

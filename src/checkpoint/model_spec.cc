@@ -14,6 +14,7 @@ constexpr Index kMaxContext = std::numeric_limits<std::int32_t>::max();
 constexpr Index kMaxExperts = 1 << 20;  // Each needs a view in memory, however small it is.
 constexpr Index kMaxHeadDim = 1024;     // Of KDA and the indexer, whose kernels hold whole heads.
 constexpr Index kMaxIndexerHeads = 1024;
+constexpr Index kMaxGqaHeads = 1024;
 constexpr Index kMaxTaps = 16;
 
 Status CheckCount(std::string_view what, Index value, Index min = 1, Index max = kMaxDimension) {
@@ -100,7 +101,27 @@ Status ValidateMoe(const MoeSpec& moe) {
   return CheckAbove("the scale of routed experts", moe.routed_scale, 0);
 }
 
+Status ValidateGqa(const GqaSpec& gqa) {
+  KIMI_RETURN_IF_ERROR(CheckCount("the head count", gqa.heads, 1, kMaxGqaHeads));
+  KIMI_RETURN_IF_ERROR(CheckCount("the count of key heads", gqa.key_heads, 1, gqa.heads));
+  KIMI_RETURN_IF_ERROR(CheckCount("the width of a head", gqa.head_dim, 2, kMaxGqaHeadDim));
+  if (gqa.head_dim % 2 != 0) {
+    return Unsupported("the width of a head is {}; RoPE needs an even one", gqa.head_dim);
+  }
+  if (gqa.heads % gqa.key_heads != 0) {
+    return DataLoss("{} heads do not divide among {} key heads", gqa.heads, gqa.key_heads);
+  }
+  return ValidateRope(gqa.rope);
+}
+
 }  // namespace
+
+Status Validate(const DraftSpec& draft, const ModelSpec& target) {
+  KIMI_RETURN_IF_ERROR(draft.mla.heads > 0 ? ValidateMla(draft.mla) : ValidateGqa(draft.gqa));
+  KIMI_RETURN_IF_ERROR(CheckCount("the width of dense layers", draft.dense_width));
+  KIMI_RETURN_IF_ERROR(CheckCount("the mask token", draft.mask_token, 0, target.vocab_size - 1));
+  return CheckCount("the draft's own vocabulary", draft.vocab_size, 1, target.vocab_size);
+}
 
 Status Validate(const ModelSpec& spec) {
   KIMI_RETURN_IF_ERROR(CheckCount("the vocabulary size", spec.vocab_size));

@@ -4,10 +4,12 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "base/numeric.h"
 #include "kimi/common.h"
+#include "kimi/device.h"
 #include "kimi/result.h"
 
 namespace kimi {
@@ -43,6 +45,21 @@ struct MlaSpec {
   bool gated = false;  // Whether a sigmoid of the block's input multiplies the heads' outputs.
 
   bool operator==(const MlaSpec&) const = default;
+};
+
+// Grouped-query attention, with a norm on each head's query and key. Only drafts have it.
+struct GqaSpec {
+  Index heads = 0;
+  Index key_heads = 0;  // Those that are cached, each with a value.
+  Index head_dim = 0;
+  Index group = 0;           // Neighbouring heads that share a key.
+  Index first_key_head = 0;  // That of head 0. A rank may have some of the heads, but has all keys.
+  RopeSpec rope;
+
+  constexpr Index width() const { return heads * head_dim; }
+  constexpr Index key_width() const { return key_heads * head_dim; }
+
+  bool operator==(const GqaSpec&) const = default;
 };
 
 // Chooses the positions that a sparse layer attends to.
@@ -105,6 +122,39 @@ struct LayerSpec {
   Mixer mixer = Mixer::kMla;
 };
 
+inline constexpr Index kMostDrafts = 31;  // That one step verifies for a sequence.
+inline constexpr Index kMaxGqaHeadDim = 256;
+
+struct DraftLayerSpec {
+  bool causal = false;  // Within a block.
+  bool windowed = false;
+};
+
+// A small dense model that guesses a block of tokens in one pass, from the target's hidden states.
+// It has the target's hidden size.
+struct DraftSpec {
+  std::vector<Index> taps;  // The layers of the whole target whose outputs it reads.
+  bool taps_mixed = false;  // Whether those are the mix of Attention Residuals, or the last stream.
+  std::vector<DraftLayerSpec> layers;
+  MlaSpec mla;  // One of these two has heads.
+  GqaSpec gqa;
+  float rope_gain = 1;  // Multiplies the cosine and the sine, beside what YaRN does.
+  Index window = 0;     // The positions before a block that a windowed layer sees.
+  Index dense_width = 0;
+  float norm_epsilon = 0;
+  CacheType cache_type = CacheType::kF32;
+
+  TokenId mask_token = 0;
+  Index block = 0;             // The drafts of one pass.
+  bool anchor_drafts = true;   // Whether the anchor's row gives the first, or else the next row.
+  Index vocab_size = 0;        // Of its head.
+  bool own_head = false;       // Otherwise it uses the target's.
+  Index markov_rank = 0;       // 0 if it has no Markov head.
+  Index confidence_width = 0;  // 0 if it has no confidence head.
+
+  Index block_rows() const { return anchor_drafts ? block : block + 1; }
+};
+
 struct ModelSpec {
   Index vocab_size = 0;
   Index hidden_size = 0;
@@ -120,6 +170,10 @@ struct ModelSpec {
   Activation activation;
   Index residual_block = 0;  // The layers in a block of Attention Residuals; 0 for a plain sum.
 
+  // These two come from the caller's options. Only a pipeline's last stage has the draft's layers.
+  Index most_drafts = 0;
+  DraftSpec draft;
+
   Index CountLayers(Mixer mixer) const {
     return std::ranges::count(layers, mixer, &LayerSpec::mixer);
   }
@@ -134,6 +188,20 @@ struct ModelSpec {
   }
 };
 
+// A spec without a draft that is in every way as wide as both models: for sizing scratch memory.
+inline ModelSpec Envelope(ModelSpec spec) {
+  const DraftSpec draft = std::exchange(spec.draft, {});
+  if (draft.layers.empty()) return spec;
+  for (const auto size : {&MlaSpec::heads, &MlaSpec::query_rank, &MlaSpec::latent_dim,
+                          &MlaSpec::nope_dim, &MlaSpec::rope_dim, &MlaSpec::value_dim}) {
+    spec.mla.*size = std::max(spec.mla.*size, draft.mla.*size);
+  }
+  // These are only the inputs of products, as the compressed query is.
+  spec.mla.query_rank = std::max({spec.mla.query_rank, draft.gqa.width(), draft.markov_rank});
+  spec.dense_width = std::max(spec.dense_width, draft.dense_width);
+  return spec;
+}
+
 // The largest width or count in a valid model.
 inline constexpr Index kMaxDimension = Index{1} << 24;
 inline constexpr Index kMaxResidualStreams = 256;
@@ -142,5 +210,6 @@ inline constexpr Index kMaxResidualStreams = 256;
 // widths of all heads together included, is at most 2^24, and contexts are below 2^31, so that
 // products of two of them cannot overflow.
 Status Validate(const ModelSpec& spec);
+Status Validate(const DraftSpec& draft, const ModelSpec& target);
 
 }  // namespace kimi

@@ -18,13 +18,13 @@ void Walk(Weights& weights, const Visit& visit) {
   };
 
   const auto scorer = [&](auto& w) { each(Part::kNorms, w.norm, w.projection); };
-  const auto mla = [&](auto& w) {
-    each(Part::kNorms, w.query_norm, w.latent_norm, w.indexer.key_norm, w.indexer.key_bias);
-    each(Part::kAttention, w.query_down, w.query_up, w.latent_down);
-    if (!first_of(Part::kAttention, w.key_up.stored, w.value_up.stored)) {
-      each(Part::kAttention, w.value_up.stored);
+  const auto mla = [&](auto& w, Part norms, Part matrices) {
+    each(norms, w.query_norm, w.latent_norm, w.indexer.key_norm, w.indexer.key_bias);
+    each(matrices, w.query_down, w.query_up, w.latent_down);
+    if (!first_of(matrices, w.key_up.stored, w.value_up.stored)) {
+      each(matrices, w.value_up.stored);
     }
-    each(Part::kAttention, w.gate, w.output);
+    each(matrices, w.gate, w.output);
     each(Part::kIndexer, w.indexer.query, w.indexer.key, w.indexer.head_weights);
   };
   const auto kda = [&](auto& w) {
@@ -39,7 +39,7 @@ void Walk(Weights& weights, const Visit& visit) {
     scorer(layer.attention_scorer);
     scorer(layer.ffn_scorer);
     each(Part::kNorms, layer.attention_norm, layer.ffn_norm, layer.routed.norm);
-    mla(layer.attention);
+    mla(layer.attention, Part::kNorms, Part::kAttention);
     kda(layer.kda);
     ffn(layer.router.empty() ? Part::kDenseFfn : Part::kSharedExperts, layer.dense);
     each(Part::kRouter, layer.router, layer.router_bias);
@@ -49,6 +49,20 @@ void Walk(Weights& weights, const Visit& visit) {
   scorer(weights.final_scorer);
   each(Part::kNorms, weights.final_norm);
   if (!tied) each(Part::kHead, weights.head);
+
+  auto& draft = weights.draft;
+  for (auto& tap : draft.taps) {
+    each(Part::kDraft, tap.norm);
+    each(Part::kDraftTaps, tap.projection);
+  }
+  for (auto& layer : draft.layers) {
+    auto& gqa = layer.gqa;
+    each(Part::kDraft, layer.attention_norm, layer.ffn_norm);
+    each(Part::kDraft, gqa.query, gqa.key, gqa.value, gqa.query_norm, gqa.key_norm, gqa.output);
+    mla(layer.mla, Part::kDraft, Part::kDraft);
+    ffn(Part::kDraft, layer.ffn);
+  }
+  each(Part::kDraft, draft.context_norm, draft.final_norm, draft.head, draft.markov_up);
 }
 
 }  // namespace

@@ -67,12 +67,44 @@ struct LayerWeights {
   std::vector<FfnWeights> experts;
 };
 
+struct GqaWeights {
+  Matrix query;       // [heads * head_dim, hidden]
+  Matrix key;         // [key_heads * head_dim, hidden]
+  Matrix value;       // The same.
+  Matrix query_norm;  // [head_dim]
+  Matrix key_norm;    // [head_dim]
+  Matrix output;      // [hidden, heads * head_dim]
+};
+
+struct DraftLayerWeights {
+  Matrix attention_norm;
+  MlaWeights mla;
+  GqaWeights gqa;
+  Matrix ffn_norm;
+  FfnWeights ffn;
+};
+
+struct DraftWeights {
+  struct Tap {
+    Matrix norm;        // [hidden]
+    Matrix projection;  // [hidden, hidden]: Columns() of one matrix for all taps.
+  };
+
+  std::vector<Tap> taps;
+  Matrix context_norm;
+  std::vector<DraftLayerWeights> layers;
+  Matrix final_norm;
+  Matrix head;       // [its vocab, hidden]
+  Matrix markov_up;  // [its vocab, rank]
+};
+
 struct ModelWeights {
   Matrix embedding;  // [vocab, hidden]
   std::vector<LayerWeights> layers;
   DepthScorer final_scorer;
   Matrix final_norm;
-  Matrix head;  // [vocab, hidden]; the same view as `embedding` if the two are tied.
+  Matrix head;         // [vocab, hidden]; the same view as `embedding` if the two are tied.
+  DraftWeights draft;  // Only in a rank's portion; a checkpoint keeps its draft apart.
 };
 
 enum class Part : std::uint8_t {
@@ -87,6 +119,8 @@ enum class Part : std::uint8_t {
   kRoutedExperts,
   kNorms,  // And all other vectors but the router's bias.
   kHead,
+  kDraft,
+  kDraftTaps,  // Their projections.
 };
 
 // Visits each matrix that is not empty, layer by layer. Storage that two roles share (a tied head,

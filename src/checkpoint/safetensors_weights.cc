@@ -240,6 +240,8 @@ class CubicSource final : public SafetensorsSource {
 
 }  // namespace
 
+WeightNames UsualNames() { return NamesUnder("model.", kK2Moe); }
+
 bool IsHarmless(std::string_view name) {
   return std::ranges::any_of(kHarmlessEndings, [&](auto ending) { return name.ends_with(ending); });
 }

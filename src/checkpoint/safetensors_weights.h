@@ -18,4 +18,7 @@ Result<std::unique_ptr<WeightSource>> MakeSafetensorsSource(TensorTable& table,
 // Whether a tensor of this name has no bearing on the weights, such as calibration for activations.
 bool IsHarmless(std::string_view name);
 
+// Those of a plain K2 checkpoint.
+WeightNames UsualNames();
+
 }  // namespace kimi

@@ -106,6 +106,10 @@ class WeightSource {
   // Whether a tensor that no role took can be ignored.
   virtual bool IsSurplus(std::string_view name) const = 0;
 
+  // All values of a tensor of floats, as one row. Dimensions of 1 are of no account.
+  Result<Matrix> Vector(const std::string& tensor, const Shape& shape);
+  Result<Matrix> Norm(const std::string& module, Index size);
+  Result<MlaWeights> Attention(const std::string& layer, const MlaSpec& spec, Index hidden);
   Result<FfnWeights> Ffn(const std::string& prefix, const FfnNames& names, Index width,
                          Index hidden);
 
@@ -113,11 +117,7 @@ class WeightSource {
   const WeightNames& names() const { return names_; }
 
  private:
-  // All values of a tensor of floats, as one row. Dimensions of 1 are of no account.
-  Result<Matrix> Vector(const std::string& tensor, const Shape& shape);
-  Result<Matrix> Norm(const std::string& module, Index size);
   Result<DepthScorer> Scorer(const std::string& mix, const ModelSpec& spec);
-  Result<MlaWeights> Attention(const std::string& layer, const MlaSpec& spec, Index hidden);
   Result<IndexerWeights> Indexer(const std::string& layer, const ModelSpec& spec);
   Result<KdaWeights> Kda(const std::string& layer, const KdaSpec& spec, Index hidden);
   Result<KdaVectors> VectorsOfKda(const std::string& layer, const KdaSpec& spec);

@@ -2,6 +2,7 @@ kimi_library(engine
   SOURCES
     batch.cc engine.cc page_pool.cc paged_cache.cc prefix_tree.cc saved_session.cc scheduler.cc
     sequence.cc shard.cc snapshots.cc weight_loading.cc weight_reading.cc
+    drafting/drafter.cc drafting/lookup.cc drafting/options.cc drafting/policy.cc
     experts/disk_experts.cc experts/file_image.cc experts/host_runner.cc experts/hot_experts.cc
     experts/hybrid_runner.cc experts/image_reader.cc experts/routed_experts.cc experts/shelves.cc
     experts/weight_files.cc
@@ -12,4 +13,4 @@ kimi_library(engine
     ranks/crew.cc ranks/follower.cc ranks/leader.cc ranks/likeness.cc ranks/micro_batches.cc
     ranks/orders.cc ranks/peers.cc ranks/rank.cc
   LIBRARIES kimi_backend_cpu kimi_backend_reference kimi_checkpoint kimi_loader kimi_media
-    kimi_model kimi_thread_channels)
+    kimi_model kimi_sampling kimi_thread_channels)

@@ -25,9 +25,12 @@ Status CheckFinite(std::span<const float> logits, Index vocab_size, Index first_
 }  // namespace
 
 Batch::Batch(Engine& engine, const MediaEncoder& encoder)
-    : engine_(engine), encoder_(encoder), best_(engine.plan().running_sessions) {
-  parts_.reserve(best_.size());
-  step_.reserve(best_.size());
+    : engine_(engine), encoder_(encoder), drafter_(engine) {
+  const Index sessions = engine.plan().running_sessions;
+  requests_.reserve(sessions);
+  parts_.reserve(sessions);
+  step_.reserve(sessions);
+  best_.resize(sessions * Decoder::BestStride(engine.plan().spec()));
   if (engine.plan().vision.ok()) embedded_.reserve(engine.plan().batch_tokens());
 }
 
@@ -35,8 +38,16 @@ void Batch::Add(Job& job, Index stop, SnapshotRef empty) {
   parts_.push_back({&job, stop, std::move(empty)});
 }
 
-void Batch::Run() noexcept {
-  ShareTokens();
+bool Batch::only_decodes() const {
+  return std::ranges::all_of(
+      parts_, [](const Part& part) { return part.job->track->path.rows + 1 == part.job->size(); });
+}
+
+void Batch::Run(std::optional<double> draft_price) noexcept {
+  ShareTokens(draft_price.has_value());
+  const auto start = std::chrono::steady_clock::now();
+  Status ran = CatchAll([&] { return drafter_.Propose(requests_, draft_price.value_or(0)); });
+  drafting_ = requests_.empty() ? Seconds() : std::chrono::steady_clock::now() - start;
   step_.clear();
   embedded_.clear();
   for (const Part& part : parts_) step_.push_back(Describe(part));
@@ -44,21 +55,43 @@ void Batch::Run() noexcept {
   const auto all_cancelled = [&] {
     return std::ranges::all_of(parts_, [](const Part& part) { return part.job->cancelled(); });
   };
-  const Status ran = CatchAll([&] { return engine_.Step(step_, best_.data(), all_cancelled); });
+  if (ran.ok()) ran = CatchAll([&] { return engine_.Step(step_, best_.data(), all_cancelled); });
   for (std::size_t i = 0; i < parts_.size(); ++i) {
-    parts_[i].next->best = best_[i];
-    parts_[i].status = CatchAll([&] { return ran.ok() ? Check(step_[i], best_[i]) : ran; });
+    const TokenId* best = &best_[i * Decoder::BestStride(engine_.plan().spec())];
+    parts_[i].status = CatchAll([&] { return ran.ok() ? Check(step_[i], *best) : ran; });
+    if (parts_[i].status.ok()) TakeBest(parts_[i], best);
   }
 }
 
-// All get a fair share. The rest goes to the first, since a prompt is of no use until it is whole.
-void Batch::ShareTokens() {
+// A draft whose logits are not finite is no failure, unless it is sampled and evaluated again.
+void Batch::TakeBest(Part& part, const TokenId* best) {
+  part.next->best = *best;
+  Lookahead& ahead = part.ahead;
+  if (ahead.drafts == 0) return;
+  ahead.snapshot = part.next;
+  ahead.drafts = std::find(best + 1, best + 1 + ahead.drafts, -1) - (best + 1);
+  std::copy_n(best, 1 + ahead.drafts, ahead.best.begin());
+}
+
+// All get a fair share. Then come drafts, and the rest goes to the first, since a prompt is of no
+// use until it is whole.
+void Batch::ShareTokens(bool with_drafts) {
   Index left = engine_.plan().batch_tokens();
   const Index fair = std::min(kFairShare, left / std::ssize(parts_));
   for (const Part& part : parts_) {
     const Index first = part.job->track->path.rows;
     part.next->tokens = std::min(part.stop, first + fair);
     left -= part.next->tokens - first;
+  }
+  requests_.clear();
+  for (Part& part : parts_) {
+    const Job& job = *part.job;
+    const Track& track = *job.track;
+    DraftWish wish = job.wish;
+    wish.most = std::min({wish.most, left, engine_.plan().context - job.size()});
+    if (!with_drafts || wish.most == 0 || track.path.rows + 1 != job.size()) continue;
+    left -= wish.most;
+    requests_.push_back({job.tokens, track.path.pages, wish, track.calibration, &part.ahead});
   }
   for (const Part& part : parts_) {
     const Index more = std::min(part.stop - part.next->tokens, left);
@@ -78,6 +111,11 @@ StepSequence Batch::Describe(const Part& part) {
                         .last_logits = part.next->logits,
                         .state_before = track.reached ? track.reached->state : nullptr,
                         .state_after = part.next->state};
+  if (part.ahead.drafts > 0) {
+    sequence.drafts = part.ahead.drafts;
+    sequence.logit_rows = 1 + sequence.drafts;
+    sequence.tokens = std::span(part.ahead.tokens).first(sequence.logit_rows);
+  }
   const std::size_t earlier = embedded_.size();
   encoder_.Lookup(job, end, embedded_);
   sequence.embedded = std::span(embedded_).subspan(earlier);
@@ -92,7 +130,7 @@ StepSequence Batch::Describe(const Part& part) {
 
 Status Batch::Check(const StepSequence& sequence, TokenId best) const {
   const Index vocab_size = engine_.plan().spec().vocab_size;
-  const Index end = sequence.first_position + std::ssize(sequence.tokens);
+  const Index end = sequence.first_position + std::ssize(sequence.tokens) - sequence.drafts;
   if (sequence.host_logits != nullptr) {
     return CheckFinite(std::span(sequence.host_logits, sequence.logit_rows * vocab_size),
                        vocab_size, end - sequence.logit_rows);

@@ -127,6 +127,22 @@ Status Engine::Step(std::span<const StepSequence> step, TokenId* best,
   return Noted(leader_ ? leader_->Step(step, best, give_up) : shard_->Step(step, best, give_up));
 }
 
+Status Engine::Settle(const Replay& replay, float* logits, const float* from) {
+  const std::lock_guard lock(turn_);
+  return Noted(leader_ ? leader_->Settle(replay, logits, from)
+                       : shard_->Settle(replay, logits, from));
+}
+
+Status Engine::RunDraft(const DraftPass& pass, absl::FunctionRef<Status(DraftHeads&)> choose) {
+  const std::lock_guard lock(turn_);
+  KIMI_RETURN_IF_ERROR(Noted(leader_ ? leader_->RunDraft(pass) : shard_->RunDraft(pass)));
+  return Noted(choose(shard_->draft_heads()));
+}
+
+Status Engine::FlushDraft() {
+  return checkpoint_.draft ? RunDraft({}, [](DraftHeads&) { return Status(); }) : Status();
+}
+
 Status Engine::Encode(std::span<TowerTask> tasks, Seconds duration) {
   const std::lock_guard lock(turn_);
   return Noted(leader_ ? leader_->Encode(tasks, duration) : shard_->Encode(tasks[0], duration));

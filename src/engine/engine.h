@@ -46,6 +46,13 @@ class Engine {
   // As in Shard.
   Status Step(std::span<const StepSequence> step, TokenId* best, absl::FunctionRef<bool()> give_up);
   Status CopyRows(PageId from, PageId to, Index rows);
+  Status Settle(const Replay& replay, float* logits, const float* from);
+
+  // Runs a pass of the draft model, and then `choose` in the same turn.
+  Status RunDraft(const DraftPass& pass, absl::FunctionRef<Status(DraftHeads&)> choose);
+
+  // Until this, the draft's cache may lack the latest rows, and these may overwrite an Upload().
+  Status FlushDraft();
 
   // Shard::Encode() on every rank at once, with a task for each.
   Status Encode(std::span<TowerTask> tasks, Seconds duration);

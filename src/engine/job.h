@@ -7,6 +7,8 @@
 #include <span>
 #include <thread>
 
+#include "engine/drafting/lookahead.h"
+#include "engine/drafting/policy.h"
 #include "engine/media/grids.h"
 #include "engine/prefix_tree.h"
 #include "engine/snapshots.h"
@@ -25,6 +27,8 @@ enum class Standing : std::uint8_t {
 struct Track {
   Path path;            // Always spells a prefix of the sequence.
   SnapshotRef reached;  // Where its latest evaluation got to.
+  Lookahead ahead;      // If set, its path is still writing, and has these rows after its own.
+  Calibration calibration;
   Standing standing = Standing::kIdle;
   std::uint64_t last_used = 0;
   std::uint64_t ticket = 0;  // Its place in the queue, which it keeps until a job ends; or 0.
@@ -68,9 +72,11 @@ struct Job {
   bool generates = false;   // Whether its caller is about to come back with one more token.
   float* all_logits = nullptr;  // Null, or receives a row for each position
   Index first_output = 0;       // from this one on.
+  DraftWish wish;               // For the step that evaluates the last token alone.
 
   Status status;
   SnapshotRef result;  // After a failure too: the furthest that it got.
+  Lookahead ahead;     // If that step had drafts; `result` is then from before it.
   Index repeated = 0;  // The tokens that it evaluated only because of a pre-emption.
 
   Index size() const { return std::ssize(tokens); }

@@ -1,5 +1,7 @@
 #include "engine/page_pool.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 
 #include "base/status.h"
@@ -30,6 +32,7 @@ void PagePool::Remove(Track& track) noexcept {
 }
 
 void PagePool::Cut(Track& track, Index tokens) noexcept {
+  DropLookahead(track);
   tree_.Keep(track.path, track.reached);
   tree_.Shrink(track.path, tokens);
   track.expected_by = {};
@@ -53,6 +56,38 @@ void PagePool::Share(const Track& from, Track& to) noexcept {
   to.reached = from.reached;
   to.counted = from.counted;
   to.last_used = from.last_used;
+}
+
+Status PagePool::Settle(Job& job) {
+  Track& track = *job.track;
+  const Lookahead& ahead = track.ahead;
+  const absl::Cleanup drop = [&] { DropLookahead(track); };
+  // Without the memory, the tokens are evaluated again, in that which the lookahead frees.
+  const Result<SnapshotRef> taken = TakeSnapshot();
+  if (!taken.ok())
+    return taken.status().code() == ErrorCode::kOutOfMemory ? Status() : taken.status();
+
+  const Index row = ahead.Matched(job.tokens);
+  Snapshot& settled = **taken;
+  KIMI_RETURN_IF_ERROR(engine_.Settle(
+      {track.reached ? track.reached->state : nullptr, ahead.snapshot->state, 1 + row,
+       settled.state},
+      settled.logits, ahead.snapshot->logits + row * engine_.plan().spec().vocab_size));
+  settled.tokens = ahead.anchor + 1 + row;
+  settled.best = ahead.best[row];
+  tree_.Commit(track.path, job.tokens.first(settled.tokens));
+  job.known = track.reached = *taken;
+  track.counted = std::max(track.counted, settled.tokens);
+  const Index interval = engine_.plan().checkpoint_tokens;
+  if (interval > 0 && settled.tokens / interval > ahead.anchor / interval)
+    tree_.Keep(track.path, track.reached);
+  return {};
+}
+
+void PagePool::DropLookahead(Track& track) noexcept {
+  if (!track.ahead) return;
+  track.ahead = {};
+  tree_.EndWrite(track.path);
 }
 
 Index PagePool::Resume(const Job& job) {
@@ -143,6 +178,7 @@ bool PagePool::PreemptOne(const Track& spared, Standing safe, Time now) {
     if (victim == nullptr || rank(track) < rank(victim)) victim = track;
   }
   if (victim == nullptr) return false;
+  DropLookahead(*victim);
   victim->lost = std::max(victim->lost, victim->path.rows);
   tree_.Shrink(victim->path, 0);
   victim->standing = Standing::kIdle;

@@ -29,6 +29,10 @@ class PagePool {
   // Makes an empty track hold what another does.
   void Share(const Track& from, Track& to) noexcept;
 
+  // Makes the rows of a track's lookahead that the job's tokens bear out part of its path and its
+  // state, and forgets the others.
+  Status Settle(Job& job);
+
   // Moves a job's track to the furthest position from which it can be evaluated. Returns how many
   // of its tokens have rows in the cache, which with recurrent state may be more.
   Index Resume(const Job& job);
@@ -45,6 +49,7 @@ class PagePool {
   Index preemptions() const { return preemptions_; }
 
  private:
+  void DropLookahead(Track& track) noexcept;
   Family NewFamily();
   bool CouldFit(const Track& track, Index end, Standing safe, Time now);
   bool PreemptOne(const Track& spared, Standing safe, Time now);

@@ -1,8 +1,16 @@
 #include "engine/paged_cache.h"
 
 #include "base/errors.h"
+#include "model/decoder.h"
+#include "model/draft/draft.h"
 
 namespace kimi {
+
+std::vector<CacheLayer> PagedCache::LayersOf(const ModelSpec& spec, CacheType type) {
+  std::vector<CacheLayer> layers = Decoder::CacheLayers(spec, type);
+  for (const CacheLayer& layer : Draft::CacheLayers(spec.draft)) layers.push_back(layer);
+  return layers;
+}
 
 Index PagedCache::TokenBytes(std::span<const CacheLayer> layers) {
   Index bytes = 0;

@@ -13,6 +13,9 @@ using PageId = std::int32_t;
 // The memory of the cache. A page has the same number in every layer.
 class PagedCache {
  public:
+  // The target's and then the draft's, without their memory.
+  static std::vector<CacheLayer> LayersOf(const ModelSpec& spec, CacheType type);
+
   // The bytes that one token takes in these layers.
   static Index TokenBytes(std::span<const CacheLayer> layers);
 

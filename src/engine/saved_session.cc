@@ -16,6 +16,8 @@ namespace {
 constexpr std::array<char, 8> kMagic = {'K', 'I', 'M', 'I', 'S', 'E', 'S', 'S'};
 constexpr std::uint32_t kTextVersion = 1;
 constexpr std::uint32_t kPicturesVersion = 2;  // The same, with pictures after the attachment.
+constexpr std::uint32_t kDraftVersion =
+    3;  // With any pictures, a DraftHeader and the draft's cache.
 
 // Data passes through this much memory at a time. Each time, the copies of a GPU or of other ranks
 // wait for a step.
@@ -36,6 +38,22 @@ struct Header {
 };
 static_assert(sizeof(Header) == 80 && std::has_unique_object_representations_v<Header>);
 
+// Follows the header.
+struct DraftHeader {
+  Checksum::Digest draft{};
+  std::uint64_t token_bytes = 0;
+
+  static DraftHeader Of(const Checkpoint& checkpoint) {
+    if (!checkpoint.draft) return {};
+    return {Fingerprint(checkpoint.spec.draft, checkpoint.draft->weights),
+            static_cast<std::uint64_t>(
+                PagedCache::TokenBytes(Draft::CacheLayers(checkpoint.spec.draft)))};
+  }
+
+  bool operator==(const DraftHeader&) const = default;
+};
+static_assert(sizeof(DraftHeader) == 24);
+
 constexpr Index kHeaderBytes = sizeof(Header);
 constexpr Index kDigestBytes = sizeof(Checksum::Digest);
 
@@ -44,7 +62,7 @@ std::span<std::byte> BytesIn(T& value) {
   return std::as_writable_bytes(std::span(&value, 1));
 }
 
-// Without pictures.
+// Without pictures or a draft.
 Result<Header> HeaderFor(Engine& engine, Index tokens, Index attachment_bytes) {
   KIMI_ASSIGN_OR_RETURN(const Checksum::Digest model, engine.fingerprint());
   const Plan& plan = engine.plan();
@@ -108,19 +126,22 @@ class Stager {
   Index staged_ = 0;
 };
 
-// Calls `move` with the ranks' memory in the order of the file, and a stage that is as long. The
-// file is that of the whole model: a stage's ranks each have some heads of its state, and all its
-// cache.
-Status ForEachStage(Engine& engine, Index tokens, const SequenceMemory& memory, Stager::Move move) {
-  if (tokens == 0) return {};
+Status AddRows(Stager& stager, const Split& split, int stage, Index layer, Index row_bytes,
+               Index tokens, const SequenceMemory& memory) {
+  for (Index first = 0; first < tokens; first += kPageTokens) {
+    const Extent page{nullptr, layer, memory.pages[first / kPageTokens] * kPageTokens * row_bytes,
+                      std::min(kPageTokens, tokens - first) * row_bytes};
+    KIMI_RETURN_IF_ERROR(stager.Add(split.GridOf(0).RankOf(stage, 0), split.width, page));
+  }
+  return {};
+}
+
+// The file is that of the whole model: a stage's ranks each have some heads of its state, and all
+// its cache.
+Status AddTarget(Stager& stager, const Engine& engine, Index tokens, const SequenceMemory& memory) {
   const Split split = engine.split();
-  const Index capacity =
-      engine.in_host_memory() && split.ranks() == 1 ? kHostStageBytes : kFarStageBytes;
-  KIMI_ASSIGN_OR_RETURN(const Buffer buffer, AllocateHost(capacity, "a saved session"));
-  Stager stager(std::span(buffer.as<std::byte>(), capacity), move);
   const ModelSpec& whole = engine.checkpoint().spec;
   const Grid grid = split.GridOf(0);
-
   KIMI_RETURN_IF_ERROR(
       stager.Add(0, 1, {memory.snapshot->logits, 0, 0, BytesOf<float>(whole.vocab_size)}));
   for (int stage = 0; stage < split.stages; ++stage) {
@@ -137,15 +158,37 @@ Status ForEachStage(Engine& engine, Index tokens, const SequenceMemory& memory, 
     const auto layers =
         Decoder::CacheLayers(SpecOfStage(whole, split, stage), engine.plan().cache_type);
     for (Index layer = 0; layer < std::ssize(layers); ++layer) {
-      const Index row_bytes = layers[layer].row_bytes();
-      for (Index first = 0; first < tokens; first += kPageTokens) {
-        const Extent page{nullptr, layer,
-                          memory.pages[first / kPageTokens] * kPageTokens * row_bytes,
-                          std::min(kPageTokens, tokens - first) * row_bytes};
-        KIMI_RETURN_IF_ERROR(stager.Add(grid.RankOf(stage, 0), split.width, page));
-      }
+      KIMI_RETURN_IF_ERROR(
+          AddRows(stager, split, stage, layer, layers[layer].row_bytes(), tokens, memory));
     }
   }
+  return {};
+}
+
+// Its layers are the last of the last stage, which is rank 0's.
+Status AddDraftRows(Stager& stager, const Engine& engine, Index tokens,
+                    const SequenceMemory& memory) {
+  const Plan& plan = engine.plan();
+  const Split split = engine.split();
+  const auto layers = PagedCache::LayersOf(plan.spec(), plan.cache_type);
+  for (Index layer = std::ssize(layers) - std::ssize(plan.spec().draft.layers);
+       layer < std::ssize(layers); ++layer) {
+    KIMI_RETURN_IF_ERROR(
+        AddRows(stager, split, split.stages - 1, layer, layers[layer].row_bytes(), tokens, memory));
+  }
+  return {};
+}
+
+// Calls `move` with the ranks' memory that `add` names, in the order of the file, and with a stage
+// that is as long.
+Status ForEachStage(Engine& engine, decltype(AddTarget)* add, Index tokens,
+                    const SequenceMemory& memory, Stager::Move move) {
+  if (tokens == 0) return {};
+  const Index capacity =
+      engine.in_host_memory() && engine.split().ranks() == 1 ? kHostStageBytes : kFarStageBytes;
+  KIMI_ASSIGN_OR_RETURN(const Buffer buffer, AllocateHost(capacity, "a saved session"));
+  Stager stager(std::span(buffer.as<std::byte>(), capacity), move);
+  KIMI_RETURN_IF_ERROR(add(stager, engine, tokens, memory));
   return stager.Flush();
 }
 
@@ -154,15 +197,22 @@ Status Damaged(const ByteSource& source, std::string_view how) {
                   how);
 }
 
-Result<Checksum::Digest> Verify(const ByteSource& source) {
+// Reads from `at` up to the file's own checksum.
+Status AddRest(const ByteSource& source, Index at, Checksum& checksum) {
   const Index end = source.size() - kDigestBytes;
-  std::vector<std::byte> stage(std::min(end, kHostStageBytes));
-  Checksum checksum;
-  for (Index at = 0; at < end; at += std::ssize(stage)) {
+  std::vector<std::byte> stage(std::min(end - at, kHostStageBytes));
+  for (; at < end; at += std::ssize(stage)) {
     const std::span piece = std::span(stage).first(std::min(std::ssize(stage), end - at));
     KIMI_RETURN_IF_ERROR(source.Read(at, piece));
     checksum.Add(piece);
   }
+  return {};
+}
+
+Result<Checksum::Digest> Verify(const ByteSource& source) {
+  const Index end = source.size() - kDigestBytes;
+  Checksum checksum;
+  KIMI_RETURN_IF_ERROR(AddRest(source, 0, checksum));
   Checksum::Digest digest;
   KIMI_RETURN_IF_ERROR(source.Read(end, BytesIn(digest)));
   if (digest != checksum.Finish()) return Damaged(source, "its checksum is wrong");
@@ -175,13 +225,12 @@ Result<Header> ReadHeader(const ByteSource& source) {
   KIMI_RETURN_IF_ERROR(source.Read(0, BytesIn(header).first(std::min(size, kHeaderBytes))));
   if (header.magic != kMagic) return DataLoss("{}: this is not a saved session", source.name());
   if (size < kHeaderBytes + kDigestBytes) return Damaged(source, "it ends within its header");
-  if (header.version != kTextVersion && header.version != kPicturesVersion) {
+  if (header.version < kTextVersion || header.version > kDraftVersion) {
     KIMI_RETURN_IF_ERROR(Verify(source).status());  // Every version ends in the checksum.
     return Unsupported(
         "{}: the saved session has format version {}, but this libkimi reads only up to {}; use a "
-        "newer "
-        "one",
-        source.name(), header.version, kPicturesVersion);
+        "newer one",
+        source.name(), header.version, kDraftVersion);
   }
   if (header.file_bytes != static_cast<std::uint64_t>(size)) {
     return Damaged(source,
@@ -230,6 +279,12 @@ Status WriteSession(Engine& engine, std::span<const TokenId> tokens, const GridS
   const SavedGrids pictures = SavedGrids::Of(engine, grids, stored);
   if (pictures.bytes() > 0) header.version = kPicturesVersion;
   header.file_bytes += pictures.bytes();
+  DraftHeader draft = tokens.empty() ? DraftHeader() : DraftHeader::Of(engine.checkpoint());
+  if (draft.token_bytes > 0) {
+    KIMI_RETURN_IF_ERROR(engine.FlushDraft());
+    header.version = kDraftVersion;
+    header.file_bytes += sizeof draft + tokens.size() * draft.token_bytes;
+  }
   KIMI_RETURN_IF_ERROR(sink.Begin(static_cast<Index>(header.file_bytes)));
   Checksum checksum;
   const auto write = [&](std::span<const std::byte> bytes) {
@@ -237,6 +292,7 @@ Status WriteSession(Engine& engine, std::span<const TokenId> tokens, const GridS
     return sink.Write(bytes);
   };
   KIMI_RETURN_IF_ERROR(write(BytesIn(header)));
+  if (draft.token_bytes > 0) KIMI_RETURN_IF_ERROR(write(BytesIn(draft)));
   KIMI_RETURN_IF_ERROR(write(std::as_bytes(std::span(stored))));
   KIMI_RETURN_IF_ERROR(write(attachment));
   KIMI_RETURN_IF_ERROR(pictures.ForEachPiece(write));
@@ -245,7 +301,10 @@ Status WriteSession(Engine& engine, std::span<const TokenId> tokens, const GridS
     KIMI_RETURN_IF_ERROR(engine.Download(first, extents, stage));
     return write(stage);
   };
-  KIMI_RETURN_IF_ERROR(ForEachStage(engine, std::ssize(tokens), memory, move));
+  KIMI_RETURN_IF_ERROR(ForEachStage(engine, AddTarget, std::ssize(tokens), memory, move));
+  if (draft.token_bytes > 0) {
+    KIMI_RETURN_IF_ERROR(ForEachStage(engine, AddDraftRows, std::ssize(tokens), memory, move));
+  }
   Checksum::Digest digest = checksum.Finish();
   return sink.Write(BytesIn(digest));
 }
@@ -261,21 +320,31 @@ Result<SavedSession> SavedSession::Open(Engine& engine, const ByteSource& source
   KIMI_ASSIGN_OR_RETURN(const Header ours, HeaderFor(engine, static_cast<Index>(header.tokens),
                                                      static_cast<Index>(header.attachment_bytes)));
   KIMI_RETURN_IF_ERROR(CheckBinding(source, header, ours));
-  if (header.version == kTextVersion ? header.file_bytes != ours.file_bytes
-                                     : header.file_bytes <= ours.file_bytes) {
+  saved.header_.assign(BytesIn(header).begin(), BytesIn(header).end());
+
+  auto picture_bytes = static_cast<Index>(header.file_bytes - ours.file_bytes);
+  if (DraftHeader draft; header.version == kDraftVersion) {
+    picture_bytes -= sizeof draft;
+    if (picture_bytes >= 0) KIMI_RETURN_IF_ERROR(source.Read(kHeaderBytes, BytesIn(draft)));
+    if (picture_bytes < 0 || header.tokens == 0 || draft.token_bytes == 0 ||
+        draft.token_bytes > picture_bytes / header.tokens) {
+      return Damaged(source, "its sizes contradict each other");
+    }
+    picture_bytes -= static_cast<Index>(draft.token_bytes * header.tokens);
+    saved.header_.insert(saved.header_.end(), BytesIn(draft).begin(), BytesIn(draft).end());
+    saved.has_our_draft_ = draft == DraftHeader::Of(engine.checkpoint());
+  } else if (header.version == kTextVersion ? picture_bytes != 0 : picture_bytes <= 0) {
     return Damaged(source, "its sizes contradict each other");
   }
 
-  saved.header_.assign(BytesIn(header).begin(), BytesIn(header).end());
   saved.tokens_.resize(header.tokens);
   saved.attachment_.resize(header.attachment_bytes);
-  Index at = kHeaderBytes;
+  Index at = std::ssize(saved.header_);
   for (const std::span<std::byte> part :
        {std::as_writable_bytes(std::span(saved.tokens_)), std::span(saved.attachment_)}) {
     KIMI_RETURN_IF_ERROR(source.Read(std::exchange(at, at + std::ssize(part)), part));
   }
-  const Index end = at + static_cast<Index>(header.file_bytes - ours.file_bytes);
-  KIMI_ASSIGN_OR_RETURN(saved.grids_, SavedGrids::Read(engine, source, at, end));
+  KIMI_ASSIGN_OR_RETURN(saved.grids_, SavedGrids::Read(engine, source, at, at + picture_bytes));
   return saved;
 }
 
@@ -302,7 +371,23 @@ Status SavedSession::Load(const SequenceMemory& memory) const {
     pass(stage);
     return engine_->Upload(first, ranks, extents, stage);
   };
-  KIMI_RETURN_IF_ERROR(ForEachStage(*engine_, std::ssize(tokens_), memory, move));
+  const auto blank = [&](int first, int ranks, std::span<const Extent> extents,
+                         std::span<std::byte> stage) {
+    std::ranges::fill(stage, std::byte{});
+    return engine_->Upload(first, ranks, extents, stage);
+  };
+  KIMI_RETURN_IF_ERROR(engine_->FlushDraft());
+  KIMI_RETURN_IF_ERROR(ForEachStage(*engine_, AddTarget, std::ssize(tokens_), memory, move));
+  if (has_our_draft_) {
+    KIMI_RETURN_IF_ERROR(ForEachStage(*engine_, AddDraftRows, std::ssize(tokens_), memory, move));
+  } else if (engine_->checkpoint().draft) {
+    KIMI_RETURN_IF_ERROR(ForEachStage(*engine_, AddDraftRows, std::ssize(tokens_), memory, blank));
+    engine_->log().Write(LogLevel::kWarning,
+                         "{} was saved without this draft, which therefore knows nothing of its {} "
+                         "tokens. Fewer drafts will be accepted.",
+                         source_->name(), tokens_.size());
+  }
+  KIMI_RETURN_IF_ERROR(AddRest(*source_, at, checksum));
   if (checksum.Finish() != digest_) return Damaged(*source_, "it changed while it was read");
 
   Snapshot& snapshot = *memory.snapshot;

@@ -47,6 +47,7 @@ class SavedSession {
   std::vector<TokenId> tokens_;
   std::vector<std::byte> attachment_;
   SavedGrids grids_;
+  bool has_our_draft_ = false;
   Checksum::Digest digest_{};
 };
 

@@ -38,6 +38,7 @@ Scheduler::Scheduler(std::shared_ptr<Engine> engine)
     : engine_(std::move(engine)),
       plan_(engine_->plan()),
       pool_(*engine_),
+      policy_(plan_.running_sessions),
       encoder_(*engine_),
       batch_(*engine_, encoder_) {}
 
@@ -63,7 +64,8 @@ void Scheduler::Run(std::span<Job* const> jobs, Until until) noexcept {
     track.last_used = ++clock_;
     track.caller = std::this_thread::get_id();
     if (track.ticket == 0) track.ticket = clock_;
-    if (job->decodes()) track.standing = Standing::kDecoding;
+    if (job->decodes() || (track.ahead && job->goal == Job::Goal::kLogits))
+      track.standing = Standing::kDecoding;
     const auto ticket = [](const Entry& entry) { return entry.job->track->ticket; };
     queue_.insert(std::ranges::upper_bound(queue_, track.ticket, {}, ticket), {job, &call});
   }
@@ -118,6 +120,17 @@ void Scheduler::ClearCache() noexcept {
   } else {
     encoder_.Clear();
   }
+}
+
+void Scheduler::NoteDraft(Track& track, float confidence, bool accepted) noexcept {
+  const Lock lock(mutex_);
+  track.calibration.Note(confidence, accepted);
+  if (!accepted) return;
+  policy_.Accept();
+  ++track.counters.tokens_accepted;
+  ++counters_.tokens_accepted;
+  ++track.counters.tokens_evaluated;
+  ++counters_.tokens_evaluated;
 }
 
 ModelCounters Scheduler::counters() noexcept {
@@ -201,6 +214,7 @@ void Scheduler::Admit() {
 Result<bool> Scheduler::TryToAdmit(Entry& entry, bool pages_are_owed) {
   Job& job = *entry.job;
   Track& track = *job.track;
+  if (track.ahead && job.goal != Job::Goal::kRoom) KIMI_RETURN_IF_ERROR(Settle(job));
   if (pages_are_owed && !job.decodes() && !job.complete()) return false;
   if (job.goal == Job::Goal::kRoom) return MakeRoom(entry);
 
@@ -215,7 +229,8 @@ Result<bool> Scheduler::TryToAdmit(Entry& entry, bool pages_are_owed) {
   if (running_ == plan_.running_sessions) return true;
   track.following = Follows(job);
   if (track.following) return true;
-  KIMI_ASSIGN_OR_RETURN(const bool reserved, pool_.Reserve(track, job.size()));
+  const Index end = job.wish.most > 0 ? Drafter::Reach(plan_, job.size()) : job.size();
+  KIMI_ASSIGN_OR_RETURN(const bool reserved, pool_.Reserve(track, end));
   if (!reserved) return false;
 
   CountReuse(job, track.path.rows);
@@ -224,6 +239,14 @@ Result<bool> Scheduler::TryToAdmit(Entry& entry, bool pages_are_owed) {
   track.standing = Standing::kPinned;
   ++running_;
   return true;
+}
+
+Status Scheduler::Settle(Job& job) {
+  const Clock::time_point start = Clock::now();
+  Status status = pool_.Settle(job);
+  settling_ += Clock::now() - start;
+  if (!job.decodes()) job.track->standing = Standing::kIdle;
+  return status;
 }
 
 // Whether a running job is about to evaluate enough of this one's tokens to be worth the wait. Once
@@ -345,9 +368,15 @@ Index Scheduler::NextStop(const Entry& entry) const {
 }
 
 void Scheduler::RunBatch(Lock& lock) {
+  // What drafts cost cannot be told in a step with prompts.
+  const Index sequences = std::ssize(batch_.parts());
+  const bool adapts = plan_.spec().most_drafts > 0 && !plan_.drafts.fixed && batch_.only_decodes();
+  const std::optional<double> price = adapts               ? policy_.Price(sequences)
+                                      : plan_.drafts.fixed ? std::optional(0.0)
+                                                           : std::nullopt;
   lock.unlock();
   const Clock::time_point start = Clock::now();
-  batch_.Run();
+  batch_.Run(price);
   const Clock::time_point end = Clock::now();
   lock.lock();
 
@@ -356,11 +385,17 @@ void Scheduler::RunBatch(Lock& lock) {
   expected_calls_ = calls_;
   expected_by_ =
       end + std::min<Clock::duration>((end - start) / kPatienceDivisor, kLongestPatience);
+  DraftPolicy::Step spent{sequences, 0, batch_.drafting() + std::exchange(settling_, {}),
+                          last_step_ - batch_.drafting()};
+  bool whole = true;
   auto entry = queue_.begin();
   for (Batch::Part& part : batch_.parts()) {
+    spent.drafts += part.ahead.drafts;
+    whole = whole && part.status.ok();
     entry = std::ranges::find(entry, queue_.end(), part.job, &Entry::job);
     Advance(*entry, part);
   }
+  if (adapts && whole) policy_.Record(spent);
   batch_.Clear();
   Compact();
 }
@@ -375,6 +410,7 @@ void Scheduler::Advance(Entry& entry, Batch::Part& part) {
   track.counters.tokens_evaluated += end - track.path.rows;
   counters_.tokens_evaluated += end - track.path.rows;
   track.counted = std::max(track.counted, end);
+  if (part.ahead) return LookAhead(entry, std::move(part.ahead));
   pool_.tree().Commit(track.path, job.tokens.first(end));
   track.reached = std::move(part.next);
 
@@ -385,6 +421,16 @@ void Scheduler::Advance(Entry& entry, Batch::Part& part) {
   }
   entry.call->progressed = true;
   if (end == job.size()) End(entry, {});
+}
+
+void Scheduler::LookAhead(Entry& entry, Lookahead ahead) {
+  Track& track = *entry.job->track;
+  ++track.counters.draft_passes;
+  ++counters_.draft_passes;
+  track.counters.tokens_drafted += ahead.drafts;
+  counters_.tokens_drafted += ahead.drafts;
+  entry.job->ahead = track.ahead = std::move(ahead);
+  End(entry, {});
 }
 
 // A job that has nothing to evaluate and need not wait leaves the cancellation for the next.
@@ -412,7 +458,7 @@ void Scheduler::Leave(Entry& entry) {
   Job& job = *std::exchange(entry.job, nullptr);
   Track& track = *job.track;
   const bool stays_pinned = job.goal != Job::Goal::kLogits && job.status.ok();
-  if (!stays_pinned) pool_.tree().EndWrite(track.path);
+  if (!stays_pinned && !track.ahead) pool_.tree().EndWrite(track.path);
   track.standing = stays_pinned ? Standing::kPinned : Standing::kIdle;
   track.expected_by =
       job.generates && job.status.ok() ? Clock::now() + kBetweenTokens : Clock::time_point();

@@ -48,6 +48,9 @@ class Scheduler {
   void Share(const Track& from, Track& to) noexcept;
   void ClearCache() noexcept;
 
+  // Learns what became of a draft whose predecessors were accepted.
+  void NoteDraft(Track& track, float confidence, bool accepted) noexcept;
+
   ModelCounters counters() noexcept;
   SessionCounters counters(const Track& track) noexcept;
 
@@ -74,6 +77,7 @@ class Scheduler {
   void Withdraw();
   void Admit();
   Result<bool> TryToAdmit(Entry& entry, bool pages_are_owed);
+  Status Settle(Job& job);
   bool Follows(const Job& job);
   Result<bool> MakeRoom(Entry& entry);
   void CountReuse(const Job& job, Index tokens);
@@ -83,6 +87,7 @@ class Scheduler {
   void FillBatch();
   Index NextStop(const Entry& entry) const;
   void RunBatch(Lock& lock);
+  void LookAhead(Entry& entry, Lookahead ahead);
   void Advance(Entry& entry, Batch::Part& part);
   void EndCancelled();
   void End(Entry& entry, Status status);
@@ -102,6 +107,7 @@ class Scheduler {
   Index running_ = 0;
   std::uint64_t clock_ = 0;
   ModelCounters counters_;
+  DraftPolicy policy_;
 
   bool forgets_media_ = false;  // Whether ClearCache() has left that to the driver.
 
@@ -111,6 +117,7 @@ class Scheduler {
   Index expected_calls_ = 0;
   Clock::time_point expected_by_;
   Seconds last_step_{};
+  Seconds settling_{};  // Since the last step.
 };
 
 }  // namespace kimi

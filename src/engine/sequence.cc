@@ -17,6 +17,7 @@ Sequence::Sequence(std::shared_ptr<Scheduler> scheduler) : scheduler_(std::move(
 
 Sequence::~Sequence() {
   last_ = {};
+  ForgetDrafts();
   scheduler_->Remove(track_);
 }
 
@@ -84,6 +85,10 @@ void Sequence::ForkFrom(const Sequence& other) {
   spare_grids_ = true;
   tokens_.assign(other.tokens_.begin(), other.tokens_.end());
   last_ = other.last_;
+  if (other.looks_ahead()) {
+    ahead_ = other.ahead_;
+    ahead_.drafts = RowAhead();  // The others stay the original's.
+  }
   in_turn_ = other.in_turn_;
   scheduler_->Share(other.track_, track_);
   Publish();
@@ -91,10 +96,33 @@ void Sequence::ForkFrom(const Sequence& other) {
 
 Status Sequence::CheckRoom(Index more) const { return CheckFits(size(), more); }
 
-void Sequence::Defer(TokenId token) {
+void Sequence::Defer(TokenId token, const DraftWish& wish) {
+  bool accepted = false;
+  if (const Index row = RowAhead() + 1; looks_ahead() && row <= ahead_.drafts) {
+    accepted = token == ahead_.tokens[row];
+    scheduler_->NoteDraft(track_, ahead_.confidence[row], accepted);
+  }
+  if (!accepted) ahead_ = {};
+  wish_ = wish;
+  wish_.probabilities = drawn_from_.data();
   tokens_.push_back(token);
   ++edits_;
   Publish();
+}
+
+void Sequence::EndTurn() noexcept {
+  ForgetDrafts();
+  scheduler_->Cut(track_, size());
+  Publish();
+}
+
+void Sequence::ReserveDrawnDrafts() {
+  drawn_from_.resize(plan().spec().most_drafts * plan().spec().vocab_size);
+}
+
+DrawnDrafts Sequence::drawn_drafts() const {
+  if (!looks_ahead() || !ahead_.drawn || RowAhead() > 0) return {};
+  return {ahead_.drafted(), std::span(drawn_from_).first(ahead_.drafts * plan().spec().vocab_size)};
 }
 
 Status Sequence::EvaluatePending(bool generates) {
@@ -107,7 +135,11 @@ Status Sequence::EvaluatePending(bool generates) {
   return EndJob();
 }
 
-Job* Sequence::BeginJob() { return PrepareJob(Job::Goal::kLogits, tokens_); }
+Job* Sequence::BeginJob() {
+  PrepareJob(Job::Goal::kLogits, tokens_)->wish = wish_;
+  last_ = {};  // The job has it, and lets go of it once a lookahead is settled.
+  return &job_;
+}
 
 Status Sequence::EndJob() {
   Status status = TakeResult();
@@ -117,19 +149,24 @@ Status Sequence::EndJob() {
 
 Result<TokenId> Sequence::BestToken() {
   KIMI_RETURN_IF_ERROR(EvaluatePending());
-  return last_->best;
+  return looks_ahead() ? ahead_.best[RowAhead()] : last_->best;
 }
 
 Result<std::span<const float>> Sequence::Logits() {
   KIMI_RETURN_IF_ERROR(EvaluatePending());
+  return looks_ahead() ? Fetch(ahead_.snapshot, RowAhead()) : Fetch(last_, 0);
+}
+
+Result<std::span<const float>> Sequence::Fetch(const SnapshotRef& snapshot, Index row) {
   Engine& engine = scheduler_->engine();
   const Index vocab_size = plan().spec().vocab_size;
-  if (engine.in_host_memory()) return std::span<const float>(last_->logits, vocab_size);
-  if (fetched_serial_ != last_->serial) {
-    fetched_serial_ = 0;
+  float* logits = snapshot->logits + row * vocab_size;
+  if (engine.in_host_memory()) return std::span<const float>(logits, vocab_size);
+  if (const std::pair source(snapshot->serial, row); fetched_from_ != source) {
+    fetched_from_ = {};
     fetched_.resize(vocab_size);
-    KIMI_RETURN_IF_ERROR(engine.DownloadLogits(fetched_.data(), last_->logits));
-    fetched_serial_ = last_->serial;
+    KIMI_RETURN_IF_ERROR(engine.DownloadLogits(fetched_.data(), logits));
+    fetched_from_ = source;
   }
   return std::span<const float>(fetched_);
 }
@@ -145,8 +182,9 @@ Result<std::shared_ptr<const float[]>> Sequence::ShareLogits() {
     std::shared_ptr<Scheduler> scheduler;  // Has the snapshot's pool.
     SnapshotRef snapshot;
   };
-  return std::shared_ptr<const float[]>(std::make_shared<Hold>(Hold{scheduler_, last_}),
-                                        logits.data());
+  return std::shared_ptr<const float[]>(
+      std::make_shared<Hold>(Hold{scheduler_, looks_ahead() ? ahead_.snapshot : last_}),
+      logits.data());
 }
 
 Status Sequence::Save(std::span<const std::byte> attachment, ByteSink& sink) {
@@ -179,6 +217,7 @@ Status Sequence::Restore(const SavedSession& saved) {
 
   tokens_.assign(tokens.begin(), tokens.end());
   ++edits_;
+  ForgetDrafts();
   last_ = std::move(room.result);
   scheduler_->Unpin(track_, last_, tokens_);
   Publish();
@@ -190,6 +229,7 @@ void Sequence::Clear() noexcept {
   spare_grids_ = true;
   ++edits_;
   last_ = {};
+  ForgetDrafts();
   scheduler_->Clear(track_);
   WithdrawCancel();
   Publish();
@@ -221,6 +261,7 @@ Status Sequence::CheckFits(Index kept, Index more) const {
 
 // Puts `more` in place of all but the first `kept` tokens, and evaluates them.
 Status Sequence::Replace(Index kept, std::span<const TokenId> more, float* all_logits, bool syncs) {
+  KIMI_RETURN_IF_ERROR(Settle());
   const std::vector<TokenId> dropped(tokens_.begin() + kept, tokens_.end());
   SnapshotRef before = last_;
   const bool was_in_turn = in_turn_;
@@ -254,6 +295,7 @@ void Sequence::Splice(Index kept, std::span<const TokenId> more) noexcept {
   if (!more.empty()) std::memmove(tokens_.data() + kept, more.data(), more.size_bytes());
   tokens_.resize(size);
   ++edits_;
+  ForgetDrafts();
   if (kept < old_size) spare_grids_ = true;
   if (kept < landmark_) landmark_ = 0;
   if (kept == old_size && kept > 0 && more.size() == 1) return;
@@ -281,9 +323,25 @@ void Sequence::RunJob() {
   scheduler_->Run({&job, 1}, Scheduler::Until::kDone);
 }
 
+// Turns the row of a lookahead at which the sequence stands into a snapshot like any other.
+Status Sequence::Settle() {
+  if (!looks_ahead()) return {};
+  PrepareJob(Job::Goal::kLogits, tokens_);
+  RunJob();
+  return EndJob();
+}
+
+void Sequence::ForgetDrafts() noexcept {
+  ahead_ = {};
+  wish_ = {};
+}
+
 Status Sequence::TakeResult() {
   Job job = std::exchange(job_, {});
-  if (job.result.tokens() > last_.tokens()) last_ = std::move(job.result);
+  for (SnapshotRef* snapshot : {&job.known, &job.result}) {
+    if (snapshot->tokens() > last_.tokens()) last_ = std::move(*snapshot);
+  }
+  if (job.ahead) ahead_ = std::move(job.ahead);
   if (job.repeated > 0) {
     scheduler_->engine().log().Write(
         LogLevel::kWarning,
@@ -295,7 +353,7 @@ Status Sequence::TakeResult() {
 }
 
 void Sequence::Publish() noexcept {
-  const bool ready = last_ && last_.tokens() == std::ssize(tokens_);
+  const bool ready = ahead_ || (last_ && last_.tokens() == std::ssize(tokens_));
   if (ready || tokens_.empty()) {
     in_turn_ = false;
     landmark_ = 0;

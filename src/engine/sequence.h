@@ -8,6 +8,7 @@
 #include "engine/media/expansion.h"
 #include "engine/saved_session.h"
 #include "engine/scheduler.h"
+#include "sampling/verification.h"
 
 namespace kimi {
 
@@ -19,6 +20,9 @@ namespace kimi {
 // The last tokens may be pending: part of the sequence, but not evaluated until logits are wanted.
 // So a generated token reaches the caller a step sooner, and the last one of a reply is evaluated
 // together with the next prompt.
+//
+// A generated token may be evaluated together with drafts. For as long as the next ones are those
+// drafts, their logits come from that Lookahead.
 class Sequence {
  public:
   explicit Sequence(std::shared_ptr<Scheduler> scheduler);
@@ -43,9 +47,20 @@ class Sequence {
 
   // Fails unless this many more tokens fit. If one does, Defer() can add it as pending.
   Status CheckRoom(Index more) const;
-  void Defer(TokenId token);
-  // Takes a checkpoint of as much as is evaluated.
-  void EndTurn() noexcept { scheduler_->Cut(track_, size()); }
+  // A wish for drawn drafts must follow ReserveDrawnDrafts(), which supplies their memory.
+  void Defer(TokenId token, const DraftWish& wish = {});
+  // Takes a checkpoint of as much as is evaluated, which leaves out any lookahead.
+  void EndTurn() noexcept;
+
+  bool looks_ahead() const { return ahead_ && last_.tokens() < std::ssize(tokens_); }
+  void ReserveDrawnDrafts();
+  // Those that follow the last token and are still to be judged, which may be done only once.
+  DrawnDrafts drawn_drafts() const;
+  void SpendDrawnDrafts() { ahead_.drawn = false; }
+  // The logits after so many of them.
+  Result<std::span<const float>> LogitsAhead(Index drafts) {
+    return Fetch(ahead_.snapshot, drafts);
+  }
 
   // Makes sure that there are logits for the last token. `generates` is as in Job.
   Status EvaluatePending(bool generates = false);
@@ -84,6 +99,10 @@ class Sequence {
   void Truncate(Index tokens) noexcept;
   Job* PrepareJob(Job::Goal goal, std::span<const TokenId> tokens);
   void RunJob();
+  Status Settle();
+  void ForgetDrafts() noexcept;
+  Index RowAhead() const { return std::ssize(tokens_) - 1 - ahead_.anchor; }
+  Result<std::span<const float>> Fetch(const SnapshotRef& snapshot, Index row);
   Status TakeResult();
   void Publish() noexcept;
 
@@ -93,13 +112,16 @@ class Sequence {
   bool spare_grids_ = false;     // and perhaps others.
   SnapshotRef last_;             // Follows some of the tokens; all, if none is pending.
   bool in_turn_ = false;         // Whether what is pending is a prompt, and not just decoding.
+  Lookahead ahead_;              // If set, the tokens after its anchor are all its drafts.
+  DraftWish wish_;               // Of the last token.
+  std::vector<float> drawn_from_;
   Index landmark_ = 0;
   std::uint64_t edits_ = 0;
   Track track_;
   Job job_;
 
-  std::vector<float> fetched_;        // Logits from a GPU,
-  std::uint64_t fetched_serial_ = 0;  // and their snapshot's.
+  std::vector<float> fetched_;                    // Logits from a GPU,
+  std::pair<std::uint64_t, Index> fetched_from_;  // and their snapshot's serial and row.
 
   // As they were after the last call, for other threads.
   std::atomic<Index> size_ = 0;

@@ -31,6 +31,9 @@ Shard::Shard(const Checkpoint& checkpoint, ModelWeights weights, Plan plan,
       experts_(plan_, *backend_, weights_),
       decoder_(*backend_, plan_.spec(), weights_, experts_, plan_.share()) {
   if (plan_.vision.ok()) tower_.emplace(*backend_, checkpoint.tower->weights, *plan_.vision);
+  if (!plan_.spec().draft.layers.empty()) {
+    draft_.emplace(*backend_, plan_.spec(), weights_, checkpoint.draft->tables, plan_.share());
+  }
 }
 
 Result<std::unique_ptr<Shard>> Shard::Create(const Checkpoint& checkpoint, const Split& split,
@@ -63,14 +66,16 @@ Status Shard::Reserve() {
                            spare_state_.as<float>());
   }
   KIMI_RETURN_IF_ERROR(decoder_.Reserve(plan_.step_limits()));
+  if (draft_) KIMI_RETURN_IF_ERROR(draft_->Reserve(plan_.step_limits()));
   KIMI_RETURN_IF_ERROR(experts_.Reserve(files()));
-  return cache_.Reserve(*backend_, Decoder::CacheLayers(plan_.spec(), plan_.cache_type),
+  return cache_.Reserve(*backend_, PagedCache::LayersOf(plan_.spec(), plan_.cache_type),
                         plan_.cache_pages);
 }
 
 void Shard::Connect(std::unique_ptr<Communicator> communicator) {
   communicator_ = std::move(communicator);
   decoder_.Connect(*communicator_);
+  if (draft_) draft_->Connect(*communicator_);
 }
 
 Status Shard::Load(const ProgressCallback& on_progress) {
@@ -84,15 +89,36 @@ Status Shard::Load(const ProgressCallback& on_progress) {
 
 Status Shard::Step(std::span<const StepSequence> step, TokenId* best,
                    absl::FunctionRef<bool()> give_up) {
-  if (plan_.share().grid.stages == 1) return decoder_.Forward(step, cache_.layers(), best, give_up);
+  if (plan_.share().grid.stages == 1) return Forward(step, best, give_up);
 
   // The other stages expect every one of them, whatever becomes of the first.
   Status first;
   micro_batches_.ForEach(step, [&](std::span<const StepSequence> pass, Index first_sequence) {
-    Status status = decoder_.Forward(pass, cache_.layers(), best + first_sequence, give_up);
+    Status status =
+        Forward(pass, best + first_sequence * Decoder::BestStride(plan_.spec()), give_up);
     if (first.ok()) first = std::move(status);
   });
   return first;
+}
+
+Status Shard::Forward(std::span<const StepSequence> pass, TokenId* best,
+                      absl::FunctionRef<bool()> give_up) {
+  KIMI_RETURN_IF_ERROR(decoder_.Forward(pass, cache_.layers(), best, give_up));
+  if (!draft_) return {};
+  return draft_->context().Add(
+      pass, [&](Index tap) { return decoder_.taps()[tap]; }, draft_cache());
+}
+
+Status Shard::Settle(const Replay& replay, float* logits, const float* from) {
+  if (logits != nullptr) backend_->Download(logits, from, BytesOf<float>(plan_.spec().vocab_size));
+  decoder_.Replay(replay);
+  return backend_->Fence();
+}
+
+Status Shard::RunDraft(const DraftPass& pass) {
+  if (!draft_) return {};
+  return pass.blocks.empty() ? draft_->context().Flush(draft_cache())
+                             : draft_->Forward(pass, draft_cache());
 }
 
 Result<Buffer> Shard::AllocateState(Index bytes) {
@@ -113,6 +139,7 @@ Result<Buffer> Shard::AllocateState(Index bytes) {
 }
 
 Status Shard::CopyRows(PageId from, PageId to, Index rows) {
+  KIMI_RETURN_IF_ERROR(RunDraft({}));
   cache_.CopyRows(*backend_, from, to, rows);
   return backend_->Fence();
 }

@@ -13,6 +13,7 @@
 #include "engine/ranks/micro_batches.h"
 #include "engine/weight_reading.h"
 #include "model/decoder.h"
+#include "model/draft/draft.h"
 
 namespace kimi {
 
@@ -47,6 +48,13 @@ class Shard {
   // Decoder::Forward(), for at most Plan::batch_tokens().
   Status Step(std::span<const StepSequence> step, TokenId* best, absl::FunctionRef<bool()> give_up);
 
+  // Decoder::Replay(). Unless `logits` is null, they are copied there from `from`.
+  Status Settle(const Replay& replay, float* logits = nullptr, const float* from = nullptr);
+
+  // Draft::Forward(), if this rank has the draft. With no blocks, it only fills the draft's cache.
+  Status RunDraft(const DraftPass& pass);
+  DraftHeads& draft_heads() { return draft_->heads(); }
+
   // Tower::Work(), if the plan has vision.
   Status Encode(TowerTask& task, Seconds duration) { return tower_->Work(task, duration); }
 
@@ -65,6 +73,11 @@ class Shard {
         std::unique_ptr<Backend> backend);
 
   Status Reserve();
+  Status Forward(std::span<const StepSequence> pass, TokenId* best,
+                 absl::FunctionRef<bool()> give_up);
+  std::span<const CacheLayer> draft_cache() const {
+    return cache_.layers().last(plan_.spec().draft.layers.size());
+  }
   std::byte* AddressOf(const Extent& extent) const;
 
   const Checkpoint& checkpoint_;
@@ -76,6 +89,7 @@ class Shard {
   RoutedExperts experts_;
   PagedCache cache_;
   Decoder decoder_;
+  std::optional<Draft> draft_;
   std::optional<Tower> tower_;
   Buffer spare_state_;  // These two are for a pipeline.
   MicroBatches micro_batches_;

@@ -11,13 +11,13 @@ namespace kimi {
 namespace {
 
 Index StateOffset(const ModelSpec& spec) {
-  return RoundUp(BytesOf<float>(spec.vocab_size), kPlacementAlignment);
+  return RoundUp(BytesOf<float>((1 + spec.most_drafts) * spec.vocab_size), kPlacementAlignment);
 }
 
 }  // namespace
 
 Index SnapshotPool::SnapshotBytes(const ModelSpec& spec) {
-  return StateOffset(spec) + Decoder::StateBytes(spec);
+  return StateOffset(spec) + Decoder::StateRoom(spec);
 }
 
 float* SnapshotPool::StateIn(const Buffer& memory, const ModelSpec& spec) {

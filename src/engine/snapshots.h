@@ -16,7 +16,7 @@ namespace kimi {
 // All that follows from a sequence's first tokens, other than their cache rows. Each step fills a
 // fresh one, which then never changes; so a fork, a checkpoint or an undo costs only a reference.
 struct Snapshot {
-  float* logits = nullptr;   // In the backend's memory, and all finite.
+  float* logits = nullptr;   // In the backend's memory, and all finite. See also Lookahead.
   float* state = nullptr;    // Likewise, the recurrent state of all layers. Null without KDA.
   Index tokens = 0;          // How many it follows.
   TokenId best = -1;         // The token with the largest logit, the lowest among equals.

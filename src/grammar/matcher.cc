@@ -19,6 +19,7 @@ using grammar::Tag;
 class Matcher::Impl {
  public:
   virtual ~Impl() = default;
+  virtual std::unique_ptr<Impl> Clone() const = 0;
   virtual void FillMask(TokenMask& mask) = 0;
   virtual bool Accept(TokenId token) = 0;
   virtual bool complete() const = 0;
@@ -35,8 +36,17 @@ class Matcher::Impl::Of : public Impl {
   Of(std::shared_ptr<const Schema> schema, const TokenTrie& trie)
       : schema_(std::move(schema)),
         trie_(trie),
-        strings_(trie.plain()),
+        strings_(std::make_shared<grammar::StringMasker>(trie.plain())),
         cursor_(schema_->grammar()) {}
+
+  Of(const Of& other)
+      : schema_(other.schema_),
+        trie_(other.trie_),
+        strings_(other.strings_),
+        cursor_(other.cursor_) {}
+  Of& operator=(const Of&) = delete;
+
+  std::unique_ptr<Impl> Clone() const override { return std::make_unique<Of>(*this); }
 
   void FillMask(TokenMask& mask) override {
     mask.ForbidAll();
@@ -44,7 +54,7 @@ class Matcher::Impl::Of : public Impl {
     if (!position) return Walk(trie_.all(), mask);
     for (const grammar::Candidate& candidate : position->candidates) {
       const grammar::StringShape& shape = schema_->grammar().strings[candidate.shape];
-      strings_.Allow({shape, candidate.state, position->length, position->bare_controls}, mask);
+      strings_->Allow({shape, candidate.state, position->length, position->bare_controls}, mask);
     }
     Walk(trie_.not_plain(), mask);
   }
@@ -79,7 +89,7 @@ class Matcher::Impl::Of : public Impl {
 
   std::shared_ptr<const Schema> schema_;
   const TokenTrie& trie_;
-  grammar::StringMasker strings_;
+  std::shared_ptr<grammar::StringMasker> strings_;
   Cursor cursor_;
   std::vector<Cursor> path_;  // During a walk, by depth in the tree.
 };
@@ -90,6 +100,8 @@ class Matcher::Impl::OfArguments final : public Of<ArgumentCursor> {
   OfArguments(std::shared_ptr<const Schema> schema, const TokenTrie& trie, TagTokens tags)
       : Of(std::move(schema), trie),
         tags_{{{tags.open, Tag::kOpen}, {tags.close, Tag::kClose}, {tags.sep, Tag::kSep}}} {}
+
+  std::unique_ptr<Impl> Clone() const override { return std::make_unique<OfArguments>(*this); }
 
   void FillMask(TokenMask& mask) override {
     Of::FillMask(mask);
@@ -117,6 +129,7 @@ Matcher::Matcher(std::shared_ptr<const Schema> schema, const TokenTrie& trie)
 Matcher::Matcher(std::shared_ptr<const Schema> schema, const TokenTrie& trie, TagTokens tags)
     : impl_(std::make_unique<Impl::OfArguments>(std::move(schema), trie, tags)) {}
 
+Matcher::Matcher(const Matcher& other) : impl_(other.impl_->Clone()) {}
 Matcher::Matcher(Matcher&&) noexcept = default;
 Matcher& Matcher::operator=(Matcher&&) noexcept = default;
 Matcher::~Matcher() = default;

@@ -29,6 +29,9 @@ class Matcher {
   // where a string VALUE is raw text and any other is JSON. `schema` must be object_only.
   Matcher(std::shared_ptr<const Schema> schema, const TokenTrie& trie, TagTokens tags);
 
+  // A copy goes on by itself, but shares a cache, and so must stay on the same thread.
+  Matcher(const Matcher& other);
+  Matcher& operator=(const Matcher& other) { return *this = Matcher(other); }
   Matcher(Matcher&&) noexcept;
   Matcher& operator=(Matcher&&) noexcept;
   ~Matcher();

@@ -6,12 +6,6 @@
 #include "base/errors.h"
 
 namespace kimi {
-namespace {
-
-// Rows of logits computed at a time. A whole step of them would take 335 MB.
-constexpr Index kHeadRows = 64;
-
-}  // namespace
 
 Decoder::Decoder(Backend& backend, const ModelSpec& spec, const ModelWeights& weights,
                  ExpertRunner& experts, const Share& share)
@@ -22,7 +16,9 @@ Decoder::Decoder(Backend& backend, const ModelSpec& spec, const ModelWeights& we
       residual_(backend, spec, partners_),
       mla_(backend, spec),
       kda_(backend, spec),
-      moe_(backend, spec, experts, partners_) {}
+      moe_(backend, spec, experts, partners_),
+      taps_(backend, spec, partners_),
+      head_(backend, partners_, spec.vocab_size, share.cuts_head) {}
 
 std::vector<CacheLayer> Decoder::CacheLayers(const ModelSpec& spec, CacheType type) {
   const CacheLayer latents{nullptr, type, Mla::CacheWidth(spec.mla), spec.mla.rope_dim};
@@ -43,23 +39,18 @@ Status Decoder::Reserve(const StepLimits& limits) {
   ModelSpec as_used = spec_;
   as_used.max_context = limits.context;
   KIMI_RETURN_IF_ERROR(backend_.Reserve(as_used, limits.rows));
-  KIMI_RETURN_IF_ERROR(inputs_.Reserve(backend_, limits));
+  KIMI_RETURN_IF_ERROR(inputs_.Reserve(backend_, limits, Kda::RecordSize(spec_)));
   KIMI_RETURN_IF_ERROR(residual_.Reserve(limits.rows));
   KIMI_RETURN_IF_ERROR(mla_.Reserve(limits));
   KIMI_RETURN_IF_ERROR(kda_.Reserve(limits.rows));
   KIMI_RETURN_IF_ERROR(moe_.Reserve(limits.rows));
-  const Share& share = partners_.share();
-  if (!share.grid.last_stage()) return backend_.Fence();
+  KIMI_RETURN_IF_ERROR(taps_.Reserve(limits.rows));
+  if (!partners_.share().grid.last_stage()) return backend_.Fence();
 
-  if (share.cuts_head) {
-    const Index own = spec_.vocab_size / share.grid.width;
-    KIMI_ASSIGN_OR_RETURN(own_logits_,
-                          backend_.Allocate(BytesOf<float>(kHeadRows * own), "logits"));
-  }
-  KIMI_ASSIGN_OR_RETURN(logits_,
-                        backend_.Allocate(BytesOf<float>(kHeadRows * spec_.vocab_size), "logits"));
-  KIMI_ASSIGN_OR_RETURN(best_tokens_,
-                        backend_.Allocate(BytesOf<TokenId>(limits.sequences), "tokens"));
+  KIMI_RETURN_IF_ERROR(head_.Reserve());
+  KIMI_ASSIGN_OR_RETURN(
+      best_tokens_,
+      backend_.Allocate(BytesOf<TokenId>(limits.sequences * BestStride(spec_)), "tokens"));
   return backend_.Fence();
 }
 
@@ -79,6 +70,7 @@ Status Decoder::Forward(std::span<const StepSequence> step, std::span<const Cach
     Embed(step);
   } else {
     residual_.Receive(inputs_.batch().rows);
+    taps_.Receive(inputs_.batch().rows);
   }
   Status setback;
   if (Status layers = RunLayers(cache, give_up, setback); !layers.ok()) {
@@ -86,10 +78,12 @@ Status Decoder::Forward(std::span<const StepSequence> step, std::span<const Cach
     return layers;
   }
   if (grid.last_stage()) {
-    Head(step);
-    backend_.Download(best, best_tokens_.as<void>(), BytesOf<TokenId>(std::ssize(step)));
+    ComputeLogits(step);
+    backend_.Download(best, best_tokens_.as<void>(),
+                      BytesOf<TokenId>(std::ssize(step) * BestStride(spec_)));
   } else {
     residual_.Send();
+    taps_.Send(inputs_.batch().rows);
   }
   KIMI_RETURN_IF_ERROR(backend_.Fence());
   KIMI_RETURN_IF_ERROR(partners_.status());
@@ -119,20 +113,26 @@ Status Decoder::RunLayers(std::span<const CacheLayer> cache, absl::FunctionRef<b
   const Share& share = partners_.share();
   const Index layers = std::ssize(spec_.layers);
   Memory memory{cache.data()};
+
+  // Nothing after the last attention is remembered, unless it is tapped. From there only the rows
+  // that need logits go on.
+  const bool taps_end = share.grid.last_stage() && taps_.AnyBefore(layers);
+  const auto keep_outputs = [&] { residual_.Keep(inputs_.outputs(), inputs_.output_rows()); };
   for (Index layer = 0; layer < layers; ++layer) {
     backend_.Pace();
     if (give_up()) return Cancelled("the evaluation was cancelled");
     KIMI_RETURN_IF_ERROR(partners_.status());
+    taps_.TakeBefore(layer, residual_, weights_.layers[layer].attention_scorer);
     Attend(layer, memory);
-
-    // Nothing after the last attention is remembered, so only the rows that need logits go on.
-    if (layer + 1 == layers && share.grid.last_stage()) {
-      residual_.Keep(inputs_.outputs(), inputs_.output_rows());
-    }
+    if (layer + 1 == layers && share.grid.last_stage() && !taps_end) keep_outputs();
     if (Status status = FeedForward(layer); !status.ok()) {
       if (share.alone()) return status;
       if (setback.ok()) setback = std::move(status);
     }
+  }
+  if (taps_end) {
+    taps_.TakeBefore(layers, residual_, weights_.final_scorer);
+    keep_outputs();
   }
   return {};
 }
@@ -142,8 +142,7 @@ void Decoder::Attend(Index layer, Memory& memory) {
   const Mixer mixer = spec_.layers[layer].mixer;
   const float* x = residual_.Read(weights.attention_scorer, weights.attention_norm);
   if (mixer == Mixer::kKda) {
-    const float* heads = kda_.Forward(weights.kda, inputs_, memory.state_offset, x);
-    memory.state_offset += Kda::StateSize(spec_.kda);
+    const float* heads = kda_.Forward(weights.kda, inputs_, memory.kda_layer++, x);
     residual_.AddAttention(layer, weights.kda.output, heads);
   } else {
     const CacheLayer& latents = *memory.cache++;
@@ -164,39 +163,37 @@ Status Decoder::FeedForward(Index layer) {
   return {};
 }
 
-void Decoder::Head(std::span<const StepSequence> step) {
+void Decoder::ComputeLogits(std::span<const StepSequence> step) {
   const Index vocab = spec_.vocab_size;
   const float* x = residual_.Read(weights_.final_scorer, weights_.final_norm);
   auto* best = best_tokens_.as<TokenId>();
   Index row = 0;
   for (const StepSequence& sequence : step) {
     for (Index i = 0; i < sequence.logit_rows; ++i, ++row) {
-      if (row % kHeadRows == 0) {
-        ComputeLogits(x + row * spec_.hidden_size, std::min(kHeadRows, residual_.rows() - row));
+      if (row % Head::kRows == 0) {
+        head_.Compute(weights_.head, x + row * spec_.hidden_size,
+                      std::min(Head::kRows, residual_.rows() - row));
       }
-      if (sequence.host_logits == nullptr) continue;
-      backend_.Download(sequence.host_logits + i * vocab, HeadRow(row), BytesOf<float>(vocab));
+      const float* logits = head_.Row(row % Head::kRows);
+      if (sequence.host_logits != nullptr) {
+        backend_.Download(sequence.host_logits + i * vocab, logits, BytesOf<float>(vocab));
+      }
+      if (const Index kept = i - (sequence.logit_rows - 1 - sequence.drafts); kept >= 0) {
+        backend_.Download(sequence.last_logits + kept * vocab, logits, BytesOf<float>(vocab));
+        backend_.BestToken({sequence.last_logits + kept * vocab, vocab, best + kept});
+      }
     }
-    backend_.Download(sequence.last_logits, HeadRow(row - 1), BytesOf<float>(vocab));
-    backend_.BestToken({sequence.last_logits, vocab, best++});
+    best += BestStride(spec_);
   }
 }
 
-void Decoder::ComputeLogits(const float* x, Index rows) {
-  if (!partners_.share().cuts_head) {
-    return backend_.Linear({weights_.head, x, rows, logits_.as<float>()});
+void Decoder::Replay(const kimi::Replay& replay) {
+  if (spec_.CountLayers(Mixer::kKda) == 0) return;
+  inputs_.Upload(backend_, replay);
+  for (Index layer = 0, kda_layer = 0; layer < std::ssize(spec_.layers); ++layer) {
+    if (spec_.layers[layer].mixer != Mixer::kKda) continue;
+    kda_.Replay(weights_.layers[layer].kda, inputs_, kda_layer++, replay.rows);
   }
-  const Block own{own_logits_.as<float>(), rows, weights_.head.rows};
-  backend_.Linear({weights_.head, x, rows, own.data});
-  partners_.communicator().Join({own, logits_.as<float>()});
-
-  // A copy ends the stretch that a backend may capture, and rank 0 may be about to make one. All
-  // ranks must capture alike, so each makes an empty one.
-  backend_.Download(logits_.as<void>(), own.data, 0);
-}
-
-const float* Decoder::HeadRow(Index row) const {
-  return logits_.as<float>() + row % kHeadRows * spec_.vocab_size;
 }
 
 }  // namespace kimi

@@ -8,11 +8,13 @@
 #include "backend/backend.h"
 #include "checkpoint/model_spec.h"
 #include "checkpoint/model_weights.h"
+#include "model/head.h"
 #include "model/kda.h"
 #include "model/mla.h"
 #include "model/moe.h"
 #include "model/residual.h"
 #include "model/step.h"
+#include "model/taps.h"
 
 namespace kimi {
 
@@ -32,6 +34,12 @@ class Decoder {
   // The size of one sequence's recurrent state; 0 if the model has none.
   static Index StateBytes(const ModelSpec& spec);
 
+  // What a `state_after` needs. It is more only with drafts, and then only for narrow heads.
+  static Index StateRoom(const ModelSpec& spec) { return BytesOf<float>(Kda::RoomForState(spec)); }
+
+  // The entries of `best` for each sequence of a step.
+  static Index BestStride(const ModelSpec& spec) { return 1 + spec.most_drafts; }
+
   Status Reserve(const StepLimits& limits);
 
   // What that allocates, beside the backend's own scratch memory.
@@ -41,18 +49,24 @@ class Decoder {
   // Before the first step, unless the rank is alone.
   void Connect(Communicator& communicator) { partners_.Connect(communicator); }
 
-  // Evaluates one step. `best` receives Backend::BestToken() of each sequence's last logits. Stops
-  // between two layers if `give_up` says so. However it ends, nothing has been written but the
-  // cache rows of the step's own positions, and what its sequences name as outputs. Only the last
-  // stage has logits. All ranks must give up at the same layer.
+  // Evaluates one step. `best` receives Backend::BestToken() of the rows in each sequence's
+  // `last_logits`. Stops between two layers if `give_up` says so. However it ends, nothing has been
+  // written but the cache rows of the step's own positions, and what its sequences name as outputs.
+  // Only the last stage has logits. All ranks must give up at the same layer.
   Status Forward(std::span<const StepSequence> step, std::span<const CacheLayer> cache,
                  TokenId* best, absl::FunctionRef<bool()> give_up);
+
+  // Those of the latest step.
+  const Taps& taps() const { return taps_; }
+
+  // Only queues its work, which needs neither the weights' matrices nor the other ranks.
+  void Replay(const kimi::Replay& replay);
 
  private:
   // Where the next layer finds what it remembers.
   struct Memory {
     const CacheLayer* cache;
-    Index state_offset = 0;
+    Index kda_layer = 0;
   };
 
   // `setback` receives a failure after which the step goes on, for the sake of the other ranks.
@@ -61,9 +75,7 @@ class Decoder {
   void Embed(std::span<const StepSequence> step);
   void Attend(Index layer, Memory& memory);
   Status FeedForward(Index layer);
-  void Head(std::span<const StepSequence> step);
-  void ComputeLogits(const float* x, Index rows);
-  const float* HeadRow(Index row) const;
+  void ComputeLogits(std::span<const StepSequence> step);
 
   Backend& backend_;
   const ModelSpec& spec_;
@@ -74,8 +86,8 @@ class Decoder {
   Mla mla_;
   Kda kda_;
   Moe moe_;
-  Buffer own_logits_;  // With a part of the vocabulary.
-  Buffer logits_;
+  Taps taps_;
+  Head head_;
   Buffer best_tokens_;
 };
 

@@ -12,23 +12,39 @@ namespace kimi {
 // Kimi Delta Attention. One object serves every layer.
 class Kda {
  public:
-  Kda(Backend& backend, const ModelSpec& spec)
-      : backend_(backend), spec_(spec.kda), epsilon_(spec.norm_epsilon) {}
+  Kda(Backend& backend, const ModelSpec& spec) : backend_(backend), model_(spec), spec_(spec.kda) {}
 
   // The floats of state that one layer keeps for a sequence, whatever its length.
   static Index StateSize(const KdaSpec& spec) { return spec.heads * KdaHeadState(spec); }
 
+  // The floats that one layer records of a row that may be refused: the inputs of its recurrence.
+  // 0 without drafts.
+  static Index RecordSize(const ModelSpec& spec) {
+    return spec.most_drafts > 0 ? 4 * spec.kda.width() + spec.kda.heads : 0;
+  }
+
+  // A layer's records take the place of its new state, of which they are a quarter in K3. If they
+  // are larger, they follow all the states. This is the room for either, in floats.
+  static Index RoomForState(const ModelSpec& spec);
+
   Status Reserve(Index max_rows);
 
-  // Advances the layer's state, which lies at `state_offset` in each sequence's. Returns the input
-  // of the output projection, which is valid until the next call.
-  const float* Forward(const KdaWeights& weights, const StepInputs& step, Index state_offset,
+  // Advances the state of a layer, which is counted among those of KDA. Returns the input of the
+  // output projection, which is valid until the next call.
+  const float* Forward(const KdaWeights& weights, const StepInputs& step, Index layer,
                        const float* x);
 
+  // Does the same to the state from `rows` records.
+  void Replay(const KdaWeights& weights, const StepInputs& step, Index layer, Index rows);
+
  private:
+  KdaArgs Recurrence(const KdaWeights& weights, const StepInputs& step, Index layer,
+                     Index rows) const;
+  void CopyRecords(const StepInputs& step, Index layer, Index rows, bool restores);
+
   Backend& backend_;
+  const ModelSpec& model_;
   KdaSpec spec_;
-  float epsilon_;
   std::array<Buffer, 3> inputs_;
   Buffer decay_latents_;
   Buffer decays_;

@@ -37,12 +37,15 @@ void Residual::Send() {
   for (Index i = 0; i < count_; ++i) partners_.communicator().Send(RowsOf(i));
 }
 
+bool Residual::Mix(const DepthScorer& scorer, float* out) const {
+  if (count_ == 1) return false;
+  backend_.MixStreams({scorer, spec_.norm_epsilon, first_, count_, stride_, rows_, out});
+  return true;
+}
+
 const float* Residual::Read(const DepthScorer& scorer, const Matrix& norm) {
   auto* input = input_.as<float>();
-  const bool mixed = count_ > 1;
-  if (mixed) {
-    backend_.MixStreams({scorer, spec_.norm_epsilon, first_, count_, stride_, rows_, input});
-  }
+  const bool mixed = Mix(scorer, input);
   backend_.RmsNorm({norm, spec_.norm_epsilon, mixed ? input : sum().data, rows_, input});
   return input;
 }

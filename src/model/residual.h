@@ -28,6 +28,9 @@ class Residual {
   // The input of a block, normalised. Valid until the next call.
   const float* Read(const DepthScorer& scorer, const Matrix& norm);
 
+  // The same before the norm. Gives false, and writes nothing, if that is just sum().
+  bool Mix(const DepthScorer& scorer, float* out) const;
+
   // Adds output * x, the result of a layer's attention, which may open a new stream.
   void AddAttention(Index layer, const Matrix& output, const float* x);
 

@@ -26,7 +26,7 @@ double Gain(const YarnSpec& yarn, double strength) {
 
 }  // namespace
 
-RopeConstants ComputeRope(const MlaSpec& spec) {
+RopeConstants ComputeRope(const MlaSpec& spec, float extra_gain) {
   const auto& yarn = spec.rope.yarn;
   RopeConstants rope;
   for (Index i = 0; i < spec.rope_dim / 2; ++i) {
@@ -36,7 +36,7 @@ RopeConstants ComputeRope(const MlaSpec& spec) {
     rope.frequencies.push_back(spec.rope.rotates ? static_cast<float>(frequency) : 0);
   }
   const double gain = yarn ? Gain(*yarn, yarn->mscale_all_dim) : 1;
-  rope.magnitude = static_cast<float>(yarn ? Gain(*yarn, yarn->mscale) / gain : 1);
+  rope.magnitude = static_cast<float>(yarn ? Gain(*yarn, yarn->mscale) / gain : 1) * extra_gain;
   rope.softmax_scale = static_cast<float>(gain * gain / std::sqrt(spec.nope_dim + spec.rope_dim));
   return rope;
 }

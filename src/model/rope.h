@@ -13,6 +13,7 @@ struct RopeConstants {
   float softmax_scale;             // Multiplies whole attention scores.
 };
 
-RopeConstants ComputeRope(const MlaSpec& spec);
+// `extra_gain` multiplies the magnitude.
+RopeConstants ComputeRope(const MlaSpec& spec, float extra_gain = 1);
 
 }  // namespace kimi

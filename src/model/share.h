@@ -12,10 +12,14 @@ struct Share {
   Index first_layer = 0;       // Its number in the whole model.
   bool whole_experts = false;  // Whether it has some routed experts, and not a part of each.
   bool cuts_head = false;      // Whether it has a part of the vocabulary.
+  bool cuts_draft = false;     // Whether it has a part of a draft model's layers, or else all.
 
   bool alone() const { return grid.size() == 1; }
   bool cuts_layers() const { return grid.width > 1; }
   bool cuts_experts() const { return cuts_layers() && !whole_experts; }
+  bool CutsHeadOf(const DraftSpec& draft) const {
+    return draft.own_head ? cuts_layers() && draft.vocab_size % grid.width == 0 : cuts_head;
+  }
 
   // The routed experts of which it has all or a part.
   Index FirstExpert(const MoeSpec& moe) const { return ExpertAt(moe, grid.place(), 0); }

@@ -5,25 +5,10 @@
 #include "base/errors.h"
 
 namespace kimi {
-namespace {
 
-std::int32_t Narrow(Index value) { return static_cast<std::int32_t>(value); }
-
-}  // namespace
-
-template <typename T>
-Status StepInputs::Column<T>::Reserve(Backend& backend, Index capacity) {
-  host_.reserve(capacity);
-  KIMI_ASSIGN_OR_RETURN(device_, backend.Allocate(BytesOf<T>(capacity), "step inputs"));
-  return {};
-}
-
-template <typename T>
-void StepInputs::Column<T>::Upload(Backend& backend) const {
-  if (size() > 0) backend.Upload(device_.as<void>(), host_.data(), BytesOf<T>(size()));
-}
-
-Status StepInputs::Reserve(Backend& backend, const StepLimits& limits) {
+Status StepInputs::Reserve(Backend& backend, const StepLimits& limits, Index record_size) {
+  record_size_ = record_size;
+  if (record_size > 0) KIMI_RETURN_IF_ERROR(records_.Reserve(backend, limits.rows));
   for (auto* column : {&tokens_, &positions_, &table_starts_, &outputs_}) {
     KIMI_RETURN_IF_ERROR(column->Reserve(backend, limits.rows));
   }
@@ -35,6 +20,10 @@ void StepInputs::Upload(Backend& backend, std::span<const StepSequence> sequence
   const auto columns = {&tokens_, &positions_, &table_starts_, &outputs_, &pages_};
   for (auto* column : columns) column->Clear();
   sequences_.Clear();
+  records_.Clear();
+  const bool records = record_size_ > 0 && std::ranges::any_of(sequences, [](const auto& sequence) {
+                         return sequence.drafts > 0;
+                       });
   longest_sequence_ = 0;
   for (const StepSequence& sequence : sequences) {
     const Index count = std::ssize(sequence.tokens);
@@ -44,6 +33,8 @@ void StepInputs::Upload(Backend& backend, std::span<const StepSequence> sequence
     }
     for (Index i = 0; i < count; ++i) {
       if (i >= count - sequence.logit_rows) outputs_.Add(Narrow(tokens_.size()));
+      if (records)
+        records_.Add(sequence.drafts > 0 ? sequence.state_after + i * record_size_ : nullptr);
       tokens_.Add(std::max(sequence.tokens[i], 0));
       positions_.Add(Narrow(sequence.first_position + i));
       table_starts_.Add(Narrow(pages_.size()));
@@ -56,6 +47,16 @@ void StepInputs::Upload(Backend& backend, std::span<const StepSequence> sequence
   }
   for (const auto* column : columns) column->Upload(backend);
   sequences_.Upload(backend);
+  records_.Upload(backend);
+}
+
+void StepInputs::Upload(Backend& backend, const Replay& replay) {
+  sequences_.Clear();
+  records_.Clear();
+  sequences_.Add({replay.state_before, replay.state_after, 0, Narrow(replay.rows)});
+  for (Index i = 0; i < replay.rows; ++i) records_.Add(replay.records + i * record_size_);
+  sequences_.Upload(backend);
+  records_.Upload(backend);
 }
 
 }  // namespace kimi

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backend/backend.h"
+#include "model/column.h"
 
 namespace kimi {
 
@@ -28,6 +29,19 @@ struct StepSequence {
   float* host_logits = nullptr;  // For all of those rows, or null.
   std::span<const EmbeddedRows>
       embedded;  // Covering all negative tokens, and perhaps other positions.
+
+  // How many of the tokens, which are then all but the first, may be refused later. Each has its
+  // logits after the first's in `last_logits`, and `state_after` receives no state but the records
+  // for Decoder::Replay().
+  Index drafts = 0;
+};
+
+// Advances a recurrent state by the first rows that a step with drafts has recorded.
+struct Replay {
+  const float* state_before;
+  float* records;  // That step's `state_after`.
+  Index rows;
+  float* state_after;
 };
 
 struct StepLimits {
@@ -40,8 +54,12 @@ struct StepLimits {
 // to step.
 class StepInputs {
  public:
-  Status Reserve(Backend& backend, const StepLimits& limits);
+  // A row's record in a layer has `record_size` floats; 0 if none is ever made.
+  Status Reserve(Backend& backend, const StepLimits& limits, Index record_size);
   void Upload(Backend& backend, std::span<const StepSequence> sequences);
+
+  // Describes only sequences() and records().
+  void Upload(Backend& backend, const Replay& replay);
 
   const TokenId* tokens() const { return tokens_.device(); }
   BatchRows batch() const {
@@ -54,33 +72,22 @@ class StepInputs {
   const SequenceRows* sequences() const { return sequences_.device(); }
   Index sequence_count() const { return sequences_.size(); }
 
+  // As in CopyRecordsArgs, or null if no row has one.
+  float* const* records() const { return records_.size() > 0 ? records_.device() : nullptr; }
+
   // The rows that need logits.
   const std::int32_t* outputs() const { return outputs_.device(); }
   Index output_rows() const { return outputs_.size(); }
 
  private:
-  // Values that are collected on the host and then copied.
-  template <typename T>
-  class Column {
-   public:
-    Status Reserve(Backend& backend, Index capacity);
-    void Add(T value) { host_.push_back(value); }
-    void Clear() { host_.clear(); }
-    void Upload(Backend& backend) const;
-    Index size() const { return std::ssize(host_); }
-    const T* device() const { return device_.as<T>(); }
-
-   private:
-    std::vector<T> host_;
-    Buffer device_;
-  };
-
   Column<TokenId> tokens_;
   Column<std::int32_t> positions_;
   Column<std::int32_t> table_starts_;
   Column<std::int32_t> outputs_;
   Column<std::int32_t> pages_;
   Column<SequenceRows> sequences_;
+  Column<float*> records_;
+  Index record_size_ = 0;
   Index longest_sequence_ = 0;
 };
 

@@ -3,28 +3,6 @@
 #include <algorithm>
 
 namespace kimi {
-namespace {
-
-// The index in [begin, end) at which the running sum of weight_of() passes `target`, which is
-// reduced by the weight before that index. If rounding leaves the sum short, the last index that
-// has any weight.
-template <typename WeightOf>
-Index Locate(Index begin, Index end, double& target, WeightOf weight_of) {
-  Index found = begin;
-  double before = 0;
-  double sum = 0;
-  for (Index i = begin; i < end && sum <= target; ++i) {
-    const float weight = weight_of(i);
-    if (weight == 0) continue;
-    found = i;
-    before = sum;
-    sum += weight;
-  }
-  target -= before;
-  return found;
-}
-
-}  // namespace
 
 void Distribution::Reserve(Index tokens) {
   if (tokens <= std::ssize(weights_)) return;
@@ -60,6 +38,32 @@ TokenId Distribution::DrawFromNucleus(double weight, Random& random) {
     const TokenId token = Draw(random);
     if (Restrict({scores_[token], token}) < weight) return token;
   }
+}
+
+std::span<const float> Distribution::Probabilities(double weight,
+                                                   std::vector<TokenLogprob>& ranked) {
+  const auto size = static_cast<TokenId>(scores_.size());
+  if (weight < prefix_weight_) {
+    // Tokens lighter than this cannot together reach into the nucleus, so they need no sorting.
+    const double light = (prefix_weight_ - weight) / size;
+    ranked.clear();
+    for (TokenId token = 0; token < size; ++token) {
+      if (weights_[token] >= light && prefix_.Holds(token, scores_[token])) {
+        ranked.push_back({token, scores_[token]});
+      }
+    }
+    std::ranges::sort(ranked, RanksBefore);
+    auto last = ranked.begin();
+    for (double sum = weights_[last->token]; sum < weight && last + 1 != ranked.end();) {
+      sum += weights_[(++last)->token];
+    }
+    Restrict({last->logprob, last->token + 1});
+  }
+  const auto scale = static_cast<float>(1 / prefix_weight_);
+  for (TokenId token = 0; token < size; ++token) {
+    weights_[token] = prefix_.Holds(token, scores_[token]) ? weights_[token] * scale : 0;
+  }
+  return std::span(weights_).first(size);
 }
 
 }  // namespace kimi

@@ -11,6 +11,25 @@
 
 namespace kimi {
 
+// The index in [begin, end) at which the running sum of weight_of() passes `target`, which is
+// reduced by the weight before that index. If rounding leaves the sum short, the last index that
+// has any weight.
+template <typename WeightOf>
+Index Locate(Index begin, Index end, double& target, WeightOf weight_of) {
+  Index found = begin;
+  double before = 0;
+  double sum = 0;
+  for (Index i = begin; i < end && sum <= target; ++i) {
+    const float weight = weight_of(i);
+    if (weight == 0) continue;
+    found = i;
+    before = sum;
+    sum += weight;
+  }
+  target -= before;
+  return found;
+}
+
 class Distribution {
  public:
   // Takes all the memory that `tokens` scores need.
@@ -31,6 +50,10 @@ class Distribution {
   // the whole nucleus, so the draw is repeated among them. For a top-p of p that takes at most
   // 1 - ln(p) rounds on average, however flat the distribution.
   TokenId DrawFromNucleus(double weight, Random& random);
+
+  // The probabilities of that draw, or with an infinite `weight` those of Draw(). They replace the
+  // weights, so Assign() must follow. `ranked` is scratch memory.
+  std::span<const float> Probabilities(double weight, std::vector<TokenLogprob>& ranked);
 
  private:
   std::span<const float> scores_;

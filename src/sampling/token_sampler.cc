@@ -65,7 +65,7 @@ Result<TokenSampler> TokenSampler::Create(const SamplerOptions& options) {
 }
 
 TokenSampler::TokenSampler(const SamplerOptions& options, std::uint64_t seed)
-    : options_(options), seed_(seed), random_(seed), penalties_(options) {}
+    : options_(options), seed_(seed), random_(seed), penalties_(options), supposed_(options) {}
 
 Result<SampledToken> TokenSampler::Sample(std::span<const float> logits, TokenBits allowed) {
   const Index vocab_size = std::ssize(logits);
@@ -74,7 +74,7 @@ Result<SampledToken> TokenSampler::Sample(std::span<const float> logits, TokenBi
   if (!highest_logit) return DescribeInvalidLogit(logits);
 
   Reserve(vocab_size);
-  const std::span<const float> scores = Adjust(logits, allowed);
+  const std::span<const float> scores = Adjust(logits, penalties_, allowed);
   const float highest =
       scores.data() == logits.data() ? *highest_logit : HighestScore(scores).value();
   if (highest == -kInfinity) {
@@ -84,8 +84,39 @@ Result<SampledToken> TokenSampler::Sample(std::span<const float> logits, TokenBi
   }
 
   // Nothing fails from here on.
-  SampledToken sample{.token = Draw(scores, highest)};
-  if (options_.logprobs) AddLogprobs(logits, *highest_logit, sample);
+  return Take(Draw(scores, highest), logits, *highest_logit, vocab_size);
+}
+
+Status TokenSampler::BeginSupposing(Index vocab_size) {
+  KIMI_RETURN_IF_ERROR(CheckIds(vocab_size));
+  Reserve(vocab_size);
+  supposed_.Reserve(1, vocab_size);
+  supposed_ = penalties_;
+  if (options_.top_p < 1) ranked_.reserve(vocab_size);
+  return {};
+}
+
+void TokenSampler::Suppose(TokenId token) { supposed_.Remember(token); }
+
+std::span<const float> TokenSampler::Probabilities(std::span<const float> logits,
+                                                   TokenBits allowed) {
+  const std::span<const float> scores = Adjust(logits, supposed_, allowed);
+  const float highest = HighestScore(scores).value_or(-kInfinity);
+  if (highest == -kInfinity) return {};
+  const double nucleus_weight = Filter(scores, highest);
+  return distribution_.Probabilities(options_.top_p < 1 ? nucleus_weight : kInfinity, ranked_);
+}
+
+SampledToken TokenSampler::Adopt(TokenId token, std::span<const float> logits, Index vocab_size) {
+  Reserve(vocab_size);
+  return Take(token, logits, options_.logprobs ? HighestScore(logits).value_or(0) : 0, vocab_size);
+}
+
+SampledToken TokenSampler::Take(TokenId token, std::span<const float> logits, float highest,
+                                Index vocab_size) {
+  SampledToken sample{.token = token};
+  if (options_.logprobs) AddLogprobs(logits, highest, sample);
+  ++edits_;
   penalties_.Remember(sample.token);
   if (penalties_.active()) largest_seen_ = std::max(largest_seen_, sample.token);
   vocab_size_ = vocab_size;
@@ -112,6 +143,7 @@ Status TokenSampler::Observe(std::span<const TokenId> tokens) {
     }
   }
   penalties_.Reserve(std::ssize(tokens), vocab_size_);
+  ++edits_;
   for (const TokenId token : tokens) {
     penalties_.Remember(token);
     largest_seen_ = std::max(largest_seen_, token);
@@ -122,6 +154,7 @@ Status TokenSampler::Observe(std::span<const TokenId> tokens) {
 void TokenSampler::Reset() {
   random_ = Random(seed_);
   penalties_.Clear();
+  ++edits_;
   largest_seen_ = -1;
   vocab_size_ = 0;
 }
@@ -193,13 +226,14 @@ void TokenSampler::Reserve(Index vocab_size) {
   top_.reserve(2 * std::min<std::size_t>(most, vocab_size));
 }
 
-std::span<const float> TokenSampler::Adjust(std::span<const float> logits, TokenBits allowed) {
-  if (options_.logit_bias.empty() && !penalties_.active() && allowed.empty()) return logits;
+std::span<const float> TokenSampler::Adjust(std::span<const float> logits,
+                                            const Penalties& penalties, TokenBits allowed) {
+  if (options_.logit_bias.empty() && !penalties.active() && allowed.empty()) return logits;
   adjusted_.assign(logits.begin(), logits.end());
   for (const auto& [token, bias] : options_.logit_bias) {
     adjusted_[token] = Saturate(static_cast<double>(adjusted_[token]) + bias);
   }
-  penalties_.Apply(adjusted_);
+  penalties.Apply(adjusted_);
   ForbidOthers(allowed, adjusted_);
   return adjusted_;
 }
@@ -208,8 +242,14 @@ TokenId TokenSampler::Draw(std::span<const float> scores, float highest) {
   if (options_.temperature == 0) {
     return static_cast<TokenId>(std::find(scores.begin(), scores.end(), highest) - scores.begin());
   }
+  const double nucleus_weight = Filter(scores, highest);
+  return options_.top_p < 1 ? distribution_.DrawFromNucleus(nucleus_weight, random_)
+                            : distribution_.Draw(random_);
+}
 
-  // Each filter keeps a prefix of the ranking.
+// Applies all filters but top-p, and returns the weight of its nucleus. Each keeps a prefix of the
+// ranking.
+double TokenSampler::Filter(std::span<const float> scores, float highest) {
   Prefix top_k;
   if (options_.top_k > 0 && options_.top_k < scores.size()) {
     SelectTop(scores, options_.top_k, top_);
@@ -222,8 +262,7 @@ TokenId TokenSampler::Draw(std::span<const float> scores, float highest) {
     const float lowest = Saturate(highest + gap);
     if (lowest > top_k.score) distribution_.Restrict({lowest, static_cast<TokenId>(scores.size())});
   }
-  return options_.top_p < 1 ? distribution_.DrawFromNucleus(nucleus_weight, random_)
-                            : distribution_.Draw(random_);
+  return nucleus_weight;
 }
 
 void TokenSampler::AddLogprobs(std::span<const float> logits, float highest, SampledToken& sample) {

@@ -31,6 +31,21 @@ class TokenSampler {
   bool plain_greedy() const;
   Result<SampledToken> TakeBest(TokenId best, Index vocab_size);
 
+  // For looking ahead, at a temperature above 0. From the first call on, Probabilities() are those
+  // by which Sample() would draw from finite logits had it chosen the supposed tokens; there are
+  // none if it would fail. None of these changes what it does choose.
+  Status BeginSupposing(Index vocab_size);
+  void Suppose(TokenId token);
+  std::span<const float> Probabilities(std::span<const float> logits, TokenBits allowed);
+
+  // Does all that Sample() does but choose. The logits may be empty unless it reports_logprobs().
+  SampledToken Adopt(TokenId token, std::span<const float> logits, Index vocab_size);
+
+  float temperature() const { return options_.temperature; }
+  bool reports_logprobs() const { return options_.logprobs; }
+  Random& random() { return random_; }
+  std::uint64_t edits() const { return edits_; }  // It differs once the penalties may.
+
   // The vocabulary's size is learned from logits, so an id that is too large fails here only once a
   // token has been sampled. Before that it makes Sample() fail, until Reset().
   Status Observe(std::span<const TokenId> tokens);
@@ -49,8 +64,11 @@ class TokenSampler {
   TokenSampler(const SamplerOptions& options, std::uint64_t seed);
 
   void Reserve(Index vocab_size);
-  std::span<const float> Adjust(std::span<const float> logits, TokenBits allowed);
+  std::span<const float> Adjust(std::span<const float> logits, const Penalties& penalties,
+                                TokenBits allowed);
+  double Filter(std::span<const float> scores, float highest);
   TokenId Draw(std::span<const float> scores, float highest);
+  SampledToken Take(TokenId token, std::span<const float> logits, float highest, Index vocab_size);
   void AddLogprobs(std::span<const float> logits, float highest, SampledToken& sample);
 
   SamplerOptions options_;
@@ -61,7 +79,11 @@ class TokenSampler {
   TokenId largest_seen_ = -1;  // Of the tokens observed or penalised since the last reset.
   Index vocab_size_ = 0;       // Of the last logits sampled from.
 
+  std::uint64_t edits_ = 0;
+
   // Scratch.
+  Penalties supposed_;
+  std::vector<TokenLogprob> ranked_;
   std::vector<float> adjusted_;
   Distribution distribution_;
   std::vector<TokenLogprob> top_;

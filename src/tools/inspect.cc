@@ -36,6 +36,9 @@ std::string_view NameOf(Part part) {
       return "norms";
     case Part::kHead:
       return "head";
+    case Part::kDraft:
+    case Part::kDraftTaps:
+      return "draft";
   }
   return {};
 }

@@ -59,6 +59,9 @@ class WatchedBackend final : public Backend {
   void IndexAppend(const IndexAppendArgs& args) override { Next().IndexAppend(args); }
   void SelectPositions(const SelectPositionsArgs& args) override { Next().SelectPositions(args); }
   void Kda(const KdaArgs& args) override { Next(/*marks_layer=*/true).Kda(args); }
+  void GqaAppend(const GqaAppendArgs& args) override { Next().GqaAppend(args); }
+  void GqaAttend(const GqaAttendArgs& args) override { Next().GqaAttend(args); }
+  void CopyRecords(const CopyRecordsArgs& args) override { Next().CopyRecords(args); }
   void Ffn(const FfnArgs& args) override { Next().Ffn(args); }
   void Route(const RouteArgs& args) override { Next().Route(args); }
   void GroupedExperts(const GroupedExpertsArgs& args) override { Next().GroupedExperts(args); }

@@ -5,6 +5,7 @@
 
 #include "backend/cpu/attention.h"
 #include "backend/cpu/feed_forward.h"
+#include "backend/cpu/gqa.h"
 #include "backend/cpu/indexer.h"
 #include "backend/cpu/linear.h"
 #include "backend/cpu/router.h"
@@ -24,9 +25,11 @@ class CpuBackend final : public HostBackend {
 
   Index scratch_bytes() const { return team_.allocated_bytes(); }
 
-  Status Reserve(const ModelSpec& spec, Index max_rows) override {
+  Status Reserve(const ModelSpec& model, Index max_rows) override {
+    const ModelSpec spec = Envelope(model);
     const MlaSpec& mla = spec.mla;
     Team::Needs needs = Attention::ScratchNeeds(mla, max_rows);
+    needs.Cover(GqaScratchNeeds(model.draft.gqa));
     needs.Cover(Indexer::ScratchNeeds(spec.indexer));
     needs.Cover({.kernel_bytes = KdaScratchBytes(spec.kda)});
     needs.Cover({.driver_bytes = Router::DriverBytes(spec.moe)});
@@ -110,6 +113,21 @@ class CpuBackend final : public HostBackend {
   void MlaAttend(const MlaAttendArgs& args) override {
     staging_.Forget();
     attention_.Attend(args);
+  }
+
+  void GqaAppend(const GqaAppendArgs& args) override {
+    staging_.Forget();
+    Append(team_, args);
+  }
+
+  void GqaAttend(const GqaAttendArgs& args) override {
+    staging_.Forget();
+    Attend(team_, args);
+  }
+
+  void CopyRecords(const CopyRecordsArgs& args) override {
+    staging_.Forget();
+    CopyOnHost(args);
   }
 
   void IndexAppend(const IndexAppendArgs& args) override {

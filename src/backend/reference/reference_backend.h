@@ -24,6 +24,7 @@ class ReferenceBackend final : public HostBackend {
     std::copy_n(static_cast<const char*>(device), bytes, static_cast<char*>(to));
   }
   Status Fence() override { return {}; }
+  void CopyRecords(const CopyRecordsArgs& args) override { CopyOnHost(args); }
 
   void Gather(const GatherArgs& args) override;
   void Embed(const EmbedArgs& args) override;
@@ -36,6 +37,8 @@ class ReferenceBackend final : public HostBackend {
   void IndexAppend(const IndexAppendArgs& args) override;
   void SelectPositions(const SelectPositionsArgs& args) override;
   void Kda(const KdaArgs& args) override;
+  void GqaAppend(const GqaAppendArgs& args) override;
+  void GqaAttend(const GqaAttendArgs& args) override;
   void Ffn(const FfnArgs& args) override;
   void Route(const RouteArgs& args) override;
   void GroupedExperts(const GroupedExpertsArgs& args) override;

@@ -9,6 +9,7 @@
 #include "engine/paged_cache.h"
 #include "engine/snapshots.h"
 #include "model/decoder.h"
+#include "model/draft/draft.h"
 #include "model/moonvit.h"
 
 namespace kimi {
@@ -110,6 +111,23 @@ Status AddScratch(const Plan& plan, Book& book) {
   return {};
 }
 
+// Its weights and its cache are counted with the target's.
+Status AddDraftScratch(const Plan& plan, Book& book) {
+  const ModelSpec& spec = plan.spec();
+  if (spec.draft.layers.empty()) return {};
+  KIMI_ASSIGN_OR_RETURN(const Index activations,
+                        Draft::ReservedBytes(spec, plan.step_limits(), plan.share()));
+  Index ram = BytesOf<float>(2 * Head::kRows * spec.hidden_size);
+  if (plan.drafts.sampling == DraftSampling::kProbabilistic && plan.share().grid.rank == 0) {
+    // What each session's drafts were drawn from, and the rows that judging them takes.
+    const Index each = BytesOf<float>((spec.most_drafts + 4) * spec.vocab_size);
+    ram += plan.sessions * each;
+    book.ledger().reuse += std::max<Index>(plan.running_sessions - plan.sessions, 0) * each;
+  }
+  book.Add("drafting", ram + (plan.on_gpu() ? 0 : activations), plan.on_gpu() ? activations : 0);
+  return {};
+}
+
 // A tower that was not asked for takes the host's memory only once there is a picture.
 Status AddVision(const Plan& plan, Book& book) {
   if (!plan.vision.ok()) return {};
@@ -154,7 +172,7 @@ void AddLoading(const Plan& plan, Book& book) {
 }  // namespace
 
 Index TokenBytes(const Plan& plan) {
-  return PagedCache::TokenBytes(Decoder::CacheLayers(plan.spec(), plan.cache_type));
+  return PagedCache::TokenBytes(PagedCache::LayersOf(plan.spec(), plan.cache_type));
 }
 
 Index PlannedSnapshots(const Plan& plan) {
@@ -166,6 +184,7 @@ Result<Ledger> Account(const Plan& plan) {
   AddWeights(plan, book);
   AddSessions(plan, book);
   KIMI_RETURN_IF_ERROR(AddScratch(plan, book));
+  KIMI_RETURN_IF_ERROR(AddDraftScratch(plan, book));
   KIMI_RETURN_IF_ERROR(AddVision(plan, book));
   if (!plan.share().alone()) book.Add("other ranks", kRankBytes, plan.on_gpu() ? kNcclBytes : 0);
   AddLoading(plan, book);

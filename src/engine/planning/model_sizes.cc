@@ -20,6 +20,7 @@ DenseSizes MeasureDense(const Portion& portion, bool rounds) {
   std::vector<Matrix> kept;
   ForEachMatrix(weights, [&](Part part, const Matrix& stored) {
     if (part == Part::kRoutedExperts) return;
+    if (part == Part::kDraft || part == Part::kDraftTaps) sizes.unread += PackedBytes(stored);
     if (rounds && IsRoundable(part, stored)) {
       const Matrix rounded = RoundedView(stored);
       sizes.rounded += rounded.rows * rounded.row_bytes;
@@ -34,7 +35,7 @@ DenseSizes MeasureDense(const Portion& portion, bool rounds) {
     }
   });
   sizes.image = FileImage(kept).bytes();
-  sizes.unread = weights.head == weights.embedding ? 0 : weights.embedding.StoredBytes();
+  sizes.unread += weights.head == weights.embedding ? 0 : weights.embedding.StoredBytes();
   return sizes;
 }
 
@@ -72,6 +73,7 @@ ModelSizes MeasureModel(const Checkpoint& checkpoint, const Portion& portion) {
 
 bool IsPacked(Part part, const Share& share) {
   if (part == Part::kRoutedExperts) return share.cuts_experts();
+  if (part == Part::kDraftTaps) return true;
   return share.cuts_layers() && part != Part::kEmbedding;
 }
 

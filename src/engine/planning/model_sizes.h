@@ -17,7 +17,7 @@ struct DenseSizes {
   Index packed = 0;   // Or else copied out of matrices that are cut.
   Index image = 0;    // The first, when they are read and not mapped.
   Index placed = 0;   // All, on a GPU.
-  Index unread = 0;   // Of the embedding, since a token needs only a row.
+  Index unread = 0;   // Of the embedding, since a token needs only a row; and of a draft.
 
   Index held() const { return kept + rounded + packed; }
 };

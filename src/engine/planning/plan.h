@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/numa.h"
+#include "engine/drafting/options.h"
 #include "engine/experts/hybrid_layout.h"
 #include "engine/planning/model_sizes.h"
 #include "kimi/plan.h"
@@ -67,6 +68,8 @@ struct Plan : Placement {
   Index spare_snapshots = 0;      // For more sessions than were planned for.
   bool limits_snapshots = false;  // Whether there may be no more than these three make.
 
+  DraftSettings drafts;
+
   Index gpu_experts = 0;  // In a hybrid, of each layer.
   Index stream_tokens = 0;
   Index expert_cache_bytes = 0;  // With experts on disk.
@@ -95,6 +98,10 @@ struct Plan : Placement {
     const Index stages = share().grid.stages;
     return stages > 1 ? 2 * stages * step_tokens : step_tokens;
   }
+
+  // The most that a sequence brings to a step with drafts, or to a pass of the draft model.
+  Index draft_rows() const { return std::max(1 + spec().most_drafts, spec().draft.block_rows()); }
+
   StepLimits step_limits() const { return {step_tokens, running_sessions, context}; }
 
   // What rank 0 keeps of encoded pictures. It holds all that one step of a sequence can cover, and

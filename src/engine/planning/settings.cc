@@ -24,13 +24,6 @@ constexpr Index kShortestAutomaticContext = 4096;
 // With few cores, the host's copying counts for more.
 constexpr Index kFewestStreamTokens = 8;
 
-template <typename Enum>
-Status CheckEnum(std::string_view name, Enum value, Enum last) {
-  if (value >= Enum::kAuto && value <= last) return {};
-  return InvalidArgument("{} is {}, but its values are 0 to {}", name, static_cast<int>(value),
-                         static_cast<int>(last));
-}
-
 Result<Index> CountOr(std::string_view name, std::size_t value, Index most, Index automatic) {
   if (value > static_cast<std::size_t>(most)) {
     return InvalidArgument("{} is {}, but can be at most {}", name, value, most);
@@ -77,7 +70,6 @@ Status SettleReference(const ModelOptions& options, Plan& plan) {
     return Unsupported("the reference device is scalar; choose an instruction set only for cpu");
   }
   if (options.threads > 1) plan.notes.emplace_back("The reference device uses only one thread.");
-  plan.precision = Precision::kExact;
   plan.instruction_set = InstructionSet::kGeneric;
   return {};
 }
@@ -86,7 +78,7 @@ Status SettleProcessors(const ModelOptions& options, const Machine& machine, Pla
   plan.loading_threads = options.threads > 0 ? static_cast<Index>(options.threads)
                                              : std::min(machine.cores, kMostThreads);
   plan.threads = 1;
-  plan.precision = options.precision == Precision::kAuto ? Precision::kFast : options.precision;
+  plan.precision = PrecisionOf(options);
   plan.instruction_set = options.instruction_set;
   if (plan.device == Device::kReference) return SettleReference(options, plan);
   if (plan.experts == ExpertPlace::kGpu) {
@@ -189,8 +181,7 @@ Status SettleVision(const ModelOptions& options, Plan& plan) {
 }
 
 Status SettleCache(const ModelOptions& options, Plan& plan) {
-  const CacheType natural = plan.precision == Precision::kFast ? CacheType::kBf16 : CacheType::kF32;
-  plan.cache_type = options.kv_cache == CacheType::kAuto ? natural : options.kv_cache;
+  plan.cache_type = CacheTypeOr(options.kv_cache, plan.precision);
   plan.reuse_prefixes = options.reuse_prefixes;
 
   const Index limit = plan.spec().max_context;
@@ -233,6 +224,11 @@ Status SettleSteps(const ModelOptions& options, Plan& plan) {
   }
   KIMI_ASSIGN_OR_RETURN(plan.step_tokens,
                         CountOr("step_tokens", options.step_tokens, kMostStepTokens, usual));
+  plan.drafts = DraftSettings::Of(options);
+  if (options.step_tokens > 0 && plan.step_tokens < plan.draft_rows()) {
+    return InvalidArgument("step_tokens is {}, but a token and its drafts need {}",
+                           plan.step_tokens, plan.draft_rows());
+  }
   if (options.running_sessions > static_cast<std::size_t>(plan.step_tokens)) {
     return InvalidArgument(
         "running_sessions is {}, but each needs a token of a step, and step_tokens is {}",
@@ -260,6 +256,16 @@ Status SettleCheckpoints(const ModelOptions& options, Plan& plan) {
 }
 
 }  // namespace
+
+Precision PrecisionOf(const ModelOptions& options) {
+  if (options.precision != Precision::kAuto) return options.precision;
+  return options.device == Device::kReference ? Precision::kExact : Precision::kFast;
+}
+
+CacheType CacheTypeOr(CacheType chosen, Precision precision) {
+  if (chosen != CacheType::kAuto) return chosen;
+  return precision == Precision::kFast ? CacheType::kBf16 : CacheType::kF32;
+}
 
 bool WantsGpu(const ModelOptions& options) {
   return options.device == Device::kCuda ||

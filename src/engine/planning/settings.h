@@ -1,6 +1,7 @@
 // The part of a plan that does not depend on how much memory there is.
 #pragma once
 
+#include "base/errors.h"
 #include "engine/planning/machine.h"
 #include "engine/planning/plan.h"
 #include "kimi/model.h"
@@ -18,5 +19,17 @@ Result<Plan> SettlePlan(const ModelSizes& model, const ModelOptions& options,
 
 // Only the part of that which CreateBackend() needs, for a plan that has its placement.
 Status SettleDevice(const ModelOptions& options, const Machine& machine, Plan& plan);
+
+template <typename Enum>
+Status CheckEnum(std::string_view name, Enum value, Enum last) {
+  if (value >= Enum::kAuto && value <= last) return {};
+  return InvalidArgument("{} is {}, but its values are 0 to {}", name, static_cast<int>(value),
+                         static_cast<int>(last));
+}
+
+Precision PrecisionOf(const ModelOptions& options);
+
+// `chosen`, or if that is automatic, the type that goes with the precision.
+CacheType CacheTypeOr(CacheType chosen, Precision precision);
 
 }  // namespace kimi

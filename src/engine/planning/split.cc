@@ -65,6 +65,35 @@ void CutLayer(const Share& share, const MoeSpec& moe, LayerWeights& layer) {
   }
 }
 
+bool Divides(const DraftSpec& spec, const DraftWeights& weights, int width) {
+  const bool latent = spec.mla.heads > 0;
+  return (latent ? spec.mla.heads : spec.gqa.key_heads) % width == 0 &&
+         std::ranges::all_of(weights.layers, [&](const DraftLayerWeights& layer) {
+           return ColumnSeams::Of(latent ? layer.mla.output : layer.gqa.output).Allow(width) &&
+                  ColumnSeams::Of(layer.ffn.down).Allow(width);
+         });
+}
+
+// What makes the rows of its cache stays whole, so that all ranks have the same.
+void CutDraft(Portion& portion) {
+  Share& share = portion.share;
+  DraftSpec& spec = portion.spec.draft;
+  DraftWeights& weights = portion.weights.draft;
+  const Cutter cutter(share.grid);
+  if (share.CutsHeadOf(spec)) cutter.Outputs(weights.head);
+  share.cuts_draft = Divides(spec, weights, share.grid.width);
+  if (!share.cuts_draft) return;
+  for (Index* size : {&spec.mla.heads, &spec.gqa.heads, &spec.dense_width})
+    *size /= share.grid.width;
+  spec.gqa.first_key_head = spec.gqa.key_heads / share.grid.width * share.grid.place();
+  for (DraftLayerWeights& layer : weights.layers) {
+    cutter.Cut(layer.mla);
+    cutter.Outputs(layer.gqa.query);
+    cutter.Inputs(layer.gqa.output);
+    cutter.Cut(layer.ffn);
+  }
+}
+
 }  // namespace
 
 Seams::Seams(const Checkpoint& checkpoint)
@@ -150,6 +179,7 @@ ModelSpec SpecOfStage(const ModelSpec& whole, const Split& split, int stage) {
     *size = CeilDiv(*size, split.width);  // One that no layer has need not divide.
   }
   if (!split.whole_experts) spec.moe.expert_width /= split.width;
+  if (stage + 1 < split.stages) spec.draft.layers.clear();
   return spec;
 }
 
@@ -174,6 +204,8 @@ Portion CutPortion(const Checkpoint& checkpoint, const Split& split, int rank) {
     weights.final_norm = whole.final_norm;
     weights.head = whole.head;
     if (share.cuts_head) Cutter(grid).Outputs(weights.head);
+    if (checkpoint.draft) weights.draft = checkpoint.draft->weights;
+    if (checkpoint.draft && share.cuts_layers()) CutDraft(portion);
   }
   return portion;
 }

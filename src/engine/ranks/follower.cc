@@ -11,8 +11,12 @@ namespace {
 class Follower {
  public:
   explicit Follower(Rank& rank)
-      : rank_(rank), plan_(rank.shard().plan()), order_(plan_), best_(plan_.running_sessions) {
-    step_.reserve(best_.size());
+      : rank_(rank),
+        plan_(rank.shard().plan()),
+        order_(plan_),
+        best_(plan_.running_sessions * Decoder::BestStride(plan_.spec())) {
+    step_.reserve(plan_.running_sessions);
+    blocks_.reserve(plan_.running_sessions);
     if (plan_.vision.ok()) embedded_.reserve(plan_.batch_tokens());
   }
 
@@ -36,6 +40,10 @@ class Follower {
         return AddState(order_.Take<const float*>());
       case OrderKind::kStep:
         return Step();
+      case OrderKind::kSettle:
+        return Settle(order_.Take<Replay>());
+      case OrderKind::kDraft:
+        return RunDraft();
       case OrderKind::kEncode:
         return Encode();
       case OrderKind::kCopyRows: {
@@ -57,7 +65,7 @@ class Follower {
   Status AddState(const float* name) {
     Status status = rank_.Conclude(CatchAll([&] {
       KIMI_ASSIGN_OR_RETURN(Buffer memory,
-                            rank_.shard().AllocateState(Decoder::StateBytes(plan_.spec())));
+                            rank_.shard().AllocateState(Decoder::StateRoom(plan_.spec())));
       states_[name] = std::move(memory);
       return Status();
     }));
@@ -73,6 +81,7 @@ class Follower {
       sequence.pages = order_.TakeAll<PageId>();
       sequence.first_position = order_.Take<Index>();
       sequence.logit_rows = order_.Take<Index>();
+      sequence.drafts = order_.Take<Index>();
       sequence.state_before = StateOf(order_.Take<const float*>());
       sequence.state_after = StateOf(order_.Take<const float*>());
       sequence.last_logits = rank_.spare_logits();
@@ -83,6 +92,21 @@ class Follower {
       sequence.embedded = std::span(embedded_).last(runs);
     }
     return rank_.Step(step_, best_.data(), [] { return false; });
+  }
+
+  Status Settle(const Replay& named) {
+    return rank_.Conclude(rank_.shard().Settle({StateOf(named.state_before), StateOf(named.records),
+                                                named.rows, StateOf(named.state_after)}));
+  }
+
+  Status RunDraft() {
+    const auto rows = order_.Take<Index>();
+    const auto drafts = order_.Take<Index>();
+    blocks_.resize(order_.Take<Index>());
+    for (DraftBlock& block : blocks_) {
+      block = {order_.Take<TokenId>(), order_.Take<Index>(), order_.TakeAll<PageId>()};
+    }
+    return rank_.RunDraft({blocks_, rows, drafts});
   }
 
   Status Encode() {
@@ -124,6 +148,7 @@ class Follower {
   Order order_;
   HashMap<const float*, Buffer> states_;
   std::vector<StepSequence> step_;
+  std::vector<DraftBlock> blocks_;
   std::vector<EmbeddedRows> embedded_;
   Buffer encoded_;  // The rows of the grid that this rank is at.
   std::vector<TokenId> best_;

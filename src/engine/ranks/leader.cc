@@ -46,7 +46,7 @@ Status Leader::Step(std::span<const StepSequence> step, TokenId* best,
     const Index length = sequence.first_position + std::ssize(sequence.tokens);
     order_.PutAll(sequence.tokens);
     order_.PutAll(sequence.pages.first(CeilDiv(length, kPageTokens)));
-    order_.Put(sequence.first_position, sequence.logit_rows, sequence.state_before,
+    order_.Put(sequence.first_position, sequence.logit_rows, sequence.drafts, sequence.state_before,
                sequence.state_after, std::ssize(sequence.embedded));
     for (const auto& [position, values] : sequence.embedded) {
       order_.Put(position);
@@ -55,6 +55,25 @@ Status Leader::Step(std::span<const StepSequence> step, TokenId* best,
   }
   KIMI_RETURN_IF_ERROR(Send());
   return rank_.Step(step, best, give_up);
+}
+
+Status Leader::Settle(const Replay& replay, float* logits, const float* from) {
+  if (replay.state_after == nullptr) return rank_.shard().Settle(replay, logits, from);
+  order_.Begin(OrderKind::kSettle);
+  order_.Put(replay);
+  KIMI_RETURN_IF_ERROR(Send());
+  return rank_.Conclude(rank_.shard().Settle(replay, logits, from));
+}
+
+Status Leader::RunDraft(const DraftPass& pass) {
+  order_.Begin(OrderKind::kDraft);
+  order_.Put(pass.rows, pass.drafts, std::ssize(pass.blocks));
+  for (const DraftBlock& block : pass.blocks) {
+    order_.Put(block.anchor, block.position);
+    order_.PutAll(block.pages.first(CeilDiv(block.position + pass.rows, kPageTokens)));
+  }
+  KIMI_RETURN_IF_ERROR(Send());
+  return rank_.RunDraft(pass);
 }
 
 Status Leader::Encode(std::span<TowerTask> tasks, Seconds duration) {

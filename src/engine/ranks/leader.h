@@ -27,6 +27,8 @@ class Leader {
   void Dismiss(const Status& outcome) noexcept;
 
   Status Step(std::span<const StepSequence> step, TokenId* best, absl::FunctionRef<bool()> give_up);
+  Status Settle(const Replay& replay, float* logits, const float* from);
+  Status RunDraft(const DraftPass& pass);
   Status Encode(std::span<TowerTask> tasks, Seconds duration);
   Status CopyRows(PageId from, PageId to, Index rows);
   Status Download(int from, std::span<const Extent> extents, std::span<std::byte> host);

@@ -45,6 +45,11 @@ auto SettingsOf(const Checkpoint& checkpoint, const ModelOptions& options) {
                 ? Hex(Fingerprint(*checkpoint.tower))
                 : "none"),
       Named("the model's longest context", checkpoint.spec.max_context),
+      Named("the draft's fingerprint",
+            checkpoint.draft ? Hex(Fingerprint(checkpoint.spec.draft, checkpoint.draft->weights))
+                             : "none"),
+      Named("the most drafts", checkpoint.spec.most_drafts),
+      Named("the length of the draft's block", checkpoint.spec.draft.block_rows()),
       Named("device", options.device, {"auto", "cpu", "cuda", "reference"}),
       Named("precision", options.precision, {"auto", "fast", "exact"}),
       Named("kv_cache", options.kv_cache, {"auto", "f32", "bf16", "fp8"}),

@@ -10,7 +10,7 @@ namespace {
 // Every order begins with a message of this size, which holds most steps of decoding whole.
 constexpr Index kFirstBytes = 1024;
 constexpr Index kAlignment = 8;
-constexpr Index kBytesPerSequence = 72;  // Beside its tokens, pages and pictures.
+constexpr Index kBytesPerSequence = 80;  // Beside its tokens, pages and pictures.
 
 struct Header {
   OrderKind kind;

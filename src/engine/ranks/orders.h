@@ -19,6 +19,8 @@ enum class OrderKind : std::int32_t {
   kForget,  // Some states, or none: then it only shows that rank 0 lives.
   kAddState,
   kStep,
+  kSettle,
+  kDraft,
   kEncode,
   kCopyRows,
   kDownload,

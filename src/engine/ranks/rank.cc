@@ -36,8 +36,8 @@ Status Rank::Open(const Checkpoint& checkpoint, const RankPlans& plans, const Pl
     if (!plan.fits) return OutOfMemory("{}", plan.shortage);
     KIMI_ASSIGN_OR_RETURN(shard_, Shard::Create(checkpoint, plans.split, plan, create_backend));
     if (peers_->rank() > 0 && plan.share().grid.last_stage()) {
-      KIMI_ASSIGN_OR_RETURN(spare_logits_,
-                            shard_->AllocateState(BytesOf<float>(plan.spec().vocab_size)));
+      const Index logits = (1 + plan.spec().most_drafts) * plan.spec().vocab_size;
+      KIMI_ASSIGN_OR_RETURN(spare_logits_, shard_->AllocateState(BytesOf<float>(logits)));
     }
     if (plans.experts_elsewhere) traffic_.resize(peers_->size());
     return Status();
@@ -104,15 +104,24 @@ Status Rank::Step(std::span<const StepSequence> step, TokenId* best,
     return !peers_->channel().Broadcast({&stop, 1}, 0).ok() || stop != std::byte{};
   };
 
+  KIMI_RETURN_IF_ERROR(InStep([&] { return shard_->Step(step, best, all_give_up); }));
+  return traffic_.empty() ? Status() : ShareTraffic();
+}
+
+Status Rank::RunDraft(const DraftPass& pass) {
+  return InStep([&] { return shard_->RunDraft(pass); });
+}
+
+// For work in the course of which the ranks wait for each other.
+Status Rank::InStep(absl::FunctionRef<Status()> work) {
   Status own;
   try {
-    own = shard_->Step(step, best, all_give_up);
-  } catch (...) {  // It has left the others in the middle of the step.
+    own = work();
+  } catch (...) {  // It has left the others in the middle of it.
     own = CurrentExceptionStatus();
     peers_->channel().Abandon({ErrorCode::kDeviceFailure, own.message()});
   }
-  KIMI_RETURN_IF_ERROR(Conclude(own));
-  return traffic_.empty() ? Status() : ShareTraffic();
+  return Conclude(own);
 }
 
 Status Rank::Encode(std::span<TowerTask> tasks, Seconds duration) {

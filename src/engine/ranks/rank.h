@@ -42,6 +42,8 @@ class Rank {
   // Only rank 0's `give_up` counts, and only in a long step outside a pipeline.
   Status Step(std::span<const StepSequence> step, TokenId* best, absl::FunctionRef<bool()> give_up);
 
+  Status RunDraft(const DraftPass& pass);
+
   // Each rank does its own task. Rank 0 gets the rows of those that end; the others need room only
   // for their own.
   Status Encode(std::span<TowerTask> tasks, Seconds duration);
@@ -56,6 +58,7 @@ class Rank {
 
  private:
   Status Load(const ProgressCallback& on_progress);
+  Status InStep(absl::FunctionRef<Status()> work);
   Status ShareTraffic();
   Status HandIn(int from, const TowerTask& task);
 

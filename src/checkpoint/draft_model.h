@@ -1,0 +1,38 @@
+// Opens a DSpark or DFlash draft model.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "base/mapped_file.h"
+#include "checkpoint/model_spec.h"
+#include "checkpoint/model_weights.h"
+#include "kimi/result.h"
+
+namespace kimi {
+
+// What the host reads where it is stored, since a block needs only a few rows of it.
+struct DraftTables {
+  Matrix embedding;    // [target's vocab, hidden]: its own, or the target's.
+  Matrix markov_down;  // [target's vocab, rank]
+  Matrix confidence;   // [confidence_width]
+  Matrix confidence_bias;
+  std::vector<TokenId>
+      target_ids;  // Of each token of its head, if that has a vocabulary of its own.
+};
+
+struct DraftModel {
+  std::string name;
+  DraftSpec spec;
+  DraftWeights weights;  // These two are views of `files`, and of the target's.
+  DraftTables tables;
+  std::vector<MappedFile> files;
+  std::vector<std::string> notes;
+};
+
+// `path` is a folder, or one of its safetensors files. Fails unless the draft fits the target.
+Result<DraftModel> OpenDraftModel(const std::filesystem::path& path, const ModelSpec& target,
+                                  const Matrix& target_embedding);
+
+}  // namespace kimi

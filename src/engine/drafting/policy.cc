@@ -1,0 +1,81 @@
+#include "engine/drafting/policy.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace kimi {
+namespace {
+
+constexpr double kMemory = 0.95;  // What remains of all earlier observations at each new one.
+constexpr double kHighestChance = 0.98;
+
+constexpr double kAllowance = 0.01;
+constexpr double kHighestBalance = 16;  // So that old gains do not pay for long losses.
+constexpr double kFirstPrice = 0.1;
+
+// The first steps of a size warm caches and capture graphs. Later, contexts grow.
+constexpr Index kFirstPlainSteps = 3;
+constexpr Index kStepsBetweenPlain = 64;
+
+// A slow step is more often the machine's doing than the model's, so estimates rise slowly.
+double Follow(double estimate, double measured) {
+  return measured < estimate ? std::lerp(estimate, measured, 0.5)
+                             : std::lerp(estimate, std::min(measured, 2 * estimate), 0.25);
+}
+
+}  // namespace
+
+void Calibration::Note(float confidence, bool accepted) {
+  accepted_ = kMemory * accepted_ + (accepted ? 1 : 0);
+  expected_ = kMemory * expected_ + confidence;
+}
+
+double Calibration::Chance(float confidence) const {
+  constexpr double kDoubt = 0.1;  // So that neither sum is ever 0.
+  return std::min(confidence * (accepted_ + kDoubt) / (expected_ + kDoubt), kHighestChance);
+}
+
+// A row must give more tokens for its time than the steps do on average.
+std::optional<double> DraftPolicy::Price(Index sequences) const {
+  const Costs& costs = costs_[sequences];
+  if (balance_ <= 0 || costs.measured < kFirstPlainSteps ||
+      costs.since_plain >= kStepsBetweenPlain) {
+    return std::nullopt;
+  }
+  return costs.row < 0 ? kFirstPrice : costs.row * std::max(gained_ / spent_, 1.0);
+}
+
+void DraftPolicy::Record(const Step& step) {
+  Costs& costs = costs_[step.sequences];
+  const double seconds = std::max(step.evaluating.count(), 1e-9);
+  if (step.drafts == 0) {
+    costs.plain = costs.measured == 0                 ? seconds
+                  : costs.measured < kFirstPlainSteps ? std::min(costs.plain, seconds)
+                                                      : Follow(costs.plain, seconds);
+    ++costs.measured;
+    costs.since_plain = 0;
+    balance_ =
+        std::min(balance_ + kAllowance - step.drafting.count() / costs.plain, kHighestBalance);
+    return;
+  }
+  costs.plain = std::min(costs.plain, seconds);
+  ++costs.since_plain;
+  token_worth_ = 1 / static_cast<double>(step.sequences);
+  const double rows = seconds / costs.plain - 1;
+  const double row = std::min(rows / (static_cast<double>(step.drafts) * token_worth_), 1.0);
+  costs.row = costs.row < 0 ? row : std::lerp(costs.row, row, 0.25);
+
+  // However a step was held up, it is not charged more than its rows would cost one by one.
+  const double extra =
+      row * static_cast<double>(step.drafts) * token_worth_ + step.drafting.count() / costs.plain;
+  balance_ = std::min(balance_, kHighestBalance) - extra;
+  gained_ = kMemory * gained_ + 1;
+  spent_ = kMemory * spent_ + 1 + extra;
+}
+
+void DraftPolicy::Accept() {
+  balance_ += token_worth_;
+  gained_ += token_worth_;
+}
+
+}  // namespace kimi

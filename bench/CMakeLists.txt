@@ -26,6 +26,9 @@ target_link_libraries(kimi-bench-decode PRIVATE kimi)
 add_executable(kimi-bench-disk disk_bench.cc)
 target_link_libraries(kimi-bench-disk PRIVATE kimi Threads::Threads)
 
+add_executable(kimi-bench-drafts drafts_bench.cc)
+target_link_libraries(kimi-bench-drafts PRIVATE kimi_engine)
+
 if(KIMI_WITH_CUDA)
   include(${PROJECT_SOURCE_DIR}/tests/gpu/Workloads.cmake)
   add_executable(kimi-bench-gpu gpu_bench.cc)

@@ -11,6 +11,7 @@ namespace {
 // Threads that decode come back soon after a step. Were the next to start without them, they would
 // fall into two groups that take turns. So it waits for them, for a part of the last step's time.
 constexpr int kPatienceDivisor = 8;
+constexpr int kPatienceDivisorAfterDrafts = 2;  // Each has several tokens to sample.
 constexpr auto kLongestPatience = std::chrono::milliseconds(20);
 
 // Cancel() cannot wake a thread, so one that has nothing to run looks this often.
@@ -383,8 +384,6 @@ void Scheduler::RunBatch(Lock& lock) {
   ++counters_.steps;
   last_step_ = end - start;
   expected_calls_ = calls_;
-  expected_by_ =
-      end + std::min<Clock::duration>((end - start) / kPatienceDivisor, kLongestPatience);
   DraftPolicy::Step spent{sequences, 0, batch_.drafting() + std::exchange(settling_, {}),
                           last_step_ - batch_.drafting()};
   bool whole = true;
@@ -396,6 +395,8 @@ void Scheduler::RunBatch(Lock& lock) {
     Advance(*entry, part);
   }
   if (adapts && whole) policy_.Record(spent);
+  const int divisor = spent.drafts > 0 ? kPatienceDivisorAfterDrafts : kPatienceDivisor;
+  expected_by_ = end + std::min<Clock::duration>((end - start) / divisor, kLongestPatience);
   batch_.Clear();
   Compact();
 }

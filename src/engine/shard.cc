@@ -106,7 +106,7 @@ Status Shard::Forward(std::span<const StepSequence> pass, TokenId* best,
   KIMI_RETURN_IF_ERROR(decoder_.Forward(pass, cache_.layers(), best, give_up));
   if (!draft_) return {};
   return draft_->context().Add(
-      pass, [&](Index tap) { return decoder_.taps()[tap]; }, draft_cache());
+      pass, [&](Index tap) { return taps()[tap]; }, draft_cache());
 }
 
 Status Shard::Settle(const Replay& replay, float* logits, const float* from) {

@@ -40,7 +40,8 @@ void ExpectNothingAllocatedPerToken(ModelOptions options) {
           .value();
   Generation generation =
       Generation::Start(session, sampler, {.ignore_eos = true, .stop_strings = {" the @"}}).value();
-  generation.Next().status().Check();
+  // Drafts take a snapshot more, and the first that are drawn some memory for judging them.
+  for (int i = 0; i < (options.draft.empty() ? 1 : 20); ++i) generation.Next().status().Check();
 
   const std::array batch = {&session};
   const std::int64_t before = allocations;
@@ -55,6 +56,9 @@ TEST(Allocation, NothingIsAllocatedPerToken) {
   ExpectNothingAllocatedPerToken({});
   ExpectNothingAllocatedPerToken({.experts = ExpertPlace::kDisk});
   ExpectNothingAllocatedPerToken({.tensor_parallel = 2, .pipeline_parallel = 2});
+  ExpectNothingAllocatedPerToken({.draft = DemoModel() / "../draft",
+                                  .draft_tokens = 3,
+                                  .draft_sampling = DraftSampling::kProbabilistic});
 }
 
 // A reply that fails after it has taken a token cannot go on, and says so.

@@ -1,23 +1,15 @@
 // The outputs of Moonshot's code that only a video or a whole prompt gives.
-#include <cstring>
 #include <iterator>
 #include <sstream>
 
 #include "api/split.h"
 #include "kimi/tools/vision.h"
+#include "support/npy.h"
 
 namespace kimi::test {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::vector<float> ReadNpy(const fs::path& path) {
-  const std::string file = ReadFile(path);
-  const std::size_t start = file.find('\n', 10) + 1;
-  std::vector<float> values((file.size() - start) / sizeof(float));
-  std::memcpy(values.data(), &file[start], file.size() - start);
-  return values;
-}
 
 double RateOf(const fs::path& folder) {
   const std::string text = ReadFile(folder / "case.json");

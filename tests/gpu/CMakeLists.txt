@@ -21,6 +21,7 @@ add_executable(kimi-gpu-check
   check.cc
   compare.cc
   counters.cc
+  draft_checks.cc
   expert_checks.cc
   ffn_checks.cc
   indexer_checks.cc
@@ -42,6 +43,7 @@ add_executable(kimi-gpu-check
   traffic_checks.cc
   value_checks.cc
   vision_checks.cc
+  ../support/gqa_case.cc
   ../../src/model/moonvit.cc)
 target_link_libraries(kimi-gpu-check PRIVATE kimi_gpu_workloads kimi_backend_reference)
 

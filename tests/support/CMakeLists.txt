@@ -6,7 +6,7 @@ target_compile_definitions(kimi_test_support
 target_link_libraries(kimi_test_support PUBLIC GTest::gtest GTest::gmock)
 
 add_library(kimi_test_checkpoints STATIC
-  gguf_writer.cc safetensors_writer.cc tiny_model.cc tiny_tower.cc)
+  gguf_writer.cc safetensors_writer.cc tiny_draft.cc tiny_model.cc tiny_tower.cc)
 target_link_libraries(kimi_test_checkpoints PUBLIC kimi_test_support PRIVATE kimi_base)
 
 add_library(kimi_test_reference_matrices STATIC reference_matrices.cc)
@@ -14,7 +14,7 @@ target_link_libraries(kimi_test_reference_matrices
   PUBLIC kimi_test_support kimi_encoding PRIVATE kimi_checkpoint)
 
 add_library(kimi_test_weights STATIC
-  cache_values.cc kda_case.cc random_matrix.cc row_cases.cc sparse_case.cc)
+  cache_values.cc gqa_case.cc kda_case.cc random_matrix.cc row_cases.cc sparse_case.cc)
 target_include_directories(kimi_test_weights PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(kimi_test_weights PUBLIC kimi_backend)
 

@@ -17,8 +17,8 @@ class OnBackend {
 
   template <typename T>
   T* Upload(const std::vector<T>& values) {
-    void* device = Allocate(BytesOf<T>(std::ssize(values)));
-    backend_.Upload(device, values.data(), BytesOf<T>(std::ssize(values)));
+    void* device = Allocate(kimi::BytesOf<T>(std::ssize(values)));
+    backend_.Upload(device, values.data(), kimi::BytesOf<T>(std::ssize(values)));
     backend_.Fence().Check();
     return static_cast<T*>(device);
   }
@@ -26,7 +26,7 @@ class OnBackend {
   template <typename T>
   std::vector<T> Download(const T* device, Index count) {
     std::vector<T> values(count);
-    backend_.Download(values.data(), device, BytesOf<T>(count));
+    backend_.Download(values.data(), device, kimi::BytesOf<T>(count));
     backend_.Fence().Check();
     return values;
   }

@@ -65,11 +65,11 @@ Status DraftHeads::Choose(Index draft, std::span<Choice> choices) {
              std::span(host_bigrams_).subspan(i * rank, rank));
     }
     backend_.Upload(bigrams_.as<void>(), host_bigrams_.data(), BytesOf<float>(blocks_ * rank));
-    backend_.Linear({weights_.draft.markov_up, bigrams_.as<float>(), blocks_,
-                     head_.Row(draft * blocks_), /*accumulate=*/true});
+    backend_.Linear({weights_.draft.markov_up, bigrams_.as<float>(), blocks_, Logits(draft, 0),
+                     /*accumulate=*/true});
   }
   for (Index i = 0; i < blocks_; ++i) {
-    const float* logits = head_.Row(draft * blocks_ + i);
+    const float* logits = Logits(draft, i);
     backend_.BestToken({logits, spec_.vocab_size, best_.as<TokenId>() + i});
     if (choices[i].logits == nullptr) continue;
     backend_.Download(choices[i].logits, logits, BytesOf<float>(spec_.vocab_size));

@@ -39,6 +39,9 @@ class DraftHeads {
     return tables_.target_ids.empty() ? static_cast<TokenId>(own) : tables_.target_ids[own];
   }
 
+  // In the backend's memory. Choose() adds the Markov head's part.
+  float* Logits(Index draft, Index block) const { return head_.Row(draft * blocks_ + block); }
+
   // In the host's memory, if there is a confidence head.
   std::span<const float> Hidden(Index draft, Index block) const {
     return std::span(hidden_).subspan((draft * blocks_ + block) * width_, width_);

@@ -29,6 +29,15 @@ static_assert(Same(KIMI_ISA_AUTO, InstructionSet::kAuto) &&
               Same(KIMI_ISA_NEON, InstructionSet::kNeon));
 static_assert(Same(KIMI_VISION_AUTO, Vision::kAuto) && Same(KIMI_VISION_ON, Vision::kOn) &&
               Same(KIMI_VISION_OFF, Vision::kOff));
+static_assert(Same(KIMI_DRAFT_SAMPLING_AUTO, DraftSampling::kAuto) &&
+              Same(KIMI_DRAFT_SAMPLING_GREEDY, DraftSampling::kGreedy) &&
+              Same(KIMI_DRAFT_SAMPLING_PROBABILISTIC, DraftSampling::kProbabilistic));
+static_assert(Same(KIMI_DRAFT_VERIFY_AUTO, DraftVerify::kAuto) &&
+              Same(KIMI_DRAFT_VERIFY_STANDARD, DraftVerify::kStandard) &&
+              Same(KIMI_DRAFT_VERIFY_BLOCK, DraftVerify::kBlock));
+static_assert(Same(KIMI_DRAFT_STREAM_AUTO, DraftStream::kAuto) &&
+              Same(KIMI_DRAFT_STREAM_PREFIX, DraftStream::kPrefix) &&
+              Same(KIMI_DRAFT_STREAM_ATTN_RES, DraftStream::kAttnRes));
 static_assert(Same(KIMI_LOG_INFO, LogLevel::kInfo) && Same(KIMI_LOG_WARNING, LogLevel::kWarning));
 
 template <typename T>
@@ -77,6 +86,12 @@ kimi_model_info Describe(const kimi_model& handle) {
       .rank_weight_bytes = info.rank_weight_bytes,
       .image_tokens = static_cast<uint32_t>(info.image_tokens),
       .media_token = info.media_token,
+      .draft = info.draft.c_str(),
+      .draft_tokens = info.draft_tokens,
+      .draft_sampling = static_cast<int32_t>(info.draft_sampling),
+      .draft_verify = static_cast<int32_t>(info.draft_verify),
+      .draft_kv_cache = static_cast<int32_t>(info.draft_kv_cache),
+      .draft_stream = static_cast<int32_t>(info.draft_stream),
   };
 }
 
@@ -98,6 +113,9 @@ kimi_model_counters Translate(const ModelCounters& counters) {
       .experts_read = counters.experts_read,
       .expert_bytes_read = counters.expert_bytes_read,
       .media_encoded = counters.media_encoded,
+      .draft_passes = counters.draft_passes,
+      .tokens_drafted = counters.tokens_drafted,
+      .tokens_accepted = counters.tokens_accepted,
   };
 }
 
@@ -134,11 +152,17 @@ ModelOptions Translate(const kimi_model_options& given) {
       .dense_bits = given.dense_bits,
       .vision = static_cast<Vision>(given.vision),
       .image_tokens = given.image_tokens,
+      .draft_tokens = given.draft_tokens,
+      .draft_sampling = static_cast<DraftSampling>(given.draft_sampling),
+      .draft_verify = static_cast<DraftVerify>(given.draft_verify),
+      .draft_kv_cache = static_cast<CacheType>(given.draft_kv_cache),
+      .draft_stream = static_cast<DraftStream>(given.draft_stream),
   };
   if (given.gpu != 0 || given.has_gpu != 0) options.gpu = given.gpu;
   if (given.gpu_experts != 0 || given.has_gpu_experts != 0) options.gpu_experts = given.gpu_experts;
   if (given.tokenizer != nullptr) options.tokenizer = given.tokenizer;
   if (given.mmproj != nullptr) options.mmproj = given.mmproj;
+  if (given.draft != nullptr) options.draft = given.draft;
   if (given.nccl_id != nullptr) options.world.nccl_id = given.nccl_id;
   if (given.on_progress != nullptr) {
     options.on_progress = [callback = given.on_progress,

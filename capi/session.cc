@@ -135,7 +135,10 @@ kimi_error* kimi_session_get_counters(const kimi_session* session, kimi_session_
     ClaimStruct(out);
     const kimi::SessionCounters counters = NotNull(session, "session")->session.counters();
     WriteStruct(kimi_session_counters{.tokens_evaluated = counters.tokens_evaluated,
-                                      .tokens_reused = counters.tokens_reused},
+                                      .tokens_reused = counters.tokens_reused,
+                                      .draft_passes = counters.draft_passes,
+                                      .tokens_drafted = counters.tokens_drafted,
+                                      .tokens_accepted = counters.tokens_accepted},
                 out);
   });
 }

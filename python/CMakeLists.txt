@@ -14,4 +14,6 @@ foreach(module kimi-cuda kimi-mpi)
 endforeach()
 
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples/demo/model/ DESTINATION kimi/demo COMPONENT python)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples/demo/draft/ DESTINATION kimi/demo-draft
+  COMPONENT python)
 kimi_install_notices(kimi/third-party python)

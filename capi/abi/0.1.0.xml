@@ -600,7 +600,7 @@
     </function-type>
   </abi-instr>
   <abi-instr address-size='64' path='model.cc' language='LANG_C_plus_plus_14'>
-    <class-decl name='kimi_model_counters' size-in-bits='1088' is-struct='yes' visibility='default' id='b4476bb7'>
+    <class-decl name='kimi_model_counters' size-in-bits='1280' is-struct='yes' visibility='default' id='b4476bb7'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='struct_size' type-id='9c313c2d' visibility='default' />
       </data-member>
@@ -652,8 +652,17 @@
       <data-member access='public' layout-offset-in-bits='1024'>
         <var-decl name='media_encoded' type-id='9c313c2d' visibility='default' />
       </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='draft_passes' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1152'>
+        <var-decl name='tokens_drafted' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1216'>
+        <var-decl name='tokens_accepted' type-id='9c313c2d' visibility='default' />
+      </data-member>
     </class-decl>
-    <class-decl name='kimi_model_info' size-in-bits='2240' is-struct='yes' visibility='default' id='c73a6a4e'>
+    <class-decl name='kimi_model_info' size-in-bits='2496' is-struct='yes' visibility='default' id='c73a6a4e'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='struct_size' type-id='9c313c2d' visibility='default' />
       </data-member>
@@ -771,8 +780,26 @@
       <data-member access='public' layout-offset-in-bits='2208'>
         <var-decl name='media_token' type-id='a336a358' visibility='default' />
       </data-member>
+      <data-member access='public' layout-offset-in-bits='2240'>
+        <var-decl name='draft' type-id='80f4b756' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2304'>
+        <var-decl name='draft_tokens' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2368'>
+        <var-decl name='draft_sampling' type-id='3ff5601b' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2400'>
+        <var-decl name='draft_verify' type-id='3ff5601b' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2432'>
+        <var-decl name='draft_kv_cache' type-id='3ff5601b' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2464'>
+        <var-decl name='draft_stream' type-id='3ff5601b' visibility='default' />
+      </data-member>
     </class-decl>
-    <class-decl name='kimi_model_options' size-in-bits='2368' is-struct='yes' visibility='default' id='ae144280'>
+    <class-decl name='kimi_model_options' size-in-bits='2624' is-struct='yes' visibility='default' id='ae144280'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='struct_size' type-id='9c313c2d' visibility='default' />
       </data-member>
@@ -898,6 +925,24 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='2304'>
         <var-decl name='mmproj' type-id='80f4b756' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2368'>
+        <var-decl name='draft' type-id='80f4b756' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2432'>
+        <var-decl name='draft_tokens' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2496'>
+        <var-decl name='draft_sampling' type-id='3ff5601b' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2528'>
+        <var-decl name='draft_verify' type-id='3ff5601b' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2560'>
+        <var-decl name='draft_kv_cache' type-id='3ff5601b' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2592'>
+        <var-decl name='draft_stream' type-id='3ff5601b' visibility='default' />
       </data-member>
     </class-decl>
     <typedef-decl name='__uint32_t' type-id='f0981eec' id='62f1140c' />
@@ -1313,7 +1358,7 @@
         <var-decl name='parse_control_tokens' type-id='9c313c2d' visibility='default' />
       </data-member>
     </class-decl>
-    <class-decl name='kimi_session_counters' size-in-bits='192' is-struct='yes' visibility='default' id='c4664f74'>
+    <class-decl name='kimi_session_counters' size-in-bits='384' is-struct='yes' visibility='default' id='c4664f74'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='struct_size' type-id='9c313c2d' visibility='default' />
       </data-member>
@@ -1322,6 +1367,15 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='128'>
         <var-decl name='tokens_reused' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='draft_passes' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='tokens_drafted' type-id='9c313c2d' visibility='default' />
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='tokens_accepted' type-id='9c313c2d' visibility='default' />
       </data-member>
     </class-decl>
     <typedef-decl name='kimi_buffer' type-id='04b86752' id='da9b2d11' />

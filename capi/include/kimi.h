@@ -154,6 +154,28 @@ enum {
   KIMI_VISION_OFF = 2   /* It takes no memory, and pictures are refused. */
 };
 
+/* How a draft model chooses its tokens. */
+enum {
+  KIMI_DRAFT_SAMPLING_AUTO = 0,         /* Greedy. */
+  KIMI_DRAFT_SAMPLING_GREEDY = 1,       /* Its likeliest. A seed's tokens stay the same. */
+  KIMI_DRAFT_SAMPLING_PROBABILISTIC = 2 /* Drawn at the sampler's temperature. */
+};
+
+/* Which drafts are kept. Both rules keep the model's distribution exactly, and they differ only for
+ * drafts that were drawn. */
+enum {
+  KIMI_DRAFT_VERIFY_AUTO = 0,     /* The block rule. */
+  KIMI_DRAFT_VERIFY_STANDARD = 1, /* Each on its own, up to the first that fails. */
+  KIMI_DRAFT_VERIFY_BLOCK = 2     /* All together, which keeps at least as many on average. */
+};
+
+/* Which of K3's hidden states a draft was trained on. In other models the two are the same. */
+enum {
+  KIMI_DRAFT_STREAM_AUTO = 0,    /* What its config says, or else what is known of its layout. */
+  KIMI_DRAFT_STREAM_PREFIX = 1,  /* The sum of the current block of layers. */
+  KIMI_DRAFT_STREAM_ATTN_RES = 2 /* The mix of all blocks that the next layer reads. */
+};
+
 /* Called often while weights are read, on the thread that opens or follows the model. Return 0 to
  * go on, or anything else to make the call fail with KIMI_ERROR_CANCELLED, on every rank. */
 typedef int32_t (*kimi_progress_callback)(uint64_t loaded_bytes, uint64_t total_bytes,
@@ -261,6 +283,21 @@ typedef struct kimi_model_options {
   /* The vision tower as a GGUF file. NULL: the checkpoint's own, or the `mmproj` that lies beside
    * it. This and `image_tokens` are refused with KIMI_VISION_OFF, and for a model with no tower. */
   const char* mmproj;
+
+  /* The folder of a DSpark or DFlash draft model, or "lookup" for continuations that are found in
+   * the context. Generations and replies then have several guessed tokens verified in one pass over
+   * the weights, which changes their speed and not their distribution. The five options below are
+   * refused without this; with "lookup", so are probabilistic drafts and the last two. */
+  const char* draft;
+
+  /* How many drafts each pass verifies, up to 31. 0: as many as pay, and none while drafting does
+   * not. With probabilistic drafts, a seed gives the same tokens again only if this is set. */
+  uint64_t draft_tokens;
+
+  int32_t draft_sampling; /* KIMI_DRAFT_SAMPLING_* */
+  int32_t draft_verify;   /* KIMI_DRAFT_VERIFY_* */
+  int32_t draft_kv_cache; /* KIMI_CACHE_*. AUTO goes by `precision`, not by `kv_cache`. */
+  int32_t draft_stream;   /* KIMI_DRAFT_STREAM_* */
 } kimi_model_options;
 
 /* What was loaded, and what each automatic option resolved to. Its pointers are valid until the
@@ -309,6 +346,13 @@ typedef struct kimi_model_info {
 
   uint32_t image_tokens;  /* The most that a picture takes. 0: the model, as opened, reads none. */
   kimi_token media_token; /* The placeholder for kimi_session_append_with_media(), or else -1. */
+
+  const char* draft;      /* The draft model's name, "lookup", or "". */
+  uint64_t draft_tokens;  /* The most that a pass verifies for one session. */
+  int32_t draft_sampling; /* These two stay AUTO with no draft, */
+  int32_t draft_verify;
+  int32_t draft_kv_cache; /* and these with no draft model. */
+  int32_t draft_stream;
 } kimi_model_info;
 
 /* A model's work since it was opened, and its load at one moment. */
@@ -334,6 +378,10 @@ typedef struct kimi_model_counters {
   uint64_t expert_bytes_read; /* and the bytes of those reads. */
 
   uint64_t media_encoded; /* Pictures and chunks of videos that went through the tower. */
+
+  uint64_t draft_passes; /* These three are as in kimi_session_counters, for all sessions. */
+  uint64_t tokens_drafted;
+  uint64_t tokens_accepted;
 } kimi_model_counters;
 
 /* Opens a checkpoint as it was downloaded: a folder, or any one of its safetensors or GGUF files.
@@ -609,6 +657,12 @@ typedef struct kimi_session_counters {
   uint64_t struct_size;
   uint64_t tokens_evaluated; /* That went through the model, even if they had before. */
   uint64_t tokens_reused;    /* That were appended, enqueued or synced, and did not have to. */
+
+  /* The passes over the weights that verified drafts, how many drafts those were, and how many of
+   * them became part of the output. So such a pass yields 1 + accepted / passes tokens. */
+  uint64_t draft_passes;
+  uint64_t tokens_drafted;
+  uint64_t tokens_accepted;
 } kimi_session_counters;
 
 /* An empty session. */
@@ -860,9 +914,9 @@ KIMI_API kimi_error* kimi_generation_start(kimi_session* session, kimi_sampler* 
                                            kimi_generation** out);
 
 /* Generates one token and adds it to the session, where it is pending. So this evaluates the token
- * before it, unless kimi_model_step() has done that for many at once. Fails with
- * KIMI_ERROR_FAILED_PRECONDITION after the last event. After any other failure it may be called
- * again, and nothing is lost. */
+ * before it, unless kimi_model_step() has done that for many at once, or the token was a verified
+ * draft: then the session is ready at once. Fails with KIMI_ERROR_FAILED_PRECONDITION after the
+ * last event. After any other failure it may be called again, and nothing is lost. */
 KIMI_API kimi_error* kimi_generation_next(kimi_generation* generation, kimi_event* out);
 
 /* A flag: the last event has been given. 1 for NULL. Callable from any thread at any time. */

@@ -71,8 +71,10 @@ int main(int argc, char** argv) {
     }
     if (running == 0) break;
     error = kimi_model_step(model, sessions, running, NULL);
-    for (int i = 0; !error && i < count; ++i) { /* A long prompt takes more steps to be ready. */
-      if (kimi_session_ready(requests[i].session)) error = Advance(&requests[i]);
+    for (Request* each = requests; each < requests + count; ++each) {
+      /* A long prompt takes more steps to be ready. With a draft, a step may give many tokens. */
+      while (!error && kimi_session_ready(each->session) && !kimi_generation_done(each->generation))
+        error = Advance(each);
     }
   }
 

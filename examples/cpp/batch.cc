@@ -38,8 +38,10 @@ int main(int argc, char** argv) try {
     model.Step(sessions).Check();
 
     for (Request& request : requests) {
-      if (!request.session.ready()) continue;  // Its prompt takes more steps.
-      request.text += request.generation.Next()->text;
+      // A long prompt takes more steps to be ready. With a draft, a step may give many tokens.
+      while (request.session.ready() && !request.generation.done()) {
+        request.text += request.generation.Next()->text;
+      }
       if (request.generation.done()) std::cout << request.text << "\n\n";
     }
     requests.remove_if([](const Request& request) { return request.generation.done(); });

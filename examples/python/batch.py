@@ -23,9 +23,9 @@ with kimi.Model(sys.argv[1]) as model:
     while requests:
         model.step(request.session for request in requests)
         for request in requests:
-            if not request.session.ready:
-                continue  # Its prompt takes more steps.
-            request.text += next(request.generation).text
+            # A long prompt takes more steps to be ready. With a draft, a step may give many tokens.
+            while request.session.ready and not request.generation.done:
+                request.text += next(request.generation).text
             if request.generation.done:
                 print(request.text, end="\n\n")
         requests = [request for request in requests if not request.generation.done]

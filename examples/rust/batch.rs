@@ -25,10 +25,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         model.step(requests.iter_mut().map(|(generation, _)| generation))?;
 
         for (generation, text) in &mut requests {
-            if !generation.session().is_ready() {
-                continue; // Its prompt takes more steps.
-            }
-            if let Some(event) = generation.next() {
+            // A long prompt takes more steps to be ready. With a draft, a step may give several.
+            while generation.session().is_ready() {
+                let Some(event) = generation.next() else {
+                    break;
+                };
                 *text += &event?.text;
             }
             if generation.is_done() {

@@ -38,13 +38,16 @@ from ._events import (
     ToolCallEvent,
 )
 from ._generation import FinishReason, Generation, GenerationEvent
-from ._library import __version__, demo_model, library_version
+from ._library import __version__, demo_draft, demo_model, library_version
 from ._loading import follow
 from ._media import Media, MediaKind, Picture
 from ._model import Model
 from ._model_info import (
     CacheType,
     Device,
+    DraftSampling,
+    DraftStream,
+    DraftVerify,
     ExpertPlace,
     InstructionSet,
     ModelCounters,
@@ -79,6 +82,9 @@ __all__ = [
     "DataLossError",
     "Device",
     "DeviceFailureError",
+    "DraftSampling",
+    "DraftStream",
+    "DraftVerify",
     "Error",
     "ExpertPlace",
     "FailedPreconditionError",
@@ -122,6 +128,7 @@ __all__ = [
     "Vision",
     "World",
     "__version__",
+    "demo_draft",
     "demo_model",
     "follow",
     "join_mpi",

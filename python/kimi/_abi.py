@@ -24,6 +24,9 @@ PRECISION = ("auto", "fast", "exact")
 CACHE = ("auto", "f32", "bf16", "fp8")
 ISA = ("auto", "generic", "avx2", "avx512", "avx512-bf16", "neon")
 VISION = ("auto", "on", "off")
+DRAFT_SAMPLING = ("auto", "greedy", "probabilistic")
+DRAFT_VERIFY = ("auto", "standard", "block")
+DRAFT_STREAM = ("auto", "prefix", "attn_res")
 MEDIA = ("image", "video")
 FINISH = (None, "stop_token", "stop_string", "max_tokens", "context_full")
 CHAT = (None, "reasoning", "text", "tool_call", "tool_arguments", "finish")
@@ -152,6 +155,12 @@ class kimi_model_options(Sized):
         ("vision", c_int32),
         ("image_tokens", c_uint32),
         ("mmproj", c_char_p),
+        ("draft", c_char_p),
+        ("draft_tokens", c_uint64),
+        ("draft_sampling", c_int32),
+        ("draft_verify", c_int32),
+        ("draft_kv_cache", c_int32),
+        ("draft_stream", c_int32),
     )
 
 
@@ -196,6 +205,12 @@ class kimi_model_info(Sized):
         ("rank_weight_bytes", c_uint64),
         ("image_tokens", c_uint32),
         ("media_token", kimi_token),
+        ("draft", c_char_p),
+        ("draft_tokens", c_uint64),
+        ("draft_sampling", c_int32),
+        ("draft_verify", c_int32),
+        ("draft_kv_cache", c_int32),
+        ("draft_stream", c_int32),
     )
 
 
@@ -218,6 +233,9 @@ class kimi_model_counters(Sized):
         ("experts_read", c_uint64),
         ("expert_bytes_read", c_uint64),
         ("media_encoded", c_uint64),
+        ("draft_passes", c_uint64),
+        ("tokens_drafted", c_uint64),
+        ("tokens_accepted", c_uint64),
     )
 
 
@@ -327,6 +345,9 @@ class kimi_session_counters(Sized):
         ("struct_size", c_uint64),
         ("tokens_evaluated", c_uint64),
         ("tokens_reused", c_uint64),
+        ("draft_passes", c_uint64),
+        ("tokens_drafted", c_uint64),
+        ("tokens_accepted", c_uint64),
     )
 
 

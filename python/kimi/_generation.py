@@ -71,8 +71,8 @@ class Generation(Resource[GenerationHandle], Stream[GenerationEvent]):
     """What Session.generate() gives: an event for each token, by `for` or `async for`.
 
     Each token is added to the session, where it is pending. So asking for an event evaluates the
-    token before it, unless Model.step() has done that for many sessions at once. After a failure
-    or a cancellation, iterating again goes on where it stopped.
+    token before it, unless Model.step() has done that for many sessions at once, or it was a
+    verified draft. After a failure or a cancellation, iterating again goes on where it stopped.
     """
 
     def __init__(self, handle: GenerationHandle) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import importlib
 import inspect
+import os
 import re
 from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
@@ -18,6 +19,7 @@ from ._model_options import model_options
 
 T = TypeVar("T")
 
+_REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _SPLIT = re.compile(r"(-\d{5}-of-\d{5})?\.gguf$")
 _PARTIAL, _NO_TOKENIZER, _WHOLE = range(3)
 _OTHER_WEIGHTS = (".gguf", ".bin", ".pt", ".pth", ".onnx", ".h5", ".msgpack")
@@ -177,4 +179,7 @@ def open_pretrained(
     signature.bind("", **options)
     rest: Any = {name: options[name] for name in options.keys() - signature.parameters.keys()}
     model_options(rest)
+    draft = options.get("draft")
+    if isinstance(draft, str) and _REPOSITORY.fullmatch(draft) and not os.path.lexists(draft):
+        options = {**options, "draft": _download(draft, None, None)}  # The smaller one first.
     return open_model(_download(repo_id, filename, revision), **options)

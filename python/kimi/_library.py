@@ -46,11 +46,20 @@ def library_version() -> str:
     return _dotted(lib.kimi_version())
 
 
-def demo_model() -> Path:
-    """The folder of a toy chat model with Kimi K2's architecture, for trying things out."""
-    installed = _PACKAGE / "demo"
-    in_checkout = _PACKAGE.parent.parent / "examples" / "demo" / "model"
+def _demo(part: str, name_in_package: str) -> Path:
+    installed = _PACKAGE / name_in_package
+    in_checkout = _PACKAGE.parent.parent / "examples" / "demo" / part
     for folder in (installed, in_checkout):
         if folder.is_dir():
             return folder
-    raise NotFoundError(f"{installed}: the demo model is missing; install libkimi again")
+    raise NotFoundError(f"{installed}: the demo {part} is missing; install libkimi again")
+
+
+def demo_model() -> Path:
+    """The folder of a toy chat model with Kimi K2's architecture, for trying things out."""
+    return _demo("model", "demo")
+
+
+def demo_draft() -> Path:
+    """The folder of a DSpark draft for demo_model()."""
+    return _demo("draft", "demo-draft")

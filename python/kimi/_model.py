@@ -73,7 +73,8 @@ class Model(Resource[abi.kimi_model]):
             filename: A path or pattern, such as "*Q4_0*", that matches a file of one model. All
                 its splits come too, and an mmproj. None: the safetensors, or else the only GGUF.
             revision: A branch, tag or commit. None: "main".
-            options: As for Model().
+            options: As for Model(). A `draft` such as "Inferact/Kimi-K3-DSpark", a str that is no
+                path here, is a repository too, whose main branch is downloaded.
         """
         return open_pretrained(cls, repo_id, filename, revision, options)
 

@@ -13,6 +13,9 @@ Precision: TypeAlias = Literal["auto", "fast", "exact"]
 CacheType: TypeAlias = Literal["auto", "f32", "bf16", "fp8"]
 InstructionSet: TypeAlias = Literal["auto", "generic", "avx2", "avx512", "avx512-bf16", "neon"]
 Vision: TypeAlias = Literal["auto", "on", "off"]
+DraftSampling: TypeAlias = Literal["auto", "greedy", "probabilistic"]
+DraftVerify: TypeAlias = Literal["auto", "standard", "block"]
+DraftStream: TypeAlias = Literal["auto", "prefix", "attn_res"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -79,6 +82,17 @@ class ModelInfo:
     media_token: int | None
     """The placeholder for the `media` of Session.append(), if one is known."""
 
+    draft: str | None
+    """The draft model's name, "lookup", or None."""
+    draft_tokens: int
+    """The most drafts that a pass verifies for one session."""
+    draft_sampling: DraftSampling
+    """With the next, "auto" if there is no draft."""
+    draft_verify: DraftVerify
+    draft_kv_cache: CacheType
+    """With the next, "auto" if there is no draft model."""
+    draft_stream: DraftStream
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelCounters:
@@ -108,6 +122,10 @@ class ModelCounters:
     expert_bytes_read: int
     media_encoded: int
     """Pictures and chunks of videos that went through the vision tower."""
+    draft_passes: int
+    """With the next two, as in SessionCounters, for all sessions."""
+    tokens_drafted: int
+    tokens_accepted: int
 
 
 def read_info(model: abi.kimi_model) -> ModelInfo:
@@ -130,4 +148,9 @@ def read_info(model: abi.kimi_model) -> ModelInfo:
         kv_cache=abi.CACHE[info.kv_cache],
         instruction_set=abi.ISA[info.instruction_set],
         media_token=info.media_token if info.media_token >= 0 else None,
+        draft=read_name(info.draft) or None,
+        draft_sampling=abi.DRAFT_SAMPLING[info.draft_sampling],
+        draft_verify=abi.DRAFT_VERIFY[info.draft_verify],
+        draft_kv_cache=abi.CACHE[info.draft_kv_cache],
+        draft_stream=abi.DRAFT_STREAM[info.draft_stream],
     )

@@ -5,7 +5,17 @@ from typing import Literal, TypedDict
 from . import _abi as abi
 from . import _convert as convert
 from ._convert import StrPath
-from ._model_info import CacheType, Device, ExpertPlace, InstructionSet, Precision, Vision
+from ._model_info import (
+    CacheType,
+    Device,
+    DraftSampling,
+    DraftStream,
+    DraftVerify,
+    ExpertPlace,
+    InstructionSet,
+    Precision,
+    Vision,
+)
 from ._world import World
 
 
@@ -57,6 +67,22 @@ class ModelOptions(TypedDict, total=False):
     image_tokens: int | None
     """A picture or a frame that would take more than about this many tokens is shrunk."""
 
+    draft: StrPath | None
+    """The folder of a DSpark or DFlash draft model, or the str "lookup" for continuations that are
+    found in the context. Guessed tokens are then verified several to a pass, which changes the
+    speed and not the distribution. The five options below need it."""
+    draft_tokens: int | None
+    """How many drafts each pass verifies, up to 31. By default as many as pay, which may be none.
+    With probabilistic drafts, a seed gives the same tokens again only if this is set."""
+    draft_sampling: DraftSampling
+    """How a draft model chooses its tokens. By default "greedy"."""
+    draft_verify: DraftVerify
+    """Which drafts are kept. By default "block", which keeps at least as many as "standard"."""
+    draft_kv_cache: CacheType
+    """A draft model's cache. By default it goes by `precision`, not by `kv_cache`."""
+    draft_stream: DraftStream
+    """Which of K3's hidden states a draft model was trained on, if its config misleads."""
+
     context: int | None
     """Most tokens in a session. By default the model's limit, as memory allows."""
     sessions: int | None
@@ -101,6 +127,19 @@ def model_options(given: ModelOptions) -> abi.kimi_model_options:
             "instruction_set", given.get("instruction_set", "auto"), abi.ISA
         ),
         vision=convert.choice("vision", given.get("vision", "auto"), abi.VISION),
+        draft_tokens=count("draft_tokens", given.get("draft_tokens")),
+        draft_sampling=convert.choice(
+            "draft_sampling", given.get("draft_sampling", "auto"), abi.DRAFT_SAMPLING
+        ),
+        draft_verify=convert.choice(
+            "draft_verify", given.get("draft_verify", "auto"), abi.DRAFT_VERIFY
+        ),
+        draft_kv_cache=convert.choice(
+            "draft_kv_cache", given.get("draft_kv_cache", "auto"), abi.CACHE
+        ),
+        draft_stream=convert.choice(
+            "draft_stream", given.get("draft_stream", "auto"), abi.DRAFT_STREAM
+        ),
         memory_limit=count("memory_limit", given.get("memory_limit")),
         gpu_memory_limit=count("gpu_memory_limit", given.get("gpu_memory_limit")),
         stream_tokens=count("stream_tokens", given.get("stream_tokens")),
@@ -135,6 +174,10 @@ def model_options(given: ModelOptions) -> abi.kimi_model_options:
         options.mmproj = convert.path("mmproj", mmproj)
     if (tokens := given.get("image_tokens")) is not None:
         options.image_tokens = convert.integer("image_tokens", tokens, least=1, bits=32)
+    if (draft := given.get("draft")) is not None:
+        folder = convert.path("draft", draft)
+        # Path("./lookup") is a folder, though it drops its dot.
+        options.draft = b"./lookup" if folder == b"lookup" and draft != "lookup" else folder
     if (world := given.get("world")) is not None:
         if not isinstance(world, World):
             raise convert.wrong_type("world", world, "a kimi.World")

@@ -37,6 +37,12 @@ class SessionCounters:
     """That went through the model, even if they had before."""
     tokens_reused: int
     """That were appended, enqueued or synced, and did not have to."""
+    draft_passes: int
+    """Passes over the weights that verified drafts."""
+    tokens_drafted: int
+    """The drafts that those verified."""
+    tokens_accepted: int
+    """Those that became output. So such a pass yields 1 + tokens_accepted / draft_passes tokens."""
 
 
 class LogitsHandle(abi.kimi_buffer):

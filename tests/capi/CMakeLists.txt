@@ -1,7 +1,7 @@
 kimi_test(capi
   SOURCES
-    arguments_test.cc capi_test.cc chat_test.cc every_argument_test.cc log_test.cc media_test.cc
-    options_test.cc sessions_test.cc world_test.cc
+    arguments_test.cc capi_test.cc chat_test.cc draft_test.cc every_argument_test.cc log_test.cc
+    media_test.cc options_test.cc sessions_test.cc world_test.cc
   LIBRARIES kimi kimi_test_checkpoints)
 set_source_files_properties(every_argument_test.cc PROPERTIES
   COMPILE_DEFINITIONS KIMI_HEADER="${PROJECT_SOURCE_DIR}/capi/include/kimi.h")

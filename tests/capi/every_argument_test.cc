@@ -72,6 +72,7 @@ class EveryArgumentTest : public CapiTest {
   }
 
   void CheckModels() {
+    const std::string draft = DemoModel() / "../draft";
     EXPECT_REFUSALS(kimi_model_open, demo_path_,
                     Options<kimi_model_options>({
                         {.device = -1},
@@ -106,6 +107,13 @@ class EveryArgumentTest : public CapiTest {
                         {.vision = KIMI_VISION_ON},
                         {.image_tokens = 1},
                         {.mmproj = "/no/such"},
+                        {.draft = "/no/such"},
+                        {.draft_tokens = 1},
+                        {.draft = "lookup", .draft_tokens = kHuge},
+                        {.draft = draft.c_str(), .draft_sampling = 77},
+                        {.draft = draft.c_str(), .draft_verify = -1},
+                        {.draft = draft.c_str(), .draft_kv_cache = 77},
+                        {.draft = draft.c_str(), .draft_stream = 77},
                     }),
                     Out<kimi_model*>(kimi_model_release));
     EXPECT_REFUSALS(kimi_model_get_info, model_, OutStruct<kimi_model_info>());

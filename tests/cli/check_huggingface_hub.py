@@ -79,6 +79,20 @@ class ClientTest(HubTest):
         self.assertEqual(self.python(source, HF_HUB_OFFLINE="1"), "Kimi-Tiny 128\n")
         self.assertEqual(self.hub.requests, [])
 
+    def test_from_pretrained_downloads_a_draft_by_its_name(self) -> None:
+        """The mock has one repository, so that stands for both."""
+        source = """
+            class Recorder(kimi.Model):
+                def __init__(self, path, **options):
+                    print(options["draft"])
+
+            for draft in REPO, "lookup":
+                Recorder.from_pretrained(REPO, draft=draft)
+        """
+        for offline in "0", "1":
+            found = self.python(source, HF_HUB_OFFLINE=offline)
+            self.assertEqual(found, f"{self.snapshot}\nlookup\n")
+
     def test_offline_an_earlier_snapshot_serves_unless_a_revision_is_named(self) -> None:
         self.hub.files = {name: name.encode() for name in [*SPLITS, "K2-BF16.gguf"]}
         path = self.output("pull", f"{REPO}:BF16")

@@ -30,6 +30,8 @@ class RouteTest(UserTest):
     def assert_python_generates(self, venv):
         demo = self.call(venv / "python", "-c", "import kimi; print(kimi.demo_model())").strip()
         self.assertIn(str(venv.parent), demo)
+        draft = self.call(venv / "python", "-c", "import kimi; print(kimi.demo_draft())")
+        self.assertIn(str(venv.parent), draft)
         self.write("generate.py", snippet("README.md", "import kimi"))
         self.assert_generates(venv / "python", "generate.py", model=demo)
 

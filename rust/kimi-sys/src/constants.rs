@@ -47,6 +47,18 @@ pub const KIMI_VISION_AUTO: i32 = 0;
 pub const KIMI_VISION_ON: i32 = 1;
 pub const KIMI_VISION_OFF: i32 = 2;
 
+pub const KIMI_DRAFT_SAMPLING_AUTO: i32 = 0;
+pub const KIMI_DRAFT_SAMPLING_GREEDY: i32 = 1;
+pub const KIMI_DRAFT_SAMPLING_PROBABILISTIC: i32 = 2;
+
+pub const KIMI_DRAFT_VERIFY_AUTO: i32 = 0;
+pub const KIMI_DRAFT_VERIFY_STANDARD: i32 = 1;
+pub const KIMI_DRAFT_VERIFY_BLOCK: i32 = 2;
+
+pub const KIMI_DRAFT_STREAM_AUTO: i32 = 0;
+pub const KIMI_DRAFT_STREAM_PREFIX: i32 = 1;
+pub const KIMI_DRAFT_STREAM_ATTN_RES: i32 = 2;
+
 pub const KIMI_LOG_INFO: i32 = 10;
 pub const KIMI_LOG_WARNING: i32 = 20;
 

@@ -97,6 +97,12 @@ pub struct kimi_model_options {
     pub vision: i32,
     pub image_tokens: u32,
     pub mmproj: *const c_char,
+    pub draft: *const c_char,
+    pub draft_tokens: u64,
+    pub draft_sampling: i32,
+    pub draft_verify: i32,
+    pub draft_kv_cache: i32,
+    pub draft_stream: i32,
 }
 
 #[repr(C)]
@@ -141,6 +147,12 @@ pub struct kimi_model_info {
     pub rank_weight_bytes: u64,
     pub image_tokens: u32,
     pub media_token: kimi_token,
+    pub draft: *const c_char,
+    pub draft_tokens: u64,
+    pub draft_sampling: i32,
+    pub draft_verify: i32,
+    pub draft_kv_cache: i32,
+    pub draft_stream: i32,
 }
 
 #[repr(C)]
@@ -163,6 +175,9 @@ pub struct kimi_model_counters {
     pub experts_read: u64,
     pub expert_bytes_read: u64,
     pub media_encoded: u64,
+    pub draft_passes: u64,
+    pub tokens_drafted: u64,
+    pub tokens_accepted: u64,
 }
 
 #[repr(C)]
@@ -272,6 +287,9 @@ pub struct kimi_session_counters {
     pub struct_size: u64,
     pub tokens_evaluated: u64,
     pub tokens_reused: u64,
+    pub draft_passes: u64,
+    pub tokens_drafted: u64,
+    pub tokens_accepted: u64,
 }
 
 #[repr(C)]

@@ -10,7 +10,7 @@ use crate::{Exclusive, GenerationOptions, Result, Sample, Sampler, Session};
 ///
 /// It owns or borrows its session, `S`, and its sampler, `P`. Every token, the last included, is
 /// added to the session, where it is pending. So `next` evaluates the token before it, unless
-/// [`Model::step`](crate::Model::step) has done that for many at once.
+/// [`Model::step`](crate::Model::step) has done that for many at once, or it was a verified draft.
 ///
 /// The iterator ends after the event that has a [`finish`](GenerationEvent::finish), or after an
 /// error. An error loses nothing: see [`resume`](Self::resume).

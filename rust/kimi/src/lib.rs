@@ -76,6 +76,7 @@ pub use media::{Media, MediaKind, VideoInfo};
 pub use model::Model;
 pub use model::builder::ModelBuilder;
 pub use model::choices::{CacheType, Device, ExpertPlace, InstructionSet, Precision, Vision};
+pub use model::draft::{DraftSampling, DraftStream, DraftVerify, LOOKUP_DRAFT};
 pub use model::info::{ModelCounters, ModelInfo};
 pub use model::plan::{Bandwidths, Hardware, ModelPlan, PlanItem};
 pub use model::progress::LoadProgress;

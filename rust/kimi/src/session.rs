@@ -43,6 +43,12 @@ pub struct SessionCounters {
     pub tokens_evaluated: u64,
     /// Tokens that were appended, enqueued or synced, and did not have to.
     pub tokens_reused: u64,
+    /// Passes over the weights that verified drafts.
+    pub draft_passes: u64,
+    /// The drafts that those verified.
+    pub tokens_drafted: u64,
+    /// Those that became output. So such a pass yields 1 + accepted / passes tokens.
+    pub tokens_accepted: u64,
 }
 
 type TakesTokens =
@@ -208,6 +214,9 @@ impl Session {
         SessionCounters {
             tokens_evaluated: counters.tokens_evaluated,
             tokens_reused: counters.tokens_reused,
+            draft_passes: counters.draft_passes,
+            tokens_drafted: counters.tokens_drafted,
+            tokens_accepted: counters.tokens_accepted,
         }
     }
 

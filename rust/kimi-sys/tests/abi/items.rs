@@ -32,6 +32,9 @@ constants! {
     KIMI_CHAT_FINISH_TOOL_CALLS, KIMI_EXPERTS_AUTO, KIMI_EXPERTS_GPU, KIMI_EXPERTS_CPU,
     KIMI_EXPERTS_DISK, KIMI_VISION_AUTO, KIMI_VISION_ON, KIMI_VISION_OFF, KIMI_MEDIA_IMAGE,
     KIMI_MEDIA_VIDEO, KIMI_MAX_IMAGE_PIXELS,
+    KIMI_DRAFT_SAMPLING_AUTO, KIMI_DRAFT_SAMPLING_GREEDY, KIMI_DRAFT_SAMPLING_PROBABILISTIC,
+    KIMI_DRAFT_VERIFY_AUTO, KIMI_DRAFT_VERIFY_STANDARD, KIMI_DRAFT_VERIFY_BLOCK,
+    KIMI_DRAFT_STREAM_AUTO, KIMI_DRAFT_STREAM_PREFIX, KIMI_DRAFT_STREAM_ATTN_RES,
 }
 
 structs! {
@@ -46,6 +49,7 @@ structs! {
         memory_limit, gpu_memory_limit, sessions, experts, has_gpu_experts, gpu_experts,
         stream_tokens, tensor_parallel, pipeline_parallel, expert_parallel, world_rank, world_size,
         nccl_id, rank_timeout, vision, image_tokens, mmproj,
+        draft, draft_tokens, draft_sampling, draft_verify, draft_kv_cache, draft_stream,
     }
     kimi_model_info {
         struct_size, name, vocab_size, weight_bytes, stop_tokens, stop_token_count, device,
@@ -55,12 +59,13 @@ structs! {
         experts, numa_nodes, gpu_experts, ram_bytes, vram_bytes, disk_bytes,
         tensor_parallel, pipeline_parallel, expert_parallel, rank_weight_bytes, image_tokens,
         media_token,
+        draft, draft_tokens, draft_sampling, draft_verify, draft_kv_cache, draft_stream,
     }
     kimi_model_counters {
         struct_size, steps, tokens_evaluated, tokens_reused, preemptions, pages_in_use,
         pages_cached, pages_free, checkpoints, sessions_running, sessions_waiting,
         experts_on_gpu, experts_streamed, experts_on_cpu, experts_read, expert_bytes_read,
-        media_encoded,
+        media_encoded, draft_passes, tokens_drafted, tokens_accepted,
     }
     kimi_hardware {
         struct_size, ram_bytes, vram_bytes, gpu_count, has_gpu_count, ram_bandwidth, vram_bandwidth,
@@ -89,7 +94,7 @@ structs! {
         struct_size, kind, width, height, frames,
     }
     kimi_session_counters {
-        struct_size, tokens_evaluated, tokens_reused,
+        struct_size, tokens_evaluated, tokens_reused, draft_passes, tokens_drafted, tokens_accepted,
     }
     kimi_logit_bias {
         token, bias,

@@ -14,8 +14,8 @@ use crate::ffi::{c_path, unset_is_zero};
 use crate::handle::Handle;
 use crate::log::{Log, Sink};
 use crate::{
-    CacheType, Device, Error, ExpertPlace, Hardware, InstructionSet, LoadProgress, LogLevel, Model,
-    ModelPlan, Precision, Result, Vision, World,
+    CacheType, Device, DraftSampling, DraftStream, DraftVerify, Error, ExpertPlace, Hardware,
+    InstructionSet, LoadProgress, LogLevel, Model, ModelPlan, Precision, Result, Vision, World,
 };
 
 /// How to load a model, and how large to make its cache. `'a` is what the progress closure borrows.
@@ -74,6 +74,12 @@ struct Options {
     vision: Vision,
     mmproj: Option<PathBuf>,
     image_tokens: Option<usize>,
+    draft: Option<PathBuf>,
+    draft_tokens: Option<usize>,
+    draft_sampling: DraftSampling,
+    draft_verify: DraftVerify,
+    draft_kv_cache: CacheType,
+    draft_stream: DraftStream,
 }
 
 macro_rules! setters {
@@ -164,6 +170,18 @@ impl<'a> ModelBuilder<'a> {
         /// A picture, or a frame of a video, that would take more than about this many tokens is
         /// shrunk until it does not. By default, the model's own limits hold.
         image_tokens(tokens: usize);
+        /// How many [drafts](Self::draft) each pass verifies, up to 31. By default as many as pay,
+        /// which may be none. With probabilistic drafts, a seed gives the same tokens again only if
+        /// this is set.
+        draft_tokens(tokens: usize);
+        /// How a draft model chooses its tokens.
+        draft_sampling(sampling: DraftSampling);
+        /// Which drafts are kept.
+        draft_verify(rule: DraftVerify);
+        /// A draft model's cache. By default it goes by `precision`, not by `kv_cache`.
+        draft_kv_cache(cache: CacheType);
+        /// Which of K3's hidden states a draft model was trained on.
+        draft_stream(stream: DraftStream);
     }
 
     /// Whether a session may start from what others have evaluated, as it does by default. Without
@@ -184,6 +202,14 @@ impl<'a> ModelBuilder<'a> {
     /// beside it.
     pub fn mmproj(mut self, path: impl AsRef<Path>) -> Self {
         self.options.mmproj = Some(path.as_ref().to_owned());
+        self
+    }
+
+    /// The folder of a DSpark or DFlash draft model, or [`LOOKUP_DRAFT`](crate::LOOKUP_DRAFT).
+    /// Generations and replies then have several guessed tokens verified in one pass, which changes
+    /// their speed and not their distribution. The other `draft_` options are refused without it.
+    pub fn draft(mut self, path: impl AsRef<Path>) -> Self {
+        self.options.draft = Some(path.as_ref().to_owned());
         self
     }
 
@@ -297,11 +323,13 @@ impl Options {
         let nccl_id = nccl_id.map_err(|_| Error::invalid("the NCCL id holds a NUL"))?;
         let tokenizer = self.tokenizer.as_deref().map(c_path).transpose()?;
         let mmproj = self.mmproj.as_deref().map(c_path).transpose()?;
+        let draft = self.draft.as_deref().map(c_path).transpose()?;
         let pointer = |text: &Option<CString>| text.as_deref().map_or(ptr::null(), CStr::as_ptr);
         body(sys::kimi_model_options {
             tokenizer: pointer(&tokenizer),
             nccl_id: pointer(&nccl_id),
             mmproj: pointer(&mmproj),
+            draft: pointer(&draft),
             ..self.to_c()?
         })
     }
@@ -361,6 +389,11 @@ impl Options {
             image_tokens: unset_is_zero("image_tokens", self.image_tokens)?
                 .try_into()
                 .unwrap_or(u32::MAX),
+            draft_tokens: unset_is_zero("draft_tokens", self.draft_tokens)?,
+            draft_sampling: self.draft_sampling.to_c(),
+            draft_verify: self.draft_verify.to_c(),
+            draft_kv_cache: self.draft_kv_cache.to_c(),
+            draft_stream: self.draft_stream.to_c(),
             ..Default::default()
         })
     }

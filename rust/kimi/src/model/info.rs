@@ -2,7 +2,10 @@
 
 use kimi_sys as sys;
 
-use crate::{CacheType, Device, ExpertPlace, InstructionSet, Precision, Token, ffi};
+use crate::{
+    CacheType, Device, DraftSampling, DraftStream, DraftVerify, ExpertPlace, InstructionSet,
+    Precision, Token, ffi,
+};
 
 /// What was loaded, and what each automatic option resolved to.
 #[derive(Clone, Debug)]
@@ -86,6 +89,19 @@ pub struct ModelInfo {
     /// The placeholder for [`Session::append_with_media`](crate::Session::append_with_media), if
     /// one is known.
     pub media_token: Option<Token>,
+
+    /// The draft model's name or [`LOOKUP_DRAFT`](crate::LOOKUP_DRAFT), if there is a draft.
+    pub draft: Option<String>,
+    /// The most drafts that a pass verifies for one session.
+    pub draft_tokens: usize,
+    /// How they are chosen; `Auto` with no draft.
+    pub draft_sampling: DraftSampling,
+    /// Which of them are kept; likewise.
+    pub draft_verify: DraftVerify,
+    /// How the draft model's cache stores its values; `Auto` with no draft model.
+    pub draft_kv_cache: CacheType,
+    /// The hidden states that it reads; likewise.
+    pub draft_stream: DraftStream,
 }
 
 impl ModelInfo {
@@ -140,6 +156,12 @@ impl ModelInfo {
             checkpoint_tokens: ffi::zero_is_unset(info.checkpoint_tokens),
             image_tokens: ffi::zero_is_unset(info.image_tokens.into()),
             media_token: (info.media_token >= 0).then_some(info.media_token),
+            draft: unless_empty(info.draft),
+            draft_tokens: info.draft_tokens as usize,
+            draft_sampling: DraftSampling::from_c(info.draft_sampling),
+            draft_verify: DraftVerify::from_c(info.draft_verify),
+            draft_kv_cache: CacheType::from_c(info.draft_kv_cache),
+            draft_stream: DraftStream::from_c(info.draft_stream),
         }
     }
 }
@@ -180,6 +202,12 @@ pub struct ModelCounters {
     pub expert_bytes_read: u64,
     /// Pictures and chunks of videos that went through the vision tower.
     pub media_encoded: u64,
+    /// Passes over the weights that verified drafts.
+    pub draft_passes: u64,
+    /// The drafts that those verified.
+    pub tokens_drafted: u64,
+    /// Those that became output. So such a pass yields 1 + accepted / passes tokens.
+    pub tokens_accepted: u64,
 }
 
 impl ModelCounters {
@@ -201,6 +229,9 @@ impl ModelCounters {
             experts_read: counters.experts_read,
             expert_bytes_read: counters.expert_bytes_read,
             media_encoded: counters.media_encoded,
+            draft_passes: counters.draft_passes,
+            tokens_drafted: counters.tokens_drafted,
+            tokens_accepted: counters.tokens_accepted,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod builder;
 pub mod choices;
+pub mod draft;
 pub mod info;
 pub mod plan;
 pub mod progress;

@@ -2,6 +2,7 @@
 
 mod chat;
 mod closures;
+mod draft;
 mod examples;
 mod generation;
 mod gpu;

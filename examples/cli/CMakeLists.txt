@@ -9,14 +9,18 @@ add_executable(kimi_cli
 set_target_properties(kimi_cli PROPERTIES OUTPUT_NAME kimi)
 target_link_libraries(kimi_cli PRIVATE kimi CLI11::CLI11 kimi_fmt kimi_uses_json)
 
-# The tool finds the demo model relative to itself: where it is installed, and by a link here.
+# The tool finds the demo and its draft relative to itself: where installed, and by links here.
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_DATADIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
   OUTPUT_VARIABLE data)
 set_source_files_properties(demo_model.cc PROPERTIES COMPILE_DEFINITIONS KIMI_DATA="${data}/kimi")
 add_custom_command(TARGET kimi_cli POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink ${PROJECT_SOURCE_DIR}/examples/demo/model
           $<TARGET_FILE_DIR:kimi_cli>/demo
+  COMMAND ${CMAKE_COMMAND} -E create_symlink ${PROJECT_SOURCE_DIR}/examples/demo/draft
+          $<TARGET_FILE_DIR:kimi_cli>/demo-draft
   VERBATIM)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples/demo/draft/
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/kimi/demo-draft COMPONENT tool)
 
 # The tool's time is spent in the library. Optimising its own code would only slow the build.
 target_compile_options(kimi_cli PRIVATE -O0)

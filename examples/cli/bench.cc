@@ -44,12 +44,35 @@ class Workload {
 
   // Tokens a second over all sessions, for `appends` of `count` tokens on top of `depth` others.
   double Measure(std::size_t depth, std::size_t appends, std::size_t count) {
-    for (Session& session : sessions_) session.Clear().Check();
-    model_.ClearCache();
-    if (depth > 0) AppendToEach(depth);
+    Reset(depth);
     const Stopwatch stopwatch;
     for (std::size_t i = 0; i < appends; ++i) AppendToEach(count);
     return static_cast<double>(sessions_.size() * appends * count) / stopwatch.seconds();
+  }
+
+  // The same for `count` tokens of greedy generation, which alone uses drafts. The prompt has at
+  // least one token, and gives the first for free; so that too is `count` passes with no draft.
+  double Generate(std::size_t depth, std::size_t count) {
+    Reset(std::max<std::size_t>(depth, 1));
+    std::vector<Generation> generations;
+    for (Session& session : sessions_) {
+      Sampler greedy = Sampler::Create({.temperature = 0}).value();
+      const GenerationOptions limits = {.max_tokens = count + 1, .ignore_eos = true};
+      generations.push_back(Generation::Start(session, greedy, limits).value());
+      generations.back().Next().status().Check();
+    }
+    const Stopwatch stopwatch;
+    for (std::vector<Session*> running = batch_; !running.empty();) {
+      const CancelOnInterrupt cancel(*running.front());
+      model_.Step(running).Check();
+      running.clear();
+      for (std::size_t i = 0; i < sessions_.size(); ++i) {
+        Generation& generation = generations[i];
+        while (!generation.done() && sessions_[i].ready()) generation.Next().status().Check();
+        if (!generation.done()) running.push_back(&sessions_[i]);
+      }
+    }
+    return static_cast<double>(sessions_.size() * count) / stopwatch.seconds();
   }
 
   // The seconds that new sessions take to their first tokens, with the tokens that these have.
@@ -70,6 +93,12 @@ class Workload {
   }
 
  private:
+  void Reset(std::size_t depth) {
+    for (Session& session : sessions_) session.Clear().Check();
+    model_.ClearCache();
+    if (depth > 0) AppendToEach(depth);
+  }
+
   void AppendToEach(std::size_t count) {
     tokens_.resize(count);
     const std::size_t vocab_size = model_.info().vocab_size;
@@ -106,6 +135,8 @@ class BenchCommand : public Command {
              Required(ModelArgument(path_)),
              Value("-p,--prefill", "N", prefill_, "Tokens to append at once (default: 512)"),
              Value("-n,--decode", "N", decode_, "Tokens to append one by one (default: 32)"),
+             Switch("--generate", generate_,
+                    "Decode by greedy generation, as with --draft, and not on random ids"),
              Value("--depth", "N", depth_, "Untimed tokens before each of the two (default: 0)"),
              Value("--running-sessions", "N", options_.running_sessions,
                    "The most of --sessions, which run in one batch, in a step (default: 64)"),
@@ -115,6 +146,7 @@ class BenchCommand : public Command {
              Switch("--json", json_, "Print one JSON object"),
          }},
         ModelFlags(options_),
+        DraftFlags(options_),
     };
   }
 
@@ -129,7 +161,11 @@ class BenchCommand : public Command {
     const std::size_t longest = std::max(prefill_, decode_);
     if (longest == 0) throw UsageError("-p and -n are both 0, so there is nothing to measure");
     if (repeat_ && prefill_ == 0) throw UsageError("-p is 0, so there is no prompt to repeat");
-    const std::size_t length = std::max({depth_, longest, depth_ + longest});  // The sum may wrap.
+    if (generate_ && decode_ == 0) throw UsageError("-n is 0, so there is nothing to generate");
+    const bool drafts = !options_.draft.empty();
+    const bool generates = (generate_ || drafts) && decode_ > 0;
+    std::size_t length = std::max({depth_, longest, depth_ + longest});  // The sums may wrap.
+    if (generates) length = std::max(length, std::max<std::size_t>(depth_, 1) + decode_ + 1);
     Preflight(path_, options_).CheckLength(length);
 
     const Stopwatch loading;
@@ -148,7 +184,8 @@ class BenchCommand : public Command {
     Workload workload(model, sessions_);
     const std::optional<double> prefill = MedianRate(workload, 1, prefill_);
     const double repeat_seconds = repeat_ ? workload.Repeat() : 0;
-    const std::optional<double> decode = MedianRate(workload, decode_, 1);
+    const std::optional<double> decode =
+        generates ? MedianGenerationRate(model, workload) : MedianRate(workload, decode_, 1);
 
     if (json_) {
       std::vector<std::pair<std::string, Json>> result = {{"prefill_tps", prefill},
@@ -156,6 +193,11 @@ class BenchCommand : public Command {
                                                           {"load_s", load_seconds},
                                                           {"peak_rss_bytes", PeakResidentBytes()}};
       if (repeat_) result.emplace_back("repeat_s", repeat_seconds);
+      if (drafts) {
+        result.emplace_back("draft_passes", acceptance_.passes);
+        result.emplace_back("tokens_drafted", acceptance_.drafted);
+        result.emplace_back("tokens_accepted", acceptance_.accepted);
+      }
       Remark(DescribeSetup("device: ", model.info()));
       Print(Json::Object(result).text() + "\n");
       return;
@@ -166,6 +208,7 @@ class BenchCommand : public Command {
     if (repeat_)
       Print(fmt::format("repeat   {:.3f} ms to the first token\n", repeat_seconds * 1000));
     if (decode) Print(fmt::format("decode   {:.1f} tokens/s\n", *decode));
+    if (decode && drafts) Print("drafts   " + acceptance_.Describe() + "\n");
     Print(fmt::format("memory   {} at peak\n", FormatBytes(PeakResidentBytes())));
   }
 
@@ -179,15 +222,26 @@ class BenchCommand : public Command {
     return Median(std::move(rates));
   }
 
+  double MedianGenerationRate(const Model& model, Workload& workload) {
+    workload.Generate(0, std::min<std::size_t>(decode_, 2));  // A warm-up, with room for a draft.
+    const ModelCounters before = model.counters();
+    std::vector<double> rates;
+    while (rates.size() < repetitions_) rates.push_back(workload.Generate(depth_, decode_));
+    acceptance_ = Acceptance::Between(before, model.counters());
+    return Median(std::move(rates));
+  }
+
   std::filesystem::path path_;
   std::size_t prefill_ = 512;
   std::size_t decode_ = 32;
   std::size_t depth_ = 0;
   std::size_t sessions_ = 1;
   std::size_t repetitions_ = 1;
+  bool generate_ = false;
   bool repeat_ = false;
   bool json_ = false;
   ModelOptions options_;
+  Acceptance acceptance_;  // Of all timed decoding.
 };
 
 }  // namespace

@@ -109,6 +109,7 @@ class ChatCommand : public Command {
          }},
         sampling_.Flags("the model's", "the model's"),
         ModelFlags(options_),
+        DraftFlags(options_),
     };
   }
 
@@ -248,6 +249,7 @@ class ChatCommand : public Command {
     Result<Reply> started = Reply::Start(session, request_);  // It reads pictures and videos.
     if (started.status().code() == ErrorCode::kCancelled) return false;
     Reply& reply = started.value();
+    const SessionCounters before = session.counters();
     ReplyView view;
     ChatFinish finish = ChatFinish::kNone;
     while (!reply.done() && !Interrupted()) {
@@ -256,7 +258,9 @@ class ChatCommand : public Command {
       view.Show(event.value());
       finish = event->finish;
     }
-    view.End(!reply.done() ? "stopped" : finish == ChatFinish::kLength ? "cut short" : "");
+    const char* note = !reply.done() ? "stopped" : finish == ChatFinish::kLength ? "cut short" : "";
+    const Acceptance acceptance = Acceptance::Between(before, session.counters());
+    view.End(note, options_.draft.empty() ? "" : acceptance.Describe());
 
     Message message = reply.message().value();
     const bool calls = finish == ChatFinish::kToolCalls;

@@ -38,7 +38,7 @@ void ReplyView::Show(const ChatEvent& event) {
   Write(event.kind == Kind::kToolCall ? fmt::format("[calls {}] ", event.tool_name) : event.text);
 }
 
-void ReplyView::End(std::string_view note) {
+void ReplyView::End(std::string_view note, std::string_view more) {
   EndPart();
   std::string line = fmt::format("{} tokens", usage_.completion_tokens);
   if (usage_.completion_tokens > 1) {
@@ -47,6 +47,7 @@ void ReplyView::End(std::string_view note) {
                         decoded / since_first_token_.seconds(), usage_.cached_tokens,
                         usage_.prompt_tokens);
   }
+  if (!more.empty()) line += fmt::format("; {}", more);
   Aside(fmt::format("[{}{}{}]\n\n", note, note.empty() ? "" : "; ", line));
 }
 

@@ -14,8 +14,8 @@ class ReplyView {
  public:
   void Show(const ChatEvent& event);
 
-  // Ends the line, and gives the speed. `note` may be empty.
-  void End(std::string_view note);
+  // Ends the line, and gives the speed between `note` and `more`, which may be empty.
+  void End(std::string_view note, std::string_view more);
 
  private:
   void EndPart();

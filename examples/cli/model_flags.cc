@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "demo_model.h"
 #include "interrupt.h"
 #include "io.h"
 #include "kimi/tools/inspect.h"
@@ -21,6 +22,9 @@ constexpr std::array kExpertPlaces = {"auto", "gpu", "cpu", "disk"};
 constexpr std::array kPrecisions = {"auto", "fast", "exact"};
 constexpr std::array kCacheTypes = {"auto", "f32", "bf16", "fp8"};
 constexpr std::array kVisions = {"auto", "on", "off"};
+constexpr std::array kDraftSamplings = {"auto", "greedy", "probabilistic"};
+constexpr std::array kDraftRules = {"auto", "standard", "block"};
+constexpr std::array kDraftStreams = {"auto", "prefix", "attn_res"};
 constexpr std::array kInstructionSets = {"auto",   "generic",     "avx2",
                                          "avx512", "avx512-bf16", "neon"};
 
@@ -46,6 +50,23 @@ void CheckFits(std::size_t tokens, std::size_t context, const char* remedy) {
   if (tokens <= context) return;
   throw std::runtime_error(fmt::format("{} tokens do not fit in a context of {}; use fewer or {}",
                                        tokens, context, remedy));
+}
+
+// The two words win over folders of those names, which ./lookup and ./demo still reach.
+std::filesystem::path ResolveDraft(const std::string& text) {
+  if (text.empty()) throw UsageError("expected a draft model, lookup or demo, but it is empty");
+  return text == "demo" ? DemoDraft() : ResolveModel(text);
+}
+
+std::string DescribeDraft(const ModelInfo& info) {
+  if (info.draft_kv_cache == CacheType::kAuto) {  // There is no draft model.
+    return fmt::format("Drafts by {}: up to {} a pass", info.draft, info.draft_tokens);
+  }
+  return fmt::format("Drafts by {}: up to {} a pass, {}, {} rule, {} cache, {} stream", info.draft,
+                     info.draft_tokens, NameOf(info.draft_sampling, kDraftSamplings),
+                     NameOf(info.draft_verify, kDraftRules),
+                     NameOf(info.draft_kv_cache, kCacheTypes),
+                     NameOf(info.draft_stream, kDraftStreams));
 }
 
 }  // namespace
@@ -117,6 +138,25 @@ FlagGroup ModelFlags(ModelOptions& options) {
           Value("--yarn-beta-fast", "X", yarn.beta_fast, "Replace YaRN's beta_fast"),
           Value("--yarn-beta-slow", "X", yarn.beta_slow, "Replace YaRN's beta_slow"),
       }};
+}
+
+FlagGroup DraftFlags(ModelOptions& options) {
+  return {"Speculative decoding",
+          {
+              {"--draft", "MODEL|lookup|demo",
+               "A draft model's folder or pulled REPO; guesses from the context; the demo's draft",
+               [&options](const std::string& text) { options.draft = ResolveDraft(text); }},
+              Positive("--draft-tokens", options.draft_tokens,
+                       "Drafts that each pass verifies, up to 31 (default: as many as pay)"),
+              Choice("--draft-sampling", kDraftSamplings, options.draft_sampling,
+                     "How a draft model chooses its tokens"),
+              Choice("--draft-verify", kDraftRules, options.draft_verify,
+                     "The rule by which drafts are kept"),
+              Choice("--draft-kv-cache", kCacheTypes, options.draft_kv_cache,
+                     "The type of a draft model's cache"),
+              Choice("--draft-stream", kDraftStreams, options.draft_stream,
+                     "The hidden states of K3 that it was trained on"),
+          }};
 }
 
 FlagGroup TowerFlags(ModelOptions& options) {
@@ -196,8 +236,16 @@ std::string DescribeSetup(std::string_view label, const ModelInfo& info) {
              DescribeSplit(info.tensor_parallel, info.pipeline_parallel, info.expert_parallel) +
              "\n";
   }
+  if (!info.draft.empty()) lines += std::string(label.size(), ' ') + DescribeDraft(info) + "\n";
   if (!info.device_note.empty()) lines += std::string(label.size(), ' ') + info.device_note + "\n";
   return lines;
+}
+
+std::string Acceptance::Describe() const {
+  if (passes == 0) return "no drafted pass";
+  return fmt::format("{:.2f} tokens a drafted pass, {} of {} drafts accepted",
+                     1 + static_cast<double>(accepted) / static_cast<double>(passes), accepted,
+                     drafted);
 }
 
 void RemarkNotes(const ModelInfo& info) {

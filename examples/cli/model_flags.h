@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <span>
 #include <string>
@@ -13,6 +14,9 @@
 namespace kimi::cli {
 
 FlagGroup ModelFlags(ModelOptions& options);
+
+// More of them, for the commands that generate or that plan for it.
+FlagGroup DraftFlags(ModelOptions& options);
 
 // Those of them that apply to a vision tower by itself.
 FlagGroup TowerFlags(ModelOptions& options);
@@ -54,9 +58,25 @@ class Preflight {
 // The same as CheckLength(), once an automatic context has been fitted to the memory.
 void CheckContext(const ModelInfo& info, std::size_t tokens);
 
-// A line of `label` and, say, "cpu (avx2), 8 threads, fast precision, bf16 cache, text only". If a
-// GPU was passed over, a second says why.
+// A line of `label` and, say, "cpu (avx2), 8 threads, fast precision, bf16 cache, text only". More
+// follow for a split, a draft, and a GPU that was passed over.
 std::string DescribeSetup(std::string_view label, const ModelInfo& info);
+
+// What drafts have given, by the counters of a model or of a session.
+struct Acceptance {
+  std::uint64_t passes = 0;
+  std::uint64_t drafted = 0;
+  std::uint64_t accepted = 0;
+
+  template <typename Counters>
+  static Acceptance Between(const Counters& before, const Counters& after) {
+    return {after.draft_passes - before.draft_passes, after.tokens_drafted - before.tokens_drafted,
+            after.tokens_accepted - before.tokens_accepted};
+  }
+
+  // Such as "2.50 tokens a drafted pass, 30 of 80 drafts accepted".
+  std::string Describe() const;
+};
 
 void RemarkNotes(const ModelInfo& info);
 

@@ -157,6 +157,7 @@ class PlanCommand : public Command {
              Switch("--json", json_, "Print one JSON object"),
          }},
         ModelFlags(options_),
+        DraftFlags(options_),
     };
   }
 

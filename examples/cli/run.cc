@@ -80,6 +80,7 @@ class RunCommand : public Command {
          }},
         sampling_.Flags("0.7", "0.95"),
         ModelFlags(options_),
+        DraftFlags(options_),
     };
   }
 
@@ -144,6 +145,9 @@ class RunCommand : public Command {
     RemarkRate("prompt:", length, evaluated, prefill_seconds);
     // The first token came from the prompt's logits, at no cost of its own.
     if (generated_ > 0) RemarkRate("output:", generated_, generated_ - 1, decode_seconds);
+    if (generated_ > 0 && !model.info().draft.empty()) {
+      Remark("drafts: " + Acceptance::Between({}, session.counters()).Describe() + "\n");
+    }
     outcome.Check();
   }
 

@@ -121,6 +121,12 @@ class LaunchedTest(ToolTest):
         bench = ("bench", DEMO, "-p", 8, "-n", 2, "--sessions", 2, "--cache-tokens", 512, "--json")
         self.assertGreater(json.loads(self.launched(2, *bench))["decode_tps"], 0)
 
+    def test_followers_load_the_draft_too(self):
+        run = ("run", "-p", "It was", "-n", 20, *GREEDY)
+        done = self.launch("-n", 2, *command(*run, "--draft", "demo", "--draft-tokens", 3))
+        self.assertEqual(done.stdout.decode(), self.output(*run), done.stderr)
+        self.assertRegex(done.stderr.decode(), r", [1-9]\d* of \d+ drafts accepted")
+
     def test_a_session_moves_between_numbers_of_ranks(self):
         ids = self.write("ids", "1 2 3 4 5")
         run = ("run", self.models / "k3", "--tokens", ids, "-n", 9, *GREEDY)

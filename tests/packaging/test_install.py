@@ -24,6 +24,7 @@ class InstallTest(UserTest):
     def test_the_tool_finds_its_library_and_demo_model_through_a_link(self):
         (self.folder / "kimi").symlink_to(self.prefix / "bin/kimi")
         self.assert_is_text(self.call("./kimi", "run", "--temperature", "0", "-n", "20"))
+        self.assertIn("Drafts by demo-draft", self.shell("./kimi run --draft demo -n 0 2>&1"))
         self.assertIn(str(self.prefix), self.call("ldd", self.prefix / "bin/kimi"))
         (self.prefix / "share/kimi/demo/config.json").unlink()
         self.assertIn(str(self.prefix), self.shell("! ./kimi run 2>&1"))

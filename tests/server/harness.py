@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 import unittest
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -83,10 +83,11 @@ def events(response: http.client.HTTPResponse) -> Iterator[Json]:
 class Server:
     """A context manager. Leaving it checks that SIGTERM ends the server with status 0."""
 
-    def __init__(self, *flags: object) -> None:
+    def __init__(self, *flags: object, launcher: Sequence[object] = ()) -> None:
+        """A `launcher` must become the server, as by exec, so that it gets the signals."""
         self._errors = tempfile.NamedTemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [KIMI, "serve", "--port", "0", *map(str, flags)],
+            [*map(str, launcher), KIMI, "serve", "--port", "0", *map(str, flags)],
             stdout=subprocess.PIPE,
             stderr=self._errors,
             text=True,

@@ -77,6 +77,9 @@ std::string FormatMetrics(const Service& service) {
   const ModelCounters model = service.model.counters();
   counter("kimi_steps_total", model.steps, "Passes over the weights.");
   counter("kimi_tokens_evaluated_total", model.tokens_evaluated, "Tokens in those passes.");
+  counter("kimi_draft_passes_total", model.draft_passes, "Times a choice had drafts verified.");
+  counter("kimi_tokens_drafted_total", model.tokens_drafted, "The drafts that were verified.");
+  counter("kimi_tokens_accepted_total", model.tokens_accepted, "Those that became output.");
   counter("kimi_media_encoded_total", model.media_encoded, "Pictures and video chunks encoded.");
   counter("kimi_preemptions_total", model.preemptions, "Times that a choice lost its pages.");
   gauge("kimi_pages_in_use", model.pages_in_use, "Pages of the cache that requests hold.");

@@ -32,6 +32,7 @@ Object DescribeModel(const Service& service, std::string_view name) {
     chat.emplace().Add("family", info.family).Add("has_tools", info.has_tools);
     chat->Add("has_thinking", info.has_thinking).Add("switches_thinking", info.switches_thinking);
   }
+  const std::string& draft = service.model.info().draft;
   return Object()
       .Add("id", name)
       .Add("object", "model")
@@ -40,7 +41,8 @@ Object DescribeModel(const Service& service, std::string_view name) {
       .Add("max_model_len", service.model.info().context)
       .Add("input_modalities",
            service.sees() ? Array().Add("text").Add("image").Add("video") : Array().Add("text"))
-      .Add("chat_format", chat);
+      .Add("chat_format", chat)
+      .Add("draft", draft.empty() ? std::nullopt : std::optional(draft));
 }
 
 Response ListModels(Service& service, Request& /*request*/) {

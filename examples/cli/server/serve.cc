@@ -100,6 +100,7 @@ class ServeCommand : public Command {
                       "How long requests get to finish after SIGTERM (default: 25)"),
          }},
         ModelFlags(model_),
+        DraftFlags(model_),
     };
   }
 

@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "checkpoint/config.h"
+#include "checkpoint/draft_config.h"
 #include "checkpoint/exclusions.h"
 #include "checkpoint/gguf_keys.h"
 #include "checkpoint/gguf_split.h"
@@ -40,6 +41,11 @@ Result<Checkpoint> OpenSafetensors(const Location& location) {
   const std::filesystem::path& folder = location.path;
   KIMI_ASSIGN_OR_RETURN(const Value json, ReadJsonFile(folder / kConfigFile));
   const Settings config(folder / kConfigFile, json);
+  if (IsDraft(config)) {
+    return Unsupported(
+        "{} is a draft, which runs only beside its model; give it as the option `draft`",
+        folder.string());
+  }
   KIMI_ASSIGN_OR_RETURN(Description description, DescribeConfig(folder, config));
   KIMI_ASSIGN_OR_RETURN(const QuantizationConfig quantization,
                         ReadQuantizationConfig(folder, config));

@@ -151,8 +151,7 @@ Result<Layout> LayoutOf(const Settings& config) {
     return Layout::kSpeculators;
   }
   const std::string_view type = config.Text("model_type", "");
-  if (type == "k3_dspark") return Layout::kTorchSpec;
-  if (config.Has("dflash_config")) return Layout::kSpecForge;
+  if (IsDraft(config)) return type == "k3_dspark" ? Layout::kTorchSpec : Layout::kSpecForge;
   return Unsupported(
       "{}: this is not a DSpark or DFlash draft, but a model of type `{}`; libkimi runs no other "
       "kind of draft, such as EAGLE-3",
@@ -176,6 +175,11 @@ Status CheckFit(const Reader& reader, const DraftSpec& spec, const ModelSpec& ta
 }
 
 }  // namespace
+
+bool IsDraft(const Settings& config) {
+  return config.Has("speculators_model_type") || config.Has("dflash_config") ||
+         config.Text("model_type", "") == "k3_dspark";
+}
 
 Result<DraftDescription> DescribeDraft(const Settings& config, const ModelSpec& target) {
   KIMI_ASSIGN_OR_RETURN(const Layout layout, LayoutOf(config));

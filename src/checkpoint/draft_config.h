@@ -16,6 +16,8 @@ struct DraftDescription {
   std::vector<std::string> notes;
 };
 
+bool IsDraft(const Settings& config);
+
 // Fails unless the draft fits `target`.
 Result<DraftDescription> DescribeDraft(const Settings& config, const ModelSpec& target);
 

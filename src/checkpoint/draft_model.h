@@ -12,16 +12,6 @@
 
 namespace kimi {
 
-// What the host reads where it is stored, since a block needs only a few rows of it.
-struct DraftTables {
-  Matrix embedding;    // [target's vocab, hidden]: its own, or the target's.
-  Matrix markov_down;  // [target's vocab, rank]
-  Matrix confidence;   // [confidence_width]
-  Matrix confidence_bias;
-  std::vector<TokenId>
-      target_ids;  // Of each token of its head, if that has a vocabulary of its own.
-};
-
 struct DraftModel {
   std::string name;
   DraftSpec spec;

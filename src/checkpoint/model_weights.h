@@ -9,6 +9,7 @@
 
 #include "encoding/matrix.h"
 #include "encoding/weights.h"
+#include "kimi/common.h"
 
 namespace kimi {
 
@@ -96,6 +97,16 @@ struct DraftWeights {
   Matrix final_norm;
   Matrix head;       // [its vocab, hidden]
   Matrix markov_up;  // [its vocab, rank]
+};
+
+// What the host reads of a draft where it is stored, since a block needs only a few rows of it.
+struct DraftTables {
+  Matrix embedding;    // [target's vocab, hidden]: its own, or the target's.
+  Matrix markov_down;  // [target's vocab, rank]
+  Matrix confidence;   // [confidence_width]
+  Matrix confidence_bias;
+  std::vector<TokenId>
+      target_ids;  // Of each token of its head, if that has a vocabulary of its own.
 };
 
 struct ModelWeights {

@@ -111,6 +111,7 @@ Status CheckWhole(const fs::path& path, VerifyReport& report) {
   // A model need have no tokenizer, nor one that libkimi knows.
   const Status tokenizer = ReadVocabulary(path).status();
   if (tokenizer.code() == ErrorCode::kNotFound) {
+    if (model.code() == ErrorCode::kUnsupported) return {};  // Such as a draft, which needs none.
     report.notes.emplace_back(
         "The model has no tokenizer, or only part of one; if one is published with it, finish the "
         "download.");

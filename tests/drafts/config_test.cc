@@ -62,6 +62,8 @@ TEST_F(DraftOpeningTest, OneThatDoesNotFitIsRefusedWithTheReason) {
   EXPECT_TRUE(Fails(Open(TinyDraft({.vocab = 50})), kInvalidArgument, "50 tokens", "96"));
   EXPECT_TRUE(Fails(Open(TinyDraft({}, {.taps = {0, 2}})), kInvalidArgument, "layer 2", "0 to 1"));
   EXPECT_TRUE(Fails(Open(TinyK2()), kUnsupported, "not a DSpark or DFlash draft"));
+  TinyDraft({}).Write(draft_.path());
+  EXPECT_TRUE(Fails(OpenCheckpoint(draft_.path()), kUnsupported, "is a draft"));
   EXPECT_THAT(OpenWith("target_num_hidden_layers", "93")->notes,
               ElementsAre(testing::HasSubstr("93 layers")));
 }

@@ -1,4 +1,5 @@
 #include <numeric>
+#include <random>
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/reference/reference_backend.h"
@@ -44,6 +45,63 @@ TEST_P(DraftLayoutTest, ALongPromptAndAFullBacklogLeaveAWholeContext) {
     Draft(sequence, 3);
     EXPECT_TRUE(DraftsEqualFresh(sequence));
   }
+}
+
+// Three sequences share two pages, and every kind of call meets a lookahead.
+TEST_P(DraftLayoutTest, RandomCallsEqualFreshRuns) {
+  const auto scheduler = Open({.context = 80, .cache_tokens = 128, .checkpoint_tokens = 16});
+  std::array<Sequence, 3> all = {Sequence(scheduler), Sequence(scheduler), Sequence(scheduler)};
+  std::array<std::vector<TokenId>, 3> drafts;
+  std::mt19937 random(1);
+  for (int call = 0; call < 300; ++call) {
+    SCOPED_TRACE(call);
+    const std::size_t which = random() % 3;
+    Sequence& sequence = all[which];
+    if (sequence.size() == 0 || sequence.size() > 68)
+      sequence.Sync(Tokens(1 + random() % 62)).Check();
+    for (std::size_t i = random() % 4; i > 0 && !drafts[which].empty(); --i) {
+      sequence.Defer(drafts[which].front());
+      drafts[which].erase(drafts[which].begin());
+    }
+    MemorySink saved;
+    switch (random() % 8) {
+      case 0:
+        sequence.Rewind(std::max<Index>(sequence.size() - static_cast<Index>(random() % 4), 1))
+            .Check();
+        break;
+      case 1:
+        sequence.Append(Tokens(1 + random() % 2, call), nullptr).Check();
+        break;
+      case 2:
+        sequence.Enqueue(Tokens(1 + random() % 2, call)).Check();
+        break;
+      case 3:
+        sequence.EndTurn();
+        break;
+      case 4:
+        all[(which + 1) % 3].Clear();
+        all[(which + 1) % 3].ForkFrom(sequence);
+        break;
+      case 5:
+        sequence.Save({}, saved).Check();
+        break;
+      case 6:
+        sequence.Cancel();
+        std::ignore = sequence.Append(Tokens(1), nullptr);
+        sequence.WithdrawCancel();
+        break;
+      default:
+        break;
+    }
+    ASSERT_TRUE(LogitsEqualFresh(sequence));
+    const std::uint64_t passes = sequence.counters().draft_passes;
+    drafts[which] = Draft(sequence, static_cast<TokenId>(random() % kVocab)).tokens;
+    ASSERT_TRUE(sequence.counters().draft_passes == passes || DraftsEqualFresh(sequence));
+  }
+  EXPECT_GT(scheduler->counters().tokens_accepted, 100);
+  EXPECT_GT(scheduler->counters().preemptions, 0);
+  for (Sequence& sequence : all) sequence.Clear();
+  EXPECT_EQ(scheduler->counters().pages_in_use, 0);
 }
 
 TEST_P(DraftLayoutTest, DraftsComeFromTheirOwnVocabulary) {

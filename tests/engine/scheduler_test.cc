@@ -220,7 +220,7 @@ TEST_F(SchedulerTest, AWholeFileOfANewerVersionIsNotCalledDamaged) {
   Start({});
   MemorySink sink;
   NewSequence().Save({}, sink).Check();
-  sink.bytes[8] = std::byte{3};
+  sink.bytes[8] = std::byte{4};
   const std::span body = std::span(sink.bytes).first(sink.bytes.size() - sizeof(Checksum::Digest));
   Checksum checksum;
   checksum.Add(body);
@@ -229,7 +229,7 @@ TEST_F(SchedulerTest, AWholeFileOfANewerVersionIsNotCalledDamaged) {
 
   const MemorySource source(sink.bytes);
   EXPECT_TRUE(Fails(SavedSession::Open(tested_->scheduler->engine(), source).status(),
-                    ErrorCode::kUnsupported, "version 3"));
+                    ErrorCode::kUnsupported, "version 4"));
 }
 
 TEST_F(SchedulerTest, DataThatChangesBetweenItsCheckAndItsUseIsRefused) {

@@ -14,10 +14,11 @@ KIMI_CHECK(Gqa, "drafts/gqa", Runs::kAlways) {
   for (const GqaSpec& spec : test::kGqaShapes) {
     for (const CacheType type : {CacheType::kF32, CacheType::kBf16, CacheType::kFp8}) {
       const Trace trace("heads of ", spec.head_dim, ", cache type ", static_cast<int>(type));
+      const double limit = test::GqaTolerance(type);
       Rig rig(Precision::kExact);
       ReferenceBackend reference;
       ExpectClose("out", test::AttendInGroups(rig.backend(), spec, type),
-                  test::AttendInGroups(reference, spec, type), test::GqaTolerance(type));
+                  test::AttendInGroups(reference, spec, type), {limit, 5 * limit});
     }
   }
 }

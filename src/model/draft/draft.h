@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "checkpoint/draft_model.h"
+#include "checkpoint/model_weights.h"
 #include "model/draft/attention.h"
 #include "model/draft/context.h"
 #include "model/draft/heads.h"

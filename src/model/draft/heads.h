@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "checkpoint/draft_model.h"
+#include "checkpoint/model_weights.h"
 #include "model/head.h"
 
 namespace kimi {

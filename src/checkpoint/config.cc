@@ -19,10 +19,13 @@ std::string ModelName(const std::filesystem::path& folder) {
   return Printable(path.filename().string());
 }
 
+// Version 5 of transformers renames the section and its type, and moves the base into it.
+Settings RopeSection(const Settings& text) {
+  return text.Section(text.Has("rope_parameters") ? "rope_parameters" : "rope_scaling");
+}
+
 RopeSpec ReadRope(const Settings& text) {
-  // Version 5 of transformers renames the section and its type, and moves the base into it.
-  const Settings section =
-      text.Section(text.Has("rope_parameters") ? "rope_parameters" : "rope_scaling");
+  const Settings section = RopeSection(text);
   const std::string_view type_key = section.Has("rope_type") ? "rope_type" : "type";
   section.Allow(type_key, {"default", "yarn"});
   if (!text.Flag("rope_interleave", true)) {
@@ -39,9 +42,6 @@ RopeSpec ReadRope(const Settings& text) {
   // A factor with no type is not left to a guess.
   if ((section.Has("factor") ? section.Text(type_key) : section.Text(type_key, "")) != "yarn") {
     return rope;
-  }
-  if (section.Has("attention_factor")) {
-    section.Refuse("attention_factor", "libkimi derives it from `mscale` and `mscale_all_dim`");
   }
   if (!section.Flag("truncate", true)) {
     section.Refuse("truncate", "libkimi rounds YaRN's ramp to whole pairs");
@@ -61,6 +61,11 @@ MlaSpec ReadMla(const Settings& text) {
     text.Refuse("attention_bias", "libkimi supports no attention biases");
   }
   const bool unrotated = text.Flag("mla_use_nope", text.Has("linear_attn_config"));
+  const Settings section = RopeSection(text);
+  if (!unrotated && section.Has("attention_factor") &&
+      section.Text(section.Either("rope_type", "type"), "") == "yarn") {
+    section.Refuse("attention_factor", "libkimi derives it from `mscale` and `mscale_all_dim`");
+  }
   return {.heads = text.Count("num_attention_heads"),
           .query_rank = text.Count("q_lora_rank", 0),
           .latent_dim = text.Count("kv_lora_rank"),

@@ -16,7 +16,8 @@ Result<Description> DescribeConfig(const std::filesystem::path& folder, const Se
 std::string ModelName(const std::filesystem::path& folder);
 
 // The parts that a draft's config has too.
-RopeSpec ReadRope(const Settings& text);
+Settings RopeSection(const Settings& text);
+RopeSpec ReadRope(const Settings& text);  // All but its `attention_factor`.
 MlaSpec ReadMla(const Settings& text);
 
 }  // namespace kimi

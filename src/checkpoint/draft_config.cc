@@ -9,6 +9,10 @@ namespace {
 constexpr Index kUsualBlock = 7;  // TorchSpec's configs leave it out.
 constexpr Index kMostLayers = 256;
 
+// The config of z-lab/Kimi-K2.5-DFlash has K2.5's `mscale_all_dim`. vLLM ignored that key up to
+// 0.29, and vllm-ascend reports that obeying it lowers this draft's acceptance.
+constexpr std::array<Index, 6> kK25DFlashTaps = {1, 12, 24, 35, 47, 58};
+
 enum class Layout : std::uint8_t { kTorchSpec, kSpecForge, kSpeculators };
 
 class Reader {
@@ -24,10 +28,10 @@ class Reader {
     DraftDescription draft{.norms_taps = With("fc_norm").Flag("fc_norm", false)};
     DraftSpec& spec = draft.spec;
     ReadLayers(spec);
+    ReadTaps(spec);
     ReadAttention(spec);
     ReadHeads(spec);
     ReadBlock(spec);
-    ReadTaps(spec);
     return draft;
   }
 
@@ -67,7 +71,10 @@ class Reader {
       const bool causal = windowed && !top_.Flag("sliding_window_non_causal", false);
       spec.layers.push_back({With("causal").Flag("causal", causal), windowed});
       if (windowed) spec.window = sizes_.Count("sliding_window");
+      if (windowed && spec.window == 0) sizes_.Reject("sliding_window", "at least 1");
     }
+    if (flash_.Flag("use_swa", false))
+      flash_.Refuse("use_swa", "libkimi takes windows only from `layer_types`");
   }
 
   void ReadAttention(DraftSpec& spec) const {
@@ -75,7 +82,7 @@ class Reader {
          {"mla_use_nope", "mla_use_output_gate", "mla_use_qk_norm", "attention_bias", "mlp_bias"}) {
       if (sizes_.Flag(key, false)) sizes_.Refuse(key, "libkimi runs no draft with that");
     }
-    const Settings rope = sizes_.Section(sizes_.Either("rope_parameters", "rope_scaling"));
+    const Settings rope = RopeSection(sizes_);
     spec.rope_gain = rope.Positive("attn_factor", sizes_.Number("attn_factor", 1));
     if (layout_ == Layout::kTorchSpec) {
       spec.mla = ReadMla(sizes_);
@@ -91,6 +98,13 @@ class Reader {
                 .head_dim = sizes_.Count("head_dim", hidden_size() / std::max<Index>(heads, 1)),
                 .group = heads / std::max<Index>(key_heads, 1),
                 .rope = ReadRope(sizes_)};
+    std::optional<YarnSpec>& yarn = spec.gqa.rope.yarn;
+    if (yarn && rope.Has("attention_factor")) {
+      spec.rope_gain *= rope.Positive("attention_factor");
+      yarn->mscale = yarn->mscale_all_dim = 0;
+    } else if (yarn && target_depth() == 61 && std::ranges::equal(spec.taps, kK25DFlashTaps)) {
+      yarn->mscale_all_dim = 0;
+    }
   }
 
   void ReadHeads(DraftSpec& spec) const {

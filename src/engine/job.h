@@ -82,6 +82,16 @@ struct Job {
   Index size() const { return std::ssize(tokens); }
   bool cancelled() const { return track->cancelled.load(); }
 
+  // Positions whose logits the caller wants must be evaluated, whatever is known.
+  Index reusable() const { return all_logits != nullptr ? first_output : size(); }
+
+  // Whether its track's lookahead has all the rows that it lacks.
+  bool foreseen() const {
+    const Lookahead& rows = track->ahead;
+    return rows && goal != Goal::kRoom &&
+           rows.anchor + 1 + rows.Matched(tokens.first(reusable())) == size();
+  }
+
   // Whether the sequence itself has all that is asked for.
   bool complete() const {
     return known.tokens() == size() &&

@@ -67,7 +67,7 @@ Status PagePool::Settle(Job& job) {
   if (!taken.ok())
     return taken.status().code() == ErrorCode::kOutOfMemory ? Status() : taken.status();
 
-  const Index row = ahead.Matched(job.tokens);
+  const Index row = ahead.Matched(job.tokens.first(job.reusable()));
   Snapshot& settled = **taken;
   KIMI_RETURN_IF_ERROR(engine_.Settle(
       {track.reached ? track.reached->state : nullptr, ahead.snapshot->state, 1 + row,
@@ -94,9 +94,7 @@ Index PagePool::Resume(const Job& job) {
   Track& track = *job.track;
   if (job.decodes()) return track.path.rows;
 
-  // Positions whose logits the caller wants must be evaluated, whatever is known.
-  const Index reusable = job.all_logits != nullptr ? job.first_output : job.size();
-  const PrefixTree::Found found = tree_.Find(track.path.family, job.tokens.first(reusable));
+  const PrefixTree::Found found = tree_.Find(track.path.family, job.tokens.first(job.reusable()));
 
   SnapshotRef start;
   for (const SnapshotRef* own : {&std::as_const(track.reached), &job.known}) {

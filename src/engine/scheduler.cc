@@ -438,7 +438,7 @@ void Scheduler::LookAhead(Entry& entry, Lookahead ahead) {
 void Scheduler::EndCancelled() {
   for (Entry& entry : queue_) {
     const Job& job = *entry.job;
-    if (!job.cancelled() || job.complete()) continue;
+    if (!job.cancelled() || job.complete() || job.foreseen()) continue;
     if (job.goal == Job::Goal::kRoom && !entry.tried) continue;
     End(entry, CatchAll([] { return Cancelled("the evaluation was cancelled"); }));
   }

@@ -36,6 +36,26 @@ TEST(DraftConfig, ThePublishedOnesAreRead) {
   EXPECT_TRUE(Fails(read("TorchSpec--kimi_k25_eagle3_mla.training.json"), kUnsupported, "EAGLE-3"));
 }
 
+TEST(DraftConfig, K25sDFlashHasYarnsPlainAmplitude) {
+  const TempDir dir;
+  ModelSpec k25{.vocab_size = 96, .hidden_size = 64};
+  k25.layers.resize(61);
+  const auto amplitude = [&](std::vector<std::int64_t> taps, const std::string& more = "") {
+    SafetensorsModel draft =
+        TinyDraft({}, {.layout = DraftLayout::kDFlash, .taps = std::move(taps)});
+    draft.config["num_target_layers"] = "61";
+    draft.config["rope_scaling"] = R"({"rope_type": "yarn", "factor": 64, "mscale": 1,
+        "mscale_all_dim": 1, "original_max_position_embeddings": 4096)" +
+                                   more + "}";
+    draft.Write(dir.path());
+    const DraftSpec spec = OpenDraftModel(dir.path(), k25, {})->spec;
+    return ComputeRope({.rope_dim = 8, .rope = spec.gqa.rope}, spec.rope_gain).magnitude;
+  };
+  EXPECT_NEAR(amplitude({1, 12, 24, 35, 47, 58}), 1.41589, 1e-5);
+  EXPECT_EQ(amplitude({1, 12, 24, 35, 47, 58}, R"(, "attention_factor": 1.25)"), 1.25);
+  EXPECT_EQ(amplitude({1, 29}), 1);
+}
+
 class DraftOpeningTest : public testing::Test {
  protected:
   Result<Checkpoint> Open(const SafetensorsModel& draft, ModelOptions options = {}) {
@@ -74,6 +94,7 @@ TEST_F(DraftOpeningTest, WhatWouldBeIgnoredIsRefused) {
   }
   EXPECT_TRUE(Fails(OpenWith("markov_head_type", R"("rnn")"), kUnsupported, "rnn"));
   EXPECT_TRUE(Fails(OpenWith("aux_hidden_stream", R"("all")"), kUnsupported, "aux_hidden_stream"));
+  EXPECT_TRUE(Fails(OpenWith("dflash_config", R"({"use_swa": true})"), kUnsupported, "use_swa"));
   EXPECT_TRUE(Fails(OpenWith("block_size", "32"), kUnsupported, "1 to 31"));
   EXPECT_TRUE(Fails(OpenWith("mask_token_id", "96"), kDataLoss, "mask token"));
   EXPECT_TRUE(Fails(OpenWith("target_layer_ids", "[]"), kDataLoss, "target_layer_ids"));

@@ -104,6 +104,27 @@ TEST_P(DraftLayoutTest, RandomCallsEqualFreshRuns) {
   EXPECT_EQ(scheduler->counters().pages_in_use, 0);
 }
 
+TEST_P(DraftLayoutTest, TheLogitsOfAnAppendedDraftAreWritten) {
+  Sequence sequence(Open());
+  sequence.Append(Tokens(5), nullptr).Check();
+  const std::vector<TokenId> drafts = Draft(sequence, 3).tokens;
+  sequence.Enqueue({&drafts[0], 1}).Check();
+  std::vector<float> logits(kVocab);
+  sequence.Append({&drafts[1], 1}, logits.data()).Check();
+  EXPECT_TRUE(std::ranges::equal(logits, sequence.Logits().value()));
+  EXPECT_TRUE(LogitsEqualFresh(sequence));
+}
+
+TEST_P(DraftLayoutTest, ACancelWaitsForAnEvaluation) {
+  Sequence sequence(Open());
+  sequence.Append(Tokens(5), nullptr).Check();
+  sequence.Defer(Draft(sequence, 3).tokens[0]);
+  sequence.Cancel();
+  EXPECT_TRUE(IsOk(sequence.Sync(sequence.tokens())));
+  EXPECT_TRUE(Fails(sequence.Append(Tokens(1), nullptr), ErrorCode::kCancelled));
+  EXPECT_TRUE(LogitsEqualFresh(sequence));
+}
+
 TEST_P(DraftLayoutTest, DraftsComeFromTheirOwnVocabulary) {
   Sequence sequence(Open());
   sequence.Append(Tokens(5), nullptr).Check();

@@ -83,6 +83,21 @@ TEST(DraftPolicy, DearRowsAreFew) {
   EXPECT_LT(outcome.drafts, 4);
 }
 
+TEST(DraftPolicy, AStallIsSoonForgotten) {
+  DraftPolicy policy(1);
+  const auto steps_until_drafts = [&] {
+    int steps = 0;
+    for (; !policy.Price(1); ++steps) policy.Record({1, 0, {}, DraftPolicy::Seconds(1)});
+    return steps;
+  };
+  const DraftPolicy::Step stalled{1, 3, DraftPolicy::Seconds(1000), DraftPolicy::Seconds(1)};
+  EXPECT_EQ(steps_until_drafts(), 3);
+  policy.Record(stalled);
+  EXPECT_EQ(steps_until_drafts(), 0);
+  policy.Record(stalled);
+  EXPECT_NEAR(steps_until_drafts(), 600, 1);
+}
+
 TEST(DraftPolicy, DraftingResumesWhenItPaysAgain) {
   const auto later = [](Index token) { return token < 1000 ? 0 : 0.9; };
   EXPECT_LT(Simulate({0.1, 0.05, later}, 2000).time, 0.75);

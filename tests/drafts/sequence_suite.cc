@@ -35,6 +35,7 @@ void DraftSequenceTest::SetUp() {
 
 std::shared_ptr<Scheduler> DraftSequenceTest::Open(ModelOptions options) const {
   options.device = GetParam().device;
+  options.threads = 1;
   options.tensor_parallel = GetParam().width;
   options.pipeline_parallel = GetParam().stages;
   options.draft = dir_ / "draft";

@@ -11,6 +11,7 @@ constexpr double kHighestChance = 0.98;
 
 constexpr double kAllowance = 0.01;
 constexpr double kHighestBalance = 16;  // So that old gains do not pay for long losses.
+constexpr double kLowestBalance = -6;   // So that a stall does not end drafting for good.
 constexpr double kFirstPrice = 0.1;
 
 // The first steps of a size warm caches and capture graphs. Later, contexts grow.
@@ -54,8 +55,7 @@ void DraftPolicy::Record(const Step& step) {
                                                       : Follow(costs.plain, seconds);
     ++costs.measured;
     costs.since_plain = 0;
-    balance_ =
-        std::min(balance_ + kAllowance - step.drafting.count() / costs.plain, kHighestBalance);
+    Charge(step.drafting.count() / costs.plain - kAllowance);
     return;
   }
   costs.plain = std::min(costs.plain, seconds);
@@ -63,14 +63,20 @@ void DraftPolicy::Record(const Step& step) {
   token_worth_ = 1 / static_cast<double>(step.sequences);
   const double rows = seconds / costs.plain - 1;
   const double row = std::min(rows / (static_cast<double>(step.drafts) * token_worth_), 1.0);
-  costs.row = costs.row < 0 ? row : std::lerp(costs.row, row, 0.25);
+  const bool first = costs.row < 0;
+  costs.row = first ? row : std::lerp(costs.row, row, 0.25);
 
   // However a step was held up, it is not charged more than its rows would cost one by one.
-  const double extra =
+  double extra =
       row * static_cast<double>(step.drafts) * token_worth_ + step.drafting.count() / costs.plain;
-  balance_ = std::min(balance_, kHighestBalance) - extra;
+  if (first) extra = std::min(extra, 1.0);  // It has loaded kernels, and met cold pages.
+  Charge(extra);
   gained_ = kMemory * gained_ + 1;
-  spent_ = kMemory * spent_ + 1 + extra;
+  spent_ = kMemory * spent_ + 1 + std::min(extra, -kLowestBalance);
+}
+
+void DraftPolicy::Charge(double steps) {
+  balance_ = std::max(std::min(balance_, kHighestBalance) - steps, kLowestBalance);
 }
 
 void DraftPolicy::Accept() {

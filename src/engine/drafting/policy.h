@@ -55,6 +55,8 @@ class DraftPolicy {
     double row = -1;  // One draft for each sequence, in plain steps; negative while unknown.
   };
 
+  void Charge(double steps);
+
   std::vector<Costs> costs_;
   double balance_ = kOpeningBalance;
   double token_worth_ = 0;

@@ -63,7 +63,7 @@ class DraftPolicy {
   double gained_ = 1;  // These two decay alike, and their ratio is the speed-up.
   double spent_ = 1;
 
-  static constexpr double kOpeningBalance = 3;
+  static constexpr double kOpeningBalance = 2;
 };
 
 }  // namespace kimi

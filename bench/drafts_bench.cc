@@ -6,7 +6,7 @@
 #include <map>
 #include <random>
 
-#include "engine/drafting/options.h"
+#include "engine/planning/draft_options.h"
 #include "engine/sequence.h"
 
 namespace kimi {

@@ -6,7 +6,7 @@
 #include "api/internal.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/written.h"
-#include "engine/drafting/options.h"
+#include "engine/planning/draft_options.h"
 #include "engine/planning/planner.h"
 #include "engine/planning/split_choice.h"
 #include "engine/ranks/follower.h"

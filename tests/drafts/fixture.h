@@ -3,7 +3,7 @@
 
 #include <ostream>
 
-#include "engine/drafting/options.h"
+#include "engine/planning/draft_options.h"
 #include "engine/sequence.h"
 #include "support/compare.h"
 #include "support/files.h"

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/numa.h"
-#include "engine/drafting/options.h"
 #include "engine/experts/hybrid_layout.h"
+#include "engine/planning/draft_options.h"
 #include "engine/planning/model_sizes.h"
 #include "kimi/plan.h"
 #include "model/step.h"

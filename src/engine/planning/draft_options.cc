@@ -1,4 +1,4 @@
-#include "engine/drafting/options.h"
+#include "engine/planning/draft_options.h"
 
 #include <algorithm>
 

@@ -31,10 +31,10 @@ void StepInputs::Upload(Backend& backend, std::span<const StepSequence> sequence
       sequences_.Add(
           {sequence.state_before, sequence.state_after, Narrow(tokens_.size()), Narrow(count)});
     }
+    const bool recorded = sequence.drafts > 0 && sequence.state_after != nullptr;
     for (Index i = 0; i < count; ++i) {
       if (i >= count - sequence.logit_rows) outputs_.Add(Narrow(tokens_.size()));
-      if (records)
-        records_.Add(sequence.drafts > 0 ? sequence.state_after + i * record_size_ : nullptr);
+      if (records) records_.Add(recorded ? sequence.state_after + i * record_size_ : nullptr);
       tokens_.Add(std::max(sequence.tokens[i], 0));
       positions_.Add(Narrow(sequence.first_position + i));
       table_starts_.Add(Narrow(pages_.size()));

@@ -61,7 +61,7 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 template <CacheType kType>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 2)
     GqaAttendKernel(const __grid_constant__ GqaAttendArgs args) {
   __shared__ float query[kMaxGqaHeadDim];
   __shared__ float sums_of[kWarps][kMaxGqaHeadDim];

@@ -1,8 +1,7 @@
 #include "checkpoint/draft_model.h"
 
-#include <cstring>
-
 #include "base/errors.h"
+#include "base/numeric.h"
 #include "checkpoint/config.h"
 #include "checkpoint/draft_config.h"
 #include "checkpoint/json.h"
@@ -140,8 +139,7 @@ class DraftSource final : public WeightSource {
     }
     std::vector<bool> taken(target_vocab_);
     for (Index i = 0; i < spec_.vocab_size; ++i) {
-      std::int64_t offset = 0;
-      std::memcpy(&offset, offsets->data + BytesOf<std::int64_t>(i), sizeof offset);
+      const auto offset = LoadUnaligned<std::int64_t>(offsets->data + BytesOf<std::int64_t>(i));
       if (offset < -i || offset >= target_vocab_ - i || taken[i + offset]) {
         return DataLoss("{} moves token {} by {}, which is outside the vocabulary or onto another",
                         table().Where("d2t"), i, offset);

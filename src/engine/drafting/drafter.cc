@@ -25,10 +25,13 @@ Status Drafter::Propose(std::span<const Request> requests, double price) {
     *request.out = {.anchor = std::ssize(request.tokens) - 1,
                     .drawn = request.wish.temperature > 0,
                     .tokens = {request.tokens.back()}};
-    if (spec_.draft.layers.empty()) Look(request, price);
+  }
+  if (spec_.draft.layers.empty()) {
+    for (const Request& request : requests) Look(request, price);
+    return {};
   }
   const Index most_rows = Draft::MostRows(engine_.plan().step_limits());
-  while (!spec_.draft.layers.empty() && !requests.empty()) {
+  while (!requests.empty()) {
     const Index rows = RowsFor(requests[0]);
     Index count = 1;
     while (count < std::min(std::ssize(requests), most_rows / rows) &&

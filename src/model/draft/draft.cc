@@ -43,7 +43,6 @@ Status Draft::Reserve(const StepLimits& limits) {
 
 Result<Index> Draft::ReservedBytes(const ModelSpec& spec, const StepLimits& limits,
                                    const Share& share) {
-  if (spec.draft.layers.empty()) return 0;
   CountingBackend backend;
   const ModelWeights weights;
   const DraftTables tables;

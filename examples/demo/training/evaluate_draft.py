@@ -81,7 +81,8 @@ def prompts(encoding: tiktoken.Encoding, held_out: str) -> dict[str, list[list[i
     def question() -> list[int]:
         *spans, _ = conversation(random, 1, sentences)
         end = next((index for index, span in enumerate(spans) if span.is_reply), len(spans))
-        return encoding.encode("".join(span.text for span in spans[:end]), allowed_special="all")
+        text = "".join(span.text for span in spans[:end])
+        return list(encoding.encode(text, allowed_special="all"))
 
     return {
         "openings": [encoding.encode_ordinary(text) for text in OPENINGS],

@@ -18,22 +18,6 @@ constexpr std::size_t kMaxHeaderBytes = std::size_t{1} << 28;
 constexpr std::uint64_t kMaxTensors = 1 << 20;
 constexpr std::uint32_t kMaxDimensions = 4;
 
-enum class KeyType : std::uint32_t {
-  kU8,
-  kI8,
-  kU16,
-  kI16,
-  kU32,
-  kI32,
-  kF32,
-  kBool,
-  kString,
-  kArray,
-  kU64,
-  kI64,
-  kF64
-};
-
 // Reads a header front to back. After its first failure it stays put and gives zeros.
 class Cursor {
  public:
@@ -65,9 +49,9 @@ class Cursor {
   std::string ReadString() { return std::string(Bytes(Read<std::uint64_t>())); }
 
   Value ReadValue() {
-    const auto type = Read<KeyType>();
-    if (type != KeyType::kArray) return ReadScalar(type);
-    const auto element_type = Read<KeyType>();
+    const auto type = Read<GgufKeyType>();
+    if (type != GgufKeyType::kArray) return ReadScalar(type);
+    const auto element_type = Read<GgufKeyType>();
     Value::List list;
     for (auto left = Read<std::uint64_t>(); left > 0 && ok(); --left) {
       list.push_back(ReadScalar(element_type));
@@ -81,37 +65,37 @@ class Cursor {
     if (++values_ > kMaxValues) Fail("the header has too many values");
   }
 
-  Value ReadScalar(KeyType type) {
+  Value ReadScalar(GgufKeyType type) {
     Count();
     switch (type) {
-      case KeyType::kU8:
+      case GgufKeyType::kU8:
         return {Index{Read<std::uint8_t>()}};
-      case KeyType::kI8:
+      case GgufKeyType::kI8:
         return {Index{Read<std::int8_t>()}};
-      case KeyType::kU16:
+      case GgufKeyType::kU16:
         return {Index{Read<std::uint16_t>()}};
-      case KeyType::kI16:
+      case GgufKeyType::kI16:
         return {Index{Read<std::int16_t>()}};
-      case KeyType::kU32:
+      case GgufKeyType::kU32:
         return {Index{Read<std::uint32_t>()}};
-      case KeyType::kI32:
+      case GgufKeyType::kI32:
         return {Index{Read<std::int32_t>()}};
-      case KeyType::kI64:
+      case GgufKeyType::kI64:
         return {Read<Index>()};
-      case KeyType::kU64: {
+      case GgufKeyType::kU64: {
         const auto value = Read<std::uint64_t>();
         if (value > std::numeric_limits<Index>::max()) return {static_cast<double>(value)};
         return {static_cast<Index>(value)};
       }
-      case KeyType::kF32:
+      case GgufKeyType::kF32:
         return {double{Read<float>()}};
-      case KeyType::kF64:
+      case GgufKeyType::kF64:
         return {Read<double>()};
-      case KeyType::kBool:
+      case GgufKeyType::kBool:
         return {Read<std::uint8_t>() != 0};
-      case KeyType::kString:
+      case GgufKeyType::kString:
         return {ReadString()};
-      case KeyType::kArray:  // Arrays do not nest.
+      case GgufKeyType::kArray:  // Arrays do not nest.
         break;
     }
     Fail(fmt::format("the value before byte {} has the invalid type {}", position_,

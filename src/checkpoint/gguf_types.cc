@@ -85,6 +85,13 @@ const TensorType* FindGgufType(std::uint32_t id) {
   return nullptr;
 }
 
+std::optional<std::uint32_t> GgufTypeId(Encoding encoding) {
+  for (const GgufType& known : kTypes) {
+    if (known.type.encoding == encoding) return known.id;
+  }
+  return std::nullopt;
+}
+
 std::string DescribeForeignGgufType(std::uint32_t id) {
   for (const ForeignType& type : kUnslothTypes) {
     if (type.id == id) return fmt::format("{}, which only Unsloth's llama.cpp reads", type.name);

@@ -1,58 +1,10 @@
 #include "checkpoint/gguf_weights.h"
 
 #include "base/errors.h"
+#include "checkpoint/gguf_names.h"
 
 namespace kimi {
 namespace {
-
-constexpr std::string_view kKeyUp = "attn_k_b";
-constexpr std::string_view kValueUp = "attn_v_b";
-
-WeightNames GgufNames() {
-  return {.embedding = "token_embd",
-          .final_mix = "output_res",
-          .final_norm = "output_norm",
-          .head = "output",
-          .layers = "blk.",
-          .scorer = {.projection = "_score"},
-          .attention_mix = "attn_res",
-          .attention_norm = "attn_norm",
-          .query = "attn_q",
-          .query_down = "attn_q_a",
-          .query_norm = "attn_q_a_norm",
-          .query_up = "attn_q_b",
-          .latent_down = "attn_kv_a_mqa",
-          .latent_norm = "attn_kv_a_norm",
-          .latent_up = "attn_kv_b",
-          .attention_gate = "attn_gate",
-          .attention_output = "attn_output",
-          .indexer = {.query = "indexer.attn_q_b",
-                      .key = "indexer.attn_k",
-                      .key_norm = "indexer.k_norm",
-                      .head_weights = "indexer.proj"},
-          .kda = {.inputs = {"attn_q", "attn_k", "attn_v"},
-                  .fused_inputs = "attn_qkv",
-                  .convolutions = {"ssm_conv1d_q", "ssm_conv1d_k", "ssm_conv1d_v"},
-                  .decay_down = "ssm_f_a",
-                  .decay_up = "ssm_f_b",
-                  .decay_bias = "ssm_dt.bias",
-                  .rates = "ssm_a",
-                  .rates_are_logs = false,
-                  .strength = "ssm_beta",
-                  .gate = "ssm_g",
-                  .gate_down = "ssm_g_a",
-                  .gate_up = "ssm_g_b",
-                  .norm = "ssm_norm"},
-          .ffn_mix = "ffn_res",
-          .ffn_norm = "ffn_norm",
-          .dense = {"ffn_gate", "ffn_up", "ffn_down"},
-          .shared = {"ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp"},
-          .router = "ffn_gate_inp",
-          .router_bias = "exp_probs_b.bias",
-          .routed_down = "ffn_routed_down",
-          .routed_norm = "ffn_routed_norm",
-          .routed_up = "ffn_routed_up"};
-}
 
 // Matrices of one shape, one after another in a tensor.
 struct Stack {
@@ -92,10 +44,10 @@ class GgufSource final : public WeightSource {
       return TakeStack(Join(layer, fused ? "ffn_gate_up_exps" : name), {count, stride, hidden},
                        count);
     };
-    KIMI_ASSIGN_OR_RETURN(const Stack gates, stack("ffn_gate_exps"));
-    KIMI_ASSIGN_OR_RETURN(const Stack ups, stack("ffn_up_exps"));
+    KIMI_ASSIGN_OR_RETURN(const Stack gates, stack(kGgufExperts.gate));
+    KIMI_ASSIGN_OR_RETURN(const Stack ups, stack(kGgufExperts.up));
     KIMI_ASSIGN_OR_RETURN(const Stack downs,
-                          TakeStack(layer + "ffn_down_exps", {count, hidden, width}, count));
+                          TakeStack(Join(layer, kGgufExperts.down), {count, hidden, width}, count));
     std::vector<FfnWeights> experts(count);
     for (Index e = 0; e < count; ++e) {
       experts[e] = {.gate = gates.Rows(e, 0, width),
@@ -107,8 +59,8 @@ class GgufSource final : public WeightSource {
 
   // A file has the joint matrix, its two halves apart with the keys transposed, or all three.
   Status BindLatentUp(const std::string& layer, const MlaSpec& spec, MlaWeights& weights) override {
-    const std::string keys = Join(layer, kKeyUp);
-    const std::string values = Join(layer, kValueUp);
+    const std::string keys = Join(layer, kGgufKeyUp);
+    const std::string values = Join(layer, kGgufValueUp);
     if (HasModule(Join(layer, names().latent_up)) && !(HasModule(keys) && HasModule(values))) {
       return WeightSource::BindLatentUp(layer, spec, weights);
     }
@@ -125,8 +77,8 @@ class GgufSource final : public WeightSource {
     if (!name.ends_with(".weight") && !name.ends_with(".scale")) return false;
     const std::string_view module = name.substr(0, name.rfind('.'));
     if (!HasModule(std::string(module))) return false;
-    return module.ends_with(names().latent_up) || module.ends_with(kKeyUp) ||
-           module.ends_with(kValueUp);
+    return module.ends_with(names().latent_up) || module.ends_with(kGgufKeyUp) ||
+           module.ends_with(kGgufValueUp);
   }
 
   Result<HeadMatrices> Heads(const std::string& module, Index heads, Index rows, Index cols) {

@@ -1,0 +1,42 @@
+// Choosing the codes and scales that stand for a matrix with the least error.
+//
+// The error is sum_c importance[c] * (value[c] - decoded[c])^2. These functions use one thread,
+// allocate nothing, and give a row the same bits whichever rows come with it.
+#pragma once
+
+#include <cstdint>
+
+#include "encoding/matrix.h"
+#include "kimi/device.h"
+
+namespace kimi {
+
+struct FitInput {
+  const float* values;  // [rows, cols]; all finite.
+  Index rows;
+  Index cols;
+  const float* importance;  // [cols], finite and not negative; or null if all count alike.
+};
+
+// F32, F16, BF16, Q4_0, Q5_0, Q8_0, Q2_K to Q6_K, IQ4_NL, IQ4_XS and GGUF's MXFP4.
+bool CanFit(Encoding encoding);
+
+// Writes the rows end to end, at any alignment. `cols` is a multiple of the encoding's block, and
+// the processor has `set`, which is not kAuto. Gives false if a value is beyond the encoding's
+// range.
+[[nodiscard]] bool Fit(InstructionSet set, Encoding encoding, const FitInput& input,
+                       std::uint8_t* out);
+
+// Cubic with legacy metadata, for groups of one row.
+struct CubicOutput {
+  int bits;             // 2 to 4.
+  Index group;          // Divides the columns, and is a multiple of 8 and at most 512.
+  std::uint8_t* codes;  // [rows, cols * bits / 8]
+  float* scales;        // These three: [rows, cols / group]
+  std::uint16_t* a;
+  std::uint16_t* b;
+};
+
+void FitCubic(InstructionSet set, const FitInput& input, const CubicOutput& out);
+
+}  // namespace kimi

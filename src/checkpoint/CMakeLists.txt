@@ -1,7 +1,7 @@
 kimi_library(checkpoint
   SOURCES
     checkpoint.cc config.cc cubic_targets.cc description.cc draft_config.cc draft_model.cc
-    exclusions.cc fingerprint.cc gguf_file.cc gguf_keys.cc
+    exclusions.cc fingerprint.cc gguf_file.cc gguf_keys.cc importance.cc
     gguf_split.cc gguf_types.cc gguf_vocabulary.cc gguf_weights.cc json.cc locate.cc model_spec.cc
     model_weights.cc pattern_set.cc quant_methods.cc quantization_config.cc safetensors_file.cc
     safetensors_weights.cc settings.cc stored_module.cc tensor_table.cc tiktoken_vocabulary.cc

@@ -4,8 +4,10 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "base/bytes.h"
 #include "base/numeric.h"
 #include "kimi/result.h"
 
@@ -24,10 +26,18 @@ struct Importance {
   std::map<std::string, Entry> entries;  // By the GGUF name of the weights: "blk.0.attn_q.weight".
   std::vector<std::string> datasets;
   Index chunk_count = 0;
-  Index chunk_size = 0;
+  Index chunk_size = 0;  // 0 for the legacy format, whose counts are of chunks and not of inputs.
 };
 
 // Either of llama.cpp's formats, whatever the file is called.
 Result<Importance> ReadImportance(const std::filesystem::path& path);
+
+// Adds `more` to `total`, which is empty or not legacy, weighing each by its inputs. A legacy
+// matrix is taken to have had `total`'s chunks, or else 512 tokens in each. `source` stands for
+// `more` in messages. A failure changes nothing.
+Status MergeImportance(Importance& total, Importance more, std::string_view source);
+
+// In the GGUF format.
+Status WriteImportance(const Importance& importance, ByteSink& sink);
 
 }  // namespace kimi

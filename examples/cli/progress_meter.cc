@@ -12,11 +12,15 @@ void ProgressMeter::Update(std::uint64_t done, std::uint64_t total, std::uint64_
   since_shown_ = {};
 
   done = std::min(done, total);
-  std::string text = fmt::format("{} of {}", FormatBytes(done), FormatBytes(total));
+  const auto format = [&](std::uint64_t count) {
+    return unit_ == Unit::kBytes ? FormatBytes(count) : std::to_string(count);
+  };
+  std::string text = fmt::format("{} of {}{}", format(done), format(total),
+                                 unit_ == Unit::kTokens ? " tokens" : "");
   const double seconds = since_start_.seconds();
   if (seconds >= 1 && done > skipped) {
     const double speed = static_cast<double>(done - skipped) / seconds;
-    text += fmt::format(", {}/s, {:.0f} min left", FormatBytes(static_cast<std::uint64_t>(speed)),
+    text += fmt::format(", {}/s, {:.0f} min left", format(static_cast<std::uint64_t>(speed)),
                         static_cast<double>(total - done) / speed / 60);
   }
   if (!on_terminal_) return Remark(fmt::format("{}: {}\n", label_, text));

@@ -12,12 +12,15 @@ namespace kimi::cli {
 // that erases itself; elsewhere it is a line every half minute.
 class ProgressMeter {
  public:
-  explicit ProgressMeter(std::string label) : label_(std::move(label)) {}
+  enum class Unit : std::uint8_t { kBytes, kTokens };
+
+  explicit ProgressMeter(std::string label, Unit unit = Unit::kBytes)
+      : label_(std::move(label)), unit_(unit) {}
   ProgressMeter(const ProgressMeter&) = delete;
   ProgressMeter& operator=(const ProgressMeter&) = delete;
   ~ProgressMeter() { Erase(); }
 
-  // `skipped` of the `done` bytes took no work, and do not count towards the speed.
+  // `skipped` of the `done` units took no work, and do not count towards the speed.
   void Update(std::uint64_t done, std::uint64_t total, std::uint64_t skipped = 0);
 
   // Makes way for other output, until the next update.
@@ -25,6 +28,7 @@ class ProgressMeter {
 
  private:
   std::string label_;
+  Unit unit_;
   bool on_terminal_ = RemarksGoToTerminal();
   bool drawn_ = false;
   Stopwatch since_start_;

@@ -10,9 +10,6 @@
 namespace kimi {
 namespace {
 
-constexpr Index kSoftmaxGating = 1;
-constexpr Index kSigmoidGating = 2;
-
 bool NamesK25OrLater(const Settings& general) {
   const std::string names =
       LowerCase(fmt::format("{} {}", general.Text("name", ""), general.Text("basename", "")));
@@ -121,10 +118,11 @@ Activation ReadActivation(const Settings& model, bool required) {
 
 MoeSpec ReadMoe(const Settings& model, bool normalizes_unless_stated) {
   const Settings expert = model.WithPrefix("expert_");
-  if (const Index gating = expert.Integer("gating_func", kSoftmaxGating);
-      gating != kSigmoidGating) {
-    expert.Refuse("gating_func", fmt::format("that means {} router, and Kimi's is sigmoid",
-                                             gating == kSoftmaxGating ? "a softmax" : "another"));
+  if (const Index gating = expert.Integer("gating_func", kGgufSoftmaxGating);
+      gating != kGgufSigmoidGating) {
+    expert.Refuse("gating_func",
+                  fmt::format("that means {} router, and Kimi's is sigmoid",
+                              gating == kGgufSoftmaxGating ? "a softmax" : "another"));
   }
   const Index width = expert.Count("feed_forward_length");
   const Index groups = std::max<Index>(expert.Count("group_count", 1), 1);
@@ -191,8 +189,7 @@ Result<Description> DescribeGguf(const GgufFile& file) {
   description.spec = ReadSpec(keys, description.architecture, description.notes);
 
   std::vector<Index> eos_tokens;
-  for (const std::string_view key :
-       {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id"}) {
+  for (const std::string_view key : kGgufStopKeys) {
     if (keys.Has(key)) eos_tokens.push_back(keys.Integer(key));
   }
   return Complete(std::move(description), std::move(eos_tokens), keys);

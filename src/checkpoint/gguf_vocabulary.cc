@@ -10,16 +10,23 @@
 namespace kimi {
 namespace {
 
-// GPT-2's alphabet, from code point to byte, or to -1. Visible Latin-1 characters stand for
-// themselves, and the other 68 bytes, in order, for U+0100 onward.
+// GPT-2's alphabet, from byte to code point. Visible Latin-1 characters stand for themselves, and
+// the other 68 bytes, in order, for U+0100 onward.
+constexpr auto kCodeOf = [] {
+  std::array<int, 256> codes{};
+  int next = 256;
+  for (int byte = 0; byte < 256; ++byte) {
+    const bool visible = (byte >= 0x21 && byte <= 0x7E) || (byte >= 0xA1 && byte != 0xAD);
+    codes[byte] = visible ? byte : next++;
+  }
+  return codes;
+}();
+
+// From code point to byte, or to -1.
 constexpr auto kByteOf = [] {
   std::array<int, 256 + 68> bytes{};
   bytes.fill(-1);
-  std::size_t next = 256;
-  for (int byte = 0; byte < 256; ++byte) {
-    const bool visible = (byte >= 0x21 && byte <= 0x7E) || (byte >= 0xA1 && byte != 0xAD);
-    bytes[visible ? byte : next++] = byte;
-  }
+  for (int byte = 0; byte < 256; ++byte) bytes[kCodeOf[byte]] = byte;
   return bytes;
 }();
 
@@ -42,13 +49,13 @@ std::optional<Vocabulary::Token> MakeToken(const Value& spelling, Index type) {
   const auto* text = spelling.As<std::string>();
   if (text == nullptr || text->empty()) return std::nullopt;
   switch (type) {
-    case 1:
+    case kGgufNormalToken:
       if (auto bytes = SpellingToBytes(*text)) return Vocabulary::Token{std::move(*bytes)};
       return std::nullopt;
-    case 3:  // Control.
-    case 4:  // User-defined.
+    case kGgufControlToken:
+    case kGgufUserDefinedToken:
       return Vocabulary::Token{*text, Vocabulary::Kind::kControl};
-    case 5:
+    case kGgufUnusedToken:
       return Vocabulary::Token{*text, Vocabulary::Kind::kUnused};
     default:
       return std::nullopt;
@@ -66,6 +73,16 @@ bool IsKimis(const Settings& keys) {
 }
 
 }  // namespace
+
+std::string GgufSpelling(std::string_view bytes) {
+  std::string spelling;
+  for (const char byte : bytes) {
+    const int code = kCodeOf[static_cast<std::uint8_t>(byte)];
+    if (code >= 0x80) spelling += static_cast<char>(0xC0 | code >> 6);
+    spelling += static_cast<char>(code >= 0x80 ? 0x80 | (code & 0x3F) : code);
+  }
+  return spelling;
+}
 
 bool HasVocabulary(const GgufFile& file) {
   return !file.keys().List("tokenizer.ggml.tokens").empty();
@@ -95,6 +112,7 @@ Result<Vocabulary> ReadGgufVocabulary(const GgufFile& file) {
                       keys.source(), id, spellings[id].Describe(), types[id]);
     }
     vocabulary.tokens.push_back(std::move(*token));
+    if (types[id] == kGgufUserDefinedToken) vocabulary.user_defined.push_back(id);
   }
   return vocabulary;
 }

@@ -25,6 +25,9 @@ struct Vocabulary {
   std::filesystem::path source;  // For messages.
   std::vector<Token> tokens;     // By id.
   std::string chat_template;     // Empty if there is none.
+
+  // The ids of the control tokens that a GGUF calls user-defined, which llama.cpp prints.
+  std::vector<std::size_t> user_defined;
 };
 
 // `path` is a folder that holds `tiktoken.model`, a file in one, or a GGUF checkpoint. Fails with

@@ -4,3 +4,5 @@ kimi_library(encoding
   LIBRARIES kimi_core)
 # Formats are defined by float32 steps that each round.
 target_compile_options(kimi_encoding PRIVATE -ffp-contract=off)
+
+add_subdirectory(fitting)

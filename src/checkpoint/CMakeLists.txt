@@ -7,6 +7,7 @@ kimi_library(checkpoint
     safetensors_weights.cc settings.cc stored_module.cc tensor_table.cc tiktoken_vocabulary.cc
     vision_config.cc vision_tower.cc vocabulary.cc weight_source.cc
     file_layout.cc written.cc zero_runs.cc
-    writing/export_spec.cc writing/export_vocabulary.cc writing/export_weights.cc
-    writing/gguf_export.cc writing/gguf_header.cc
+    writing/export_spec.cc writing/export_tower.cc writing/export_vocabulary.cc
+    writing/export_weights.cc writing/gguf_export.cc writing/gguf_header.cc
+    writing/folder_contents.cc writing/safetensors_header.cc
   LIBRARIES kimi_base kimi_encoding kimi_uses_pcre2)

@@ -160,7 +160,7 @@ Result<VisionDescription> DescribeVisionConfig(const Settings& config,
   }
   description.blocks = Within(config, "vt_num_hidden_layers", 1, kMostBlocks);
   description.layer_norms = config.Text("norm_type", "") != "rmsnorm";
-  description.projector_epsilon = config.Positive("projector_ln_eps", 1e-5);
+  description.projector_epsilon = config.Positive("projector_ln_eps", kProjectorEpsilon);
   description.attention_biases = config.Flag("attn_bias", true);
   description.mlp_biases = config.Flag("linear_bias", true);
   description.patch_bias = config.Flag("patch_embed_proj_bias", true);
@@ -195,7 +195,11 @@ Result<VisionDescription> DescribeMmproj(const Settings& keys,
   ReadColours(vision, spec);
   description.blocks = Within(vision, "block_count", 1, kMostBlocks);
   description.layer_norms = !k3;
-  description.projector_epsilon = vision.Positive("attention.layer_norm_epsilon", 1e-5);
+  // In a file of this type the key is the tower's epsilon, and the projector's is fixed.
+  description.projector_epsilon =
+      keys.Text("clip.projector_type") == "kimik31"
+          ? kProjectorEpsilon
+          : vision.Positive("attention.layer_norm_epsilon", kProjectorEpsilon);
   description.attention_biases = description.mlp_biases = description.patch_bias = !k3;
 
   const Index area = spec.patch_size * spec.patch_size;

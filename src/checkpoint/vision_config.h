@@ -8,6 +8,8 @@
 
 namespace kimi {
 
+inline constexpr float kProjectorEpsilon = 1e-5F;  // That of every published tower.
+
 struct VisionDescription {
   bool of_k3 = false;  // Whose projector has its norm at the end.
   VisionSpec spec;

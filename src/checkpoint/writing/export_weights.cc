@@ -117,7 +117,7 @@ class Lister {
     if (architecture == GgufArchitecture::kKimiLinear) rates.shape = {spec.heads, 1};
     if (w.vectors.rates_are_logs) {
       std::vector<float> values = ValuesOf(w.vectors.rates);
-      for (float& value : values) value = static_cast<float>(-std::exp(double{value}));
+      for (float& value : values) value = -std::exp(value);
       SetComputed(rates, std::move(values));
     }
 

@@ -27,7 +27,8 @@ struct ExportedTensor {
   Index layer = -1;          // If it belongs to one.
 
   // Of one shape: a matrix for each expert, one for each head of MLA's two expansions, or else one.
-  // A tensor of floats may have its values in rows of any length.
+  // A tower's queries and keys come in pairs of rows, since they change places. A tensor of floats
+  // may have its values in rows of any length.
   std::vector<Matrix> matrices;
   bool transposed = false;  // Whether each gives its columns as rows.
 

@@ -8,6 +8,7 @@
 #include "io.h"
 #include "json.h"
 #include "model_argument.h"
+#include "weight_table.h"
 
 namespace kimi::cli {
 namespace {
@@ -19,16 +20,6 @@ Json ToJson(const tools::CheckpointReport& report) {
                          {"original_context", report.yarn->original_context},
                          {"beta_fast", report.yarn->beta_fast},
                          {"beta_slow", report.yarn->beta_slow}});
-  }
-  std::vector<Json> weights;
-  weights.reserve(report.weights.size());
-  for (const tools::WeightGroup& group : report.weights) {
-    weights.push_back(Json::Object({{"part", group.part},
-                                    {"encoding", group.encoding},
-                                    {"scales", group.scales},
-                                    {"parameters", group.parameters},
-                                    {"bytes", group.bytes},
-                                    {"bits_per_weight", group.bits_per_weight()}}));
   }
   return Json::Object({
       {"name", report.name},
@@ -53,19 +44,9 @@ Json ToJson(const tools::CheckpointReport& report) {
       {"yarn", yarn},
       {"has_tokenizer", report.has_tokenizer},
       {"vision_parameters", report.vision_parameters},
-      {"weights", Json::Array(weights)},
+      {"weights", WeightsToJson(report.weights)},
       {"notes", Json::Array({report.notes.begin(), report.notes.end()})},
   });
-}
-
-// Such as "32.6 B", as model cards write it.
-std::string FormatCount(std::uint64_t count) {
-  const auto value = static_cast<double>(count);
-  if (value >= 1e12) return fmt::format("{:.2f} T", value / 1e12);
-  if (value >= 1e9) return fmt::format("{:.1f} B", value / 1e9);
-  if (value >= 1e6) return fmt::format("{:.1f} M", value / 1e6);
-  if (value >= 1e3) return fmt::format("{:.1f} K", value / 1e3);
-  return std::to_string(count);
 }
 
 std::string DescribeContext(const tools::CheckpointReport& report) {
@@ -106,24 +87,6 @@ void PrintSummary(const tools::CheckpointReport& report) {
                                 report.has_tokenizer ? "with" : "without"));
   if (report.vision_parameters > 0)
     row("vision tower", FormatCount(report.vision_parameters) + " parameters");
-}
-
-void PrintWeights(const std::vector<tools::WeightGroup>& groups) {
-  const auto row = [](const auto&... cells) {
-    Print(fmt::format("{:<16}{:<10}{:<18}{:>10}{:>12}{:>13}\n", cells...));
-  };
-  const auto print = [&](const tools::WeightGroup& group) {
-    row(group.part, group.encoding, group.scales, FormatCount(group.parameters),
-        FormatBytes(group.bytes), fmt::format("{:.2f}", group.bits_per_weight()));
-  };
-  row("part", "encoding", "scales", "parameters", "size", "bits/weight");
-  tools::WeightGroup total{.part = "total"};
-  for (const tools::WeightGroup& group : groups) {
-    print(group);
-    total.parameters += group.parameters;
-    total.bytes += group.bytes;
-  }
-  print(total);
 }
 
 class InspectCommand : public Command {

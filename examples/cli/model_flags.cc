@@ -159,12 +159,16 @@ FlagGroup DraftFlags(ModelOptions& options) {
           }};
 }
 
-FlagGroup TowerFlags(ModelOptions& options) {
-  constexpr std::array kNames = {"--device",  "--gpu",    "--precision",   "--isa",
-                                 "--threads", "--mmproj", "--image-tokens"};
+FlagGroup SomeModelFlags(ModelOptions& options, std::initializer_list<std::string_view> names) {
   FlagGroup group = ModelFlags(options);
   std::erase_if(group.flags,
-                [&](const Flag& flag) { return std::ranges::count(kNames, flag.names) == 0; });
+                [&](const Flag& flag) { return std::ranges::count(names, flag.names) == 0; });
+  return group;
+}
+
+FlagGroup TowerFlags(ModelOptions& options) {
+  FlagGroup group = SomeModelFlags(options, {"--device", "--gpu", "--precision", "--isa",
+                                             "--threads", "--mmproj", "--image-tokens"});
   std::ranges::find(group.flags, "--gpu", &Flag::names)->help = "The GPU to try (default: 0)";
   return group;
 }

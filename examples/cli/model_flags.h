@@ -18,6 +18,8 @@ FlagGroup ModelFlags(ModelOptions& options);
 // More of them, for the commands that generate or that plan for it.
 FlagGroup DraftFlags(ModelOptions& options);
 
+FlagGroup SomeModelFlags(ModelOptions& options, std::initializer_list<std::string_view> names);
+
 // Those of them that apply to a vision tower by itself.
 FlagGroup TowerFlags(ModelOptions& options);
 

@@ -9,6 +9,6 @@ target_link_libraries(kimi_fmt PUBLIC kimi_uses_fmt)
 
 kimi_library(base
   SOURCES
-    blake2b.cc checksum.cc direct_file.cc file.cc host.cc json_parser.cc json_writer.cc
+    blake2b.cc checksum.cc direct_file.cc disk.cc file.cc host.cc json_parser.cc json_writer.cc
     mapped_file.cc numa.cc read_ahead.cc strings.cc thread_pool.cc threads.cc utf8.cc value.cc
   LIBRARIES kimi_core kimi_fmt kimi_uses_abseil kimi_uses_json kimi_uses_xxhash Threads::Threads)

@@ -1,7 +1,6 @@
 #include "base/file.h"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 #include <random>
 #include <system_error>
 
+#include "base/disk.h"
 #include "base/errors.h"
 
 namespace kimi {
@@ -106,14 +106,7 @@ Status AtomicFile::Open(const std::filesystem::path& path) {
   return {};
 }
 
-// Writing past the process's limit would raise SIGXFSZ, which ends it.
-Status AtomicFile::Begin(Index bytes) {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || static_cast<rlim_t>(bytes) <= limit.rlim_cur)
-    return {};
-  return IoError("{}: cannot write {} bytes: the process may write files of at most {}",
-                 path_.string(), bytes, limit.rlim_cur);
-}
+Status AtomicFile::Begin(Index bytes) { return CheckFileSizeLimit(path_, bytes); }
 
 Status AtomicFile::Write(std::span<const std::byte> bytes) {
   while (!bytes.empty()) {

@@ -11,6 +11,8 @@ inline constexpr std::string_view kGgufKeyUp = "attn_k_b";
 inline constexpr std::string_view kGgufValueUp = "attn_v_b";
 inline constexpr FfnNames kGgufExperts = {"ffn_gate_exps", "ffn_up_exps", "ffn_down_exps"};
 
+inline constexpr std::string_view kGgufFusedExperts = "ffn_gate_up_exps";
+
 inline WeightNames GgufNames() {
   return {.embedding = "token_embd",
           .final_mix = "output_res",

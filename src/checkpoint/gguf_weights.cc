@@ -38,10 +38,10 @@ class GgufSource final : public WeightSource {
     const Index width = spec.moe.expert_width;
     const Index hidden = spec.RoutedSize();
     // Fused, each expert has its gate rows and then its up rows.
-    const bool fused = HasModule(layer + "ffn_gate_up_exps");
+    const bool fused = HasModule(Join(layer, kGgufFusedExperts));
     const Index stride = fused ? 2 * width : width;
     const auto stack = [&](std::string_view name) {
-      return TakeStack(Join(layer, fused ? "ffn_gate_up_exps" : name), {count, stride, hidden},
+      return TakeStack(Join(layer, fused ? kGgufFusedExperts : name), {count, stride, hidden},
                        count);
     };
     KIMI_ASSIGN_OR_RETURN(const Stack gates, stack(kGgufExperts.gate));

@@ -54,8 +54,9 @@ PatternSet::~PatternSet() = default;
 std::size_t PatternSet::size() const { return impl_->patterns.size(); }
 
 Result<std::size_t> PatternSet::Add(std::string_view pattern, Extent extent) {
-  const std::uint32_t options =
-      PCRE2_ANCHORED | PCRE2_NEVER_UTF | (extent == Extent::kWhole ? PCRE2_ENDANCHORED : 0);
+  const std::uint32_t options = PCRE2_NEVER_UTF |
+                                (extent != Extent::kAnywhere ? PCRE2_ANCHORED : 0) |
+                                (extent == Extent::kWhole ? PCRE2_ENDANCHORED : 0);
   int error = 0;
   PCRE2_SIZE offset = 0;
   Owned<pcre2_code> code(

@@ -17,7 +17,7 @@ inline constexpr std::string_view kPatternMark = "re:";
 
 class PatternSet {
  public:
-  enum class Extent : std::uint8_t { kPrefix, kWhole };  // Of a name, that must match.
+  enum class Extent : std::uint8_t { kAnywhere, kPrefix, kWhole };  // Of a name, that must match.
 
   // `source` is for messages.
   explicit PatternSet(std::string source);

@@ -101,14 +101,25 @@ class SafetensorsSource : public WeightSource {
         config_(config),
         expert_names_(moe.expert) {}
 
+  void set_visitor(ModuleVisitor on_module) { on_module_ = std::move(on_module); }
+
  protected:
   using Reader =
       absl::FunctionRef<Result<Matrix>(const std::string& module, Index rows, Index cols)>;
 
+  virtual Result<Matrix> ReadLinear(const std::string& module, Index rows, Index cols) = 0;
+
+  Result<Matrix> Linear(const std::string& module, Index rows, Index cols) final {
+    return Visited(module, ReadLinear(module, rows, cols));
+  }
+
   static std::string ExpertsName(const std::string& moe) { return moe + "experts"; }
 
   Result<std::vector<FfnWeights>> ReadExperts(const std::string& moe, const ModelSpec& spec,
-                                              Reader read) const {
+                                              Reader reader) const {
+    const auto read = [&](const std::string& module, Index rows, Index cols) {
+      return Visited(module, reader(module, rows, cols));
+    };
     const Index width = spec.moe.expert_width;
     const Index size = spec.RoutedSize();
     std::vector<FfnWeights> experts(spec.moe.experts);
@@ -141,8 +152,14 @@ class SafetensorsSource : public WeightSource {
   const QuantizationConfig& config() const { return config_; }
 
  private:
+  Result<Matrix> Visited(const std::string& module, Result<Matrix> matrix) const {
+    if (on_module_ && matrix.ok()) on_module_(module, *matrix);
+    return matrix;
+  }
+
   const QuantizationConfig& config_;
   FfnNames expert_names_;
+  ModuleVisitor on_module_;
 };
 
 // Each module's tensors say what it is, and the config must allow that.
@@ -151,7 +168,7 @@ class SelfDescribedSource final : public SafetensorsSource {
   using SafetensorsSource::SafetensorsSource;
 
  private:
-  Result<Matrix> Linear(const std::string& module, Index rows, Index cols) override {
+  Result<Matrix> ReadLinear(const std::string& module, Index rows, Index cols) override {
     const std::optional<Fusion> fusion = FusionOf(module);
     return Read(module, fusion ? fusion->name : module, rows, cols);
   }
@@ -191,7 +208,7 @@ class CubicSource final : public SafetensorsSource {
         fused_attention_rows_(mla.query_rank + mla.latent_dim + mla.rope_dim) {}
 
  private:
-  Result<Matrix> Linear(const std::string& module, Index rows, Index cols) override {
+  Result<Matrix> ReadLinear(const std::string& module, Index rows, Index cols) override {
     // vLLM never quantises a router, so a config that targets every linear need not ignore it.
     if (module.ends_with(Join(".", names().router)) &&
         table().Find(module + ".weight") != nullptr) {
@@ -248,16 +265,20 @@ bool IsHarmless(std::string_view name) {
 
 Result<std::unique_ptr<WeightSource>> MakeSafetensorsSource(TensorTable& table,
                                                             const QuantizationConfig& config,
-                                                            const ModelSpec& spec) {
-  using Source = std::unique_ptr<WeightSource>;
+                                                            const ModelSpec& spec,
+                                                            ModuleVisitor on_module) {
   KIMI_RETURN_IF_ERROR(table.Rename(kShortPrefix, kLongPrefix));
   const MoeNames& moe = FindMoeNames(table, spec);
-  if (config.method != QuantMethod::kCubic) {
-    return Source(std::make_unique<SelfDescribedSource>(table, config, moe));
+  std::unique_ptr<SafetensorsSource> source;
+  if (config.method == QuantMethod::kCubic) {
+    KIMI_ASSIGN_OR_RETURN(CubicTargets targets,
+                          CubicTargets::Compile(config, (table.location() / config.file).string()));
+    source = std::make_unique<CubicSource>(table, config, moe, spec.mla, std::move(targets));
+  } else {
+    source = std::make_unique<SelfDescribedSource>(table, config, moe);
   }
-  KIMI_ASSIGN_OR_RETURN(CubicTargets targets,
-                        CubicTargets::Compile(config, (table.location() / config.file).string()));
-  return Source(std::make_unique<CubicSource>(table, config, moe, spec.mla, std::move(targets)));
+  source->set_visitor(std::move(on_module));
+  return std::unique_ptr<WeightSource>(std::move(source));
 }
 
 }  // namespace kimi

@@ -1,53 +1,14 @@
 #include "kimi/tools/inspect.h"
 
-#include <map>
 #include <string_view>
-#include <tuple>
-#include <utility>
 
 #include "base/errors.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/vocabulary.h"
+#include "tools/weight_groups.h"
 
 namespace kimi::tools {
 namespace {
-
-std::string_view NameOf(Part part) {
-  switch (part) {
-    case Part::kEmbedding:
-      return "embedding";
-    case Part::kAttention:
-      return "attention";
-    case Part::kIndexer:
-      return "indexer";
-    case Part::kKda:
-      return "KDA";
-    case Part::kRoutedProjections:
-      return "expert latent";
-    case Part::kDenseFfn:
-      return "dense layers";
-    case Part::kSharedExperts:
-      return "shared experts";
-    case Part::kRouter:
-      return "router";
-    case Part::kRoutedExperts:
-      return "routed experts";
-    case Part::kNorms:
-      return "norms";
-    case Part::kHead:
-      return "head";
-    case Part::kDraft:
-    case Part::kDraftTaps:
-      return "draft";
-  }
-  return {};
-}
-
-// As its container calls it: GGUF's two FP4 types need no mark to tell them from safetensors'.
-std::string_view NameOf(Encoding encoding) {
-  if (encoding == Encoding::kMxfp4Blocks) return InfoOf(Encoding::kMxfp4).name;
-  return InfoOf(encoding == Encoding::kNvfp4Blocks ? Encoding::kNvfp4 : encoding).name;
-}
 
 std::string DescribeScales(const Matrix& matrix) {
   const ScaleGrid& grid = matrix.scales;
@@ -65,23 +26,15 @@ std::string DescribeScales(const Matrix& matrix) {
 }
 
 void CountWeights(const Checkpoint& checkpoint, CheckpointReport& report) {
-  std::map<std::tuple<Part, Encoding, std::string>, WeightGroup> groups;
-  ForEachMatrix(checkpoint.weights, [&](Part part, const Matrix& matrix) {
-    WeightGroup& group = groups[{part, matrix.encoding, DescribeScales(matrix)}];
-    group.parameters += matrix.rows * matrix.cols;
-    group.bytes += matrix.StoredBytes();
-  });
-
+  WeightGroups groups;
   std::uint64_t routed = 0;
-  for (auto& [key, group] : groups) {
-    const auto& [part, encoding, scales] = key;
-    group.part = NameOf(part);
-    group.encoding = NameOf(encoding);
-    group.scales = scales;
-    report.parameters += group.parameters;
-    if (part == Part::kRoutedExperts) routed += group.parameters;
-    report.weights.push_back(std::move(group));
-  }
+  ForEachMatrix(checkpoint.weights, [&](Part part, const Matrix& matrix) {
+    const Index parameters = matrix.rows * matrix.cols;
+    groups.Add(part, matrix.encoding, DescribeScales(matrix), parameters, matrix.StoredBytes());
+    report.parameters += parameters;
+    if (part == Part::kRoutedExperts) routed += parameters;
+  });
+  report.weights = groups.List();
 
   const ModelWeights& weights = checkpoint.weights;
   const MoeSpec& moe = checkpoint.spec.moe;

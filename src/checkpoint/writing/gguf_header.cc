@@ -76,10 +76,14 @@ void GgufKeys::AddTexts(std::string_view key, std::span<const std::string> value
   PutList<std::string_view>(Next(), key, GgufKeyType::kString, values);
 }
 
+Index GgufEntry::values() const {
+  Index count = 1;
+  for (const Index size : shape) count *= size;
+  return count;
+}
+
 Index GgufEntry::bytes() const {
-  Index values = 1;
-  for (const Index size : shape) values *= size;
-  return values / InfoOf(encoding).block_cols * InfoOf(encoding).block_bytes;
+  return values() / InfoOf(encoding).block_cols * InfoOf(encoding).block_bytes;
 }
 
 std::string GgufHeader(const GgufKeys& keys, std::span<const GgufEntry> tensors) {

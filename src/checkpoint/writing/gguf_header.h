@@ -43,6 +43,7 @@ struct GgufEntry {
   Encoding encoding;  // One that GGUF has a type for.
   Shape shape;
 
+  Index values() const;
   Index bytes() const;
   Index padded_bytes() const { return RoundUp(bytes(), kGgufAlignment); }
 };

@@ -1,0 +1,205 @@
+#include <algorithm>
+#include <cctype>
+
+#include "base/errors.h"
+#include "checkpoint/gguf_split.h"
+#include "tools/quantize/gguf_parts.h"
+#include "tools/quantize/job.h"
+#include "tools/quantize/notes.h"
+#include "tools/quantize/recipe.h"
+#include "tools/quantize/trials.h"
+#include "tools/quantize/types.h"
+#include "tools/weight_groups.h"
+
+namespace kimi::tools {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr Index kTolerance = 50;  // A target size is met to one part in so many.
+
+Result<GgufExport> Export(Job& job) {
+  const bool supplied = !job.options.tokenizer.empty();
+  const Result<Vocabulary> vocabulary = ReadVocabulary(supplied ? job.options.tokenizer : job.path);
+  if (vocabulary.ok()) {
+    job.inputs.push_back(vocabulary->source);
+  } else if (supplied || vocabulary.status().code() != ErrorCode::kNotFound) {
+    return vocabulary.status();
+  }
+  return ExportModel(job.checkpoint, vocabulary.ok() ? &*vocabulary : nullptr);
+}
+
+// Keeps what the tensors view, and the notes.
+void Adopt(const GgufExport& exported, Job& job) {
+  for (const ExportedTensor& tensor : exported.tensors) {
+    if (tensor.computed) job.viewed.push_back(tensor.computed);
+  }
+  job.report.notes.insert(job.report.notes.end(), exported.notes.begin(), exported.notes.end());
+}
+
+void AddImportanceKeys(const Weighting& weighting, GgufKeys& keys) {
+  if (weighting.path().empty()) return;
+  const Importance& importance = weighting.importance();
+  keys.AddText("quantize.imatrix.file", weighting.path().filename().string());
+  if (!importance.datasets.empty()) {
+    keys.AddText("quantize.imatrix.dataset", importance.datasets[0]);
+  }
+  keys.AddU32("quantize.imatrix.entries_count", std::ssize(importance.entries));
+  keys.AddU32("quantize.imatrix.chunks_count", importance.chunk_count);
+}
+
+class ModelLayout {
+ public:
+  ModelLayout(Job& job, GgufExport exported) : job_(job), exported_(std::move(exported)) {}
+
+  Status Make(Converters& converters) {
+    Adopt(exported_, job_);
+    AddImportanceKeys(job_.weighting, exported_.keys);
+    KIMI_ASSIGN_OR_RETURN(const TypeChoices types,
+                          ChooseTypes(exported_.tensors, std::ssize(job_.checkpoint.spec.layers),
+                                      job_.options, job_.report.notes));
+    std::vector<std::size_t> open;
+    for (std::size_t i = 0; const ExportedTensor& tensor : exported_.tensors) {
+      if (!types[i]) open.push_back(i);
+      tensors_.push_back(GgufTensor::Of(tensor, types[i++].value_or(Encoding::kF32)));
+      if (tensor.types != ExportedTensor::Types::kAny || tensor.part == Part::kIndexer) continue;
+      KIMI_RETURN_IF_ERROR(job_.weighting.Attach(tensor.name, tensors_.back().data.matrices));
+    }
+    KIMI_RETURN_IF_ERROR(job_.weighting.Review(job_.report.notes));
+    if (job_.options.target_size > 0) {
+      KIMI_RETURN_IF_ERROR(MeetTarget(open, converters));
+    } else {
+      MakeFiles();
+    }
+    Report();
+    return {};
+  }
+
+ private:
+  // Gives their size.
+  Index MakeFiles() {
+    job_.output.files = MakeGgufParts(job_.output.path.filename().string(), exported_.keys,
+                                      tensors_, AsIndex(job_.options.split_size));
+    Index bytes = 0;
+    for (const OutputFile& file : job_.output.files) bytes += file.bytes();
+    return bytes;
+  }
+
+  Trial TrialOf(std::size_t index) const {
+    const ExportedTensor& tensor = exported_.tensors[index];
+    Trial trial{&tensors_[index].data};
+    for (const WrittenType& type : kWrittenTypes) {
+      const bool suits = tensor.shape.back() % InfoOf(type.encoding).block_cols == 0;
+      if (suits && type.encoding != Encoding::kF32) trial.types.push_back(type.encoding);
+    }
+    const std::optional<Encoding> carried = CarriedType(tensor);
+    if (carried && std::ranges::count(trial.types, *carried) == 0) trial.types.push_back(*carried);
+    return trial;
+  }
+
+  Status MeetTarget(std::span<const std::size_t> open, Converters& converters) {
+    std::vector<Trial> trials;
+    for (const std::size_t index : open) trials.push_back(TrialOf(index));
+    KIMI_ASSIGN_OR_RETURN(const std::vector<Offers> offers,
+                          RunTrials(trials, converters, job_.options));
+    Index spent = 0;
+    const auto size_with = [&](Index least, Index most) {
+      spent = 0;
+      for (std::size_t i = 0; const std::size_t choice : Spend(offers, least, most)) {
+        tensors_[open[i]].SetType(trials[i].types[choice]);
+        spent += offers[i++][choice].bytes;
+      }
+      return MakeFiles();
+    };
+
+    const Index target = AsIndex(job_.options.target_size);
+    Index size = size_with(0, 0);
+    if (size > target) {
+      return InvalidArgument(
+          "target_size is {} bytes, but the least that {} can have is {} ({})", target,
+          open.size() == Choosable() ? "the model" : "the model, with the types that are set,",
+          size, FormatBytes(static_cast<double>(size)));
+    }
+    // More parts have more headers, which only the files can tell.
+    Index budget = target - (size - spent);
+    while ((size = size_with(budget - target / kTolerance, budget)) > target) {
+      budget = spent - (size - target);
+    }
+    if (size < target - target / kTolerance) {
+      job_.report.notes.push_back(fmt::format(
+          "The model is {:.1f}% smaller than the target: no choice of types that comes nearer "
+          "would make it better.",
+          100 - 100 * static_cast<double>(size) / static_cast<double>(target)));
+    }
+    return {};
+  }
+
+  std::size_t Choosable() const {
+    return std::ranges::count_if(exported_.tensors, [](const ExportedTensor& tensor) {
+      return tensor.types == ExportedTensor::Types::kAny && tensor.part != Part::kIndexer;
+    });
+  }
+
+  void Report() {
+    WeightGroups groups;
+    for (std::size_t i = 0; const ExportedTensor& tensor : exported_.tensors) {
+      const GgufEntry& entry = tensors_[i++].entry;
+      groups.Add(tensor.part, entry.encoding, {}, entry.values(), entry.bytes());
+      if (tensor.types != ExportedTensor::Types::kAny) continue;
+      job_.report.tensors.push_back({entry.name, std::string(NameOf(entry.encoding)),
+                                     static_cast<std::uint64_t>(entry.bytes())});
+    }
+    job_.report.weights = groups.List();
+  }
+
+  Job& job_;
+  GgufExport exported_;
+  std::vector<GgufTensor> tensors_;
+};
+
+// It has the model's name and not the output's, so that quantisations in one folder share it.
+std::string MmprojName(std::string model, Encoding type) {
+  std::ranges::replace_if(
+      model, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.'; }, '-');
+  return fmt::format("mmproj-{}-{}.gguf", model, NameOf(type));
+}
+
+Status LayOutTower(Job& job) {
+  const Result<VisionTower>& tower = job.checkpoint.tower;
+  if (job.options.text_only || LacksTower(tower.status())) return {};
+  if (!tower.ok()) {
+    return {tower.status().code(), fmt::format("{}; or leave the vision tower out with text_only",
+                                               tower.status().message())};
+  }
+  std::error_code absent;
+  if (!tower->files.empty() &&
+      fs::equivalent(tower->source, job.output.path.parent_path() / tower->source.filename(),
+                     absent)) {
+    return {};  // It lies beside the output already.
+  }
+  KIMI_RETURN_IF_ERROR(job.files.Add(tower->files));
+  KIMI_ASSIGN_OR_RETURN(const GgufExport exported, ExportTower(*tower, job.checkpoint.name));
+  Adopt(exported, job);
+  std::vector<GgufTensor> tensors;
+  tensors.reserve(exported.tensors.size());
+  for (const ExportedTensor& tensor : exported.tensors) {
+    tensors.push_back(GgufTensor::Of(tensor, FaithfulType(tensor)));
+  }
+  const std::string name = MmprojName(job.checkpoint.name, MainType(tensors));
+  job.output.files.push_back(std::move(MakeGgufParts(name, exported.keys, tensors, 0)[0]));
+  return {};
+}
+
+}  // namespace
+
+Status LayOutGguf(Job& job, Converters& converters) {
+  if (SplitName::Parse(job.output.path)) {
+    return InvalidArgument("{} is named as a part of a split model; leave the numbers out",
+                           job.output.path.string());
+  }
+  KIMI_ASSIGN_OR_RETURN(GgufExport exported, Export(job));
+  KIMI_RETURN_IF_ERROR(ModelLayout(job, std::move(exported)).Make(converters));
+  return LayOutTower(job);
+}
+
+}  // namespace kimi::tools

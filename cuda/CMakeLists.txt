@@ -41,6 +41,7 @@ kimi_library(cuda
     kernels/routing.cu
     kernels/rows.cu
     kernels/shares.cu
+    kernels/squares.cu
     kernels/tensor_product.cc
     kernels/tensor_product_blocks.cu
     kernels/tensor_product_codebooks.cu

@@ -7,6 +7,7 @@
 #include "cuda/kernels/mla_decode.h"
 #include "cuda/kernels/mla_plain.h"
 #include "cuda/kernels/mla_prefill.h"
+#include "cuda/kernels/squares.h"
 
 namespace kimi::cuda {
 namespace {
@@ -96,19 +97,19 @@ void Attention::Append(const MlaAppendArgs& args) {
   if (args.batch.rows > 0) LaunchMlaAppend(stream_, args);
 }
 
-void Attention::Attend(const MlaAttendArgs& args) {
+void Attention::Attend(const MlaAttendArgs& args, double* latents) {
   if (args.batch.rows == 0) return;
   if (!CanDecode(args.spec) || args.cache.type == CacheType::kF32) {
-    AttendPlain(args);
+    AttendPlain(args, latents);
   } else if (args.batch.rows <= kGraphRows || args.batch.page_bits == 0) {
-    AttendAbsorbed(args, 1);
+    AttendAbsorbed(args, 1, latents);
   } else if (FindRuns(args.batch)) {
     for (const Run& run : runs_) {
       const MlaAttendArgs part = RowsOf(args, run.first_row, run.rows);
-      if (run.expanded && args.scale > 0) {
+      if (run.expanded && args.scale > 0 && latents == nullptr) {
         AttendExpanded(part, run.first_position);
       } else {
-        AttendAbsorbed(part, run.rows / run.sequences);
+        AttendAbsorbed(part, run.rows / run.sequences, latents);
       }
     }
   }
@@ -147,26 +148,31 @@ void Attention::AbsorbKeys(const MlaAttendArgs& args, Element element) {
                   LatentsIn(absorbed_, spec, element));
 }
 
-void Attention::ApplyValues(const MlaAttendArgs& args, Element element) {
+void Attention::ApplyValues(const MlaAttendArgs& args, Element element, double* latents) {
   const MlaSpec& spec = args.spec;
-  products_.Heads(args.value_up, spec.heads, LatentsIn(mixed_, spec, element), args.batch.rows,
+  const Activations mixed = LatentsIn(mixed_, spec, element);
+  products_.Heads(args.value_up, spec.heads, mixed, args.batch.rows,
                   Activations::Floats(args.out, spec.heads * spec.value_dim, spec.value_dim));
+  if (latents != nullptr) {
+    Launch(stream_, SquareRows{mixed, args.batch.rows, spec.heads * spec.latent_dim, latents});
+  }
 }
 
-void Attention::AttendPlain(const MlaAttendArgs& args) {
+void Attention::AttendPlain(const MlaAttendArgs& args, double* latents) {
   ForEachPass(args, [&](const MlaAttendArgs& pass) {
     AbsorbKeys(pass, Element::kF32);
     LaunchMlaPlain(stream_, pass, absorbed_.as<float>(), mixed_.as<float>());
-    ApplyValues(pass, Element::kF32);
+    ApplyValues(pass, Element::kF32, latents);
   });
 }
 
-void Attention::AttendAbsorbed(const MlaAttendArgs& args, Index rows_per_sequence) {
+void Attention::AttendAbsorbed(const MlaAttendArgs& args, Index rows_per_sequence,
+                               double* latents) {
   ForEachPass(args, [&](const MlaAttendArgs& pass) {
     AbsorbKeys(pass, Element::kBf16);
     LaunchMlaDecode(stream_, pass, rows_per_sequence, absorbed_.as<std::uint16_t>(),
                     decode_scratch_.as<void>(), mixed_.as<std::uint16_t>());
-    ApplyValues(pass, Element::kBf16);
+    ApplyValues(pass, Element::kBf16, latents);
   });
 }
 

@@ -27,8 +27,9 @@ class Attention {
 
   void Append(const MlaAppendArgs& args);
 
-  // With more than kGraphRows rows, the first call of a step waits for the stream.
-  void Attend(const MlaAttendArgs& args);
+  // With more than kGraphRows rows, the first call of a step waits for the stream. Any sums are as
+  // for a Tallier.
+  void Attend(const MlaAttendArgs& args, double* latents = nullptr);
 
  private:
   // Neighbouring rows of a batch that take the same form.
@@ -47,13 +48,13 @@ class Attention {
   // Fills `runs_`, unless they already describe `batch`. Returns whether it could.
   bool FindRuns(const BatchRows& batch);
 
-  void AttendPlain(const MlaAttendArgs& args);
-  void AttendAbsorbed(const MlaAttendArgs& args, Index rows_per_sequence);
+  void AttendPlain(const MlaAttendArgs& args, double* latents);
+  void AttendAbsorbed(const MlaAttendArgs& args, Index rows_per_sequence, double* latents);
   void AttendExpanded(const MlaAttendArgs& args, Index first_position);
 
   // The products before and after an absorbed kernel, to `absorbed_` and from `mixed_`.
   void AbsorbKeys(const MlaAttendArgs& args, Element element);
-  void ApplyValues(const MlaAttendArgs& args, Element element);
+  void ApplyValues(const MlaAttendArgs& args, Element element, double* latents);
 
   Stream& stream_;
   Products& products_;

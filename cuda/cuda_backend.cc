@@ -12,6 +12,7 @@
 #include "cuda/executor.h"
 #include "cuda/graphs.h"
 #include "cuda/kernels/rows.h"
+#include "cuda/kernels/squares.h"
 #include "cuda/placement.h"
 #include "cuda/vision.h"
 
@@ -20,7 +21,7 @@ namespace {
 
 // Operations on few rows are collected until a copy or a fence needs their results, so that the
 // whole stretch can be one graph. Larger ones are launched as they come.
-class CudaBackend final : public Backend, HostLink {
+class CudaBackend final : public Backend, HostLink, Tallier {
  public:
   CudaBackend(Stream stream, Precision precision)
       : gpu_(stream.gpu().ordinal), parts_(new Parts(std::move(stream), precision)) {}
@@ -66,6 +67,7 @@ class CudaBackend final : public Backend, HostLink {
   }
 
   HostLink* host_link() override { return this; }
+  Tallier* tallier() override { return this; }
 
   void Upload(void* device, const void* host, Index bytes) override {
     InOrder([&] {
@@ -161,6 +163,38 @@ class CudaBackend final : public Backend, HostLink {
       cuda::Launch(parts_->stream,
                    AddRows{x, static_cast<int>(rows), static_cast<int>(width), out});
     });
+  }
+
+  // ---- Tallier, whose operations are launched as they come, and are never part of a graph.
+
+  void TallyRows(const TallyRowsArgs& args) override {
+    const Activations x = Activations::Floats(args.x, args.width);
+    InOrder([&] { cuda::Launch(parts_->stream, SquareRows{x, args.rows, args.width, args.sums}); });
+  }
+
+  void TallyChoices(const TallyChoicesArgs& args) override {
+    const auto per_row = static_cast<int>(args.spec.experts_per_token);
+    InOrder([&] {
+      cuda::Launch(parts_->stream,
+                   SquareChoices{Activations::Floats(args.x, args.width), args.routing.experts,
+                                 static_cast<int>(args.rows) * per_row, per_row, args.width,
+                                 args.experts, args.counts});
+    });
+  }
+
+  void TallyAttention(const MlaAttendArgs& args, double* latents) override {
+    InOrder([&] { parts_->executor.attention().Attend(args, latents); });
+  }
+
+  void TallyFfn(const FfnArgs& args, double* units) override {
+    InOrder([&] {
+      const Activations hidden = parts_->executor.products().Ffn(args, nullptr);
+      cuda::Launch(parts_->stream, SquareRows{hidden, args.rows, args.weights.down.cols, units});
+    });
+  }
+
+  void TallyExperts(const GroupedExpertsArgs& args, const ExpertSums& units) override {
+    InOrder([&] { parts_->executor.experts().Run(args, units); });
   }
 
   // ---- For CudaCommunicator

@@ -22,7 +22,9 @@ class Executor {
   Executor(Stream& stream, Precision precision);
 
   Status Reserve(const ModelSpec& spec, Index max_rows);
+  Products& products() { return products_; }
   Experts& experts() { return experts_; }
+  Attention& attention() { return attention_; }
   Blas& blas() { return blas_; }
   Precision precision() const { return precision_; }
 

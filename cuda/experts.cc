@@ -8,6 +8,7 @@
 #include "backend/cuda_thresholds.h"
 #include "cuda/kernels/routing.h"
 #include "cuda/kernels/rows.h"
+#include "cuda/kernels/squares.h"
 
 namespace kimi::cuda {
 namespace {
@@ -111,7 +112,7 @@ void Experts::Route(const RouteArgs& args, const RmsNormArgs* norm) {
   Launch(stream_, SelectExperts{args, static_cast<float*>(logits.data), logits.row_stride});
 }
 
-void Experts::Run(const GroupedExpertsArgs& args) {
+void Experts::Run(const GroupedExpertsArgs& args, const ExpertSums& units) {
   if (args.layer >= std::ssize(layers_) || layers_[args.layer].gate.encodings.empty()) {
     return stream_.Fail({ErrorCode::kInternal, "a layer's experts were not bound"});
   }
@@ -168,6 +169,9 @@ void Experts::Run(const GroupedExpertsArgs& args) {
   Multiply(product, layer.down, hidden, results);
   Launch(stream_, SumChoices{results, args.routing, per_row, static_cast<int>(args.rows),
                              static_cast<int>(hidden_size), args.out, args.accumulate});
+  if (units.sums != nullptr) {
+    Launch(stream_, SquareChoices{hidden, args.routing.experts, choices, 1, width, units});
+  }
 }
 
 void Experts::Multiply(Product product, const Role& role, const Activations& x,

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "backend/operations.h"
+#include "backend/tallier.h"
 #include "cuda/products.h"
 #include "cuda/scratch.h"
 #include "cuda/stream.h"
@@ -31,7 +31,9 @@ class Experts {
 
   // `norm` is null, or one that has yet to run and whose output is `args.x`.
   void Route(const RouteArgs& args, const RmsNormArgs* norm);
-  void Run(const GroupedExpertsArgs& args);
+
+  // Any sums are as for a Tallier.
+  void Run(const GroupedExpertsArgs& args, const ExpertSums& units = {});
 
  private:
   // What one of the three matrices is like, across a layer's experts.

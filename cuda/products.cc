@@ -39,7 +39,7 @@ void Products::Linear(const LinearArgs& args, const RmsNormArgs* norm) {
            Activations::Floats(args.out, args.weight.rows), args.accumulate, norm);
 }
 
-void Products::Ffn(const FfnArgs& args, const RmsNormArgs* norm) {
+Activations Products::Ffn(const FfnArgs& args, const RmsNormArgs* norm) {
   const auto& [gate, up, down] = args.weights;
   const Index rows = args.rows;
   const Activations hidden =
@@ -69,6 +69,7 @@ void Products::Ffn(const FfnArgs& args, const RmsNormArgs* norm) {
   }
 
   Multiply(down, hidden, rows, Activations::Floats(args.out, down.rows), /*accumulate=*/true);
+  return hidden;
 }
 
 void Products::Multiply(const Matrix& weights, const Activations& x, Index rows,

@@ -23,7 +23,9 @@ class Products {
 
   void RmsNorm(const RmsNormArgs& args);
   void Linear(const LinearArgs& args, const RmsNormArgs* norm);
-  void Ffn(const FfnArgs& args, const RmsNormArgs* norm);
+
+  // Returns the input of `down`, which is valid until the next operation.
+  Activations Ffn(const FfnArgs& args, const RmsNormArgs* norm);
 
   // out = weights * x, or out += that.
   void Multiply(const Matrix& weights, const Activations& x, Index rows, const Activations& out,

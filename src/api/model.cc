@@ -181,8 +181,10 @@ Status Model::Follow(const std::filesystem::path& path, const ModelOptions& opti
     if (options.world.rank == 0)
       return InvalidArgument("rank 0 opens the model; only other ranks follow");
     KIMI_ASSIGN_OR_RETURN(std::unique_ptr<Peers> peers, Peers::Join(options));
-    const Result<Checkpoint> checkpoint = OpenWhole(path, options);
+    Result<Checkpoint> checkpoint = OpenWhole(path, options);
     KIMI_RETURN_IF_ERROR(peers->Agree(checkpoint.status()));
+    KIMI_ASSIGN_OR_RETURN(const std::vector<Index> chunks, peers->Gather(Index{0}));
+    checkpoint->chunk_tokens = chunks.front();
     KIMI_ASSIGN_OR_RETURN(const auto crew,
                           Crew::Join(*checkpoint, std::move(peers), options, Machine::Detect()));
 

@@ -13,7 +13,7 @@ set(seam
   include/kimi/device.h include/kimi/result.h src/backend/backend.h src/backend/communicator.h
   src/backend/cuda_layout.h src/backend/cuda_module.h src/backend/cuda_sizes.h src/backend/expert_store.h
   src/backend/cuda_vision_sizes.h src/backend/host_channel.h src/backend/host_link.h src/backend/mpi_module.h
-  src/backend/operations.h src/backend/vision_pass.h src/base/memory.h
+  src/backend/operations.h src/backend/tallier.h src/backend/vision_pass.h src/base/memory.h
   src/checkpoint/media_settings.h src/checkpoint/vision_spec.h
   src/checkpoint/model_spec.h src/encoding/fp8_row.h src/encoding/matrix.h src/encoding/weights.h)
 list(TRANSFORM seam PREPEND ${PROJECT_SOURCE_DIR}/)

@@ -6,6 +6,7 @@
 
 #include "backend/host_link.h"
 #include "backend/operations.h"
+#include "backend/tallier.h"
 #include "backend/vision_pass.h"
 #include "base/memory.h"
 #include "checkpoint/model_spec.h"
@@ -48,6 +49,9 @@ class Backend {
 
   // Null if the backend works in the host's memory.
   virtual HostLink* host_link() = 0;
+
+  // Null only if the backend runs nothing.
+  virtual Tallier* tallier() = 0;
 
   // The host's side of a copy must stay as it is until the next Fence(). A download may also go to
   // memory from Allocate(), for a result that the host may never ask for.

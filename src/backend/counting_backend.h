@@ -24,6 +24,7 @@ class CountingBackend final : public Backend, public ExpertRunner {
     return std::unique_ptr<VisionPass>();
   }
   HostLink* host_link() override { return nullptr; }
+  Tallier* tallier() override { return nullptr; }
   void Upload(void*, const void*, Index) override {}
   void Download(void*, const void*, Index) override {}
   Status Fence() override { return {}; }
@@ -48,7 +49,7 @@ class CountingBackend final : public Backend, public ExpertRunner {
   void BestToken(const BestTokenArgs&) override {}
 
   Status Start(const GroupedExpertsArgs&) override { return {}; }
-  Status Finish(const GroupedExpertsArgs&) override { return {}; }
+  Status Finish(const GroupedExpertsArgs&, const ExpertSums&) override { return {}; }
 
  private:
   Index allocated_bytes_ = 0;

@@ -11,15 +11,21 @@ class ExpertRunner {
   virtual ~ExpertRunner() = default;
 
   // The routing and the inputs are queued. What the backend is given between these two calls may
-  // run while the experts are fetched or computed, and may add to the output.
+  // run while the experts are fetched or computed, and may add to the output. Unless `units` has
+  // null sums, the experts are computed as by Tallier::TallyExperts().
   virtual Status Start(const GroupedExpertsArgs& args) = 0;
-  virtual Status Finish(const GroupedExpertsArgs& args) = 0;
+  virtual Status Finish(const GroupedExpertsArgs& args, const ExpertSums& units) = 0;
 
   // Whether it would pay, in a step of one row, to be told after Start() what the next layer is
   // likely to choose. That changes no result.
   virtual bool TakesForecasts() const { return false; }
   virtual void Forecast(const Routing& /*next_layer*/) {}
 };
+
+inline void RunExperts(Backend& backend, const GroupedExpertsArgs& args, const ExpertSums& units) {
+  if (units.sums == nullptr) return backend.GroupedExperts(args);
+  backend.tallier()->TallyExperts(args, units);
+}
 
 // For experts that the backend has been given with BindExperts().
 class BoundExpertRunner final : public ExpertRunner {
@@ -29,10 +35,10 @@ class BoundExpertRunner final : public ExpertRunner {
 
   Status Start(const GroupedExpertsArgs& /*args*/) override { return {}; }
 
-  Status Finish(const GroupedExpertsArgs& args) override {
+  Status Finish(const GroupedExpertsArgs& args, const ExpertSums& units) override {
     GroupedExpertsArgs bound = args;
     bound.store = &store_;
-    backend_.GroupedExperts(bound);
+    RunExperts(backend_, bound, units);
     return {};
   }
 

@@ -9,7 +9,7 @@
 namespace kimi {
 
 // What backends share that work in the host's memory and run each operation at once.
-class HostBackend : public Backend {
+class HostBackend : public Backend, public Tallier {
  public:
   Result<Buffer> Allocate(Index bytes, std::string_view purpose) final {
     return AllocateHost(bytes, purpose);
@@ -18,6 +18,7 @@ class HostBackend : public Backend {
   Matrix Place(const Matrix& stored, void* /*memory*/) final { return stored; }
   Status BindExperts(const ExpertStore& /*store*/, Index /*layer*/) final { return {}; }
   HostLink* host_link() final { return nullptr; }
+  Tallier* tallier() final { return this; }
   void Pace() final {}
 
   void BestToken(const BestTokenArgs& args) final {

@@ -33,6 +33,9 @@ struct Checkpoint {
 
   // If the caller has added one. Its spec and its files have then moved to those above.
   std::optional<DraftModel> draft;
+
+  // If the caller sets it, the model is opened only to calibrate, on chunks of so many tokens.
+  Index chunk_tokens = 0;
 };
 
 // `path` is a folder, or any one of a checkpoint's files. Reads headers and scalars only. `mmproj`,

@@ -14,6 +14,8 @@ Result<std::shared_ptr<Engine>> Engine::Create(Checkpoint checkpoint, const Mode
                                                std::unique_ptr<Peers> peers) {
   std::shared_ptr<Engine> engine(new Engine(std::move(checkpoint)));
   engine->log_.SendTo(options.on_log);
+  // Those that follow learn only from this whether the model is to calibrate.
+  if (peers) KIMI_RETURN_IF_ERROR(peers->Gather(engine->checkpoint_.chunk_tokens).status());
   KIMI_RETURN_IF_ERROR(
       peers ? engine->Lead(Crew::Join(engine->checkpoint_, std::move(peers), options, machine))
             : engine->Open(options, machine, create_backend));

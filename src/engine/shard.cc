@@ -83,6 +83,7 @@ Status Shard::Load(const ProgressCallback& on_progress) {
       WeightLoader(plan_, *backend_, weights_)
           .Load(weight_memory_.as<std::byte>(), checkpoint_, files(), on_progress));
   KIMI_RETURN_IF_ERROR(experts_.Bind());
+  if (plan_.calibrates()) KIMI_RETURN_IF_ERROR(decoder_.tally().Clear());
   if (tower_ && plan_.vision->required) KIMI_RETURN_IF_ERROR(tower_->Load());
   return backend_->Fence();
 }
@@ -144,8 +145,12 @@ Status Shard::CopyRows(PageId from, PageId to, Index rows) {
   return backend_->Fence();
 }
 
-std::byte* Shard::AddressOf(const Extent& extent) const {
-  void* start = extent.state != nullptr ? extent.state : cache_.layers()[extent.layer].data;
+std::byte* Shard::AddressOf(const Extent& extent) {
+  void* start = extent.state;
+  if (start == nullptr) {
+    start = extent.layer == Extent::kTally ? decoder_.tally().sums()
+                                           : cache_.layers()[extent.layer].data;
+  }
   return static_cast<std::byte*>(start) + extent.offset;
 }
 

@@ -17,10 +17,12 @@
 
 namespace kimi {
 
-// A stretch of what a sequence has in one rank's memory.
+// A stretch of what a sequence, or a calibration, has in one rank's memory.
 struct Extent {
+  static constexpr Index kTally = -1;
+
   float* state;  // A snapshot's state or logits, if it lies in those; or null,
-  Index layer;   // and then which of the rank's layers of the cache.
+  Index layer;   // and then which of the rank's layers of the cache, or kTally.
   Index offset;  // In bytes.
   Index bytes;
 };
@@ -79,7 +81,7 @@ class Shard {
   std::span<const CacheLayer> draft_cache() const {
     return cache_.layers().last(plan_.spec().draft.layers.size());
   }
-  std::byte* AddressOf(const Extent& extent) const;
+  std::byte* AddressOf(const Extent& extent);
 
   const Checkpoint& checkpoint_;
   Plan plan_;

@@ -13,10 +13,11 @@ Decoder::Decoder(Backend& backend, const ModelSpec& spec, const ModelWeights& we
       spec_(spec),
       weights_(weights),
       partners_(share),
+      tally_(backend),
       residual_(backend, spec, partners_),
-      mla_(backend, spec),
-      kda_(backend, spec),
-      moe_(backend, spec, experts, partners_),
+      mla_(backend, spec, tally_),
+      kda_(backend, spec, tally_),
+      moe_(backend, spec, experts, partners_, tally_),
       taps_(backend, spec, partners_),
       head_(backend, partners_, spec.vocab_size, share.cuts_head) {}
 
@@ -45,6 +46,7 @@ Status Decoder::Reserve(const StepLimits& limits) {
   KIMI_RETURN_IF_ERROR(kda_.Reserve(limits.rows));
   KIMI_RETURN_IF_ERROR(moe_.Reserve(limits.rows));
   KIMI_RETURN_IF_ERROR(taps_.Reserve(limits.rows));
+  if (limits.calibrates) KIMI_RETURN_IF_ERROR(tally_.Reserve(spec_, partners_.share()));
   if (!partners_.share().grid.last_stage()) return backend_.Fence();
 
   KIMI_RETURN_IF_ERROR(head_.Reserve());
@@ -77,13 +79,16 @@ Status Decoder::Forward(std::span<const StepSequence> step, std::span<const Cach
     KIMI_RETURN_IF_ERROR(backend_.Fence());
     return layers;
   }
-  if (grid.last_stage()) {
+  if (!grid.last_stage()) {
+    residual_.Send();
+    taps_.Send(inputs_.batch().rows);
+  } else if (tally_.active()) {
+    tally_.Add(Input::kFinal, residual_.Read(weights_.final_scorer, weights_.final_norm),
+               residual_.rows());
+  } else {
     ComputeLogits(step);
     backend_.Download(best, best_tokens_.as<void>(),
                       BytesOf<TokenId>(std::ssize(step) * BestStride(spec_)));
-  } else {
-    residual_.Send();
-    taps_.Send(inputs_.batch().rows);
   }
   KIMI_RETURN_IF_ERROR(backend_.Fence());
   KIMI_RETURN_IF_ERROR(partners_.status());
@@ -114,17 +119,19 @@ Status Decoder::RunLayers(std::span<const CacheLayer> cache, absl::FunctionRef<b
   const Index layers = std::ssize(spec_.layers);
   Memory memory{cache.data()};
 
-  // Nothing after the last attention is remembered, unless it is tapped. From there only the rows
-  // that need logits go on.
+  // Nothing after the last attention is remembered, unless it is tapped or tallied. From there only
+  // the rows that need logits go on.
   const bool taps_end = share.grid.last_stage() && taps_.AnyBefore(layers);
+  const bool drops_rows = share.grid.last_stage() && !taps_end && !tally_.active();
   const auto keep_outputs = [&] { residual_.Keep(inputs_.outputs(), inputs_.output_rows()); };
   for (Index layer = 0; layer < layers; ++layer) {
     backend_.Pace();
     if (give_up()) return Cancelled("the evaluation was cancelled");
     KIMI_RETURN_IF_ERROR(partners_.status());
+    tally_.Turn(layer);
     taps_.TakeBefore(layer, residual_, weights_.layers[layer].attention_scorer);
     Attend(layer, memory);
-    if (layer + 1 == layers && share.grid.last_stage() && !taps_end) keep_outputs();
+    if (layer + 1 == layers && drops_rows) keep_outputs();
     if (Status status = FeedForward(layer); !status.ok()) {
       if (share.alone()) return status;
       if (setback.ok()) setback = std::move(status);
@@ -141,24 +148,28 @@ void Decoder::Attend(Index layer, Memory& memory) {
   const LayerWeights& weights = weights_.layers[layer];
   const Mixer mixer = spec_.layers[layer].mixer;
   const float* x = residual_.Read(weights.attention_scorer, weights.attention_norm);
+  tally_.Add(Input::kAttention, x, residual_.rows());
+  const float* heads = nullptr;
   if (mixer == Mixer::kKda) {
-    const float* heads = kda_.Forward(weights.kda, inputs_, memory.kda_layer++, x);
-    residual_.AddAttention(layer, weights.kda.output, heads);
+    heads = kda_.Forward(weights.kda, inputs_, memory.kda_layer++, x);
   } else {
     const CacheLayer& latents = *memory.cache++;
     const CacheLayer* index_keys = mixer == Mixer::kSparseMla ? memory.cache++ : nullptr;
-    const float* heads = mla_.Forward(weights.attention, inputs_, latents, index_keys, x);
-    residual_.AddAttention(layer, weights.attention.output, heads);
+    heads = mla_.Forward(weights.attention, inputs_, latents, index_keys, x);
   }
+  tally_.Add(Input::kHeads, heads, residual_.rows());
+  residual_.AddAttention(
+      layer, mixer == Mixer::kKda ? weights.kda.output : weights.attention.output, heads);
 }
 
 Status Decoder::FeedForward(Index layer) {
   const LayerWeights& weights = weights_.layers[layer];
   const float* x = residual_.Read(weights.ffn_scorer, weights.ffn_norm);
   const Block sum = residual_.sum();
+  tally_.Add(Input::kFfn, x, sum.rows);
   if (spec_.layers[layer].moe) return moe_.Forward(weights_.layers, layer, x, sum);
   partners_.BeginSum(sum);
-  backend_.Ffn({weights.dense, x, sum.rows, sum.data, spec_.activation});
+  tally_.Ffn({weights.dense, x, sum.rows, sum.data, spec_.activation});
   partners_.Sum(sum);
   return {};
 }

@@ -14,6 +14,7 @@
 #include "model/moe.h"
 #include "model/residual.h"
 #include "model/step.h"
+#include "model/tally.h"
 #include "model/taps.h"
 
 namespace kimi {
@@ -56,6 +57,9 @@ class Decoder {
   Status Forward(std::span<const StepSequence> step, std::span<const CacheLayer> cache,
                  TokenId* best, absl::FunctionRef<bool()> give_up);
 
+  // If the limits ask for it. A step that fails or is given up leaves it of no use.
+  Tally& tally() { return tally_; }
+
   // Those of the latest step.
   const Taps& taps() const { return taps_; }
 
@@ -81,6 +85,7 @@ class Decoder {
   const ModelSpec& spec_;
   const ModelWeights& weights_;
   Partners partners_;
+  Tally tally_;
   StepInputs inputs_;
   Residual residual_;
   Mla mla_;

@@ -46,6 +46,8 @@ const float* Kda::Forward(const KdaWeights& weights, const StepInputs& step, Ind
   for (std::size_t i = 0; i < inputs_.size(); ++i) project(weights.inputs[i], x, inputs_[i]);
   project(weights.gate_up, gate_input, gates_);
   project(weights.decay_up, decay_latents, decays_);
+  tally_.Add(Input::kDecayLatent, decay_latents, rows);
+  if (!spec_.full_rank_gate) tally_.Add(Input::kGateLatent, gate_input, rows);
   backend_.Kda(Recurrence(weights, step, layer, rows));
   if (step.records() != nullptr) CopyRecords(step, layer, rows, /*restores=*/false);
   return outputs_.as<float>();

@@ -6,13 +6,15 @@
 #include "checkpoint/model_spec.h"
 #include "checkpoint/model_weights.h"
 #include "model/step.h"
+#include "model/tally.h"
 
 namespace kimi {
 
 // Kimi Delta Attention. One object serves every layer.
 class Kda {
  public:
-  Kda(Backend& backend, const ModelSpec& spec) : backend_(backend), model_(spec), spec_(spec.kda) {}
+  Kda(Backend& backend, const ModelSpec& spec, const Tally& tally)
+      : backend_(backend), tally_(tally), model_(spec), spec_(spec.kda) {}
 
   // The floats of state that one layer keeps for a sequence, whatever its length.
   static Index StateSize(const KdaSpec& spec) { return spec.heads * KdaHeadState(spec); }
@@ -43,6 +45,7 @@ class Kda {
   void CopyRecords(const StepInputs& step, Index layer, Index rows, bool restores);
 
   Backend& backend_;
+  const Tally& tally_;
   const ModelSpec& model_;
   KdaSpec spec_;
   std::array<Buffer, 3> inputs_;

@@ -10,15 +10,17 @@ constexpr float kLatentNormEpsilon = 1e-6F;
 
 }  // namespace
 
-Mla::Mla(Backend& backend, const ModelSpec& spec)
+Mla::Mla(Backend& backend, const ModelSpec& spec, const Tally& tally)
     : backend_(backend),
+      tally_(tally),
       spec_(spec.mla),
       epsilon_(kLatentNormEpsilon),
       rope_(ComputeRope(spec.mla)),
       indexer_(backend, spec.indexer) {}
 
-Mla::Mla(Backend& backend, const DraftSpec& spec)
+Mla::Mla(Backend& backend, const DraftSpec& spec, const Tally& tally)
     : backend_(backend),
+      tally_(tally),
       spec_(spec.mla),
       epsilon_(spec.norm_epsilon),
       rope_(ComputeRope(spec.mla, spec.rope_gain)),
@@ -64,6 +66,7 @@ const float* Mla::Project(const MlaWeights& weights, const BatchRows& batch,
     auto* compressed = query_latents_.as<float>();
     backend_.Linear({weights.query_down, x, rows, compressed});
     backend_.RmsNorm({weights.query_norm, epsilon_, compressed, rows, compressed});
+    tally_.Add(Input::kQueryLatent, compressed, rows);
     query_input = compressed;
   }
   backend_.Linear({weights.query_up, query_input, rows, queries_.as<float>()});
@@ -74,8 +77,8 @@ const float* Mla::Project(const MlaWeights& weights, const BatchRows& batch,
 const float* Mla::Attend(const MlaWeights& weights, const BatchRows& seen,
                          const CacheLayer& cache) {
   auto* values = values_.as<float>();
-  backend_.MlaAttend({spec_, seen, rope_.softmax_scale, weights.key_up, weights.value_up,
-                      queries_.as<float>(), cache, values});
+  tally_.MlaAttend({spec_, seen, rope_.softmax_scale, weights.key_up, weights.value_up,
+                    queries_.as<float>(), cache, values});
   if (spec_.gated) backend_.Gate({gates_.as<float>(), ValueWidth(), seen.rows, values});
   return values;
 }

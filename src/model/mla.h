@@ -6,14 +6,15 @@
 #include "model/indexer.h"
 #include "model/rope.h"
 #include "model/step.h"
+#include "model/tally.h"
 
 namespace kimi {
 
 // Multi-head latent attention. One object serves every layer.
 class Mla {
  public:
-  Mla(Backend& backend, const ModelSpec& spec);
-  Mla(Backend& backend, const DraftSpec& spec);
+  Mla(Backend& backend, const ModelSpec& spec, const Tally& tally);
+  Mla(Backend& backend, const DraftSpec& spec, const Tally& tally);
 
   // The values cached for each token and layer: the latent and one rotated key for all heads.
   static Index CacheWidth(const MlaSpec& spec) { return spec.latent_dim + spec.rope_dim; }
@@ -43,6 +44,7 @@ class Mla {
   Index ValueWidth() const { return spec_.heads * spec_.value_dim; }
 
   Backend& backend_;
+  const Tally& tally_;
   MlaSpec spec_;
   float epsilon_;  // Of the two inner norms.
   RopeConstants rope_;

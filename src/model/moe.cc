@@ -33,11 +33,12 @@ Status Moe::Forward(std::span<const LayerWeights> layers, Index layer, const flo
     routed.accumulate = false;
   }
 
+  tally_.AddChoices(routed);
   Status status = experts_.Start(routed);
   if (status.ok() && rows == 1 && layer + 1 < std::ssize(layers) && experts_.TakesForecasts())
     Forecast(layers[layer + 1], x);
-  if (spec_.shared_width > 0) backend_.Ffn({weights.dense, x, rows, residual.data, activation_});
-  if (status.ok()) status = experts_.Finish(routed);
+  if (spec_.shared_width > 0) tally_.Ffn({weights.dense, x, rows, residual.data, activation_});
+  if (status.ok()) status = experts_.Finish(routed, tally_.OfExperts(Input::kExpertUnits));
 
   // The latent's norm needs its whole sum.
   const Block latent_sums{latent_sums_.as<float>(), rows, spec_.latent_dim};
@@ -49,6 +50,7 @@ Status Moe::Forward(std::span<const LayerWeights> layers, Index layer, const flo
   if (latent) {
     float* sums = routed.out;
     if (spec_.latent_norm) backend_.RmsNorm({weights.routed.norm, epsilon_, sums, rows, sums});
+    tally_.Add(Input::kRoutedSum, sums, rows);
     backend_.Linear({weights.routed.up, sums, rows, residual.data, /*accumulate=*/true});
   }
   return status;

@@ -7,19 +7,22 @@
 #include "checkpoint/model_spec.h"
 #include "checkpoint/model_weights.h"
 #include "model/share.h"
+#include "model/tally.h"
 
 namespace kimi {
 
 // The mixture of routed and shared experts. One object serves every layer.
 class Moe {
  public:
-  Moe(Backend& backend, const ModelSpec& spec, ExpertRunner& experts, const Partners& partners)
+  Moe(Backend& backend, const ModelSpec& spec, ExpertRunner& experts, const Partners& partners,
+      const Tally& tally)
       : backend_(backend),
         spec_(spec.moe),
         activation_(spec.activation),
         epsilon_(spec.norm_epsilon),
         experts_(experts),
-        partners_(partners) {}
+        partners_(partners),
+        tally_(tally) {}
 
   Status Reserve(Index max_rows);
 
@@ -38,6 +41,7 @@ class Moe {
   float epsilon_;
   ExpertRunner& experts_;
   const Partners& partners_;
+  const Tally& tally_;
   Buffer chosen_;
   Buffer shares_;
   Buffer latent_inputs_;

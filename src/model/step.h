@@ -47,7 +47,8 @@ struct Replay {
 struct StepLimits {
   Index rows;
   Index sequences;
-  Index context;  // Of one sequence.
+  Index context;            // Of one sequence.
+  bool calibrates = false;  // Whether steps add to a Tally, and have no logits.
 };
 
 // A step's description, laid out in the backend's memory. It stays at the same addresses from step

@@ -9,7 +9,7 @@
 namespace kimi::test {
 
 // Passes everything on to another backend, and lets a test step in between.
-class WatchedBackend final : public Backend {
+class WatchedBackend : public Backend {
  public:
   explicit WatchedBackend(std::unique_ptr<Backend> inner) : inner_(std::move(inner)) {}
 
@@ -36,6 +36,7 @@ class WatchedBackend final : public Backend {
     return inner_->BeginVision(work);
   }
   HostLink* host_link() override { return inner_->host_link(); }
+  Tallier* tallier() override { return inner_->tallier(); }
   void Upload(void* device, const void* host, Index bytes) override {
     inner_->Upload(device, host, bytes);
   }

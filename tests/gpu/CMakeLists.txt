@@ -38,6 +38,7 @@ add_executable(kimi-gpu-check
   row_checks.cc
   stream_checks.cc
   step_checks.cc
+  tally_checks.cc
   team.cc
   timings.cc
   traffic_checks.cc

@@ -1,7 +1,7 @@
 kimi_library(backend_cpu
   SOURCES absorbed_attention.cc attention.cc codebook_rows.cc cpu_backend.cc expanded_attention.cc
           expert_groups.cc feed_forward.cc gqa.cc indexer.cc kernels.cc linear.cc partials.cc patch_grid.cc
-          router.cc staging.cc team.cc vision.cc
+          router.cc squares.cc staging.cc team.cc vision.cc
   LIBRARIES kimi_backend kimi_base kimi_sampling)
 
 # Compiles the shared kernels as the objects kimi_kernels_NAME, in the namespace kimi::cpu::ISA and on

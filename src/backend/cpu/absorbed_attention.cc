@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "backend/cpu/linear.h"
+#include "backend/cpu/squares.h"
 #include "base/errors.h"
 
 namespace kimi::cpu {
@@ -38,14 +39,14 @@ Status AbsorbedAttention::Reserve(const MlaSpec& spec) {
   return {};
 }
 
-void AbsorbedAttention::Attend(const MlaAttendArgs& args, Index begin, Index end) {
+void AbsorbedAttention::Attend(const MlaAttendArgs& args, Index begin, Index end, double* latents) {
   const auto for_each_head = [&](auto body) {
     team_.ForEachRange(args.spec.heads, 1, [&](Index first, Index last, const Scratch& scratch) {
       for (Index head = first; head < last; ++head) body(head, scratch);
     });
   };
   for (Index first = begin; first < end; first += kPassRows) {
-    const Pass pass{args, first, std::min(kPassRows, end - first)};
+    const Pass pass{args, first, std::min(kPassRows, end - first), latents};
     CutSpans(pass);
     for_each_head([&](Index head, const Scratch& scratch) { AbsorbQueries(pass, head, scratch); });
     AttendSpans(pass);
@@ -112,6 +113,8 @@ void AbsorbedAttention::ProjectValues(const Pass& pass, Index head, const Scratc
                     spec.latent_dim, Query(row, head));
   }
   const Inputs x{Form::kFloat, Query(0, head), BytesOf<float>(row_stride_), pass.rows};
+  if (pass.latents != nullptr)
+    AddSquares(x, 0, spec.latent_dim, pass.latents + head * spec.latent_dim);
   float* out = pass.args.out + (pass.first * spec.heads + head) * spec.value_dim;
   ApplyHead(pass.args.value_up, head, x, out, spec.heads * spec.value_dim, scratch);
 }

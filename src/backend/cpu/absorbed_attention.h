@@ -20,8 +20,8 @@ class AbsorbedAttention {
   static Partials::Needs PartialNeeds(const MlaSpec& spec);
   Status Reserve(const MlaSpec& spec);
 
-  // Rows [begin, end) of the batch.
-  void Attend(const MlaAttendArgs& args, Index begin, Index end);
+  // Rows [begin, end) of the batch. Any sums are as for a Tallier.
+  void Attend(const MlaAttendArgs& args, Index begin, Index end, double* latents = nullptr);
 
  private:
   // Rows [first, first + rows) of the batch.
@@ -29,6 +29,7 @@ class AbsorbedAttention {
     const MlaAttendArgs& args;
     Index first;
     Index rows;
+    double* latents;
   };
 
   // Positions [begin, end) of a row of the pass.

@@ -16,6 +16,9 @@ class Attention {
 
   void Append(const MlaAppendArgs& args);
   void Attend(const MlaAttendArgs& args);
+  void Tally(const MlaAttendArgs& args, double* latents) {
+    absorbed_.Attend(args, 0, args.batch.rows, latents);
+  }
 
  private:
   Team& team_;

@@ -9,6 +9,7 @@
 #include "backend/cpu/indexer.h"
 #include "backend/cpu/linear.h"
 #include "backend/cpu/router.h"
+#include "backend/cpu/squares.h"
 #include "backend/cpu/staging.h"
 #include "backend/cpu/team.h"
 #include "backend/cpu/vision.h"
@@ -64,6 +65,16 @@ class CpuBackend final : public HostBackend {
     Multiply(team_, args.weight, staging_.In(form), args.out, args.accumulate);
   }
 
+  void TallyRows(const TallyRowsArgs& args) override {
+    AddSquares(team_, {Form::kFloat, args.x, BytesOf<float>(args.width), args.rows}, args.width,
+               args.sums);
+  }
+  void TallyChoices(const TallyChoicesArgs& args) override { feed_forward_.TallyChoices(args); }
+  void TallyFfn(const FfnArgs& args, double* units) override { feed_forward_.Dense(args, units); }
+  void TallyExperts(const GroupedExpertsArgs& args, const ExpertSums& units) override {
+    feed_forward_.Routed(args, units);
+  }
+
   // ---- All else, which may overwrite that output.
 
   void Upload(void* device, const void* host, Index bytes) override { Copy(device, host, bytes); }
@@ -113,6 +124,11 @@ class CpuBackend final : public HostBackend {
   void MlaAttend(const MlaAttendArgs& args) override {
     staging_.Forget();
     attention_.Attend(args);
+  }
+
+  void TallyAttention(const MlaAttendArgs& args, double* latents) override {
+    staging_.Forget();
+    attention_.Tally(args, latents);
   }
 
   void GqaAppend(const GqaAppendArgs& args) override {

@@ -17,6 +17,7 @@ class ExpertGroups {
 
   // An expert's slots are [first(expert), first(expert + 1)).
   Index first(Index expert) const { return firsts_[expert]; }
+  Index count(Index expert) const { return first(expert + 1) - first(expert); }
   // For each slot, its row of the step and its weight in that row's output.
   const std::int32_t* rows() const { return rows_.as<std::int32_t>(); }
   const float* shares() const { return shares_.as<float>(); }

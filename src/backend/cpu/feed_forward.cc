@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/cpu/linear.h"
+#include "backend/cpu/squares.h"
 #include "base/errors.h"
 
 namespace kimi::cpu {
@@ -25,7 +26,7 @@ Status FeedForward::Reserve(const ModelSpec& spec, Index max_rows) {
   return sorted_.Reserve(spec.moe, max_rows);
 }
 
-void FeedForward::Dense(const FfnArgs& args) {
+void FeedForward::Dense(const FfnArgs& args, double* units) {
   groups_.clear();
   const Index slices = InputSlices(team_, args.weights.gate, args.rows);
   for (Index i = 0; i < slices; ++i) {
@@ -33,20 +34,31 @@ void FeedForward::Dense(const FfnArgs& args) {
     groups_.push_back({&args.weights, slice.first, slice.count});
   }
   Activate(args.activation, args.x, args.rows, nullptr);
+  if (const Index width = args.weights.down.cols; units != nullptr) {
+    AddSquares(team_, Unrounded(width, 0, args.rows), width, units);
+  }
+  RoundHidden();
   Multiply(team_, args.weights.down, Hidden({&args.weights, 0, args.rows}), args.out,
            /*accumulate=*/true);
 }
 
-void FeedForward::Routed(const GroupedExpertsArgs& args) {
+void FeedForward::Routed(const GroupedExpertsArgs& args, const ExpertSums& units) {
   sorted_.Sort(args.spec, args.routing, args.rows);
   groups_.clear();
   for (Index expert = 0; expert < args.spec.experts; ++expert) {
-    const Index first = sorted_.first(expert);
-    if (const Index count = sorted_.first(expert + 1) - first; count > 0) {
-      groups_.push_back({&args.store->Expert(args.layer, expert), first, count});
+    if (const Index count = sorted_.count(expert); count > 0) {
+      groups_.push_back({&args.store->Expert(args.layer, expert), sorted_.first(expert), count});
     }
   }
-  if (!groups_.empty()) Activate(args.activation, args.x, args.rows, sorted_.rows());
+  if (!groups_.empty()) {
+    Activate(args.activation, args.x, args.rows, sorted_.rows());
+    const Index width = groups_.front().weights->down.cols;
+    const auto rows_of = [&](Index expert) {
+      return Unrounded(width, sorted_.first(expert), sorted_.count(expert));
+    };
+    if (units.sums != nullptr) AddSquares(team_, rows_of, width, units);
+    RoundHidden();
+  }
 
   const Matrix& shape =
       (groups_.empty() ? args.store->Expert(args.layer, 0) : *groups_.front().weights).down;
@@ -56,6 +68,18 @@ void FeedForward::Routed(const GroupedExpertsArgs& args) {
         const NodeRows own(shape.rows, node, team_.nodes());
         SumRange(args, shape.rows, own.begin + begin, std::min(own.begin + end, own.end), scratch);
       });
+}
+
+void FeedForward::TallyChoices(const TallyChoicesArgs& args) {
+  sorted_.Sort(args.spec, args.routing, args.rows);
+  const auto rows_of = [&](Index expert) {
+    return Inputs{Form::kFloat, args.x, BytesOf<float>(args.width), sorted_.count(expert),
+                  sorted_.rows() + sorted_.first(expert)};
+  };
+  AddSquares(team_, rows_of, args.width, args.experts);
+  for (Index i = 0; i < args.experts.count; ++i) {
+    args.counts[i] += static_cast<double>(sorted_.count(args.experts.first + i));
+  }
 }
 
 void FeedForward::SumRange(const GroupedExpertsArgs& args, Index width, Index begin, Index end,
@@ -108,7 +132,6 @@ void FeedForward::Activate(const Activation& activation, const float* x, Index r
                         more ? group[1].weights->gate.Row(own.begin) : nullptr, scratch);
         }
       });
-  RoundHidden();
 }
 
 void FeedForward::ActivateRange(const Activation& activation, const Group& group,
@@ -145,6 +168,10 @@ void FeedForward::RoundHidden() {
         char* values = hidden_.as<char>() + row * HiddenBytes(width);
         team_.kernels().stage(Hidden(group).form, reinterpret_cast<float*>(values), width, values);
       });
+}
+
+Inputs FeedForward::Unrounded(Index width, Index first, Index count) const {
+  return Inputs{Form::kFloat, hidden_.as<void>(), HiddenBytes(width)}.Slice(first, count);
 }
 
 Inputs FeedForward::Hidden(const Group& group) const {

@@ -5,7 +5,7 @@
 #include "backend/cpu/expert_groups.h"
 #include "backend/cpu/staging.h"
 #include "backend/cpu/team.h"
-#include "backend/operations.h"
+#include "backend/tallier.h"
 
 namespace kimi::cpu {
 
@@ -23,8 +23,10 @@ class FeedForward {
 
   Status Reserve(const ModelSpec& spec, Index max_rows);
 
-  void Dense(const FfnArgs& args);
-  void Routed(const GroupedExpertsArgs& args);
+  // Any sums are as for a Tallier.
+  void Dense(const FfnArgs& args, double* units = nullptr);
+  void Routed(const GroupedExpertsArgs& args, const ExpertSums& units = {});
+  void TallyChoices(const TallyChoicesArgs& args);
 
  private:
   // The rows that go through one set of weights. They take consecutive rows of `hidden_`.
@@ -42,6 +44,7 @@ class FeedForward {
                      Index begin, Index end, const std::uint8_t* upcoming,
                      const Scratch& scratch) const;
   void RoundHidden();
+  Inputs Unrounded(Index width, Index first, Index count) const;  // Rows of it, before that.
 
   // Some of the `width` output columns.
   void SumRange(const GroupedExpertsArgs& args, Index width, Index begin, Index end,

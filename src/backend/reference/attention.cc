@@ -38,7 +38,7 @@ void ReferenceBackend::MlaAppend(const MlaAppendArgs& args) {
   }
 }
 
-void ReferenceBackend::MlaAttend(const MlaAttendArgs& args) {
+void ReferenceBackend::TallyAttention(const MlaAttendArgs& args, double* latents) {
   const MlaSpec& spec = args.spec;
   for (Index row = 0; row < args.batch.rows; ++row) {
     std::vector<std::vector<float>> past;
@@ -63,6 +63,9 @@ void ReferenceBackend::MlaAttend(const MlaAttendArgs& args) {
         for (Index i = 0; i < spec.latent_dim; ++i) sum[i] += scores[j] * past[j][i];
       }
       const std::vector<float> mixed(sum.begin(), sum.end());
+      if (latents != nullptr) {
+        TallyRows({mixed.data(), 1, spec.latent_dim, latents + head * spec.latent_dim});
+      }
       std::ranges::copy(ApplyHead(args.value_up, head, mixed.data()),
                         args.out + (row * spec.heads + head) * spec.value_dim);
     }

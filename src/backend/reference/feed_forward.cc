@@ -38,7 +38,7 @@ void KeepBestGroups(const MoeSpec& spec, std::vector<float>& scores) {
 
 }  // namespace
 
-void ReferenceBackend::Ffn(const FfnArgs& args) {
+void ReferenceBackend::TallyFfn(const FfnArgs& args, double* units) {
   std::vector<float> gate(args.rows * args.weights.gate.rows);
   std::vector<float> up(gate.size());
   Linear({args.weights.gate, args.x, args.rows, gate.data()});
@@ -47,6 +47,7 @@ void ReferenceBackend::Ffn(const FfnArgs& args) {
   for (std::size_t i = 0; i < up.size(); ++i) {
     up[i] = static_cast<float>(Cap(gate[i], gate_cap) * Sigmoid(gate[i]) * Cap(up[i], up_cap));
   }
+  if (units != nullptr) TallyRows({up.data(), args.rows, args.weights.down.cols, units});
   Linear({args.weights.down, up.data(), args.rows, args.out, /*accumulate=*/true});
 }
 
@@ -79,15 +80,17 @@ void ReferenceBackend::Route(const RouteArgs& args) {
   }
 }
 
-void ReferenceBackend::GroupedExperts(const GroupedExpertsArgs& args) {
+void ReferenceBackend::TallyExperts(const GroupedExpertsArgs& args, const ExpertSums& units) {
   const Index hidden = args.store->Expert(args.layer, 0).gate.cols;
   if (!args.accumulate) std::fill_n(args.out, args.rows * hidden, 0.0F);
   for (Index choice = 0; choice < args.rows * args.spec.experts_per_token; ++choice) {
-    if (args.routing.experts[choice] == kNoExpert) continue;
-    const FfnWeights& expert = args.store->Expert(args.layer, args.routing.experts[choice]);
+    const Index chosen = args.routing.experts[choice];
+    if (chosen == kNoExpert) continue;
+    const FfnWeights& expert = args.store->Expert(args.layer, chosen);
     const Index row = choice / args.spec.experts_per_token;
     std::vector<float> out(hidden);
-    Ffn({expert, args.x + row * hidden, 1, out.data(), args.activation});
+    TallyFfn({expert, args.x + row * hidden, 1, out.data(), args.activation},
+             units.sums != nullptr ? units.Of(chosen, expert.down.cols) : nullptr);
     for (Index i = 0; i < hidden; ++i) {
       args.out[row * hidden + i] += args.routing.weights[choice] * out[i];
     }

@@ -48,6 +48,23 @@ void ReferenceBackend::Gather(const GatherArgs& args) {
   }
 }
 
+void ReferenceBackend::TallyRows(const TallyRowsArgs& args) {
+  for (Index i = 0; i < args.rows * args.width; ++i) {
+    args.sums[i % args.width] += double{args.x[i]} * args.x[i];
+  }
+}
+
+void ReferenceBackend::TallyChoices(const TallyChoicesArgs& args) {
+  const Index per_row = args.spec.experts_per_token;
+  for (Index choice = 0; choice < args.rows * per_row; ++choice) {
+    const Index expert = args.routing.experts[choice];
+    if (expert == kNoExpert) continue;
+    TallyRows({args.x + choice / per_row * args.width, 1, args.width,
+               args.experts.Of(expert, args.width)});
+    ++args.counts[expert - args.experts.first];
+  }
+}
+
 void ReferenceBackend::Embed(const EmbedArgs& args) {
   for (Index row = 0; row < args.rows; ++row) {
     float* out = args.out + row * args.table.cols;

@@ -33,15 +33,23 @@ class ReferenceBackend final : public HostBackend {
   void Gate(const GateArgs& args) override;
   void Linear(const LinearArgs& args) override;
   void MlaAppend(const MlaAppendArgs& args) override;
-  void MlaAttend(const MlaAttendArgs& args) override;
+  void MlaAttend(const MlaAttendArgs& args) override { TallyAttention(args, nullptr); }
   void IndexAppend(const IndexAppendArgs& args) override;
   void SelectPositions(const SelectPositionsArgs& args) override;
   void Kda(const KdaArgs& args) override;
   void GqaAppend(const GqaAppendArgs& args) override;
   void GqaAttend(const GqaAttendArgs& args) override;
-  void Ffn(const FfnArgs& args) override;
+  void Ffn(const FfnArgs& args) override { TallyFfn(args, nullptr); }
   void Route(const RouteArgs& args) override;
-  void GroupedExperts(const GroupedExpertsArgs& args) override;
+  void GroupedExperts(const GroupedExpertsArgs& args) override { TallyExperts(args, {}); }
+
+  void TallyRows(const TallyRowsArgs& args) override;
+  void TallyChoices(const TallyChoicesArgs& args) override;
+
+  // These also take null sums.
+  void TallyAttention(const MlaAttendArgs& args, double* latents) override;
+  void TallyFfn(const FfnArgs& args, double* units) override;
+  void TallyExperts(const GroupedExpertsArgs& args, const ExpertSums& units) override;
 
  private:
   static std::vector<float> DecodeRow(const Matrix& matrix, Index row);

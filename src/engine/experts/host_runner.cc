@@ -10,14 +10,14 @@ Status HostRunner::Start(const GroupedExpertsArgs& args) {
   return {};
 }
 
-Status HostRunner::Compute(GroupedExpertsArgs args, ExpertList experts) {
+Status HostRunner::Compute(GroupedExpertsArgs args, const ExpertSums& units, ExpertList experts) {
   args.store = &experts_;
   if (experts.empty()) backend_.GroupedExperts(args);  // It may have to clear its output.
   args.routing.experts = wave_.data();
   while (!experts.empty()) {
     KIMI_ASSIGN_OR_RETURN(const Index ready, experts_.Next(std::ssize(experts)));
     choices_.Keep(experts.first(ready), wave_.data());
-    backend_.GroupedExperts(args);
+    RunExperts(backend_, args, units);
     args.accumulate = true;
     experts = experts.subspan(ready);
   }

@@ -20,7 +20,9 @@ class HostRunner final : public ExpertRunner {
         wave_(max_rows * spec.experts_per_token) {}
 
   Status Start(const GroupedExpertsArgs& args) override;
-  Status Finish(const GroupedExpertsArgs& args) override { return Compute(args, choices_.used()); }
+  Status Finish(const GroupedExpertsArgs& args, const ExpertSums& units) override {
+    return Compute(args, units, choices_.used());
+  }
   bool TakesForecasts() const override { return true; }
   void Forecast(const Routing& next_layer) override {
     experts_.Forecast(ExpertList(next_layer.experts, per_row_));
@@ -29,7 +31,7 @@ class HostRunner final : public ExpertRunner {
   // For a caller that makes the request itself: the choices to read the routing into, and the work
   // of only some experts, which must be the next of the request.
   Choices& choices() { return choices_; }
-  Status Compute(GroupedExpertsArgs args, ExpertList experts);
+  Status Compute(GroupedExpertsArgs args, const ExpertSums& units, ExpertList experts);
 
  private:
   Backend& backend_;

@@ -16,6 +16,7 @@ struct HybridLayout {
   std::vector<Index> slot_bytes;  // For each layer, its largest expert on the GPU; or 0.
   Index hot_slots;                // In each layer.
   Index stream_rows;              // An expert with this many is streamed.
+  bool calibrates = false;
 
   // All that the CPU's backend needs to know of the model.
   ModelSpec HostSpec() const {
@@ -39,9 +40,14 @@ struct HybridLayout {
   Index WaveBytes() const { return WaveExperts() * LargestSlot(); }
   Index RowsBytes() const { return RoundUp(BytesOf<float>(max_rows * width), 256); }
   Index RoutingBytes() const { return RoundUp(4 * max_rows * moe.experts_per_token, 256); }
+  Index TallyBytes() const {
+    return calibrates ? BytesOf<double>(moe.experts * moe.expert_width) : 0;
+  }
 
   Index DeviceScratchBytes() const { return RowsBytes() + RoutingBytes() + 2 * WaveBytes(); }
-  Index PinnedBytes() const { return 2 * RowsBytes() + (2 + Waves()) * RoutingBytes(); }
+  Index PinnedBytes() const {
+    return 2 * RowsBytes() + (2 + Waves()) * RoutingBytes() + TallyBytes();
+  }
 };
 
 }  // namespace kimi

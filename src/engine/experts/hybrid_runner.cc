@@ -54,6 +54,9 @@ Status HybridRunner::Allocate() {
   KIMI_ASSIGN_OR_RETURN(chosen_, link_.AllocatePinned(routing, kPurpose));
   KIMI_ASSIGN_OR_RETURN(shares_, link_.AllocatePinned(routing, kPurpose));
   KIMI_ASSIGN_OR_RETURN(wave_routings_, link_.AllocatePinned(layout_.Waves() * routing, kPurpose));
+  if (layout_.calibrates) {
+    KIMI_ASSIGN_OR_RETURN(units_, link_.AllocatePinned(layout_.TallyBytes(), kPurpose));
+  }
   return {};
 }
 
@@ -92,12 +95,17 @@ void HybridRunner::Sort(Index layer, Index rows) {
   traffic_.on_cpu += request_.size() - promoted.size() - streamed_;
 }
 
-Status HybridRunner::Finish(const GroupedExpertsArgs& args) {
+Status HybridRunner::Finish(const GroupedExpertsArgs& args, const ExpertSums& units) {
   const Index layer = args.layer;
   const Index slot_bytes = layout_.slot_bytes[layer];
   const ExpertList promoted = ExpertList(request_).first(promotions_.size());
   ExpertList streamed = ExpertList(request_).subspan(promoted.size(), streamed_);
   const ExpertList left = ExpertList(request_).subspan(promoted.size() + streamed.size());
+  if (units.sums != nullptr && !left.empty()) {
+    gpu_.Download(units_.as<void>(), units.sums,
+                  BytesOf<double>(units.count * args.spec.expert_width));
+    KIMI_RETURN_IF_ERROR(gpu_.Fence());
+  }
   GroupedExpertsArgs next = args;
   waves_ = 0;
   if (host_.choices().used().empty())
@@ -107,17 +115,17 @@ Status HybridRunner::Finish(const GroupedExpertsArgs& args) {
     return hot_memory_[layer].as<std::byte>() + promotions_[i].slot * slot_bytes;
   }));
   for (const HotExperts::Promotion& promotion : promotions_) hot_[layer].Fill(promotion);
-  RunOnGpu(next, kept_);
+  RunOnGpu(next, units, kept_);
 
   while (!streamed.empty()) {
     const ExpertList wave = streamed.first(std::min(std::ssize(streamed), layout_.WaveExperts()));
     auto* memory = wave_memory_[waves_ % 2].as<std::byte>();
     KIMI_RETURN_IF_ERROR(Deliver(layer, wave, [&](Index i) { return memory + i * slot_bytes; }));
-    RunOnGpu(next, wave);
+    RunOnGpu(next, units, wave);
     streamed = streamed.subspan(wave.size());
   }
   link_.Launch();
-  return left.empty() ? Status() : RunOnCpu(next, left);
+  return left.empty() ? Status() : RunOnCpu(next, units, left);
 }
 
 Status HybridRunner::Deliver(Index layer, ExpertList experts,
@@ -132,7 +140,7 @@ Status HybridRunner::Deliver(Index layer, ExpertList experts,
   return {};
 }
 
-void HybridRunner::RunOnGpu(GroupedExpertsArgs& args, ExpertList experts) {
+void HybridRunner::RunOnGpu(GroupedExpertsArgs& args, const ExpertSums& units, ExpertList experts) {
   if (experts.empty()) return;
   auto* routing = reinterpret_cast<std::int32_t*>(wave_routings_.as<std::byte>() +
                                                   waves_++ * layout_.RoutingBytes());
@@ -140,17 +148,24 @@ void HybridRunner::RunOnGpu(GroupedExpertsArgs& args, ExpertList experts) {
   args.routing.experts = gpu_routing_.as<std::int32_t>();
   gpu_.Upload(args.routing.experts, routing,
               BytesOf<std::int32_t>(args.rows * args.spec.experts_per_token));
-  gpu_.GroupedExperts(args);
+  RunExperts(gpu_, args, units);
   args.accumulate = true;
 }
 
-Status HybridRunner::RunOnCpu(const GroupedExpertsArgs& args, ExpertList experts) {
+Status HybridRunner::RunOnCpu(const GroupedExpertsArgs& args, const ExpertSums& units,
+                              ExpertList experts) {
   GroupedExpertsArgs on_host = args;
   on_host.routing.weights = shares_.as<float>();
   on_host.x = inputs_.as<float>();
   on_host.out = sums_.as<float>();
   on_host.accumulate = false;
-  KIMI_RETURN_IF_ERROR(host_.Compute(on_host, experts));
+  const ExpertSums host_units{units_.as<double>(), units.first, units.count};
+  KIMI_RETURN_IF_ERROR(host_.Compute(on_host, host_units, experts));
+  if (const Index width = args.spec.expert_width; units.sums != nullptr) {
+    for (const std::int32_t expert : experts) {
+      gpu_.Upload(units.Of(expert, width), host_units.Of(expert, width), BytesOf<double>(width));
+    }
+  }
 
   float* sums = args.accumulate ? gpu_sums_.as<float>() : args.out;
   gpu_.Upload(sums, on_host.out, BytesOf<float>(args.rows * layout_.width));

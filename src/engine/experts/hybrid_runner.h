@@ -29,7 +29,7 @@ class HybridRunner final : public ExpertRunner {
   Status Reserve();
 
   Status Start(const GroupedExpertsArgs& args) override;
-  Status Finish(const GroupedExpertsArgs& args) override;
+  Status Finish(const GroupedExpertsArgs& args, const ExpertSums& units) override;
 
  private:
   Status Allocate();
@@ -39,8 +39,8 @@ class HybridRunner final : public ExpertRunner {
   Status Deliver(Index layer, ExpertList experts, absl::FunctionRef<std::byte*(Index)> place);
 
   // The first leaves `args` set to add to what it has written.
-  void RunOnGpu(GroupedExpertsArgs& args, ExpertList experts);
-  Status RunOnCpu(const GroupedExpertsArgs& args, ExpertList experts);
+  void RunOnGpu(GroupedExpertsArgs& args, const ExpertSums& units, ExpertList experts);
+  Status RunOnCpu(const GroupedExpertsArgs& args, const ExpertSums& units, ExpertList experts);
 
   HybridLayout layout_;
   Backend& gpu_;
@@ -62,6 +62,7 @@ class HybridRunner final : public ExpertRunner {
   Buffer chosen_;
   Buffer shares_;
   Buffer wave_routings_;  // Each is read when the GPU gets to it, so no two share memory.
+  Buffer units_;  // A copy of a layer's tally, of which the CPU's experts go back to the GPU.
 
   // Of the layer at hand. The request is those promoted, those streamed, and the CPU's.
   std::vector<HotExperts::Promotion> promotions_;

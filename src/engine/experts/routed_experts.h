@@ -28,7 +28,9 @@ class RoutedExperts final : public ExpertRunner {
   ExpertTraffic& traffic() { return traffic_; }
 
   Status Start(const GroupedExpertsArgs& args) override { return runner_->Start(args); }
-  Status Finish(const GroupedExpertsArgs& args) override { return runner_->Finish(args); }
+  Status Finish(const GroupedExpertsArgs& args, const ExpertSums& units) override {
+    return runner_->Finish(args, units);
+  }
   bool TakesForecasts() const override { return runner_->TakesForecasts(); }
   void Forecast(const Routing& next_layer) override { runner_->Forecast(next_layer); }
 

@@ -65,7 +65,8 @@ std::string DescribeRemedies(const ModelSizes& model, const ModelOptions& option
   std::vector<std::string> remedies = {fmt::format("{}", fmt::join(sizes, " and "))};
 
   if (plan.longest_context > 0 && plan.longest_context < plan.context) {
-    remedies.push_back(fmt::format("a context of {}", plan.longest_context));
+    remedies.push_back(
+        fmt::format("{} of {}", plan.calibrates() ? "chunks" : "a context", plan.longest_context));
   }
   ModelOptions rounding = options;
   rounding.dense_bits = 8;

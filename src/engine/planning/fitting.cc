@@ -8,6 +8,7 @@
 
 #include "base/errors.h"
 #include "engine/planning/accounting.h"
+#include "engine/planning/chunks.h"
 #include "engine/snapshots.h"
 
 namespace kimi {
@@ -112,6 +113,7 @@ class Fitter {
     const Index least = ShortestStep();
     while (plan_.step_tokens > least && !Fits()) {
       plan_.step_tokens = std::max(plan_.step_tokens / 2, least);
+      if (plan_.calibrates()) FitToChunks(plan_);
     }
     if (plan_.step_tokens == usual) return;
     plan_.notes.push_back(fmt::format("Steps have {} tokens, not {}, to suit the available memory.",
@@ -153,8 +155,10 @@ class Fitter {
 
     // Paged weights would have use for all that is spare.
     const Index shared = plan_.paged && !plan_.on_gpu() ? 0 : spare;
-    if (options_.cache_tokens == 0) GrowCache(shared, shares);
-    GrowSnapshots(shared / shares.checkpoints);
+    if (!plan_.calibrates()) {
+      if (options_.cache_tokens == 0) GrowCache(shared, shares);
+      GrowSnapshots(shared / shares.checkpoints);
+    }
 
     if (plan_.hybrid() && !options_.gpu_experts) {
       const Index experts = plan_.share().Experts(plan_.spec().moe);
@@ -227,6 +231,7 @@ void FitToSnapshots(Plan& plan) {
 
 std::vector<std::string> NotesOnSizes(const ModelOptions& options, const Plan& plan) {
   std::vector<std::string> notes;
+  if (plan.calibrates()) return notes;
   const Index limit = plan.spec().max_context;
   if (options.context == 0 && options.cache_tokens == 0 && plan.context < limit) {
     notes.push_back(fmt::format(

@@ -49,7 +49,8 @@ ModelSizes MeasureModel(const Checkpoint& checkpoint, const Portion& portion) {
                    .shelves = portion.share.cuts_experts() ? Shelves() : Shelves(weights),
                    .share = portion.share,
                    .tower = checkpoint.tower.ok() ? Result(VisionPlan::Of(*checkpoint.tower))
-                                                  : checkpoint.tower.status()};
+                                                  : checkpoint.tower.status(),
+                   .chunk_tokens = checkpoint.chunk_tokens};
   Index matrices = 0;
   ForEachMatrix(weights, [&](Part part, const Matrix& matrix) {
     ++matrices;

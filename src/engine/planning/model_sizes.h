@@ -36,6 +36,7 @@ struct ModelSizes {
   Index tables = 0;  // A bound on the views, the headers and the tokenizer.
   Share share;
   Result<VisionPlan> tower = NoTowerInGguf();  // Before any option.
+  Index chunk_tokens = 0;                      // As in Checkpoint.
 };
 
 ModelSizes MeasureModel(const Checkpoint& checkpoint, const Portion& portion);

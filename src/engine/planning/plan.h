@@ -86,6 +86,7 @@ struct Plan : Placement {
   const ModelSpec& spec() const { return model.spec; }
   const Share& share() const { return model.share; }
   bool recurrent() const { return spec().kda.heads > 0; }
+  bool calibrates() const { return model.chunk_tokens > 0; }
   const DenseSizes& dense() const { return rounds ? model.in_8_bits : model.as_stored; }
   Index dense_bits() const { return rounds ? 8 : 16; }
   Index weight_bytes() const { return dense().held() + model.experts; }
@@ -102,7 +103,7 @@ struct Plan : Placement {
   // The most that a sequence brings to a step with drafts, or to a pass of the draft model.
   Index draft_rows() const { return std::max(1 + spec().most_drafts, spec().draft.block_rows()); }
 
-  StepLimits step_limits() const { return {step_tokens, running_sessions, context}; }
+  StepLimits step_limits() const { return {step_tokens, running_sessions, context, calibrates()}; }
 
   // What rank 0 keeps of encoded pictures. It holds all that one step of a sequence can cover, and
   // in a split model some more for the other ranks to work on.
@@ -121,8 +122,8 @@ struct Plan : Placement {
   }
 
   HybridLayout hybrid_layout() const {
-    return {spec().moe,         spec().RoutedSize(), step_tokens,
-            model.expert_slots, gpu_experts,         stream_tokens};
+    return {spec().moe,  spec().RoutedSize(), step_tokens, model.expert_slots,
+            gpu_experts, stream_tokens,       calibrates()};
   }
 };
 

@@ -5,6 +5,7 @@
 
 #include "backend/cpu/kernels.h"
 #include "base/errors.h"
+#include "engine/planning/chunks.h"
 #include "engine/snapshots.h"
 
 namespace kimi {
@@ -287,6 +288,12 @@ Result<Plan> SettlePlan(const ModelSizes& model, const ModelOptions& options,
   KIMI_RETURN_IF_ERROR(SettleDevice(options, machine, plan));
   KIMI_RETURN_IF_ERROR(SettleWeights(options, plan));
   KIMI_RETURN_IF_ERROR(ApplyYarn(options.yarn, plan.model.spec));
+  if (plan.calibrates()) {
+    plan.cache_type = CacheTypeOr(options.kv_cache, plan.precision);
+    KIMI_RETURN_IF_ERROR(SettleSteps(options, plan));
+    KIMI_RETURN_IF_ERROR(SettleChunks(options, plan));
+    return plan;
+  }
   KIMI_RETURN_IF_ERROR(SettleVision(options, plan));
   KIMI_RETURN_IF_ERROR(SettleCache(options, plan));
   KIMI_RETURN_IF_ERROR(SettleSteps(options, plan));

@@ -9,7 +9,8 @@ namespace {
 
 class LatentAttention final : public DraftAttention {
  public:
-  LatentAttention(Backend& backend, const DraftSpec& spec) : mla_(backend, spec) {}
+  LatentAttention(Backend& backend, const DraftSpec& spec)
+      : no_tally_(backend), mla_(backend, spec, no_tally_) {}
 
   Status Reserve(Index context_rows, Index block_rows) override {
     return mla_.Reserve({.rows = block_rows}, context_rows);
@@ -27,6 +28,7 @@ class LatentAttention final : public DraftAttention {
   }
 
  private:
+  Tally no_tally_;
   Mla mla_;
 };
 

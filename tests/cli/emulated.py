@@ -9,6 +9,7 @@ import subprocess
 import unittest
 from typing import Any, NamedTuple
 
+from imatrix_files import assert_close
 from tool import BIN, DEMO, DEMO_PROMPT, ToolTest, call, command
 
 CUDA = ("--device", "cuda")
@@ -53,6 +54,28 @@ class EmulatedTest(ToolTest):
         self.assertIn("device: cuda (GPU 0, NVIDIA A100-SXM4-80GB), fast precision", done.stderr)
         self.assertGreaterEqual(done.report["graph_launches"], steps - 1)
         self.assertEqual(done.report["device_to_host_bytes"], 4 * (steps + 1))
+
+    def test_importance_matrices_equal_the_cpus(self) -> None:
+        self.output(self.folder, program="kimi-test-models")
+        ids = self.write("ids", " ".join(str(i * i % 95) for i in range(180)))
+        got, want = self.folder / "got", self.folder / "want"
+        exact = ("--precision", "exact")
+        hybrid = ("--gpu-experts", 1, "--stream-tokens", 3)
+        has_nccl = (BIN.parent / "emulator/libnccl.so.2").exists()
+        split = ("--tensor-parallel", 2, "--expert-parallel") if has_nccl else ()
+        # The last chunk is long enough for inference to expand the cache. There, rounding sends a
+        # few tokens to other experts.
+        for model, length, chunks, flags, tolerance in [
+            ("k3", 5, 2, (*exact, *split), 1e-4),
+            ("k3", 5, 3, (*exact, *hybrid, "--experts", "disk", "--step-tokens", 10), 1e-4),
+            ("seeing", 180, 1, (), 5e-2),
+        ]:
+            words = ("imatrix", self.folder / model, "--tokens", ids, "--chunk-tokens", length)
+            self.output(*words, "--chunks", chunks, *exact, "--out", want)
+            machine = ("--arch", "sm_90", "--gpus", 2)
+            done = self.emulate(machine, *words, "--chunks", chunks, *CUDA, *flags, "--out", got)
+            self.assertEqual(done.status, 0, done.stderr)
+            assert_close(self, got, want, tolerance)
 
     def test_bench_fetches_no_logits(self) -> None:
         done = self.emulate(("--gpus", 2), "bench", DEMO, "-p", 2, "-n", 2, "--gpu", 1)

@@ -17,6 +17,7 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
+from imatrix_files import assert_close
 from tool import BIN, DEMO, ToolTest, command
 
 ENVIRONMENT = os.environ | {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
@@ -110,6 +111,24 @@ class LaunchedTest(ToolTest):
     def test_each_process_takes_a_gpu(self):
         emulate = ("env", "-u", "CUDA_VISIBLE_DEVICES", BIN / "kimi-emulate", "--gpus", 2)
         self.assert_equal_logits("k3", 2, "--device", "cuda", tokens=9, wrapper=emulate)
+
+    def test_an_importance_matrix_equals_one_process(self):
+        ids = self.write("ids", " ".join(str(i * i % 95) for i in range(90)))
+        words = ("imatrix", self.models / "k3", "--tokens", ids, "--chunk-tokens", 45, *EXACT)
+        self.output(*words, "--out", self.folder / "one")
+        self.launched(4, *words, "--out", self.folder / "many", "--pipeline-parallel", 2)
+        assert_close(self, self.folder / "many", self.folder / "one")
+
+    def test_perplexity_takes_a_saved_base(self):
+        ids = self.write("ids", " ".join(str(i * i % 95) for i in range(40)))
+        model, saved = self.models / "k3", self.folder / "saved"
+        words = ("perplexity", model, "--tokens", ids, "--chunk-tokens", 20, *EXACT)
+        self.output(*words, "--save-base", saved)
+        report = json.loads(self.launched(2, *words, "--against", saved, "--json"))
+        self.assertLess(report["base"]["kl_divergence"]["max"], 1e-6)
+        done = self.launch("-n", 2, *command(*words, "--against", model))
+        self.assertNotEqual(done.returncode, 0)
+        self.assertIn(b"run the base with --save-base", done.stderr)
 
     def test_only_rank_0_talks(self):
         run = ("run", "-p", "It was", "-n", 20, *GREEDY)

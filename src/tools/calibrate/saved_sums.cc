@@ -1,0 +1,124 @@
+#include "tools/calibrate/saved_sums.h"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "base/errors.h"
+
+namespace kimi::tools {
+namespace {
+
+constexpr std::array<char, 8> kMagic = {'K', 'I', 'M', 'I', 'S', 'U', 'M', 'S'};
+constexpr Index kVersion = 1;  // It also stands for the order of a TallyLayout.
+
+struct Header {
+  std::array<char, 8> magic = kMagic;
+  Index version = kVersion;
+  Checksum::Digest model;
+  Index chunk_tokens;
+  Index chunks;
+  Checksum::Digest tokens;  // Those of these chunks.
+};
+static_assert(sizeof(Header) == 64);
+
+constexpr Index kHeaderBytes = sizeof(Header);
+constexpr Index kDigestBytes = sizeof(Checksum::Digest);
+
+Index FileBytes(const Subject& subject) {
+  return kHeaderBytes + BytesOf<double>(subject.layout.size()) + kDigestBytes;
+}
+
+Checksum::Digest DigestOfTokens(const Subject& subject, Index chunks) {
+  Checksum checksum;
+  checksum.Add(std::as_bytes(subject.tokens.first(chunks * subject.chunk_tokens)));
+  return checksum.Finish();
+}
+
+Result<bool> IsWhole(const InputFile& file) {
+  constexpr Index kPieceBytes = Index{1} << 20;
+  const Index end = file.size() - kDigestBytes;
+  if (end < kHeaderBytes) return false;
+  Checksum checksum;
+  std::vector<std::byte> buffer(kPieceBytes);
+  for (Index at = 0; at < end; at += kPieceBytes) {
+    const std::span piece = std::span(buffer).first(std::min(kPieceBytes, end - at));
+    KIMI_RETURN_IF_ERROR(file.Read(at, piece));
+    checksum.Add(piece);
+  }
+  Checksum::Digest stored;
+  KIMI_RETURN_IF_ERROR(file.Read(end, std::as_writable_bytes(std::span(stored))));
+  return stored == checksum.Finish();
+}
+
+// Empty if there is none.
+std::string Difference(const Header& header, Index bytes, const Subject& subject) {
+  if (header.model != subject.model || bytes != FileBytes(subject)) {
+    return "is of another model, or of other YaRN settings";
+  }
+  if (header.chunk_tokens != subject.chunk_tokens) {
+    return fmt::format("has chunks of {} tokens, not {}", header.chunk_tokens,
+                       subject.chunk_tokens);
+  }
+  if (header.chunks < 0 || header.chunks > subject.chunks()) {
+    return fmt::format("has {} chunks, but only {} are asked for", header.chunks, subject.chunks());
+  }
+  return header.tokens == DigestOfTokens(subject, header.chunks) ? "" : "is of another text";
+}
+
+}  // namespace
+
+Status SaveSums(const std::filesystem::path& path, const Subject& subject, Index chunks,
+                SumsReader read) {
+  AtomicFile file;
+  KIMI_RETURN_IF_ERROR(file.Open(path));
+  KIMI_RETURN_IF_ERROR(file.Begin(FileBytes(subject)));
+  Checksum checksum;
+  const auto write = [&](std::span<const std::byte> bytes) {
+    checksum.Add(bytes);
+    return file.Write(bytes);
+  };
+  const Header header{.model = subject.model,
+                      .chunk_tokens = subject.chunk_tokens,
+                      .chunks = chunks,
+                      .tokens = DigestOfTokens(subject, chunks)};
+  KIMI_RETURN_IF_ERROR(write(std::as_bytes(std::span(&header, 1))));
+  std::vector<double> sums;
+  const auto write_slot = [&](Index layer, Input input, Index size) {
+    sums.resize(size);
+    KIMI_RETURN_IF_ERROR(read(layer, input, sums));
+    return write(std::as_bytes(std::span(sums)));
+  };
+  KIMI_RETURN_IF_ERROR(ForEachSlot(subject.layout, write_slot));
+  const Checksum::Digest digest = checksum.Finish();
+  KIMI_RETURN_IF_ERROR(file.Write(std::as_bytes(std::span(digest))));
+  return file.Commit();
+}
+
+Result<SavedSums> SavedSums::Open(const std::filesystem::path& path, const Subject& subject) {
+  constexpr std::string_view kRemedy = "write to another file, or delete this one to start again";
+  KIMI_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path));
+  Header header{.magic = {}};
+  if (file.size() >= kHeaderBytes) {
+    KIMI_RETURN_IF_ERROR(file.Read(0, std::as_writable_bytes(std::span(&header, 1))));
+  }
+  if (header.magic == kMagic && header.version != kVersion) {
+    return Unsupported("{}: the saved work has format {}, but this libkimi reads {}; {}",
+                       path.string(), header.version, kVersion, kRemedy);
+  }
+  KIMI_ASSIGN_OR_RETURN(const bool whole, header.magic == kMagic ? IsWhole(file) : Result(false));
+  if (!whole) {
+    return DataLoss("{}: this is not saved work, or it is damaged; {}", path.string(), kRemedy);
+  }
+  if (const std::string reason = Difference(header, file.size(), subject); !reason.empty()) {
+    return FailedPrecondition("{}: the saved work {}; {}", path.string(), reason, kRemedy);
+  }
+  return SavedSums(std::move(file), subject.layout, header.chunks);
+}
+
+Status SavedSums::Read(Index layer, Input input, std::span<double> sums) const {
+  return file_.Read(kHeaderBytes + BytesOf<double>(layout_->At(layer, input).offset),
+                    std::as_writable_bytes(sums));
+}
+
+}  // namespace kimi::tools

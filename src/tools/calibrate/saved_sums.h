@@ -1,0 +1,45 @@
+// An unfinished calibration on disk: a header, the whole model's tally in float64, and a checksum
+// of both. It does not depend on the placement.
+#pragma once
+
+#include <filesystem>
+#include <span>
+
+#include "base/checksum.h"
+#include "base/file.h"
+#include "tools/calibrate/entries.h"
+
+namespace kimi::tools {
+
+// What a calibration is of.
+struct Subject {
+  Checksum::Digest model;
+  TallyLayout layout;
+  std::span<const TokenId> tokens;  // Whole chunks.
+  Index chunk_tokens;
+
+  Index chunks() const { return std::ssize(tokens) / chunk_tokens; }
+};
+
+// Replaces the file all at once, with the sums of the first `chunks`.
+Status SaveSums(const std::filesystem::path& path, const Subject& subject, Index chunks,
+                SumsReader read);
+
+class SavedSums {
+ public:
+  // Checks all of the file, and that it is of a first part of `subject`, which must outlive it.
+  static Result<SavedSums> Open(const std::filesystem::path& path, const Subject& subject);
+
+  Index chunks() const { return chunks_; }
+  Status Read(Index layer, Input input, std::span<double> sums) const;
+
+ private:
+  SavedSums(InputFile file, const TallyLayout& layout, Index chunks)
+      : file_(std::move(file)), layout_(&layout), chunks_(chunks) {}
+
+  InputFile file_;
+  const TallyLayout* layout_;
+  Index chunks_;
+};
+
+}  // namespace kimi::tools

@@ -232,6 +232,7 @@ void NoteWhatWillNotLoad(const ModelSpec& spec, GgufArchitecture architecture,
   if ((k2 || architecture == kKimiLinear) && spec.moe.experts > 0 && spec.moe.shared_width == 0) {
     note("it needs a shared expert");
   }
+  if (spec.CountLayers(Mixer::kKda) == layers) note("it needs an MLA layer");
   if (layers > kMostLayers || spec.moe.experts > kMostExperts) {
     note(fmt::format("it allows {} layers and {} experts", kMostLayers, kMostExperts));
   }

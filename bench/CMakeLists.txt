@@ -14,6 +14,9 @@ add_executable(kimi-bench-vision
 target_include_directories(kimi-bench-vision PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(kimi-bench-vision PRIVATE kimi_backend_cpu kimi_model)
 
+add_executable(kimi-bench-fitting cpu_flags.cc fitting_bench.cc)
+target_link_libraries(kimi-bench-fitting PRIVATE kimi_backend_cpu kimi_fitting benchmark::benchmark)
+
 add_executable(kimi-bench-grammar
   grammar_bench.cc ${PROJECT_SOURCE_DIR}/tests/grammar/real_vocabulary.cc)
 target_include_directories(kimi-bench-grammar PRIVATE ${PROJECT_SOURCE_DIR}/tests)

@@ -253,9 +253,9 @@ void FitCubic(const FitInput& input, const CubicOutput& out) {
                                          {0.85, -0.15, 2.9, 0}, {0.75, -0.25, 1.6, 0.35},
                                          {0.5, 0, 0, 0.8},      {0.5, -0.5, 0, 1},
                                          {1, 0, 0, 1}};
-  static constexpr Start kFourBits[] = {{0.75, -0.25, 3.3, 0}, {0.75, -0.25, 0, 0.9},
-                                        {0.75, -0.5, 0, 1},    {0.5, -0.25, 0, 1},
-                                        {0.3, -0.4, 0, 1},     {1, 0, 0, 1}};
+  static constexpr Start kFourBits[] = {
+      {0.75, -0.25, 3.3, 0}, {0.75, -0.25, 0, 0.9}, {0.75, -0.5, 0, 1},  {0.5, -0.25, 0, 1},
+      {0.3, -0.4, 0, 1},     {0.5, 0, 0, 1},        {0.75, -0.75, 0, 1}, {1, 0, 0, 1}};
   if (out.bits == 2) return FitGroups<2>(input, out, kTwoBits, 3);
   if (out.bits == 3) return FitGroups<3>(input, out, kThreeBits, 5);
   FitGroups<4>(input, out, kFourBits, 4);

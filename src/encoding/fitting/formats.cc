@@ -68,8 +68,8 @@ KIMI_INLINE void FitSmall(Samples block, Grid grid, const Trials& trials, Fields
 }
 
 void FitQ4_0(const Tile& tile, Fields& out) {
-  static constexpr Trials kPlain{{{-8.5, 0.5, 4}, {-6, 0, 1}}};
-  static constexpr Trials kWeighted{{{-9.25, 0.25, 11}, {-6.5, 0.5, 2}}};
+  static constexpr Trials kPlain{{{-8.5, 0.5, 4}}};
+  static constexpr Trials kWeighted{{{-9.4, 0.2, 14}, {-6.5, 0.5, 2}}, 0.007};
   Words codes[kSmallBlock / 4];
   FitSmall(tile.samples(), EvenGrid{-8, 7, 8}, tile.weighted() ? kWeighted : kPlain, out, codes);
   out.PutPlane<kSmallBlock, 4, 0, 16>(codes);
@@ -77,7 +77,7 @@ void FitQ4_0(const Tile& tile, Fields& out) {
 
 void FitQ5_0(const Tile& tile, Fields& out) {
   static constexpr Trials kPlain{{{-16, 1, 3}, {-12, 0, 1}}};
-  static constexpr Trials kWeighted{{{-17, 0.25, 13}, {-13, 1, 2}}};
+  static constexpr Trials kWeighted{{{-17.25, 0.25, 14}, {-13.5, 0.5, 4}}, 0.004};
   Words codes[kSmallBlock / 4];
   FitSmall(tile.samples(), EvenGrid{-16, 15, 16}, tile.weighted() ? kWeighted : kPlain, out, codes);
   // The product gathers a bit from each byte into the top one.
@@ -87,13 +87,13 @@ void FitQ5_0(const Tile& tile, Fields& out) {
 
 void FitQ8_0(const Tile& tile, Fields& out) {
   // 126 and 120 are multiples of the largest levels of INT4 and of FP4.
-  static constexpr Trials kTrials{{{127, -1, 2}, {120, 0, 1}}};
+  static constexpr Trials kTrials{.sweeps = {{127, -1, 2}, {120, 0, 1}}, .least = 0.98};
   Words codes[kSmallBlock / 4];
   FitSmall(tile.samples(), EvenGrid{-127, 127}, kTrials, out, codes);
   out.PutPlane<kSmallBlock, 8, 0, 32>(codes);
 }
 
-constexpr Trials kNonlinearTrials{{{-145, 6, 9}, {95, 6, 7}}};
+constexpr Trials kNonlinearTrials{{{-145, 6, 9}, {95, 6, 8}}};
 
 void FitIq4Nl(const Tile& tile, Fields& out) {
   Words codes[kSmallBlock / 4];
@@ -138,10 +138,10 @@ void FitQ2K(const Tile& tile, Fields& out) {
   out.PutF16(fit.offset_unit);
 }
 
-constexpr Multiples kSignedSixBits{{-32, 31, 32}, {{{-32.5, 0.5, 10}}}, 1};
+constexpr Multiples kSignedSixBits{{-32, 31, 32}, {{{-33, 0.5, 16}}}, 1};
 
 void FitQ3K(const Tile& tile, Fields& out) {
-  static constexpr Trials kTrials{{{-5, 1.0F / 3, 8}}};
+  static constexpr Trials kTrials{{{-5.5, 0.25, 12}}};
   SuperBlock fit;
   FitScaledParts(tile.samples(), 16, EvenGrid{-4, 3, 4}, kTrials, kSignedSixBits, fit);
   out.PutPlane<kSuperBlock, 1, 2, 32>(fit.codes);
@@ -179,7 +179,7 @@ void FitQ5K(const Tile& tile, Fields& out) {
 }
 
 void FitQ6K(const Tile& tile, Fields& out) {
-  static constexpr Trials kTrials{{{-32.5, 0.5, 12}, {-26, 1, 3}}};
+  static constexpr Trials kTrials{{{-33.5, 0.5, 14}, {-26, 1, 3}}};
   static constexpr Multiples kMultiples{{-128, 127}, {{{-128, 1, 8}}}, 1};
   SuperBlock fit;
   FitScaledParts(tile.samples(), 16, EvenGrid{-32, 31, 32}, kTrials, kMultiples, fit);
@@ -198,7 +198,8 @@ void FitIq4Xs(const Tile& tile, Fields& out) {
   out.PutPlane<kSuperBlock, 4, 0, 16>(fit.codes);
 }
 
-// `reach` is the largest magnitude that can be held, in units of the largest binary16.
+// `reach` is the largest magnitude to accept, in units of the largest binary16. Where parts are
+// fitted before their unit is known, it leaves them room to choose a coarser scale.
 bool FitBlocks(Encoding encoding, const FitInput& input, std::uint8_t* out,
                void (&fit)(const Tile&, Fields&), float reach) {
   const EncodingInfo& info = InfoOf(encoding);
@@ -264,15 +265,15 @@ bool Fit(Encoding encoding, const FitInput& input, std::uint8_t* out) {
     case Encoding::kQ2K:
       return blocks(FitQ2K, 15);
     case Encoding::kQ3K:
-      return blocks(FitQ3K, 32 * 4);
+      return blocks(FitQ3K, 32 * 2);
     case Encoding::kQ4K:
       return blocks(FitQ4K, 63);
     case Encoding::kQ5K:
       return blocks(FitQ5K, 63);
     case Encoding::kQ6K:
-      return blocks(FitQ6K, 128 * 32);
+      return blocks(FitQ6K, 128 * 16);
     case Encoding::kIq4Xs:
-      return blocks(FitIq4Xs, 32 * 127);
+      return blocks(FitIq4Xs, 32 * 64);
     default:
       return false;
   }

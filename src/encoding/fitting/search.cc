@@ -17,11 +17,94 @@ KIMI_INLINE Range RangeOf(Samples samples) {
   return range;
 }
 
+// Keeps the best of the scales that it is given. It takes them through each stage together, so that
+// no pass over the values waits for a division.
+template <Precision kPrecision, typename Grid>
+class ScaleSearch {
+ public:
+  ScaleSearch(Samples samples, Grid grid, Floats least)
+      : samples_(samples), grid_(grid), least_(Max(least, kLeast)) {}
+
+  const Line& best() const { return best_; }
+
+  KIMI_INLINE void Add(Floats scale) {
+    Trial& trial = trials_[count_++];
+    // Subnormal scales are far apart, and rounding one down would clip.
+    constexpr float kLift = kPrecision == Precision::kF16 ? 0.4F * kLeastF16 : 0;
+    trial.scale = Allowed(WithSignOf(Abs(scale) + kLift, scale));
+    trial.inverse = 1 / trial.scale;
+  }
+
+  // Tries what has been added.
+  void Try() {
+    for (int i = 0; i < count_; ++i) {
+      samples_.weighted ? Measure<true>(trials_[i]) : Measure<false>(trials_[i]);
+    }
+    for (int i = 0; i < count_; ++i) {
+      const Trial& trial = trials_[i];
+      const Floats scale = Allowed(trial.scale + trial.pull / trial.stiffness);
+      const Floats change = scale - trial.scale;
+      const Floats error = trial.error - change * (2 * trial.pull - change * trial.stiffness);
+      const Ints better = error < error_;
+      error_ = Min(error, error_);
+      best_.scale = better ? scale : best_.scale;
+      best_.stiffness = better ? trial.stiffness : best_.stiffness;
+    }
+    count_ = 0;
+  }
+
+ private:
+  struct Trial {
+    Floats scale;
+    Floats inverse;
+    // Weighted sums of miss * miss, level * miss and level * level. Values in place of misses would
+    // be cheaper, but one heavy weight would then leave no precision for the rest.
+    Floats error;
+    Floats pull;
+    Floats stiffness;
+  };
+
+  static constexpr float kLeast = kPrecision == Precision::kF16 ? kLeastF16 : kNegligible;
+
+  KIMI_INLINE Floats Allowed(Floats scale) const {
+    const Floats size = Max(Abs(scale), least_);
+    return WithSignOf(kPrecision == Precision::kF16 ? RoundToF16(size) : size, scale);
+  }
+
+  template <bool kWeighted>
+  KIMI_INLINE void Measure(Trial& trial) const {
+    Floats error{};
+    Floats pull{};
+    Floats stiffness = Splat(kNegligible);
+#pragma GCC unroll 4
+    for (int i = 0; i < samples_.size; ++i) {
+      const Floats level = grid_.Level(samples_.values[i] * trial.inverse);
+      const Floats miss = samples_.values[i] - trial.scale * level;
+      const Floats weight = kWeighted ? samples_.weights[i] : Splat(1);
+      error += weight * miss * miss;
+      pull += weight * miss * level;
+      stiffness += weight * level * level;
+    }
+    trial.error = error;
+    trial.pull = pull;
+    trial.stiffness = stiffness;
+  }
+
+  Samples samples_;
+  Grid grid_;
+  Floats least_;
+  int count_ = 0;
+  Floats error_ = Splat(__builtin_inff());
+  Line best_{};
+  Trial trials_[kMostTrials];
+};
+
 // Keeps the best of the lines that it is asked to try. Values and levels are taken about their
 // means, or else one heavy weight would leave the sums no precision for the rest.
 class OffsetSearch {
  public:
-  OffsetSearch(Samples samples, float top) : samples_(samples), top_(top) {
+  OffsetSearch(Samples samples, float top, Floats width)
+      : samples_(samples), top_(top), least_(width * (0.5F / top)) {
     Floats sum{};
     for (int i = 0; i < samples.size; ++i) {
       best_.total_weight += samples.weights[i];
@@ -60,8 +143,9 @@ class OffsetSearch {
     // origin. If the codes are all alike, `anchor` keeps the scale that was tried.
     const Floats pull = mean_ * variance >= covariance * mean_level ? total * mean_level : Floats{};
     const Floats anchor = total * 0x1p-30F;
-    scale = Max(
-        (covariance + pull * mean_ + anchor * scale) / (variance + pull * mean_level + anchor), 0);
+    scale =
+        Max((covariance + pull * mean_ + anchor * scale) / (variance + pull * mean_level + anchor),
+            least_);
     offset = mean_ - scale * mean_level;
     const Floats excess = Max(offset, 0);
     const Floats gain = scale * (2 * covariance - scale * variance) - total * excess * excess;
@@ -79,6 +163,7 @@ class OffsetSearch {
 
   Samples samples_;
   float top_;
+  Floats least_;  // Of scales.
   Floats per_weight_;
   Floats mean_;
   Floats gain_ = Splat(-__builtin_inff());  // What the best line takes off the error of the mean.
@@ -91,36 +176,20 @@ class OffsetSearch {
 template <Precision kPrecision, typename Grid>
 Line SearchScale(Samples samples, Grid grid, const Trials& trials) {
   const Range range = RangeOf(samples);
-  Floats extreme = range.greatest > -range.least ? range.greatest : range.least;
-  extreme = WithSignOf(Max(Abs(extreme), kNegligible), extreme);
-
-  Line best{};
-  Floats best_gain{};  // What it takes off the error of a scale of zero.
+  const Floats extreme = range.greatest > -range.least ? range.greatest : range.least;
+  ScaleSearch<kPrecision, Grid> search(samples, grid,
+                                       Abs(extreme * (trials.least / trials.sweeps[0].first)));
   for (const Sweep& sweep : trials.sweeps) {
-    for (int trial = 0; trial < sweep.count; ++trial) {
-      Floats scale = extreme * (1 / sweep[trial]);
-      if constexpr (kPrecision == Precision::kF16) {
-        scale = WithSignOf(RoundToF16(Max(Abs(scale), kLeastF16)), scale);
-      }
-      const Floats inverse = 1 / scale;
-      Floats squares = Splat(kNegligible * kNegligible);
-      Floats products{};
-#pragma GCC unroll 4
-      for (int i = 0; i < samples.size; ++i) {
-        const Floats level = grid.Level(samples.values[i] * inverse);
-        const Floats weighted = samples.weights[i] * level;
-        squares += weighted * level;
-        products += weighted * samples.values[i];
-      }
-      scale = products / squares;
-      if constexpr (kPrecision == Precision::kF16) scale = RoundToF16(scale);
-      const Floats gain = scale * (2 * products - scale * squares);
-      const Ints better = gain > best_gain;
-      best_gain = Max(gain, best_gain);
-      best.scale = better ? scale : best.scale;
-      best.stiffness = better ? squares : best.stiffness;
-    }
+    for (int i = 0; i < sweep.count; ++i) search.Add(extreme * (1 / sweep[i]));
   }
+  search.Try();
+  if (trials.closer != 0) {
+    search.Add(search.best().scale * (1 - trials.closer));
+    search.Add(search.best().scale * (1 + trials.closer));
+    search.Try();
+  }
+  Line best = search.best();
+  best.scale = extreme == 0 ? Floats{} : best.scale;  // Some grids have no level at zero.
   return best;
 }
 
@@ -134,7 +203,7 @@ Line SearchScaleAndOffset(Samples samples, float top, const OffsetTrials& trials
   const Floats least = Min(range.least, 0);
   const Floats width = Max(range.greatest - least, Max(least * -0x1p-10F, kNegligible));
 
-  OffsetSearch search(samples, top);
+  OffsetSearch search(samples, top, width);
   for (int i = 0; i < trials.spans.count; ++i) search.Try(width * (1 / trials.spans[i]), least);
   const Sweep& insets = trials.insets;
   for (int i = 0; i < insets.count; ++i) {
@@ -143,7 +212,7 @@ Line SearchScaleAndOffset(Samples samples, float top, const OffsetTrials& trials
       search.Try(scale, least - scale * insets[i]);
     }
   }
-  search.Try(Max(search.best().scale, width * 0x1p-10F), search.best().offset);
+  search.Try(search.best().scale, search.best().offset);
   return search.best();
 }
 

@@ -22,8 +22,15 @@ struct Sweep {
 // The trials of a search, by where on the grid each puts the value of the largest magnitude. Whole
 // numbers find the grid of weights that were quantised before.
 struct Trials {
-  Sweep sweeps[3];
+  Sweep sweeps[2];  // Of kMostTrials at most, together.
+  // If not zero, two more trials follow, this fraction to either side of the best scale.
+  float closer = 0;
+  // No scale is less than this much of the first trial's. That limits how far a value is clipped,
+  // however little it counts for.
+  float least = 0.375;
 };
+
+inline constexpr int kMostTrials = 32;
 
 // Its reciprocal and its square are normal floats, and no format tells it from zero.
 inline constexpr float kNegligible = 0x1p-40F;

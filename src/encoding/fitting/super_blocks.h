@@ -59,6 +59,59 @@ void FitScaledParts(Samples block, int parts, Grid grid, const Trials& trials,
   }
 }
 
+// Least squares for the two units at once, with all else held.
+class UnitRefit {
+ public:
+  UnitRefit(Floats scale_unit, Floats offset_unit)
+      : scale_unit_(scale_unit), offset_unit_(offset_unit) {}
+
+  void AddPart(Samples part, EvenGrid grid, Floats scale, Floats offset) {
+    const Floats step = scale_unit_ * scale;
+    const Floats inverse = Reciprocal(step);
+    for (int i = 0; i < part.size; ++i) {
+      const Floats value = part.values[i] + offset_unit_ * offset;
+      const Floats level = grid.Level(value * inverse);
+      const Floats miss = value - step * level;
+      const Floats s = part.weights[i] * scale * level;
+      const Floats o = -part.weights[i] * offset;
+      ss_ += s * scale * level;
+      so_ -= s * offset;
+      oo_ -= o * offset;
+      s_miss_ += s * miss;
+      o_miss_ += o * miss;
+    }
+  }
+
+  // Gives the new units, or the old ones where rounding leaves no gain.
+  void Finish(SuperBlock& out) const {
+    const Floats ratio = so_ * Reciprocal(oo_);
+    const Floats scale_unit =
+        Moved(scale_unit_, (s_miss_ - ratio * o_miss_) /
+                               Max(ss_ - ratio * so_, Max(ss_ * 0x1p-16F, kNegligible)));
+    const Floats ds = scale_unit - scale_unit_;
+    const Floats offset_unit = Moved(offset_unit_, (o_miss_ - ds * so_) * Reciprocal(oo_));
+    const Floats dm = offset_unit - offset_unit_;
+    const Ints better =
+        ds * (2 * s_miss_ - ds * ss_ - 2 * dm * so_) + dm * (2 * o_miss_ - dm * oo_) > 0;
+    out.scale_unit = better ? scale_unit : scale_unit_;
+    out.offset_unit = better ? offset_unit : offset_unit_;
+  }
+
+ private:
+  KIMI_INLINE static Floats Moved(Floats unit, Floats change) {
+    return RoundToF16(unit + Clamp(change, unit * -0.125F, unit * 0.125F));
+  }
+
+  Floats scale_unit_;
+  Floats offset_unit_;
+  // Weighted sums of products, of the miss and of what each unit is multiplied by.
+  Floats ss_{};
+  Floats so_{};
+  Floats oo_{};
+  Floats s_miss_{};
+  Floats o_miss_{};
+};
+
 // value = scale_unit * scale * level - offset_unit * offset, with levels from 0 to `top`.
 inline void FitOffsetParts(Samples block, int parts, float top, const OffsetTrials& trials,
                            const Multiples& multiples, SuperBlock& out) {
@@ -90,31 +143,36 @@ inline void FitOffsetParts(Samples block, int parts, float top, const OffsetTria
   }
   const Floats offset_unit = find_unit(targets, costs);
   const Floats per_offset_unit = Reciprocal(offset_unit);
-  out.scale_unit = scale_unit;
-  out.offset_unit = offset_unit;
 
   const EvenGrid grid{0, top};
+  UnitRefit refit(scale_unit, offset_unit);
+  Floats scales[kMostParts];
+  Floats offsets[kMostParts];
   for (int j = 0; j < parts; ++j) {
     const Samples part = block.Part(j, size);
-    Floats best_scale{};
-    Floats best_offset{};
+    scales[j] = offsets[j] = Floats{};
     Floats least_error = Splat(__builtin_inff());
     for (int step = -multiples.radius; step <= multiples.radius; ++step) {
       const Floats scale =
           multiples.grid.Level(lines[j].scale * per_scale_unit + static_cast<float>(step));
-      const Floats target = offset_for(lines[j], scale) * per_offset_unit;
+      const Floats below = Round(offset_for(lines[j], scale) * per_offset_unit - 0.5F);
       for (int side = 0; side < 2; ++side) {
-        const Floats offset = multiples.grid.Level(target + (side == 0 ? -0.5F : 0.5F));
+        const Floats offset = multiples.grid.Level(below + static_cast<float>(side));
         const Floats error = ErrorOf(part, grid, scale_unit * scale, -offset_unit * offset);
         const Ints better = error < least_error;
-        best_scale = better ? scale : best_scale;
-        best_offset = better ? offset : best_offset;
+        scales[j] = better ? scale : scales[j];
+        offsets[j] = better ? offset : offsets[j];
         least_error = Min(error, least_error);
       }
     }
-    out.scales[j] = multiples.grid.Code(best_scale);
-    out.offsets[j] = multiples.grid.Code(best_offset);
-    Encode(part, grid, scale_unit * best_scale, -offset_unit * best_offset,
+    refit.AddPart(part, grid, scales[j], offsets[j]);
+  }
+  refit.Finish(out);
+
+  for (int j = 0; j < parts; ++j) {
+    out.scales[j] = multiples.grid.Code(scales[j]);
+    out.offsets[j] = multiples.grid.Code(offsets[j]);
+    Encode(block.Part(j, size), grid, out.scale_unit * scales[j], -out.offset_unit * offsets[j],
            out.codes + j * size / 4);
   }
 }

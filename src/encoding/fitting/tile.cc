@@ -7,7 +7,7 @@ namespace {
 
 // Every column counts for at least this much of its block's mean, so that one which the calibration
 // text never excited is still fitted where that costs the others next to nothing.
-constexpr float kLeastWeight = 0x1p-12F;
+constexpr float kLeastWeight = 0x1p-14F;
 
 using Chunk = float __attribute__((vector_size(16)));
 

@@ -11,9 +11,10 @@ struct Samples {
   const Floats* values;
   const Floats* weights;
   int size;
+  bool weighted = true;  // If not, the weights are all 1.
 
   KIMI_INLINE Samples Part(int index, int part_size) const {
-    return {values + index * part_size, weights + index * part_size, part_size};
+    return {values + index * part_size, weights + index * part_size, part_size, weighted};
   }
 };
 
@@ -27,7 +28,7 @@ class Tile {
   // Loads the next blocks, or the first. False at the end.
   bool Next();
 
-  KIMI_INLINE Samples samples() const { return {values_, weights_, size_}; }
+  KIMI_INLINE Samples samples() const { return {values_, weights_, size_, weighted()}; }
   KIMI_INLINE bool weighted() const { return input_.importance != nullptr; }
   // The largest magnitude in each block.
   KIMI_INLINE Floats largest() const { return largest_; }

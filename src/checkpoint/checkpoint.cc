@@ -84,8 +84,9 @@ Result<Checkpoint> OpenCheckpoint(const std::filesystem::path& path,
                                                    : OpenSafetensors(location));
   KIMI_ASSIGN_OR_RETURN(const std::filesystem::path folder, FolderAt(location.path));
   Result<VisionTower>& tower = checkpoint.tower;
-  tower = mmproj.empty() ? OrMmprojBeside(std::move(tower), folder, location.container)
-                         : OpenMmproj(mmproj, folder);
+  tower = mmproj.empty()
+              ? OrMmprojBeside(std::move(tower), folder, location.container, checkpoint.name)
+              : OpenMmproj(mmproj, folder);
   if (tower.ok()) {
     if (Status suits = CheckTowerSuits(*tower, checkpoint.spec); !suits.ok()) tower = suits;
   }

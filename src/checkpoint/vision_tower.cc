@@ -3,11 +3,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <set>
 
 #include "base/errors.h"
 #include "base/strings.h"
+#include "checkpoint/config.h"
 #include "checkpoint/gguf_file.h"
 #include "checkpoint/json.h"
 #include "checkpoint/safetensors_file.h"
@@ -128,7 +130,7 @@ Result<VisionTower> Bind(const VisionDescription& description, const TowerNames&
 // The usual ones, the closest to the published weights first.
 constexpr auto kPrecisions = std::to_array<std::string_view>({"bf16", "f16", "f32", "q8_0"});
 
-Result<fs::path> MmprojIn(const fs::path& folder) {
+Result<fs::path> MmprojIn(const fs::path& folder, std::string_view model) {
   KIMI_ASSIGN_OR_RETURN(const std::vector<fs::path> names, ListFolder(folder));
   std::set<std::pair<std::size_t, std::string>> found;
   std::set<std::string> stems;
@@ -142,6 +144,12 @@ Result<fs::path> MmprojIn(const fs::path& folder) {
   }
   if (found.empty()) return NoTower("no mmproj file lies beside it");
   if (stems.size() == 1) return folder / found.begin()->second;
+  for (const auto& [rank, name] : found) {
+    if (rank < kPrecisions.size() &&
+        LowerCase(name) == LowerCase(MmprojName(model, kPrecisions[rank]))) {
+      return folder / name;
+    }
+  }
   std::vector<std::string> listed;
   listed.reserve(found.size());
   for (const auto& [rank, name] : found) listed.push_back(name);
@@ -172,13 +180,23 @@ Result<VisionTower> OpenMmproj(const fs::path& path, const fs::path& folder) {
   return tower;
 }
 
+std::string MmprojName(std::string_view model, std::string_view type) {
+  std::string name(model);
+  const auto is_plain = [](char c) {
+    return c == '.' || (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
+  };
+  std::ranges::replace_if(name, std::not_fn(is_plain), '-');
+  return fmt::format("mmproj-{}-{}.gguf", name, type);
+}
+
 Result<VisionTower> OrMmprojBeside(Result<VisionTower> own, const fs::path& folder,
-                                   Container container) {
+                                   Container container, std::string_view model) {
   if (!LacksTower(own.status())) return own;
-  Result<fs::path> beside = MmprojIn(folder);
+  Result<fs::path> beside = MmprojIn(folder, model);
   if (LacksTower(beside.status()) && container == Container::kGguf) {
     // Repositories with a folder for each quantisation have it in their root.
-    if (Result<fs::path> above = MmprojIn(folder / ".."); above.ok()) beside = std::move(above);
+    if (Result<fs::path> above = MmprojIn(folder / "..", model); above.ok())
+      beside = std::move(above);
   }
   if (beside.ok()) return OpenMmproj(*beside, folder);
   if (!LacksTower(beside.status())) return beside.status();
@@ -205,16 +223,18 @@ Result<VisionTower> OpenVisionTower(const fs::path& path, const fs::path& mmproj
   if (IsGguf(path)) {
     KIMI_ASSIGN_OR_RETURN(const GgufFile file, GgufFile::Open(path));
     if (file.keys().Has("clip.projector_type")) return OpenMmproj(path, folder);
+    return OrMmprojBeside(NoTowerInGguf(), folder, Container::kGguf,
+                          Printable(file.keys().Text("general.name", "")));
   }
 
-  if (IsGguf(path) || !IsPresent(folder / kConfigFile) || !ListShards(folder, {}).ok()) {
-    return OrMmprojBeside(NoTowerInGguf(), folder, Container::kGguf);
+  if (!IsPresent(folder / kConfigFile) || !ListShards(folder, {}).ok()) {
+    return OrMmprojBeside(NoTowerInGguf(), folder, Container::kGguf, {});
   }
   KIMI_ASSIGN_OR_RETURN(const Value json, ReadJsonFile(folder / kConfigFile));
   KIMI_ASSIGN_OR_RETURN(TensorTable table, ReadSafetensorsFolder(folder));
   Result<VisionTower> own = BindVisionTower(folder, {folder / kConfigFile, json}, table);
   if (own.ok()) own->files = table.ReleaseFiles();
-  return OrMmprojBeside(std::move(own), folder, Container::kSafetensors);
+  return OrMmprojBeside(std::move(own), folder, Container::kSafetensors, ModelName(folder));
 }
 
 }  // namespace kimi

@@ -35,9 +35,13 @@ Result<VisionTower> BindVisionTower(const std::filesystem::path& folder, const S
 Result<VisionTower> OpenMmproj(const std::filesystem::path& path,
                                const std::filesystem::path& folder);
 
-// `own`, unless it is lacking. Then the mmproj in `folder`; or for a GGUF, in the one above it.
+// The file name of a model's tower, whose matrices are mostly of `type`.
+std::string MmprojName(std::string_view model, std::string_view type);
+
+// `own`, unless it is lacking. Then the mmproj in `folder`; or for a GGUF, in the one above it. Of
+// several, the one that is named for `model`.
 Result<VisionTower> OrMmprojBeside(Result<VisionTower> own, const std::filesystem::path& folder,
-                                   Container container);
+                                   Container container, std::string_view model);
 
 // Fails unless the tower was made for such a language model.
 Status CheckTowerSuits(const VisionTower& tower, const ModelSpec& model);

@@ -49,7 +49,8 @@ TEST_F(Quantize, EachTypeHoldsTheWeightsWithinItsError) {
 
 TEST_F(Quantize, EveryFamilyKeepsItsLogits) {
   options.recipe = "f32";
-  for (const SafetensorsModel& model : {TinyK2(), TinyK3(), TinyK3({.k3 = false})}) {
+  for (const SafetensorsModel& model :
+       {TinyK2(), TinyK3(), TinyK3({.base = {.layers = 4, .query_rank = 0}, .k3 = false})}) {
     Use(model);
     ASSERT_TRUE(IsOk(Run()));
     EXPECT_LT(RelativeError(Logits(dir / "out.gguf"), Logits(source)), 1e-4);
@@ -108,7 +109,10 @@ TEST_F(Quantize, NativeKeepsTheExperts) {
   for (const fs::path& path : sources) {
     source = path;
     ASSERT_TRUE(IsOk(Run()));
-    EXPECT_EQ(RelativeError(ExpertValues(dir / "out.gguf"), ExpertValues(source)), 0) << path;
+    // K2.5's case has some scales below 2^-17, which binary16 rounds.
+    EXPECT_LE(RelativeError(ExpertValues(dir / "out.gguf"), ExpertValues(source)),
+              path.filename() == "k25-int4" ? 1e-7 : 0)
+        << path;
   }
   source = dir / "out.gguf";
   ASSERT_TRUE(IsOk(Run("again.gguf")));
@@ -212,10 +216,13 @@ TEST_F(Quantize, AVisionModelGetsAnMmproj) {
         ->Encode(picture)
         ->values;
   };
-  for (const bool k3 : {false, true}) {
-    Use(WithTower(k3 ? TinyK3() : TinyK2(), {.k3 = k3}));
+  for (const bool k3 : {false, true}) {  // The second finds its own beside the first's.
+    source = input / (k3 ? "Kimi K3" : "Kimi K2.5");
+    fs::create_directory(source);
+    WithTower(k3 ? TinyK3() : TinyK2(), {.k3 = k3}).Write(source);
     const QuantizeReport report = Run().value();
     ASSERT_EQ(report.files.size(), 2);
+    EXPECT_TRUE(IsOk(OpenCheckpoint(dir / "out.gguf")->tower));
     EXPECT_LT(RelativeError(encode(dir / "out.gguf"), encode(source)), 1e-5);
     EXPECT_EQ(tools::Quantize(dir / "out.gguf", dir / "next.gguf", options)->files.size(), 1);
   }

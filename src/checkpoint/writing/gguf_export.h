@@ -14,11 +14,7 @@ namespace kimi {
 
 // A tensor whose type is yet to be chosen. Its rows are those of `matrices`, one after another.
 struct ExportedTensor {
-  enum class Types : std::uint8_t {
-    kAny,
-    kFloats,  // F32, F16 or BF16.
-    kF32,
-  };
+  enum class Types : std::uint8_t { kAny, kF32 };
 
   std::string name;
   Shape shape;

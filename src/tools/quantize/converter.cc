@@ -66,8 +66,9 @@ Result<std::span<const std::uint8_t>> Converter::Encode(const Piece& piece, cons
   const std::span<std::uint8_t> result = Room(result_, piece.rows * conversion.row_bytes());
   if (BlockEncodingOf(loaded) == conversion.encoding) {
     Transcode(loaded, result.data());
-    // What went wrong, if anything did, is found out below.
     if (AllFinite(conversion.encoding, result)) return std::span<const std::uint8_t>(result);
+    // Otherwise a scale may only have been too large, which fitting tells.
+    if (loaded.encoding == conversion.encoding) return NotFinite(piece);
   }
 
   const Index step = std::max<Index>(kValuesAtOnce / cols, 1);
@@ -89,8 +90,8 @@ Result<std::span<const std::uint8_t>> Converter::Encode(const Piece& piece, cons
           set_, input,
           {bits, conversion.cubic_group, out[3], reinterpret_cast<float*>(out[0]),
            reinterpret_cast<std::uint16_t*>(out[1]), reinterpret_cast<std::uint16_t*>(out[2])});
-    } else if (!CanFit(conversion.encoding) || !Fit(set_, conversion.encoding, input, out[0])) {
-      return CanFit(conversion.encoding) ? OutOfRange(piece) : NotFinite(piece);
+    } else if (!Fit(set_, conversion.encoding, input, out[0])) {
+      return OutOfRange(piece);
     }
   }
   return std::span<const std::uint8_t>(result);

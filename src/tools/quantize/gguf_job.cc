@@ -1,11 +1,9 @@
 #include <algorithm>
-#include <cctype>
 
 #include "base/errors.h"
 #include "checkpoint/gguf_split.h"
 #include "tools/quantize/gguf_parts.h"
 #include "tools/quantize/job.h"
-#include "tools/quantize/notes.h"
 #include "tools/quantize/recipe.h"
 #include "tools/quantize/trials.h"
 #include "tools/quantize/types.h"
@@ -62,7 +60,7 @@ class ModelLayout {
     for (std::size_t i = 0; const ExportedTensor& tensor : exported_.tensors) {
       if (!types[i]) open.push_back(i);
       tensors_.push_back(GgufTensor::Of(tensor, types[i++].value_or(Encoding::kF32)));
-      if (tensor.types != ExportedTensor::Types::kAny || tensor.part == Part::kIndexer) continue;
+      if (!IsQuantised(tensor) && IsFloat(tensors_.back().entry.encoding)) continue;
       KIMI_RETURN_IF_ERROR(job_.weighting.Attach(tensor.name, tensors_.back().data.matrices));
     }
     KIMI_RETURN_IF_ERROR(job_.weighting.Review(job_.report.notes));
@@ -117,7 +115,9 @@ class ModelLayout {
     if (size > target) {
       return InvalidArgument(
           "target_size is {} bytes, but the least that {} can have is {} ({})", target,
-          open.size() == Choosable() ? "the model" : "the model, with the types that are set,",
+          std::ssize(open) == std::ranges::count_if(exported_.tensors, IsQuantised)
+              ? "the model"
+              : "the model, with the types that are set,",
           size, FormatBytes(static_cast<double>(size)));
     }
     // More parts have more headers, which only the files can tell.
@@ -132,12 +132,6 @@ class ModelLayout {
           100 - 100 * static_cast<double>(size) / static_cast<double>(target)));
     }
     return {};
-  }
-
-  std::size_t Choosable() const {
-    return std::ranges::count_if(exported_.tensors, [](const ExportedTensor& tensor) {
-      return tensor.types == ExportedTensor::Types::kAny && tensor.part != Part::kIndexer;
-    });
   }
 
   void Report() {
@@ -157,19 +151,14 @@ class ModelLayout {
   std::vector<GgufTensor> tensors_;
 };
 
-// It has the model's name and not the output's, so that quantisations in one folder share it.
-std::string MmprojName(std::string model, Encoding type) {
-  std::ranges::replace_if(
-      model, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.'; }, '-');
-  return fmt::format("mmproj-{}-{}.gguf", model, NameOf(type));
-}
-
+// Its file has the model's name and not the output's, so that quantisations in one folder share it.
 Status LayOutTower(Job& job) {
   const Result<VisionTower>& tower = job.checkpoint.tower;
   if (job.options.text_only || LacksTower(tower.status())) return {};
   if (!tower.ok()) {
-    return {tower.status().code(), fmt::format("{}; or leave the vision tower out with text_only",
-                                               tower.status().message())};
+    job.report.notes.push_back(fmt::format(
+        "There is no mmproj, since the vision tower is unusable: {}.", tower.status().message()));
+    return {};
   }
   std::error_code absent;
   if (!tower->files.empty() &&
@@ -178,15 +167,19 @@ Status LayOutTower(Job& job) {
     return {};  // It lies beside the output already.
   }
   KIMI_RETURN_IF_ERROR(job.files.Add(tower->files));
-  KIMI_ASSIGN_OR_RETURN(const GgufExport exported, ExportTower(*tower, job.checkpoint.name));
-  Adopt(exported, job);
+  const Result<GgufExport> exported = ExportTower(*tower, job.checkpoint.name);
+  if (!exported.ok()) {
+    return {exported.status().code(),
+            fmt::format("{}; text_only leaves the tower out", exported.status().message())};
+  }
+  Adopt(*exported, job);
   std::vector<GgufTensor> tensors;
-  tensors.reserve(exported.tensors.size());
-  for (const ExportedTensor& tensor : exported.tensors) {
+  tensors.reserve(exported->tensors.size());
+  for (const ExportedTensor& tensor : exported->tensors) {
     tensors.push_back(GgufTensor::Of(tensor, FaithfulType(tensor)));
   }
-  const std::string name = MmprojName(job.checkpoint.name, MainType(tensors));
-  job.output.files.push_back(std::move(MakeGgufParts(name, exported.keys, tensors, 0)[0]));
+  const std::string name = MmprojName(job.checkpoint.name, NameOf(MainType(tensors)));
+  job.output.files.push_back(std::move(MakeGgufParts(name, exported->keys, tensors, 0)[0]));
   return {};
 }
 

@@ -108,9 +108,7 @@ std::optional<Encoding> CarriedType(const ExportedTensor& tensor) {
 
 Encoding FaithfulType(const ExportedTensor& tensor) {
   if (tensor.types == ExportedTensor::Types::kF32) return kF32;
-  const std::optional<Encoding> carried = CarriedType(tensor);
-  if (!carried) return kBf16;
-  return tensor.types == ExportedTensor::Types::kAny || IsFloat(*carried) ? *carried : kF32;
+  return CarriedType(tensor).value_or(kBf16);
 }
 
 Result<TypeChoices> ChooseTypes(std::span<const ExportedTensor> tensors, Index layers,
@@ -124,8 +122,7 @@ Result<TypeChoices> ChooseTypes(std::span<const ExportedTensor> tensors, Index l
     const ExportedTensor& tensor = tensors[i];
     std::optional<Encoding>& type = types[i];
     if (!type) {
-      // A small error in the indexer changes which positions are seen at all.
-      if (tensor.types != ExportedTensor::Types::kAny || tensor.part == Part::kIndexer) {
+      if (!IsQuantised(tensor)) {
         type = FaithfulType(tensor);
       } else if (options.target_size > 0 &&
                  (options.recipe.empty() || tensor.part == Part::kRoutedExperts)) {

@@ -17,6 +17,12 @@ inline constexpr std::string_view kCubicRecipe = "cubic-2.5";
 // Unset for a tensor whose type is left to the target size.
 using TypeChoices = std::vector<std::optional<Encoding>>;
 
+// Whether a recipe or a target size has a say in its type. A small error in the indexer changes
+// which positions are seen at all, so only a pattern changes that.
+inline bool IsQuantised(const ExportedTensor& tensor) {
+  return tensor.types == ExportedTensor::Types::kAny && tensor.part != Part::kIndexer;
+}
+
 // A type for each of a model's tensors that it can be written in.
 Result<TypeChoices> ChooseTypes(std::span<const ExportedTensor> tensors, Index layers,
                                 const QuantizeOptions& options, std::vector<std::string>& notes);

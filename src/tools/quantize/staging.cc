@@ -21,6 +21,7 @@ namespace fs = std::filesystem;
 
 constexpr std::uint64_t kMagic = 0x544E51494D494B;
 constexpr std::uint64_t kVersion = 1;
+constexpr Index kLeastHintedBytes = Index{1} << 16;
 constexpr mode_t kFileMode = 0666;  // These two are less the umask.
 constexpr mode_t kFolderMode = 0777;
 
@@ -156,7 +157,9 @@ Status Staging::Write(Index offset, std::span<const std::uint8_t> bytes) const {
   offset += data_start_;
   KIMI_RETURN_IF_ERROR(WriteAt(selected_, selected_path_, offset, std::as_bytes(bytes)));
   // A hint, so that the disk works beside the processors and Record() has little to wait for.
-  sync_file_range(selected_.number(), offset, std::ssize(bytes), SYNC_FILE_RANGE_WRITE);
+  if (std::ssize(bytes) >= kLeastHintedBytes) {
+    sync_file_range(selected_.number(), offset, std::ssize(bytes), SYNC_FILE_RANGE_WRITE);
+  }
   return {};
 }
 

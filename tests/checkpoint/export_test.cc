@@ -238,7 +238,6 @@ TEST_F(Export, RefusesWhatTheKeysCannotExpress) {
     checkpoint.spec = spec;
   };
   Checkpoint k2 = Open(TinyK2());
-  refuses(k2, "mscale is 2", [](ModelSpec& s) { s.mla.rope.yarn = {.factor = 4, .mscale = 2}; });
   refuses(k2, "layer 2 is dense", [](ModelSpec& s) { s.layers.emplace_back(); });
   refuses(k2, "deepseek2, which has no SiTU", [](ModelSpec& s) { s.activation.gate_cap = 1; });
   refuses(k2, "no compressed queries", [](ModelSpec& s) { s.mla.rope.rotates = false; });
@@ -367,11 +366,8 @@ TEST_F(ExportReference, GoldenCheckpointsReadBack) {
       ASSERT_TRUE(IsOk(source));
       const Result<Vocabulary> vocabulary = ReadVocabulary(path);
       Result<Checkpoint> read = RoundTrip(*source, vocabulary.ok() ? &*vocabulary : nullptr);
-      if (folder.filename() == "k2-groups") {
-        EXPECT_TRUE(Fails(read, kUnsupported, "mscale_all_dim 0.5"));
-        continue;
-      }
       ASSERT_TRUE(IsOk(read));
+      if (folder.filename() == "k2-groups") continue;  // Its mscales differ, so its weights change.
       if (vocabulary.ok()) {
         EXPECT_EQ(Tokens(*ReadVocabulary(written)), Tokens(*vocabulary));
       }

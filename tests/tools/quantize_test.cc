@@ -49,8 +49,12 @@ TEST_F(Quantize, EachTypeHoldsTheWeightsWithinItsError) {
 
 TEST_F(Quantize, EveryFamilyKeepsItsLogits) {
   options.recipe = "f32";
+  SafetensorsModel two_mscales = TinyK2();
+  two_mscales.config["rope_scaling"] = R"({"type": "yarn", "factor": 40, "mscale": 1,
+      "mscale_all_dim": 0.5, "original_max_position_embeddings": 64})";
   for (const SafetensorsModel& model :
-       {TinyK2(), TinyK3(), TinyK3({.base = {.layers = 4, .query_rank = 0}, .k3 = false})}) {
+       {TinyK2(), two_mscales, TinyK3(),
+        TinyK3({.base = {.layers = 4, .query_rank = 0}, .k3 = false})}) {
     Use(model);
     ASSERT_TRUE(IsOk(Run()));
     EXPECT_LT(RelativeError(Logits(dir / "out.gguf"), Logits(source)), 1e-4);

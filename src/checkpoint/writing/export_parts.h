@@ -17,6 +17,10 @@ Result<GgufArchitecture> ChooseArchitecture(const ModelSpec& spec);
 // general.architecture, and the keys that have its value as their prefix.
 void ExportSpec(const ModelSpec& spec, GgufArchitecture architecture, GgufExport& out);
 
+// One key gives both of YaRN's mscales. Where they differ, as in no published model, the rows that
+// make the rotated keys must be multiplied by this.
+float RotaryKeyGain(const RopeSpec& rope);
+
 // The keys that begin with "tokenizer.".
 Status ExportVocabulary(const Vocabulary* vocabulary, const ModelSpec& spec, GgufExport& out);
 

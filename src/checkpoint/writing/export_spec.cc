@@ -2,6 +2,7 @@
 // model can be written only if it has the features of one of the four.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <initializer_list>
 #include <string_view>
 
@@ -50,13 +51,6 @@ Status CheckKeysSuffice(const ModelSpec& spec) {
     return Unsupported(
         "only some of its MLA layers have an indexer, and in a GGUF the others would share their "
         "choice of positions");
-  }
-  // A factor of 1 makes both of no account.
-  if (const std::optional<YarnSpec>& yarn = spec.mla.rope.yarn;
-      yarn && yarn->factor > 1 && yarn->mscale != yarn->mscale_all_dim &&
-      !HasDefaultScales(*yarn)) {
-    return Unsupported("YaRN's mscale is {} and its mscale_all_dim {}, and one key gives both",
-                       yarn->mscale, yarn->mscale_all_dim);
   }
   return {};
 }
@@ -239,6 +233,14 @@ void NoteWhatWillNotLoad(const ModelSpec& spec, GgufArchitecture architecture,
 }
 
 }  // namespace
+
+float RotaryKeyGain(const RopeSpec& rope) {
+  const std::optional<YarnSpec>& yarn = rope.yarn;
+  if (!yarn || yarn->factor <= 1 || HasDefaultScales(*yarn)) return 1;
+  const double step = 0.1 * std::log(yarn->factor);
+  const double magnitude = (1 + step * yarn->mscale) / (1 + step * yarn->mscale_all_dim);
+  return static_cast<float>(magnitude * magnitude);
+}
 
 Result<GgufArchitecture> ChooseArchitecture(const ModelSpec& spec) {
   KIMI_RETURN_IF_ERROR(CheckKeysSuffice(spec));

@@ -87,6 +87,11 @@ class Lister {
     Norm(names_.query_norm, w.query_norm);
     Linear(spec.query_rank > 0 ? names_.query_up : names_.query, Part::kAttention, w.query_up);
     Linear(names_.latent_down, Part::kAttention, w.latent_down);
+    if (const float gain = RotaryKeyGain(spec.rope); gain != 1) {
+      std::vector<float> values = ValuesOf(w.latent_down);
+      for (float& value : std::span(values).last(spec.rope_dim * w.latent_down.cols)) value *= gain;
+      SetComputed(tensors_.back(), std::move(values));
+    }
     Norm(names_.latent_norm, w.latent_norm);
     Heads(kGgufKeyUp, w.key_up.Transpose(), spec.heads);  // It takes queries into the latent.
     Heads(kGgufValueUp, w.value_up, spec.heads);

@@ -40,7 +40,7 @@ struct GgufExport {
   std::vector<std::string> notes;  // What the file will lack, or llama.cpp will read otherwise.
 };
 
-// These read only vectors, and fail with kUnsupported for what the keys cannot express.
+// These read next to no weights, and fail with kUnsupported for what the keys cannot express.
 // `vocabulary` is null if the model has none.
 Result<GgufExport> ExportModel(const Checkpoint& checkpoint, const Vocabulary* vocabulary);
 Result<GgufExport> ExportTower(const VisionTower& tower, std::string_view model_name);

@@ -26,6 +26,8 @@ using tools::Estimate;
 using tools::PerplexityOptions;
 using tools::PerplexityReport;
 
+constexpr std::size_t kLongestStep = 8192;
+
 Json ToJson(const Estimate& estimate) {
   return Json::Object({{"value", estimate.value}, {"standard_error", estimate.standard_error}});
 }
@@ -96,7 +98,11 @@ class Evaluation {
     const Tokenizer* tokenizer = tokenizer_.ok() ? &*tokenizer_ : nullptr;
     plan_ = tools::PlanPerplexity(vocab_size_, tokenizer, tokens_, job).value();
     // Other ranks are loading already, with the options as they were given.
-    if (options_.world.size == 1 && options_.context == 0) options_.context = job.chunk_tokens;
+    if (options_.world.size > 1) return;
+    if (options_.context == 0) options_.context = job.chunk_tokens;
+    if (options_.step_tokens == 0 && job.sessions > 1) {
+      options_.step_tokens = std::min(job.sessions * job.chunk_tokens, kLongestStep);
+    }
   }
 
   const tools::PerplexityPlan& plan() const { return plan_; }
@@ -130,8 +136,14 @@ class Evaluation {
   // The model is closed again by the end.
   PerplexityReport Run(const char* label, PerplexityOptions job) const {
     const Model model = LoadModel(path_, options_);
-    RemarkNotes(model.info());
-    CheckContext(model.info(), job.chunk_tokens);
+    const ModelInfo& info = model.info();
+    RemarkNotes(info);
+    CheckContext(info, job.chunk_tokens);
+    const bool hybrid = info.device == Device::kCuda && info.experts != ExpertPlace::kGpu;
+    if (options_.sessions == 0 && (hybrid || info.experts == ExpertPlace::kDisk)) {
+      Remark(
+          "note: each chunk takes a pass over the experts; with --sessions 16 they share them\n");
+    }
     ProgressMeter meter(label, ProgressMeter::Unit::kTokens);
     job.on_progress = [&meter](std::uint64_t done, std::uint64_t total) {
       meter.Update(done, total);
@@ -152,6 +164,10 @@ class Evaluation {
 class PerplexityCommand : public Command {
  public:
   std::vector<FlagGroup> Flags() override {
+    FlagGroup model = ModelFlags(options_);
+    std::ranges::find(model.flags, "--sessions", &Flag::names)->help =
+        "Chunks to evaluate at once (default: 1); more is faster if the experts are on disk or "
+        "beside a GPU, but rounds differently from run to run";
     return {
         {"Options",
          {
@@ -164,7 +180,7 @@ class PerplexityCommand : public Command {
              Switch("--json", json_, "Print one JSON object"),
          }},
         corpus_.Flags(),
-        ModelFlags(options_),
+        model,
     };
   }
 
@@ -177,7 +193,8 @@ class PerplexityCommand : public Command {
   }
 
   void Run() override {
-    PerplexityOptions job{.threads = options_.threads};
+    PerplexityOptions job{.sessions = std::max<std::size_t>(options_.sessions, 1),
+                          .threads = options_.threads};
     if (against_ && BaseLogits::Recognize(*against_)) {
       if (save_base_) throw UsageError("--save-base does not go with a base that is saved already");
       job.against = BaseLogits::Open(*against_).value();

@@ -218,6 +218,20 @@ TEST_F(Perplexity, AModelAgreesWithItself) {
   }
 }
 
+TEST_F(Perplexity, SessionsAndPartsChangeNothing) {
+  const Model model = Open(TinyK3());
+  tools::PerplexityOptions options{.chunk_tokens = kChunk, .against = Save(model)};
+  for (const auto& [sessions, bytes] : {std::pair(2, 0), {9, 0}, {1, 0}, {1, 4 * 96 * 4}}) {
+    options.sessions = sessions;
+    options.logit_bytes = bytes;
+    const auto found = MeasurePerplexity(model, tokens, options)->comparison.value();
+    EXPECT_NEAR(found.perplexity_ratio.value, 1, 1e-5);
+    EXPECT_LT(found.max_divergence, 1e-6);
+  }
+  EXPECT_TRUE(Fails(MeasurePerplexity(model, tokens, {.chunk_tokens = kChunk, .sessions = 0}),
+                    kInvalidArgument, "sessions is 0"));
+}
+
 TEST_F(Perplexity, MemoryIsBoundedWhateverTheChunk) {
   const std::vector<TokenId> text(1 << 16);
   for (const std::size_t chunk : {512, 1 << 16}) {

@@ -58,11 +58,21 @@ struct PerplexityOptions {
   /// the one that `against` reads.
   std::filesystem::path save_base;
 
+  /// How many chunks are evaluated at once, up to 1024. They share passes over the weights as far
+  /// as the model's `step_tokens` and cache allow, which pays where experts are on disk or beside a
+  /// GPU. Which do is a matter of timing, so above 1 the rounding may differ from call to call.
+  std::size_t sessions = 1;
+
+  /// With one session, a chunk whose logits would take more than this is evaluated in parts. The
+  /// default holds those of 512 tokens for any Kimi vocabulary. Several sessions hold all of
+  /// theirs.
+  std::uint64_t logit_bytes = std::uint64_t{256} << 20;
+
   /// For the arithmetic on logits, which does not depend on their number. 0: one for each core.
   std::size_t threads = 0;
 
-  /// Called on the calling thread, at the start and then at least once a chunk. Returning false
-  /// ends the call with kCancelled.
+  /// Called on the calling thread, at the start and then at least once for `sessions` chunks.
+  /// Returning false ends the call with kCancelled.
   std::function<bool(std::uint64_t done_tokens, std::uint64_t total_tokens)> on_progress;
 };
 

@@ -20,8 +20,6 @@ struct BaseLogits::Impl {
 
 namespace {
 
-// The logits in hand: 256 MiB, which holds those of a chunk of 512 for any Kimi vocabulary.
-constexpr Index kMostLogits = Index{1} << 26;
 constexpr Index kMostThreads = 1024;
 
 // Welford's running mean and variance.
@@ -136,6 +134,10 @@ class PerplexityRun {
       return InvalidArgument("threads is {}, but must be at most {}", options_.threads,
                              kMostThreads);
     }
+    if (options_.sessions == 0 || options_.sessions > kMostThreads) {
+      return InvalidArgument("sessions is {}, but must be from 1 to {}", options_.sessions,
+                             kMostThreads);
+    }
     tokens = tokens.first(tokens.size() - tokens.size() % options_.chunk_tokens);
     text_ = {.model_name = model_name,
              .vocab_size = static_cast<Index>(vocab_size),
@@ -148,7 +150,7 @@ class PerplexityRun {
       KIMI_RETURN_IF_ERROR(writer_.Open(options_.save_base, text_));
     }
 
-    const Index block = block_rows() * text_.vocab_size;
+    const Index block = width() * block_rows() * text_.vocab_size;
     Index memory = BytesOf<float>(block) + BytesOf<TokenId>(std::ssize(tokens));
     if (has_codes()) memory += BytesOf<LogitCode>(block);
     if (base_ != nullptr) memory += BytesOf<double>(2 * text_.rows());
@@ -157,11 +159,10 @@ class PerplexityRun {
   }
 
   Result<PerplexityReport> Measure(const Model& model) {
-    KIMI_RETURN_IF_ERROR(Allocate());
-    KIMI_ASSIGN_OR_RETURN(Session session, Session::Create(model));
+    KIMI_RETURN_IF_ERROR(Allocate(model));
     KIMI_RETURN_IF_ERROR(ReportProgress(0));
-    for (Index chunk = 0; chunk < text_.chunks(); ++chunk) {
-      KIMI_RETURN_IF_ERROR(ScoreChunk(session, chunk));
+    for (Index chunk = 0; chunk < text_.chunks(); chunk += width()) {
+      KIMI_RETURN_IF_ERROR(ScoreChunks(chunk, std::min(width(), text_.chunks() - chunk)));
     }
     const PerplexityReport report{static_cast<std::size_t>(text_.chunks()),
                                   static_cast<std::size_t>(text_.rows()), tally_.perplexity(),
@@ -174,10 +175,15 @@ class PerplexityRun {
   bool saves() const { return !options_.save_base.empty(); }
   bool has_codes() const { return saves() || base_ != nullptr; }
 
-  // A chunk's scored rows are cut into the fewest equal blocks that kMostLogits allows.
+  Index width() const { return std::min(static_cast<Index>(options_.sessions), text_.chunks()); }
+
+  // A lone chunk's scored rows are cut into the fewest equal blocks that the memory allows.
+  // Several are left whole, so that rows always come in the order of the text.
   Index block_rows() const {
     const Index rows = ScoredInChunk(text_.chunk_tokens);
-    return CeilDiv(rows, CeilDiv(rows, std::max<Index>(kMostLogits / text_.vocab_size, 1)));
+    if (width() > 1) return rows;
+    const auto most = static_cast<Index>(options_.logit_bytes / BytesOf<float>(text_.vocab_size));
+    return CeilDiv(rows, CeilDiv(rows, std::max<Index>(most, 1)));
   }
 
   Status CheckBaseIsKept() const {
@@ -187,8 +193,13 @@ class PerplexityRun {
                            old->name());
   }
 
-  Status Allocate() {
-    const Index rows = block_rows();
+  Status Allocate(const Model& model) {
+    for (Index i = 0; i < width(); ++i) {
+      KIMI_ASSIGN_OR_RETURN(Session session, Session::Create(model));
+      sessions_.push_back(std::move(session));
+    }
+    KIMI_ASSIGN_OR_RETURN(callers_, ThreadPool::Create(width()));
+    const Index rows = width() * block_rows();
     const Index threads =
         options_.threads > 0 ? static_cast<Index>(options_.threads) : UsableCores();
     KIMI_ASSIGN_OR_RETURN(pool_, ThreadPool::Create(std::min(threads, rows)));
@@ -203,35 +214,49 @@ class PerplexityRun {
     return Cancelled("the measurement was cancelled");
   }
 
-  Status ScoreChunk(Session& session, Index chunk) {
+  std::span<const TokenId> Chunk(Index chunk) const {
+    return std::span(text_.tokens).subspan(chunk * text_.chunk_tokens, text_.chunk_tokens);
+  }
+
+  // The logits of `rows` rows in hand.
+  std::span<float> Logits(Index first_row, Index rows) const {
+    return {logits_.as<float>() + first_row * text_.vocab_size,
+            static_cast<std::size_t>(rows * text_.vocab_size)};
+  }
+
+  Status ScoreChunks(Index first_chunk, Index chunks) {
     const Index length = text_.chunk_tokens;
-    const auto tokens = std::span(text_.tokens).subspan(chunk * length, length);
-    const Index first = FirstScored(length);
-    const Index scored = ScoredInChunk(length);
-    KIMI_RETURN_IF_ERROR(session.Clear());
-    // Pending tokens share a pass over the weights with those that follow, and give no logits.
-    KIMI_RETURN_IF_ERROR(session.Enqueue(tokens.first(first)));
-    for (Index done = 0; done < scored;) {
-      const Index count = std::min(block_rows(), scored - done);
-      KIMI_RETURN_IF_ERROR(
-          ScoreBlock(session, tokens.subspan(first + done, count + 1), chunk * scored + done));
-      done += count;
-      KIMI_RETURN_IF_ERROR(ReportProgress(chunk * length + first + done + 1));
+    for (Index i = 0; i < chunks; ++i) {
+      KIMI_RETURN_IF_ERROR(sessions_[i].Clear());
+      // Pending tokens share a pass over the weights with those that follow, and give no logits.
+      KIMI_RETURN_IF_ERROR(sessions_[i].Enqueue(Chunk(first_chunk + i).first(FirstScored(length))));
+    }
+    for (Index start = FirstScored(length); start < length - 1;) {
+      const Index rows = std::min(block_rows(), length - 1 - start);
+      KIMI_RETURN_IF_ERROR(ScoreBlock(first_chunk, chunks, start, rows));
+      start += rows;
+      KIMI_RETURN_IF_ERROR(ReportProgress((first_chunk + chunks - 1) * length + start + 1));
     }
     return {};
   }
 
-  // Appends all of `tokens` but the last, and scores all but the first.
-  Status ScoreBlock(Session& session, std::span<const TokenId> tokens, Index first_row) {
-    const Index count = std::ssize(tokens) - 1;
-    const Index vocab_size = text_.vocab_size;
-    const std::span<float> logits(logits_.as<float>(), count * vocab_size);
+  // Appends `rows` tokens from `start` on in each chunk, and scores the token after each.
+  Status ScoreBlock(Index first_chunk, Index chunks, Index start, Index rows) {
+    const Index count = chunks * rows;
+    const Index first_row =
+        first_chunk * ScoredInChunk(text_.chunk_tokens) + start - FirstScored(text_.chunk_tokens);
     for (Index i = 0; base_ != nullptr && i < count; ++i) {
       KIMI_RETURN_IF_ERROR(base_->Read(first_row + i, rows_[i]));
     }
-    KIMI_RETURN_IF_ERROR(session.Append(tokens.first(count), logits));
+    std::vector<Status> outcomes(chunks);
+    callers_->Run(chunks, [&](Index i, Index /*thread*/) {
+      outcomes[i] =
+          sessions_[i].Append(Chunk(first_chunk + i).subspan(start, rows), Logits(i * rows, rows));
+    });
+    for (const Status& outcome : outcomes) KIMI_RETURN_IF_ERROR(outcome);
     pool_->Run(count, [&](Index i, Index /*thread*/) {
-      scores_[i] = ScoreRow(logits.subspan(i * vocab_size, vocab_size), tokens[i + 1], rows_[i]);
+      const TokenId next = Chunk(first_chunk + i / rows)[start + i % rows + 1];
+      scores_[i] = ScoreRow(Logits(i, 1), next, rows_[i]);
     });
     for (Index i = 0; i < count; ++i) {
       tally_.Add(scores_[i]);
@@ -262,6 +287,8 @@ class PerplexityRun {
   Tally tally_;
   BaseHeader text_;
   BaseWriter writer_;
+  std::vector<Session> sessions_;
+  std::unique_ptr<ThreadPool> callers_;  // The model batches calls that come from several threads.
   std::unique_ptr<ThreadPool> pool_;
   Buffer logits_;
   std::vector<BaseRow> rows_;

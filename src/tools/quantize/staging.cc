@@ -202,8 +202,9 @@ Status Staging::Publish() {
 Status Staging::Commit() {
   if (record_.sealed == 0) KIMI_RETURN_IF_ERROR(Seal());
   KIMI_RETURN_IF_ERROR(Publish());
+  // The files are in place, so this is too late to fail.
   const Descriptor above(open(FolderAbove(output_.path).c_str(), O_RDONLY | O_CLOEXEC));
-  fsync(above.number());  // The files are in place, so this is too late to fail.
+  if (above.number() >= 0) fsync(above.number());
   Discard();
   return {};
 }

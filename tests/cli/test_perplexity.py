@@ -76,7 +76,7 @@ class PerplexityTest(ToolTest):
             (1, "of the memory limit", *text, "--memory-limit", "1MiB"),
             (1, "not replaced", *text, "--save-base", self.text),
             (1, "nor a model", *text, "--against", self.text),
-            (1, "chunks of 16 tokens, not 8", *saved, "--chunk-tokens", 8),
+            (1, "chunks of 16 tokens, not 512", *saved, "--chunk-tokens", 512),
             (1, "chunks, not 99", *saved, "--chunks", 99),
             (1, "another text", *saved, "--text", self.write("another", TEXT.lower())),
         ):

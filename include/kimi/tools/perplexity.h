@@ -68,7 +68,7 @@ struct PerplexityOptions {
   /// theirs.
   std::uint64_t logit_bytes = std::uint64_t{256} << 20;
 
-  /// For the arithmetic on logits, which does not depend on their number. 0: one for each core.
+  /// For the arithmetic on logits; no result depends on it. 0: one for each core.
   std::size_t threads = 0;
 
   /// Called on the calling thread, at the start and then at least once for `sessions` chunks.

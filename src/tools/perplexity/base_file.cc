@@ -144,6 +144,12 @@ Status BaseReader::ReadHeader() {
   return {};
 }
 
+Status BaseReader::CheckChunk(std::size_t chunk_tokens) const {
+  if (std::cmp_equal(chunk_tokens, header_.chunk_tokens)) return {};
+  return FailedPrecondition("{}: the base was saved with chunks of {} tokens, not {}", file_.name(),
+                            header_.chunk_tokens, chunk_tokens);
+}
+
 Status BaseReader::CheckCovers(const BaseHeader& run, const Tokenizer* tokenizer) const {
   const std::string name = file_.name();
   if (run.vocab_size != header_.vocab_size) {
@@ -155,10 +161,6 @@ Status BaseReader::CheckCovers(const BaseHeader& run, const Tokenizer* tokenizer
     return FailedPrecondition(
         "{}: the base has another vocabulary: its ids spell a different text with the model's",
         name);
-  }
-  if (run.chunk_tokens != header_.chunk_tokens) {
-    return FailedPrecondition("{}: the base was saved with chunks of {} tokens, not {}", name,
-                              header_.chunk_tokens, run.chunk_tokens);
   }
   const auto [ours, theirs] = std::ranges::mismatch(run.tokens, header_.tokens);
   if (ours == run.tokens.end()) return {};

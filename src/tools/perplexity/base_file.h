@@ -67,7 +67,8 @@ class BaseReader {
   const BaseHeader& header() const { return header_; }
   const InputFile& file() const { return file_; }
 
-  // Whether it has the rows of a run with that header and tokenizer, which may be null.
+  // Together, whether it has the rows of a run. `tokenizer` may be null.
+  Status CheckChunk(std::size_t chunk_tokens) const;
   Status CheckCovers(const BaseHeader& run, const Tokenizer* tokenizer) const;
 
   Status Read(Index number, BaseRow& row) const;

@@ -129,6 +129,7 @@ class PerplexityRun {
   // All that needs no weights.
   Result<PerplexityPlan> Prepare(const std::string& model_name, std::size_t vocab_size,
                                  const Tokenizer* tokenizer, std::span<const TokenId> tokens) {
+    if (base_ != nullptr) KIMI_RETURN_IF_ERROR(base_->CheckChunk(options_.chunk_tokens));
     KIMI_RETURN_IF_ERROR(CheckTokens(tokens, vocab_size, options_.chunk_tokens));
     if (options_.threads > kMostThreads) {
       return InvalidArgument("threads is {}, but must be at most {}", options_.threads,

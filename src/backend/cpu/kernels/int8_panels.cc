@@ -18,11 +18,28 @@ struct Block {
 constexpr Block kSmallBlock = {2, 1};
 constexpr Block kLargeBlock = {8, kTileCols / kPanelCols};
 
+// Q2_K's codes still fit a byte when they are multiplied by their scales. That spares the kernel a
+// third of its instructions, if running sums have 32 bits.
+template <typename Decoder>
+constexpr bool kScalesCodes = kVectorBytes == 64 && std::is_same_v<Decoder, Q2KDecoder>;
+
+// Each chunk by its own scale. Two codes share a product, and none carries into the next.
+template <int kChunk, std::size_t... kLane>
+KIMI_INLINE Bytes Scaled(Bytes codes, Shorts16 scales, std::index_sequence<kLane...>) {
+  auto each = __builtin_shufflevector(scales, scales, (kChunk + kLane / 8)...);
+  return As<Bytes>(As<decltype(each)>(codes) * each);
+}
+
 template <typename Decoder>
 KIMI_INLINE void UnpackStripe(const Decoder& decoder, std::uint32_t* out) {
   using Layout = StripeLayout<Decoder::kFormat>;
-  ForEachVector(
-      decoder, [&](Index chunk, Bytes codes) KIMI_INLINE_LAMBDA { Store(out + 4 * chunk, codes); });
+  ForEachVector(decoder, [&](auto chunk, Bytes codes) KIMI_INLINE_LAMBDA {
+    if constexpr (kScalesCodes<Decoder>) {
+      codes = Scaled<decltype(chunk)::value>(codes, decoder.Scales().scales,
+                                             std::make_index_sequence<kVectorBytes / 2>());
+    }
+    Store(out + Index{4} * chunk, codes);
+  });
   const auto factors = decoder.Scales();
   if constexpr (!Decoder::kFormat.integer_scales) {
     StoreScales(out + Layout::kFactors, factors);
@@ -73,7 +90,7 @@ void Unpack(const Matrix& weights, Index first_row, Index rows, Index first_col,
   ahead = next;
 }
 
-template <CodeFormat kFormat>
+template <CodeFormat kFormat, bool kScaled>
 void MultiplyPanels(const Product& product, decltype(Unpack<Q8_0Decoder>)* unpack) {
   using Codes = CodesFor<kFormat.form>;
   static_assert(kLargeBlock.stripes * kLargeBlock.panels * sizeof(PanelStripe<kFormat>) <=
@@ -103,7 +120,7 @@ void MultiplyPanels(const Product& product, decltype(Unpack<Q8_0Decoder>)* unpac
           inputs[i] = product.inputs.Row<Codes>(at + i) + col / kStripeCols;
         }
         for (Index panel = 0; panel < panels; ++panel) {
-          Int8Tile<kFormat, kInputs>::Multiply(
+          Int8Tile<kFormat, kScaled, kInputs>::Multiply(
               scratch + panel * block.stripes, CeilDiv(cols, kStripeCols), inputs,
               product.tile + at * kTileCols + first + panel * kPanelCols);
         }
@@ -116,7 +133,7 @@ void MultiplyPanels(const Product& product, decltype(Unpack<Q8_0Decoder>)* unpac
 
 void MultiplyInt8Panels(const Product& product) {
   IntegerDecoders::Visit(product.weights, [&]<typename Decoder>(std::type_identity<Decoder>) {
-    MultiplyPanels<Decoder::kFormat>(product, Unpack<Decoder>);
+    MultiplyPanels<Decoder::kFormat, kScalesCodes<Decoder>>(product, Unpack<Decoder>);
   });
 }
 

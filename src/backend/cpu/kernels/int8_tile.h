@@ -26,7 +26,8 @@ struct StripeLayout {
 template <CodeFormat kFormat>
 using PanelStripe = Words[StripeLayout<kFormat>::kWords][2];
 
-template <CodeFormat kFormat, int kInputs>
+// With kScaled, the codes have been multiplied by their integer scales, so a stripe is one sum.
+template <CodeFormat kFormat, bool kScaled, int kInputs>
 class Int8Tile {
  public:
   using Codes = CodesFor<kFormat.form>;
@@ -72,6 +73,14 @@ class Int8Tile {
     Unroll<kInputs>([&](int i) KIMI_INLINE_LAMBDA {
       dots[i][0] = dots[i][1] = DotStart<kFormat.range, kStarts>(x[i]->starts[part]);
     });
+    AddPart(weights, x, part, dots);
+  }
+
+  // The same, onto sums that have begun.
+  KIMI_INLINE static void AddPart(const PanelStripe<kFormat>& weights,
+                                  const Codes* const (&x)[kInputs], Index part,
+                                  Ints (&dots)[kInputs][2]) {
+    constexpr int kCols = Min<int>(kFormat.group, kUnitCols);
     Unroll<kCols / 4>([&](auto step) KIMI_INLINE_LAMBDA {
       ForEachSum([&](int i, int v) KIMI_INLINE_LAMBDA {
         dots[i][v] = DotWord<kFormat.range, decltype(step)::value>(
@@ -128,13 +137,17 @@ class Int8Tile {
       const Floats scale = As<Floats>(weights[word][v]) * x[i]->scale;
       Store(At(tile, i, v), Load<Floats>(At(tile, i, v)) + values * scale);
     };
-    WeightedSums sums[kInputs][2] = {};
+    std::conditional_t<kScaled, Ints, WeightedSums> sums[kInputs][2] = {};
     for (Index group = 0; group < Layout::kGroups; ++group) {
-      Ints dots[kInputs][2];
-      MultiplyPart(weights, x, group, dots);
-      ForEachSum([&](int i, int v) KIMI_INLINE_LAMBDA {
-        sums[i][v] = AddWeighted(sums[i][v], dots[i][v], weights[Layout::kFactors + group][v]);
-      });
+      if constexpr (kScaled) {
+        AddPart(weights, x, group, sums);
+      } else {
+        Ints dots[kInputs][2];
+        MultiplyPart(weights, x, group, dots);
+        ForEachSum([&](int i, int v) KIMI_INLINE_LAMBDA {
+          sums[i][v] = AddWeighted(sums[i][v], dots[i][v], weights[Layout::kFactors + group][v]);
+        });
+      }
     }
     ForEachSum([&](int i, int v)
                    KIMI_INLINE_LAMBDA { add(i, v, ToFloats(sums[i][v]), Layout::kScale); });

@@ -34,8 +34,8 @@ struct TallyChoicesArgs {
   double* counts;  // [experts.count]
 };
 
-// Part of a backend's queue, under the same rules. Each operation has at least one row. Squares and
-// their sums are float64, in an order that only the arguments decide.
+// Part of a backend's queue, under the same rules. Each operation has at least one row. Sums are
+// float64, and are taken in an order that only the arguments decide.
 class Tallier {
  public:
   virtual ~Tallier() = default;

@@ -1,9 +1,11 @@
 #include "kimi/tools/imatrix.h"
 
 #include <cmath>
-#include <functional>
+#include <numeric>
 
+#include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/kernels.h"
+#include "engine/calibration.h"
 #include "support/compare.h"
 #include "support/files.h"
 #include "support/status.h"
@@ -122,6 +124,39 @@ TEST_F(ImatrixTest, TheFastPathIsCloseAndGivesTheSameBytesOnAnyThreads) {
   const std::string bytes = ReadFile(out_);
   Compute(With({.precision = Precision::kFast, .experts = ExpertPlace::kDisk, .threads = 5}));
   EXPECT_TRUE(ReadFile(out_) == bytes);
+}
+
+TEST_F(ImatrixTest, NumaNodesChangeNoSum) {
+  Use(WideInt4());
+  const auto sums_on = [&](int nodes) {
+    Machine machine = Machine::Detect();
+    machine.nodes.clear();
+    std::vector<int> cpus(1024);
+    std::iota(cpus.begin(), cpus.end(), 0);
+    for (int id = 0; id < nodes; ++id) machine.nodes.push_back({id, cpus});
+    Checkpoint checkpoint = OpenCheckpoint(model_).value();
+    checkpoint.chunk_tokens = kChunk;
+    const TallyLayout layout(checkpoint.spec);
+    const auto engine =
+        Engine::Create(std::move(checkpoint), {.device = Device::kCpu, .threads = 4}, machine)
+            .value();
+    EXPECT_EQ(std::ssize(engine->plan().nodes), nodes);
+    Calibration calibration(*engine);
+    calibration.Reserve().Check();
+    calibration.Evaluate(Tokens(2 * kChunk)).Check();
+    std::vector<double> sums(layout.At(1, Input::kExpertUnits).size());
+    calibration.Read(1, Input::kExpertUnits, sums).Check();
+    return sums;
+  };
+  EXPECT_EQ(sums_on(2), sums_on(0));
+}
+
+TEST_F(ImatrixTest, ASumKeepsWhatAFloatWouldLose) {
+  const auto backend = CreateCpuBackend({InstructionSet::kGeneric, Precision::kFast, 1}).value();
+  const std::vector<float> x(Index{9} * 11, 0.5F);
+  std::vector<double> sums(11, 1e8);
+  backend->tallier()->TallyRows({x.data(), 9, 11, sums.data()});
+  EXPECT_THAT(sums, testing::Each(1e8 + 2.25));
 }
 
 TEST_F(ImatrixTest, EqualChunksAllCount) {

@@ -2,31 +2,47 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 namespace kimi::cpu {
 namespace {
 
 constexpr Index kTaskCols = 256;
 
-// A float's square is exact in a double, so fusing the product with the sum changes nothing.
-template <std::size_t kRows>
-void AddRows(const Inputs& x, Index first, Index begin, Index end, double* sums) {
-  std::array<const float*, kRows> rows;
-  for (std::size_t i = 0; i < kRows; ++i) rows[i] = x.Row<float>(first + static_cast<Index>(i));
-  for (Index col = begin; col < end; ++col) {
-    double sum = sums[col];
-    for (const float* row : rows) sum += double{row[col]} * row[col];
-    sums[col] = sum;
+// So many rows are summed in float32 before they join a sum. That makes the loop as fast as memory
+// with the narrowest vectors, so it needs no kernel for each instruction set.
+constexpr Index kBlockRows = 8;
+constexpr Index kLanes = 4;
+using Floats = float __attribute__((vector_size(4 * kLanes)));
+
+void AddBlock(std::span<const float* const> rows, Index begin, Index end, double* sums) {
+  Index col = begin;
+  for (; col + 2 * kLanes <= end; col += 2 * kLanes) {
+    Floats low = {};
+    Floats high = {};
+    for (const float* row : rows) {
+      const auto first = LoadUnaligned<Floats>(row + col);
+      const auto second = LoadUnaligned<Floats>(row + col + kLanes);
+      low += first * first;
+      high += second * second;
+    }
+    for (Index i = 0; i < kLanes; ++i) sums[col + i] += low[i];
+    for (Index i = 0; i < kLanes; ++i) sums[col + kLanes + i] += high[i];
+  }
+  for (; col < end; ++col) {
+    for (const float* row : rows) sums[col] += double{row[col]} * row[col];
   }
 }
 
 }  // namespace
 
 void AddSquares(const Inputs& x, Index begin, Index end, double* sums) {
-  constexpr Index kRows = 8;  // They share each sum's load and store.
-  Index row = 0;
-  for (; row + kRows <= x.count; row += kRows) AddRows<kRows>(x, row, begin, end, sums);
-  for (; row < x.count; ++row) AddRows<1>(x, row, begin, end, sums);
+  std::array<const float*, kBlockRows> starts;
+  for (Index first = 0; first < x.count; first += kBlockRows) {
+    const std::span rows = std::span(starts).first(std::min(kBlockRows, x.count - first));
+    for (Index i = 0; i < std::ssize(rows); ++i) rows[i] = x.Row<float>(first + i);
+    AddBlock(rows, begin, end, sums);
+  }
 }
 
 void AddSquares(Team& team, const Inputs& x, Index width, double* sums) {

@@ -26,7 +26,7 @@ bool CanFit(Encoding encoding);
 
 // Writes the rows end to end, at any alignment. `cols` is a multiple of the encoding's block, and
 // the processor has `set`, which is not kAuto. Gives false, with `out` partly written, if a
-// magnitude is beyond the encoding's range, which among the block types is 982,560 at the least.
+// magnitude is beyond the encoding's range, which among the block types is 524,032 at the least.
 [[nodiscard]] bool Fit(InstructionSet set, Encoding encoding, const FitInput& input,
                        std::uint8_t* out);
 

@@ -46,6 +46,13 @@ void AddImportanceKeys(const Weighting& weighting, GgufKeys& keys) {
   keys.AddU32("quantize.imatrix.chunks_count", importance.chunk_count);
 }
 
+// How much of a matrix's noise reaches the logits. The residual dilutes a layer's among all layers,
+// but not that of the model's two ends. The ratios are those of the demo model's KL divergence.
+double Sensitivity(Part part, Index layers) {
+  if (part == Part::kEmbedding || part == Part::kHead) return 8 * static_cast<double>(layers);
+  return part == Part::kAttention || part == Part::kKda ? 2 : 1;
+}
+
 class ModelLayout {
  public:
   ModelLayout(Job& job, GgufExport exported) : job_(job), exported_(std::move(exported)) {}
@@ -85,7 +92,8 @@ class ModelLayout {
 
   Trial TrialOf(std::size_t index) const {
     const ExportedTensor& tensor = exported_.tensors[index];
-    Trial trial{&tensors_[index].data};
+    Trial trial{&tensors_[index].data,
+                Sensitivity(tensor.part, std::ssize(job_.checkpoint.spec.layers))};
     for (const WrittenType& type : kWrittenTypes) {
       const bool suits = tensor.shape.back() % InfoOf(type.encoding).block_cols == 0;
       if (suits && type.encoding != Encoding::kF32) trial.types.push_back(type.encoding);

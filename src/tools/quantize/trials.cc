@@ -44,7 +44,7 @@ Result<Offers> Run(Trial& trial, Converter& converter) {
   for (const Encoding type : trial.types) {
     const Result<Offer> offer = Try(*trial.tensor, type, converter);
     if (offer.ok()) {
-      offers.push_back(*offer);
+      offers.push_back({offer->bytes, offer->error * trial.sensitivity});
       possible.push_back(type);
     } else {
       failure = offer.status();

@@ -12,6 +12,7 @@ namespace kimi::tools {
 
 struct Trial {
   const OutputTensor* tensor;
+  double sensitivity;  // Multiplies its errors.
   std::vector<Encoding> types;
 };
 

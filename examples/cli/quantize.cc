@@ -97,10 +97,14 @@ class QuantizeCommand : public Command {
       Print("\n");
       PrintFiles(report, options_.dry_run);
     }
-    for (const std::string& note : report.notes) Remark("note: " + note + "\n");
+    RemarkNewNotes(report.notes);
   }
 
  private:
+  void RemarkNewNotes(std::span<const std::string> notes) {
+    while (!json_ && remarked_ < notes.size()) Remark("note: " + notes[remarked_++] + "\n");
+  }
+
   static std::string AsPattern(const std::string& name) {
     std::string pattern = "^";
     for (const char c : name) pattern += c == '.' ? std::string("\\.") : std::string(1, c);
@@ -108,7 +112,7 @@ class QuantizeCommand : public Command {
   }
 
   void CompleteOptions() {
-    std::string& recipe = options_.recipe;
+    const std::string& recipe = options_.recipe;
     if (recipe.empty() && options_.tensor_types.empty() && options_.tensor_type_file.empty() &&
         options_.target_size == 0) {
       throw UsageError("give --recipe or --target-size");
@@ -117,13 +121,6 @@ class QuantizeCommand : public Command {
     if (out_.empty() && !options_.dry_run) throw UsageError("OUT is required");
     if (out_.empty()) out_ = recipe.starts_with("cubic") ? "OUT" : "OUT.gguf";
 
-    std::error_code absent;
-    if (recipe.find('/') != std::string::npos || std::filesystem::is_regular_file(recipe, absent)) {
-      if (!options_.tensor_type_file.empty()) {
-        throw UsageError("--tensor-type-file does not go with a --recipe that is a file");
-      }
-      options_.tensor_type_file = std::exchange(recipe, {});
-    }
     options_.instruction_set = model_.instruction_set;
     options_.threads = model_.threads;
     options_.mmproj = model_.mmproj;
@@ -139,6 +136,7 @@ class QuantizeCommand : public Command {
       if (std::exchange(stage, progress.stage) != progress.stage) {
         meter.emplace(progress.stage == Stage::kMeasuring ? "Measuring" : "Quantising");
       }
+      RemarkNewNotes(progress.notes);
       meter->Update(progress.done_bytes, progress.total_bytes, progress.resumed_bytes);
       return !Interrupted();
     };
@@ -151,6 +149,7 @@ class QuantizeCommand : public Command {
   ModelOptions model_;
   bool lists_tensors_ = false;
   bool json_ = false;
+  std::size_t remarked_ = 0;
 };
 
 }  // namespace

@@ -73,7 +73,7 @@ AtomicFile::~AtomicFile() {
   if (named_) unlinkat(folder_.number(), draft_name_.c_str(), 0);
 }
 
-Status AtomicFile::Open(const std::filesystem::path& path) {
+Status AtomicFile::Open(const std::filesystem::path& path, Readers readers) {
   path_ = path;
   struct stat old {};
   const bool replaces = stat(path.c_str(), &old) == 0;
@@ -92,11 +92,11 @@ Status AtomicFile::Open(const std::filesystem::path& path) {
 
   // A file without a name leaves nothing behind if the process is killed.
   constexpr int kFlags = O_WRONLY | O_CLOEXEC;
-  constexpr mode_t kPrivate = S_IRUSR | S_IWUSR;
-  file_ = Descriptor(openat(folder_.number(), ".", kFlags | O_TMPFILE, kPrivate));
+  const mode_t mode = readers == Readers::kOwner ? 0600 : 0666;
+  file_ = Descriptor(openat(folder_.number(), ".", kFlags | O_TMPFILE, mode));
   if (file_.number() < 0 || access(PathOf(file_).c_str(), F_OK) != 0) {
     const int named =
-        openat(folder_.number(), draft_name_.c_str(), kFlags | O_CREAT | O_EXCL, kPrivate);
+        openat(folder_.number(), draft_name_.c_str(), kFlags | O_CREAT | O_EXCL, mode);
     if (named < 0) return SystemError(path, "write the file");
     file_ = Descriptor(named);
     named_ = true;

@@ -62,8 +62,7 @@ class InputFile final : public ByteSource {
 };
 
 // Replaces a file all at once. Until Commit(), the path keeps what it had, whatever happens to the
-// process or the disk. A link is followed. A new file is private to its owner; one that is replaced
-// keeps its permissions.
+// process or the disk. A link is followed. A file that is replaced keeps its permissions.
 class AtomicFile final : public ByteSink {
  public:
   AtomicFile() = default;
@@ -71,7 +70,9 @@ class AtomicFile final : public ByteSink {
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile() override;
 
-  Status Open(const std::filesystem::path& path);
+  enum class Readers : std::uint8_t { kOwner, kAsUsual };  // Of a new file.
+
+  Status Open(const std::filesystem::path& path, Readers readers = Readers::kOwner);
   Status Begin(Index bytes) override;
   Status Write(std::span<const std::byte> bytes) override;
   Status Commit();

@@ -4,6 +4,7 @@ kimi_library(tools
     calibrate/entries.cc calibrate/imatrix.cc calibrate/output.cc calibrate/saved_sums.cc
     perplexity/base_file.cc perplexity/perplexity.cc perplexity/prediction.cc
     quantize/budget.cc quantize/converter.cc quantize/cubic_job.cc quantize/cubic_schedule.cc
+    quantize/destination.cc quantize/mmproj_job.cc
     quantize/gguf_job.cc quantize/gguf_parts.cc quantize/quantize.cc quantize/recipe.cc
     quantize/source_files.cc quantize/staging.cc quantize/trials.cc quantize/type_rules.cc
     quantize/types.cc quantize/weighting.cc quantize/writer.cc

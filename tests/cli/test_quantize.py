@@ -46,3 +46,5 @@ class QuantizeTest(ToolTest):
         self.assertAlmostEqual(report["bytes"] / 2**30, 320, delta=3.2)
         if shutil.disk_usage(self.folder).free < report["bytes"]:
             self.assertIn("is free", report["notes"][-1])
+        words += ("--dry-run", "--json", "--text-only", "--target-size", "400GiB")
+        self.assertAlmostEqual(json.loads(self.output(*words))["bytes"] / 2**30, 396, delta=4)

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <random>
 
+#include "support/tiny_tower.h"
 #include "tools/quantize/budget.h"
 #include "tools/quantize_fixture.h"
 
@@ -105,6 +106,8 @@ TEST_F(QuantizeFaults, APartialFolderHasOneOwner) {
   fs::create_directory(dir / "mine.partial");
   WriteFile(dir / "mine.partial/letter", "dear");
   EXPECT_TRUE(Fails(Run("mine"), kFailedPrecondition, "in the way"));
+  WriteFile(dir / "mine.partial/progress", "slow");
+  EXPECT_TRUE(Fails(Run("mine"), kFailedPrecondition, "in the way"));
   EXPECT_EQ(ReadFile(dir / "mine.partial/letter"), "dear");
 }
 
@@ -122,6 +125,36 @@ TEST_F(QuantizeFaults, NoInputIsReplaced) {
   fs::create_directory(dir / "folder.gguf");
   EXPECT_TRUE(Fails(Run("folder.gguf"), kInvalidArgument, "not a regular file"));
   EXPECT_TRUE(Fails(Run("absent/out.gguf"), kNotFound, "absent"));
+}
+
+TEST_F(QuantizeFaults, OnlyAModelIsReplaced) {
+  Use(TinyK2());
+  WriteFile(dir / "notes.txt", "dear");
+  EXPECT_TRUE(Fails(Run("notes.txt"), kInvalidArgument, "no GGUF model"));
+  GgufModel{.keys = {{"general.type", GgufText("imatrix")}}}.Write(dir / "imatrix.gguf");
+  EXPECT_TRUE(Fails(Run("imatrix.gguf"), kInvalidArgument, "no GGUF model"));
+  ASSERT_TRUE(IsOk(Run()));
+  options.split_size = 50'000;
+  EXPECT_THAT(Run().value().notes, Contains(HasSubstr("stays as it is: out.gguf.")));
+}
+
+TEST_F(QuantizeFaults, AnotherModelsTowerIsNotReplaced) {
+  Use(WithTower(TinyK2()));
+  const fs::path mmproj = Run().value().files.at(1).path;
+  const std::string bytes = ReadFile(mmproj);
+  ASSERT_TRUE(IsOk(Run("again.gguf")));
+  EXPECT_TRUE(Fails(Run(mmproj), kInvalidArgument, "mmproj"));
+  Use(WithTower(TinyK2(), {.seed = 2}));
+  EXPECT_TRUE(Fails(Run("other.gguf"), kFailedPrecondition, "not this model's"));
+  EXPECT_TRUE(ReadFile(mmproj) == bytes);
+}
+
+TEST_F(QuantizeFaults, ALinkToAnEmptyFolderStandsForIt) {
+  options.recipe = "cubic-2.5";
+  fs::create_directory(input / "far");
+  fs::create_directory_symlink(input / "far", dir / "near");
+  ASSERT_TRUE(IsOk(Run("near")));
+  EXPECT_TRUE(IsOk(OpenCheckpoint(input / "far")));
 }
 
 TEST_F(QuantizeFaults, WeightsThatCannotBeWrittenLeaveNothing) {

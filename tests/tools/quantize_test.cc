@@ -100,7 +100,10 @@ TEST_F(Quantize, TheFirstPatternThatMatchesWins) {
     options.tensor_types = {item};
     EXPECT_TRUE(Fails(Run(), kInvalidArgument, "tensor_types")) << item;
   }
-  options.tensor_types = {"exps=iq2_xxs"};
+  options.tensor_types.clear();
+  WriteFile(input / "types", "expz=q2_k");
+  EXPECT_TRUE(Fails(Run(), kInvalidArgument, "no pattern matches"));
+  options = {.tensor_types = {"exps=iq2_xxs"}};
   EXPECT_TRUE(Fails(Run(), kUnsupported, "IQ2_XXS", "only reads"));
 }
 
@@ -209,6 +212,8 @@ TEST_F(Quantize, BesideARecipeATargetSizeChoosesOnlyForExperts) {
   for (const auto& [name, type] : Types()) {
     EXPECT_EQ(type == "Q8_0", name.find("_exps") == std::string::npos) << name;
   }
+  options.recipe = "native";
+  EXPECT_TRUE(Fails(Run(), kInvalidArgument, "does not go with target_size"));
 }
 
 TEST_F(Quantize, AVisionModelGetsAnMmproj) {

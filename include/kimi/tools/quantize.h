@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -24,19 +25,21 @@ struct QuantizeProgress {
   Stage stage = Stage::kWriting;
   std::uint64_t done_bytes = 0;  ///< These three count the weights that are read.
   std::uint64_t total_bytes = 0;
-  std::uint64_t resumed_bytes = 0;  ///< Those of `done_bytes` that an earlier call had done.
+  std::uint64_t resumed_bytes = 0;     ///< Those of `done_bytes` that an earlier call had done.
+  std::span<const std::string> notes;  ///< Those of the report, so far. Valid during the callback.
 };
 
 /// A matrix gets the type of the first of `tensor_types` that matches its name; or else that of
 /// `recipe`; or else the one that `target_size` affords. Norms, biases and the router stay F32.
 struct QuantizeOptions {
   /// "smartquant", "q4_k_m", "native" or "cubic-2.5"; or a type, such as "q8_0", for every matrix.
-  /// With none and no `target_size`, what no pattern matches is Q8_0.
+  /// Any other word is taken for `tensor_type_file`. With none and no `target_size`, what no
+  /// pattern matches is Q8_0.
   std::string recipe;
   /// Each is PATTERN=TYPE as llama-quantize reads it: a regular expression that is searched for in
   /// a tensor's GGUF name. One that matches nothing is an error.
   std::vector<std::string> tensor_types;
-  /// A file of more of them, which come after those. These need not match anything.
+  /// A file of more of them, which come after those. One of these must match.
   std::filesystem::path tensor_type_file;
   /// The most bytes that the model's files may have together, without the mmproj. Types are then
   /// chosen by their measured errors: the routed experts', or with no `recipe`, all.
@@ -74,8 +77,8 @@ struct QuantizeReport {
   std::vector<std::string> notes;    ///< What was assumed, changed or left out.
 };
 
-/// Writes the model at `path`, which is as for Model::Open(), to `out`. A GGUF replaces a file of
-/// that name; a folder must be new or empty. No input is ever replaced.
+/// Writes the model at `path`, which is as for Model::Open(), to `out`. A GGUF replaces an earlier
+/// model, but no input and no other kind of file; a folder must be new or empty.
 ///
 /// The work is done in the folder `out`.partial, for which the space is reserved first, and gets
 /// its name only when it is whole. After a cancellation, a kill or a failure of the disk, the same

@@ -5,6 +5,7 @@
 #include <functional>
 #include <limits>
 
+#include "base/disk.h"
 #include "base/errors.h"
 #include "checkpoint/fingerprint.h"
 #include "checkpoint/written.h"
@@ -102,6 +103,8 @@ class Job {
       KIMI_ASSIGN_OR_RETURN(saved_, SavedSums::Open(state_path_, subject_));
       done_ = resumed_ = saved_->chunks();
     }
+    // Beside the saved work lies the next, or else the output, which is about as large.
+    KIMI_RETURN_IF_ERROR(CheckFreeSpace(out_, (saved_ ? 1 : 2) * SavedBytes(subject_)));
     if (options_.merge.empty()) return {};
     return Collect([](Index, Input, std::span<double>) { return Status(); }).status();
   }

@@ -72,7 +72,7 @@ Result<ImatrixReport> WriteOutput(const Importance& importance, const std::files
   ImatrixReport report{importance.entries.size(),
                        static_cast<std::uint64_t>(importance.chunk_count), CoverageOf(importance)};
   AtomicFile file;
-  KIMI_RETURN_IF_ERROR(file.Open(out));
+  KIMI_RETURN_IF_ERROR(file.Open(out, AtomicFile::Readers::kAsUsual));
   KIMI_RETURN_IF_ERROR(WriteImportance(importance, file));
   KIMI_RETURN_IF_ERROR(file.Commit());
   return report;

@@ -25,10 +25,6 @@ static_assert(sizeof(Header) == 64);
 constexpr Index kHeaderBytes = sizeof(Header);
 constexpr Index kDigestBytes = sizeof(Checksum::Digest);
 
-Index FileBytes(const Subject& subject) {
-  return kHeaderBytes + BytesOf<double>(subject.layout.size()) + kDigestBytes;
-}
-
 Checksum::Digest DigestOfTokens(const Subject& subject, Index chunks) {
   Checksum checksum;
   checksum.Add(std::as_bytes(subject.tokens.first(chunks * subject.chunk_tokens)));
@@ -53,7 +49,7 @@ Result<bool> IsWhole(const InputFile& file) {
 
 // Empty if there is none.
 std::string Difference(const Header& header, Index bytes, const Subject& subject) {
-  if (header.model != subject.model || bytes != FileBytes(subject)) {
+  if (header.model != subject.model || bytes != SavedBytes(subject)) {
     return "is of another model, or of other YaRN settings";
   }
   if (header.chunk_tokens != subject.chunk_tokens) {
@@ -68,11 +64,15 @@ std::string Difference(const Header& header, Index bytes, const Subject& subject
 
 }  // namespace
 
+Index SavedBytes(const Subject& subject) {
+  return kHeaderBytes + BytesOf<double>(subject.layout.size()) + kDigestBytes;
+}
+
 Status SaveSums(const std::filesystem::path& path, const Subject& subject, Index chunks,
                 SumsReader read) {
   AtomicFile file;
   KIMI_RETURN_IF_ERROR(file.Open(path));
-  KIMI_RETURN_IF_ERROR(file.Begin(FileBytes(subject)));
+  KIMI_RETURN_IF_ERROR(file.Begin(SavedBytes(subject)));
   Checksum checksum;
   const auto write = [&](std::span<const std::byte> bytes) {
     checksum.Add(bytes);

@@ -21,6 +21,8 @@ struct Subject {
   Index chunks() const { return std::ssize(tokens) / chunk_tokens; }
 };
 
+Index SavedBytes(const Subject& subject);
+
 // Replaces the file all at once, with the sums of the first `chunks`.
 Status SaveSums(const std::filesystem::path& path, const Subject& subject, Index chunks,
                 SumsReader read);

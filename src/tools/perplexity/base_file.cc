@@ -195,7 +195,7 @@ Status BaseWriter::Open(const std::filesystem::path& path, const BaseHeader& hea
         "{}: this is not a file of base logits, so it is not replaced; choose another name",
         path.string());
   }
-  KIMI_RETURN_IF_ERROR(file_.Open(path));
+  KIMI_RETURN_IF_ERROR(file_.Open(path, AtomicFile::Readers::kAsUsual));
   KIMI_RETURN_IF_ERROR(CheckFreeSpace(path, header.file_bytes()));
   KIMI_RETURN_IF_ERROR(file_.Begin(header.file_bytes()));
   header_checksum_ = ChecksumOf(header);

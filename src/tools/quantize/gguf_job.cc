@@ -12,8 +12,6 @@
 namespace kimi::tools {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr Index kTolerance = 50;  // A target size is met to one part in so many.
 
 Result<GgufExport> Export(Job& job) {
@@ -25,14 +23,6 @@ Result<GgufExport> Export(Job& job) {
     return vocabulary.status();
   }
   return ExportModel(job.checkpoint, vocabulary.ok() ? &*vocabulary : nullptr);
-}
-
-// Keeps what the tensors view, and the notes.
-void Adopt(const GgufExport& exported, Job& job) {
-  for (const ExportedTensor& tensor : exported.tensors) {
-    if (tensor.computed) job.viewed.push_back(tensor.computed);
-  }
-  job.report.notes.insert(job.report.notes.end(), exported.notes.begin(), exported.notes.end());
 }
 
 void AddImportanceKeys(const Weighting& weighting, GgufKeys& keys) {
@@ -58,7 +48,7 @@ class ModelLayout {
   ModelLayout(Job& job, GgufExport exported) : job_(job), exported_(std::move(exported)) {}
 
   Status Make(Converters& converters) {
-    Adopt(exported_, job_);
+    job_.Adopt(exported_);
     AddImportanceKeys(job_.weighting, exported_.keys);
     KIMI_ASSIGN_OR_RETURN(const TypeChoices types,
                           ChooseTypes(exported_.tensors, std::ssize(job_.checkpoint.spec.layers),
@@ -159,38 +149,6 @@ class ModelLayout {
   std::vector<GgufTensor> tensors_;
 };
 
-// Its file has the model's name and not the output's, so that quantisations in one folder share it.
-Status LayOutTower(Job& job) {
-  const Result<VisionTower>& tower = job.checkpoint.tower;
-  if (job.options.text_only || LacksTower(tower.status())) return {};
-  if (!tower.ok()) {
-    job.report.notes.push_back(fmt::format(
-        "There is no mmproj, since the vision tower is unusable: {}.", tower.status().message()));
-    return {};
-  }
-  std::error_code absent;
-  if (!tower->files.empty() &&
-      fs::equivalent(tower->source, job.output.path.parent_path() / tower->source.filename(),
-                     absent)) {
-    return {};  // It lies beside the output already.
-  }
-  KIMI_RETURN_IF_ERROR(job.files.Add(tower->files));
-  const Result<GgufExport> exported = ExportTower(*tower, job.checkpoint.name);
-  if (!exported.ok()) {
-    return {exported.status().code(),
-            fmt::format("{}; text_only leaves the tower out", exported.status().message())};
-  }
-  Adopt(*exported, job);
-  std::vector<GgufTensor> tensors;
-  tensors.reserve(exported->tensors.size());
-  for (const ExportedTensor& tensor : exported->tensors) {
-    tensors.push_back(GgufTensor::Of(tensor, FaithfulType(tensor)));
-  }
-  const std::string name = MmprojName(job.checkpoint.name, NameOf(MainType(tensors)));
-  job.output.files.push_back(std::move(MakeGgufParts(name, exported->keys, tensors, 0)[0]));
-  return {};
-}
-
 }  // namespace
 
 Status LayOutGguf(Job& job, Converters& converters) {
@@ -200,7 +158,7 @@ Status LayOutGguf(Job& job, Converters& converters) {
   }
   KIMI_ASSIGN_OR_RETURN(GgufExport exported, Export(job));
   KIMI_RETURN_IF_ERROR(ModelLayout(job, std::move(exported)).Make(converters));
-  return LayOutTower(job);
+  return LayOutMmproj(job);
 }
 
 }  // namespace kimi::tools

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/writing/gguf_export.h"
 #include "kimi/tools/quantize.h"
 #include "tools/quantize/converter.h"
 #include "tools/quantize/staging.h"
@@ -16,6 +17,14 @@
 namespace kimi::tools {
 
 struct Job {
+  // Keeps what its tensors view, and its notes.
+  void Adopt(const GgufExport& exported) {
+    for (const ExportedTensor& tensor : exported.tensors) {
+      if (tensor.computed) viewed.push_back(tensor.computed);
+    }
+    report.notes.insert(report.notes.end(), exported.notes.begin(), exported.notes.end());
+  }
+
   const std::filesystem::path& path;
   const QuantizeOptions& options;
   Checkpoint checkpoint;
@@ -23,6 +32,7 @@ struct Job {
   SourceFiles files;
 
   Output output;                                    // Comes with its path.
+  bool writes_tower = false;                        // Then that is the last of its files.
   std::vector<std::shared_ptr<const void>> viewed;  // By the output, beside the checkpoint.
   std::vector<std::filesystem::path> inputs;        // Files that the output must not replace.
   QuantizeReport report;                            // But for its files.
@@ -34,6 +44,10 @@ inline Index AsIndex(std::uint64_t bytes) {
 }
 
 Status LayOutGguf(Job& job, Converters& converters);
+Status LayOutMmproj(Job& job);  // The last step of that.
 Status LayOutCubic(Job& job);
+
+// Fails if the output cannot be given its names, or would replace what must be kept.
+Status CheckDestination(Job& job);
 
 }  // namespace kimi::tools

@@ -1,6 +1,6 @@
 #include "kimi/tools/quantize.h"
 
-#include <algorithm>
+#include <utility>
 
 #include "base/errors.h"
 #include "base/strings.h"
@@ -15,7 +15,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Status CheckOptions(const fs::path& out, const QuantizeOptions& options) {
+// With a recipe that is a file in its place.
+Result<QuantizeOptions> Settle(const fs::path& out, QuantizeOptions options) {
   if (!out.has_filename() || out.filename() == "." || out.filename() == "..") {
     return InvalidArgument("the output needs a name, and `{}` is none", out.string());
   }
@@ -26,28 +27,36 @@ Status CheckOptions(const fs::path& out, const QuantizeOptions& options) {
       options.target_size == 0) {
     return InvalidArgument("give a recipe, tensor types or a target size");
   }
-  return {};
+  if (LowerCase(options.recipe) == "native" && options.target_size > 0) {
+    return InvalidArgument(
+        "native keeps the experts as they are, so it does not go with target_size");
+  }
+  if (!IsRecipe(options.recipe) &&
+      (options.recipe.find('/') != std::string::npos || IsPresent(options.recipe))) {
+    if (!options.tensor_type_file.empty()) {
+      return InvalidArgument("tensor_type_file does not go with a recipe that is a file");
+    }
+    options.tensor_type_file = std::exchange(options.recipe, {});
+  }
+  return options;
 }
 
-Status CheckDestination(const Job& job) {
-  const Output& output = job.output;
-  std::error_code absent;
-  if (output.is_folder) {
-    const Result<std::vector<fs::path>> names = ListFolder(output.path);
-    if (!IsPresent(output.path) || (names.ok() && names->empty())) return {};
-    return FailedPrecondition("{} exists, and is not an empty folder", output.path.string());
-  }
-  for (const OutputFile& file : output.files) {
-    const fs::path path = output.PathOf(file);
-    if (!fs::exists(path, absent)) continue;
-    if (!fs::is_regular_file(path, absent)) {
-      return InvalidArgument("{}: not a regular file", path.string());
-    }
-    const auto is_it = [&](const fs::path& input) { return fs::equivalent(input, path, absent); };
-    if (std::ranges::any_of(job.inputs, is_it)) {
-      return InvalidArgument("{} is one of the inputs; give the output another name",
-                             path.string());
-    }
+// A link to a folder stands for that folder.
+fs::path FolderNamed(const fs::path& out) {
+  const fs::path named = out.has_filename() ? out : out.parent_path();
+  std::error_code error;
+  const fs::path target = fs::is_symlink(named, error) ? fs::canonical(named, error) : named;
+  return error ? named : target;
+}
+
+// A dry run is of use before the download has finished.
+Status CheckDownload(Job& job) {
+  Status written = CheckWritten(job.checkpoint);
+  if (written.code() != ErrorCode::kDataLoss || !job.options.dry_run) return written;
+  job.report.notes.push_back(fmt::format("A real run would fail: {}.", written.message()));
+  if (job.options.target_size > 0) {
+    job.report.notes.emplace_back(
+        "Where weights are zeros, typical errors stand in for measured ones.");
   }
   return {};
 }
@@ -73,35 +82,36 @@ void ReportFiles(Job& job) {
   }
 }
 
+Result<QuantizeReport> Run(const fs::path& path, const fs::path& out,
+                           const QuantizeOptions& given) {
+  const bool cubic = LowerCase(given.recipe) == kCubicRecipe;
+  const fs::path destination = cubic ? FolderNamed(out) : out;
+  KIMI_ASSIGN_OR_RETURN(const QuantizeOptions options, Settle(destination, given));
+  Job job{.path = path, .options = options, .output = {destination, cubic}};
+  KIMI_ASSIGN_OR_RETURN(Converters converters,
+                        Converters::Create(job.files, options.threads, options.instruction_set));
+  KIMI_ASSIGN_OR_RETURN(job.checkpoint, OpenCheckpoint(path, options.mmproj));
+  job.report.notes = job.checkpoint.notes;
+  KIMI_RETURN_IF_ERROR(CheckDownload(job));
+  KIMI_ASSIGN_OR_RETURN(job.weighting, Weighting::Open(options.imatrix));
+  KIMI_RETURN_IF_ERROR(AddInputs(job));
+
+  KIMI_RETURN_IF_ERROR(cubic ? LayOutCubic(job) : LayOutGguf(job, converters));
+  KIMI_RETURN_IF_ERROR(CheckDestination(job));
+  ReportFiles(job);
+  if (!options.dry_run) {
+    KIMI_RETURN_IF_ERROR(WriteOutput(job.output, job.files, converters, options, job.report.notes));
+  } else if (const Status room = CheckSpace(job.output); !room.ok()) {
+    job.report.notes.push_back(fmt::format("A real run would fail: {}.", room.message()));
+  }
+  return std::move(job.report);
+}
+
 }  // namespace
 
 Result<QuantizeReport> Quantize(const fs::path& path, const fs::path& out,
                                 const QuantizeOptions& options) {
-  return CatchAll([&]() -> Result<QuantizeReport> {
-    const bool cubic = LowerCase(options.recipe) == kCubicRecipe;
-    Job job{.path = path,
-            .options = options,
-            .output = {cubic && !out.has_filename() ? out.parent_path() : out, cubic}};
-    KIMI_RETURN_IF_ERROR(CheckOptions(job.output.path, options));
-    KIMI_ASSIGN_OR_RETURN(Converters converters,
-                          Converters::Create(job.files, options.threads, options.instruction_set));
-    KIMI_ASSIGN_OR_RETURN(job.checkpoint, OpenCheckpoint(path, options.mmproj));
-    if (!options.dry_run) KIMI_RETURN_IF_ERROR(CheckWritten(job.checkpoint));
-    KIMI_ASSIGN_OR_RETURN(job.weighting, Weighting::Open(options.imatrix));
-    KIMI_RETURN_IF_ERROR(AddInputs(job));
-    job.report.notes = job.checkpoint.notes;
-
-    KIMI_RETURN_IF_ERROR(cubic ? LayOutCubic(job) : LayOutGguf(job, converters));
-    KIMI_RETURN_IF_ERROR(CheckDestination(job));
-    ReportFiles(job);
-    if (!options.dry_run) {
-      KIMI_RETURN_IF_ERROR(
-          WriteOutput(job.output, job.files, converters, options, job.report.notes));
-    } else if (const Status room = CheckSpace(job.output); !room.ok()) {
-      job.report.notes.push_back(fmt::format("A real run would fail: {}.", room.message()));
-    }
-    return std::move(job.report);
-  });
+  return CatchAll([&] { return Run(path, out, options); });
 }
 
 }  // namespace kimi::tools

@@ -63,7 +63,8 @@ Result<Recipe> FindRecipe(const std::string& name, Index layers, bool tied) {
     return Recipe([=](const ExportedTensor& /*tensor*/) { return *type; });
   }
   return InvalidArgument(
-      "`{}` is no recipe; there are smartquant, q4_k_m, native and {}, and the types {}",
+      "`{}` is no recipe and no file; there are smartquant, q4_k_m, native and {}, and the types "
+      "{}",
       Printable(name), kCubicRecipe, ListWrittenTypes());
 }
 
@@ -98,6 +99,10 @@ class Fallbacks {
 };
 
 }  // namespace
+
+bool IsRecipe(const std::string& name) {
+  return LowerCase(name) == kCubicRecipe || FindRecipe(name, 0, false).ok();
+}
 
 std::optional<Encoding> CarriedType(const ExportedTensor& tensor) {
   const std::optional<Encoding> type = BlockEncodingOf(tensor.matrices[0]);

@@ -14,6 +14,8 @@ namespace kimi::tools {
 
 inline constexpr std::string_view kCubicRecipe = "cubic-2.5";
 
+bool IsRecipe(const std::string& name);
+
 // Unset for a tensor whose type is left to the target size.
 using TypeChoices = std::vector<std::optional<Encoding>>;
 

@@ -52,8 +52,9 @@ Status Rename(const fs::path& from, const fs::path& to) {
   return std::rename(from.c_str(), to.c_str()) == 0 ? Status() : SystemError(to, "replace it");
 }
 
-fs::path FolderAbove(const fs::path& path) {
-  return path.has_parent_path() ? path.parent_path() : ".";
+Status InTheWay(const fs::path& partial) {
+  return FailedPrecondition("{} is in the way, and is not unfinished work; move it",
+                            partial.string());
 }
 
 }  // namespace
@@ -81,8 +82,7 @@ Status Staging::Lock() {
     if (errno != EEXIST) return SystemError(partial, "make the folder");
     const Result<std::vector<fs::path>> names = ListFolder(partial);
     if (!names.ok() || (!names->empty() && !IsPresent(progress_path()))) {
-      return FailedPrecondition("{} is in the way, and is not unfinished work; move it",
-                                partial.string());
+      return InTheWay(partial);
     }
   }
   progress_ = Descriptor(open(progress_path().c_str(), O_RDWR | O_CREAT | O_CLOEXEC, kFileMode));
@@ -95,7 +95,7 @@ Status Staging::Lock() {
 }
 
 bool Staging::CanResume(const ProgressRecord& found) const {
-  if (found.magic != kMagic || found.version != kVersion || found.job != record_.job ||
+  if (found.version != kVersion || found.job != record_.job ||
       found.checksum != found.ComputeChecksum()) {
     return false;
   }
@@ -110,6 +110,7 @@ Status Staging::Open(const Checksum::Digest& job, std::vector<std::string>& note
   record_ = {kMagic, kVersion, job};
   ProgressRecord found{};
   const ssize_t count = pread(progress_.number(), &found, sizeof found, 0);
+  if (count > 0 && found.magic != kMagic) return InTheWay(output_.partial());
   if (count == sizeof found && CanResume(found)) {
     record_ = found;
     notes.push_back(fmt::format("Resumed the work in {}.", output_.partial().string()));
@@ -203,7 +204,7 @@ Status Staging::Commit() {
   if (record_.sealed == 0) KIMI_RETURN_IF_ERROR(Seal());
   KIMI_RETURN_IF_ERROR(Publish());
   // The files are in place, so this is too late to fail.
-  const Descriptor above(open(FolderAbove(output_.path).c_str(), O_RDONLY | O_CLOEXEC));
+  const Descriptor above(open(output_.above().c_str(), O_RDONLY | O_CLOEXEC));
   if (above.number() >= 0) fsync(above.number());
   Discard();
   return {};

@@ -27,6 +27,7 @@ struct Output {
   std::filesystem::path PathOf(const OutputFile& file) const {
     return (is_folder ? path : path.parent_path()) / file.name;
   }
+  std::filesystem::path above() const { return path.has_parent_path() ? path.parent_path() : "."; }
   std::filesystem::path partial() const { return path.string() + ".partial"; }
 };
 

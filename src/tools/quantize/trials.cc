@@ -1,15 +1,26 @@
 #include "tools/quantize/trials.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/errors.h"
 #include "checkpoint/writing/gguf_header.h"
+#include "encoding/transcode.h"
 
 namespace kimi::tools {
 namespace {
 
 constexpr Index kSampleValues = Index{1} << 18;
 constexpr Index kSamplePieces = 32;
+constexpr double kNegligibleError = 1e-12;
+
+// For a sample of zeros, as in a download that has not finished. Each bit quarters the error.
+double TypicalError(const Conversion& conversion) {
+  if (BlockEncodingOf(conversion.source) == conversion.encoding) return 0;
+  const EncodingInfo& info = InfoOf(conversion.encoding);
+  return 3 * std::pow(4, -8 * static_cast<double>(info.block_bytes) /
+                             static_cast<double>(info.block_cols));
+}
 
 // Evenly spaced runs of rows, which are all of a small tensor.
 Result<Offer> Try(const OutputTensor& tensor, Encoding type, Converter& converter) {
@@ -33,8 +44,9 @@ Result<Offer> Try(const OutputTensor& tensor, Encoding type, Converter& converte
     sum.energy += loss.energy;
   }
   const Converter::Loss& sum = with_importance.energy > 0 ? with_importance : without;
+  const double error = sum.energy > 0 ? sum.error / sum.energy : TypicalError(conversion);
   return Offer{RoundUp(count * conversion.bytes(), kGgufAlignment),
-               sum.energy > 0 ? sum.error / sum.energy : 0};
+               error < kNegligibleError ? 0 : error};
 }
 
 Result<Offers> Run(Trial& trial, Converter& converter) {

@@ -92,6 +92,10 @@ Result<TypeChoices> MatchTypeRules(std::span<const ExportedTensor> tensors,
 
   KIMI_ASSIGN_OR_RETURN(const std::vector<std::string> listed, ReadItems(file));
   KIMI_ASSIGN_OR_RETURN(unmatched, Apply(listed, file.string(), tensors, types, notes));
+  if (unmatched.size() == listed.size()) {
+    return InvalidArgument("{}: no pattern matches a tensor; they have names such as {}",
+                           file.string(), tensors[tensors.size() / 2].name);
+  }
   if (!unmatched.empty()) {
     notes.push_back(fmt::format("In {}, no tensor matches {}.", file.string(),
                                 NameSome("`" + unmatched[0] + "`", unmatched.size())));

@@ -37,8 +37,9 @@ Result<Checksum::Digest> DigestOf(const Output& output, const SourceFiles& files
 // converted and written by all threads.
 class Writer {
  public:
-  Writer(Staging& staging, Converters& converters, const QuantizeOptions& options)
-      : staging_(staging), converters_(converters), options_(options) {}
+  Writer(Staging& staging, Converters& converters, const QuantizeOptions& options,
+         std::span<const std::string> notes)
+      : staging_(staging), converters_(converters), options_(options), progress_{.notes = notes} {}
 
   Status Write(std::span<const OutputFile> files) {
     for (const OutputFile& file : files) {
@@ -132,7 +133,8 @@ Status WriteOutput(const Output& output, const SourceFiles& files, Converters& c
   KIMI_ASSIGN_OR_RETURN(const Checksum::Digest job, DigestOf(output, files));
   Staging staging(output);
   KIMI_RETURN_IF_ERROR(staging.Open(job, notes));
-  if (Status written = Writer(staging, converters, options).Write(output.files); !written.ok()) {
+  if (Status written = Writer(staging, converters, options, notes).Write(output.files);
+      !written.ok()) {
     // The same inputs would fail again.
     if (written.code() == ErrorCode::kNonFinite) staging.Discard();
     return written;

@@ -12,3 +12,6 @@ kimi_library(base
     blake2b.cc checksum.cc direct_file.cc disk.cc file.cc host.cc json_parser.cc json_writer.cc
     mapped_file.cc numa.cc read_ahead.cc strings.cc thread_pool.cc threads.cc utf8.cc value.cc
   LIBRARIES kimi_core kimi_fmt kimi_uses_abseil kimi_uses_json kimi_uses_xxhash Threads::Threads)
+
+# xxHash must inline through function pointers, which -Og does not.
+set_source_files_properties(checksum.cc PROPERTIES COMPILE_OPTIONS -O2)

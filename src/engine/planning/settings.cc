@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backend/cpu/kernels.h"
+#include "base/bounds.h"
 #include "base/errors.h"
 #include "engine/planning/chunks.h"
 #include "engine/snapshots.h"
@@ -11,7 +12,6 @@
 namespace kimi {
 namespace {
 
-constexpr Index kMostThreads = 1024;
 constexpr Index kHostStepTokens = 512;
 constexpr Index kGpuStepTokens = 2048;
 constexpr Index kHybridStepTokens = 8192;  // Each step of a long prompt sends all experts.

@@ -115,7 +115,7 @@ std::vector<std::string> Naming::MatricesOf(Index layer, Input input) const {
   const std::string prefix =
       input == Input::kFinal ? "" : fmt::format("{}{}.", names.layers, layer);
   Modules modules = ModulesOf(spec_, layer, input, names);
-  if (fused_experts_ && input == Input::kExperts) modules.emplace_back("ffn_gate_up_exps");
+  if (fused_experts_ && input == Input::kExperts) modules.push_back(kGgufFusedExperts);
   std::vector<std::string> matrices;
   matrices.reserve(modules.size());
   for (const std::string_view module : modules) {

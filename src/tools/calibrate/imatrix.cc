@@ -5,6 +5,7 @@
 #include <functional>
 #include <limits>
 
+#include "base/bounds.h"
 #include "base/disk.h"
 #include "base/errors.h"
 #include "checkpoint/fingerprint.h"
@@ -52,14 +53,6 @@ Status CheckRequest(std::span<const TokenId> tokens, const ImatrixOptions& optio
   return CheckCalibrationOptions(options.model);
 }
 
-Status CheckIds(std::span<const TokenId> tokens, Index vocab_size) {
-  const auto bad =
-      std::ranges::find_if(tokens, [&](TokenId id) { return id < 0 || id >= vocab_size; });
-  if (bad == tokens.end()) return {};
-  return InvalidArgument("token id {} at index {} is outside the vocabulary, 0 to {}", *bad,
-                         bad - tokens.begin(), vocab_size - 1);
-}
-
 void LogSetup(Engine& engine) {
   const Plan& plan = engine.plan();
   Log& log = engine.log();
@@ -89,7 +82,7 @@ class Job {
     KIMI_ASSIGN_OR_RETURN(checkpoint_, OpenCheckpoint(path));
     KIMI_RETURN_IF_ERROR(CheckWritten(checkpoint_));
     KIMI_RETURN_IF_ERROR(AddDraft(options_.model, checkpoint_));  // Refuses a draft's options.
-    KIMI_RETURN_IF_ERROR(CheckIds(tokens, checkpoint_.spec.vocab_size));
+    KIMI_RETURN_IF_ERROR(CheckTokenIds(tokens, checkpoint_.spec.vocab_size));
     checkpoint_.chunk_tokens = static_cast<Index>(options_.chunk_tokens);
     KIMI_ASSIGN_OR_RETURN(subject_.model, Identify(checkpoint_, options_.model.yarn));
     subject_.layout = TallyLayout(checkpoint_.spec);

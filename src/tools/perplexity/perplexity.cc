@@ -4,6 +4,7 @@
 #include <cmath>
 #include <vector>
 
+#include "base/bounds.h"
 #include "base/errors.h"
 #include "base/host.h"
 #include "base/memory.h"
@@ -19,8 +20,6 @@ struct BaseLogits::Impl {
 };
 
 namespace {
-
-constexpr Index kMostThreads = 1024;
 
 // Welford's running mean and variance.
 class Mean {
@@ -109,12 +108,7 @@ Status CheckTokens(std::span<const TokenId> tokens, std::size_t vocab_size, std:
   if (vocab_size == 0 || vocab_size > INT32_MAX) {
     return InvalidArgument("no model has a vocabulary of {} tokens", vocab_size);
   }
-  for (std::size_t i = 0; i < tokens.size(); ++i) {
-    if (tokens[i] >= 0 && std::cmp_less(tokens[i], vocab_size)) continue;
-    return InvalidArgument("token id {} at index {} is outside the vocabulary, 0 to {}", tokens[i],
-                           i, vocab_size - 1);
-  }
-  return {};
+  return CheckTokenIds(tokens, static_cast<Index>(vocab_size));
 }
 
 }  // namespace

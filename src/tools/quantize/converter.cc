@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/bounds.h"
 #include "base/errors.h"
 #include "base/host.h"
 #include "encoding/finite.h"
@@ -12,7 +13,6 @@
 namespace kimi::tools {
 namespace {
 
-constexpr std::size_t kMostThreads = 1024;
 constexpr Index kValuesAtOnce = Index{1} << 16;  // So many floats stay in a core's own cache.
 
 template <typename T>

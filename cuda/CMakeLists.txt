@@ -9,6 +9,7 @@ kimi_library(cuda
     cuda_backend.cc
     device.cc
     executor.cc
+    expanded_attention.cc
     experts.cc
     graphs.cc
     indexer.cc
@@ -20,6 +21,7 @@ kimi_library(cuda
     rendezvous.cc
     scratch.cc
     stream.cc
+    tensor_map.cc
     vision.cc
     watch.cc
     kernels/gemv.cu
@@ -41,6 +43,7 @@ kimi_library(cuda
     kernels/routing.cu
     kernels/rows.cu
     kernels/shares.cu
+    kernels/sorting.cu
     kernels/squares.cu
     kernels/tensor_product.cc
     kernels/tensor_product_blocks.cu
@@ -56,6 +59,16 @@ kimi_library(cuda
     kernels/vision_rows.cu
   LIBRARIES kimi_backend CUDA::cudart ${CMAKE_DL_LIBS})
 target_include_directories(kimi_cuda PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
+
+# The Hopper tier. Its code runs on no other architecture, so it is built for that one, always.
+add_library(kimi_cuda_hopper OBJECT kernels/hopper/probe.cu)
+set_target_properties(kimi_cuda_hopper PROPERTIES CUDA_ARCHITECTURES 90a)
+target_include_directories(kimi_cuda_hopper PRIVATE ..)
+target_link_libraries(kimi_cuda_hopper PRIVATE kimi_backend CUDA::cudart)
+target_sources(kimi_cuda PRIVATE $<TARGET_OBJECTS:kimi_cuda_hopper>)
+foreach(part experts prefill decode step kda sums)
+  include(parts/${part}.cmake)
+endforeach()
 
 # libkimi-cuda.so, which libkimi.so loads from its own folder.
 if(TARGET kimi_module_id)

@@ -3,29 +3,16 @@
 #include <algorithm>
 
 #include "backend/cuda_thresholds.h"
+#include "cuda/attention_rows.h"
 #include "cuda/kernels/mla_append.h"
 #include "cuda/kernels/mla_decode.h"
 #include "cuda/kernels/mla_plain.h"
-#include "cuda/kernels/mla_prefill.h"
 #include "cuda/kernels/squares.h"
 
 namespace kimi::cuda {
 namespace {
 
 static_assert(kGraphRows <= kMlaDecodeRows && kGraphRows < kExpandedAttentionRows);
-static_assert(kSlabTokens % kPageTokens == 0);
-
-Index QueryWidth(const MlaSpec& spec) { return spec.nope_dim + spec.rope_dim; }
-
-// The same operation on `count` of its rows, from `first`.
-MlaAttendArgs RowsOf(MlaAttendArgs args, Index first, Index count) {
-  args.batch.rows = count;
-  args.batch.positions += first;
-  args.batch.table_starts += first;
-  args.queries += first * args.spec.heads * QueryWidth(args.spec);
-  args.out += first * args.spec.heads * args.spec.value_dim;
-  return args;
-}
 
 // Cuts an operation into passes of about equal size that fit the absorbed form's scratch memory.
 void ForEachPass(const MlaAttendArgs& args, const auto& body) {
@@ -53,10 +40,10 @@ bool Attention::CanDecode(const MlaSpec& spec) const {
 
 Status Attention::Reserve(const ModelSpec& spec, Index max_rows) {
   if (spec.mla.heads == 0 && spec.draft.mla.heads == 0) return {};
-  can_expand_ =
-      CanDecode(spec.mla) && MlaPrefillCovers(spec.mla) && max_rows >= kExpandedAttentionRows;
+  can_expand_ = CanDecode(spec.mla) && ExpandedAttention::Covers(spec.mla) &&
+                max_rows >= kExpandedAttentionRows;
   KIMI_RETURN_IF_ERROR(ReserveAbsorbed(spec, std::min(max_rows, kMlaDecodeRows)));
-  if (can_expand_) KIMI_RETURN_IF_ERROR(ReserveExpanded(spec.mla, max_rows));
+  if (can_expand_) KIMI_RETURN_IF_ERROR(expanded_.Reserve(spec.mla, max_rows));
   if (precision_ == Precision::kFast && max_rows > kGraphRows) {
     KIMI_ASSIGN_OR_RETURN(host_batch_,
                           AllocatePinned(BytesOf<std::int32_t>(2 * max_rows), "step inputs"));
@@ -82,17 +69,6 @@ Status Attention::ReserveAbsorbed(const ModelSpec& spec, Index rows) {
   return {};
 }
 
-Status Attention::ReserveExpanded(const MlaSpec& spec, Index rows) {
-  const auto slab = [](Index width) {
-    return AllocateScratch(BytesOf<std::uint16_t>(kSlabTokens * width));
-  };
-  KIMI_ASSIGN_OR_RETURN(slab_, slab(spec.latent_dim + spec.rope_dim));
-  KIMI_ASSIGN_OR_RETURN(slab_keys_, slab(spec.heads * spec.nope_dim));
-  KIMI_ASSIGN_OR_RETURN(slab_values_, slab(spec.heads * spec.value_dim));
-  KIMI_ASSIGN_OR_RETURN(softmax_states_, AllocateScratch(BytesOf<float2>(rows * spec.heads)));
-  return {};
-}
-
 void Attention::Append(const MlaAppendArgs& args) {
   if (args.batch.rows > 0) LaunchMlaAppend(stream_, args);
 }
@@ -107,12 +83,17 @@ void Attention::Attend(const MlaAttendArgs& args, double* latents) {
     for (const Run& run : runs_) {
       const MlaAttendArgs part = RowsOf(args, run.first_row, run.rows);
       if (run.expanded && args.scale > 0 && latents == nullptr) {
-        AttendExpanded(part, run.first_position);
+        expanded_.Attend(part, run.first_position);
       } else {
         AttendAbsorbed(part, run.rows / run.sequences, latents);
       }
     }
   }
+}
+
+void Attention::AppendAndAttend(const MlaAppendArgs& append, const MlaAttendArgs& attend) {
+  Append(append);
+  Attend(attend);
 }
 
 bool Attention::FindRuns(const BatchRows& batch) {
@@ -174,33 +155,6 @@ void Attention::AttendAbsorbed(const MlaAttendArgs& args, Index rows_per_sequenc
                     decode_scratch_.as<void>(), mixed_.as<std::uint16_t>());
     ApplyValues(pass, Element::kBf16, latents);
   });
-}
-
-void Attention::AttendExpanded(const MlaAttendArgs& args, Index first_position) {
-  const MlaSpec& spec = args.spec;
-  const Index length = first_position + args.batch.rows;
-  const Activations latents{slab_.as<void>(), Element::kBf16, args.cache.width};
-  for (Index start = 0; start < length; start += kSlabTokens) {
-    const Index tokens = std::min(kSlabTokens, length - start);
-    const Index padded = RoundUp(tokens, kPageTokens);
-    LaunchMlaGather(stream_, args.batch, args.cache, start, tokens, slab_.as<std::uint16_t>());
-    products_.Heads(args.key_up, spec.heads, latents, padded,
-                    {slab_keys_.as<void>(), Element::kBf16, spec.nope_dim, padded * spec.nope_dim});
-    products_.Heads(
-        args.value_up, spec.heads, latents, padded,
-        {slab_values_.as<void>(), Element::kBf16, spec.value_dim, padded * spec.value_dim});
-
-    // Rows that stand before this slab are finished.
-    const Index done = std::max<Index>(start - first_position, 0);
-    LaunchMlaPrefill(stream_, RowsOf(args, done, args.batch.rows - done),
-                     {.cache_rows = slab_.as<std::uint16_t>(),
-                      .keys = slab_keys_.as<std::uint16_t>(),
-                      .values = slab_values_.as<std::uint16_t>(),
-                      .tokens = tokens,
-                      .first_position = first_position + done - start,
-                      .resumes = start > 0},
-                     softmax_states_.as<float2>() + done * spec.heads);
-  }
 }
 
 }  // namespace kimi::cuda

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backend/operations.h"
+#include "cuda/expanded_attention.h"
 #include "cuda/products.h"
 #include "cuda/stream.h"
 
@@ -18,7 +19,7 @@ namespace kimi::cuda {
 class Attention {
  public:
   Attention(Stream& stream, Products& products, Precision precision)
-      : stream_(stream), products_(products), precision_(precision) {}
+      : stream_(stream), products_(products), precision_(precision), expanded_(stream, products) {}
 
   Status Reserve(const ModelSpec& spec, Index max_rows);
 
@@ -30,6 +31,9 @@ class Attention {
   // With more than kGraphRows rows, the first call of a step waits for the stream. Any sums are as
   // for a Tallier.
   void Attend(const MlaAttendArgs& args, double* latents = nullptr);
+
+  // One after the other, in as few launches as can be.
+  void AppendAndAttend(const MlaAppendArgs& append, const MlaAttendArgs& attend);
 
  private:
   // Neighbouring rows of a batch that take the same form.
@@ -43,14 +47,12 @@ class Attention {
 
   bool CanDecode(const MlaSpec& spec) const;
   Status ReserveAbsorbed(const ModelSpec& spec, Index rows);
-  Status ReserveExpanded(const MlaSpec& spec, Index rows);
 
   // Fills `runs_`, unless they already describe `batch`. Returns whether it could.
   bool FindRuns(const BatchRows& batch);
 
   void AttendPlain(const MlaAttendArgs& args, double* latents);
   void AttendAbsorbed(const MlaAttendArgs& args, Index rows_per_sequence, double* latents);
-  void AttendExpanded(const MlaAttendArgs& args, Index first_position);
 
   // The products before and after an absorbed kernel, to `absorbed_` and from `mixed_`.
   void AbsorbKeys(const MlaAttendArgs& args, Element element);
@@ -65,10 +67,7 @@ class Attention {
   Buffer mixed_;
   Buffer decode_scratch_;
 
-  Buffer slab_;  // Cache rows in order, and their keys and values.
-  Buffer slab_keys_;
-  Buffer slab_values_;
-  Buffer softmax_states_;
+  ExpandedAttention expanded_;
 
   Buffer host_batch_;  // Positions, then table starts.
   std::optional<BatchRows> known_batch_;

@@ -12,7 +12,11 @@ constexpr Index kRowsInGroup = 64;
 
 }  // namespace
 
-void Collectives::Sum(const SumArgs& args) {
+bool Collectives::CanFuse(const SumArgs& /*sum*/, const RmsNormArgs& /*norm*/) const {
+  return false;
+}
+
+void Collectives::Sum(const SumArgs& args, const RmsNormArgs* /*norm*/) {
   if (!has_stage()) return;
   std::array<Transfer, 2> sums{};
   std::size_t count = 0;

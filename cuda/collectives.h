@@ -25,8 +25,11 @@ class Collectives {
   // Whether sums and joins go through NCCL.
   bool has_stage() const { return HasStage(options_.grid); }
 
+  // Whether Sum() can also run a norm that follows it.
+  bool CanFuse(const SumArgs& sum, const RmsNormArgs& norm) const;
+
   // Each waits, unless the stream is capturing.
-  void Sum(const SumArgs& args);
+  void Sum(const SumArgs& args, const RmsNormArgs* norm = nullptr);
   void Join(const JoinArgs& args);
   void Send(const Block& block);
   void Receive(const Block& block);

@@ -411,10 +411,11 @@ Result<std::unique_ptr<Backend>> CreateBackend(const BackendOptions& options) {
                                                    "; the last is " + std::to_string(count - 1));
   }
   KIMI_ASSIGN_OR_RETURN(Gpu gpu, DescribeGpu(options.gpu));
+  KIMI_ASSIGN_OR_RETURN(const Tier tier, ChooseTier(gpu, options.kernels));
   const GpuScope scope(gpu.ordinal);
   KIMI_RETURN_IF_ERROR(ToStatus(scope.error(), "cannot use GPU " + std::to_string(gpu.ordinal)));
   KIMI_RETURN_IF_ERROR(CheckKernelsRun(gpu));
-  KIMI_ASSIGN_OR_RETURN(Stream stream, Stream::Create(std::move(gpu)));
+  KIMI_ASSIGN_OR_RETURN(Stream stream, Stream::Create(std::move(gpu), tier, options.tuning));
   auto backend = std::make_unique<CudaBackend>(std::move(stream), options.precision);
   KIMI_RETURN_IF_ERROR(backend->Start());
   return std::unique_ptr<Backend>(std::move(backend));

@@ -4,6 +4,7 @@
 
 #include "backend/backend.h"
 #include "backend/cuda_module.h"
+#include "cuda/tuning.h"
 #include "kimi/device.h"
 
 namespace kimi::cuda {
@@ -11,6 +12,8 @@ namespace kimi::cuda {
 struct BackendOptions {
   int gpu = 0;
   Precision precision = Precision::kFast;
+  GpuKernels kernels = GpuKernels::kAuto;
+  Tuning tuning;
 };
 
 // The backend of one NVIDIA GPU. Every call leaves the thread's current GPU as it was.

@@ -8,11 +8,16 @@
 
 #include "base/memory.h"
 #include "base/status.h"
+#include "kimi/device.h"
 
 namespace kimi::cuda {
 
 // The shared memory that every supported card gives a block.
 inline constexpr int kMaxSharedBytes = 99 * 1024;
+inline constexpr int kHopperSharedBytes = 227 * 1024;
+
+// The kernels that may run. Those of Hopper come on top of the portable ones, and are for sm_90a.
+enum class Tier : std::uint8_t { kPortable, kHopper };
 
 struct Gpu {
   int ordinal = 0;
@@ -25,6 +30,8 @@ struct Gpu {
 // Neither creates a context. No driver, no GPU and a GPU that is too old are errors.
 Result<int> CountGpus();
 Result<Gpu> DescribeGpu(int ordinal);
+
+Result<Tier> ChooseTier(const Gpu& gpu, GpuKernels wanted);
 
 // Makes a GPU the thread's current one, and gives the caller's back at the end of the scope.
 class GpuScope {

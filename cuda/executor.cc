@@ -38,6 +38,32 @@ void Executor::Run(const Operation& operation) {
   std::visit([this](const auto& args) { Launch(args); }, operation);
 }
 
+void Executor::Run(std::span<const Operation> stretch) {
+  while (!stretch.empty()) {
+    const bool paired = stretch.size() > 1 && LaunchPair(stretch[0], stretch[1]);
+    if (!paired) Run(stretch[0]);
+    stretch = stretch.subspan(paired ? 2 : 1);
+  }
+  Flush();
+}
+
+bool Executor::LaunchPair(const Operation& first, const Operation& second) {
+  const auto* append = std::get_if<MlaAppendArgs>(&first);
+  if (const auto* attend = std::get_if<MlaAttendArgs>(&second); append && attend) {
+    Flush();
+    attention_.AppendAndAttend(*append, *attend);
+    return true;
+  }
+  const auto* sum = std::get_if<SumArgs>(&first);
+  if (const auto* norm = std::get_if<RmsNormArgs>(&second);
+      sum && norm && collectives_->CanFuse(*sum, *norm)) {
+    Flush();
+    collectives_->Sum(*sum, norm);
+    return true;
+  }
+  return false;
+}
+
 void Executor::BestToken(const BestTokenArgs& args) {
   Flush();
   cuda::Launch(stream_, FindBestToken{args, scratch_.zero_word(), scratch_.arrivals()});

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "cuda/attention.h"
 #include "cuda/blas.h"
 #include "cuda/collectives.h"
@@ -35,6 +37,10 @@ class Executor {
   void BeginStep() { attention_.BeginStep(); }
 
   void Run(const Operation& operation);
+
+  // Operations on few rows, whose neighbours may share kernels. Nothing is held back afterwards.
+  void Run(std::span<const Operation> stretch);
+
   void BestToken(const BestTokenArgs& args);
 
   // Launches whatever is held back.
@@ -43,6 +49,9 @@ class Executor {
  private:
   // The held norm, if its output is this input and so the caller will run it; otherwise null.
   const RmsNormArgs* NormOf(const float* x, Index rows, Index cols);
+
+  // Returns whether the two could be launched together.
+  bool LaunchPair(const Operation& first, const Operation& second);
 
   void Launch(const EmbedArgs& args);
   void Launch(const GatherArgs& args);

@@ -8,6 +8,7 @@
 #include "backend/cuda_thresholds.h"
 #include "cuda/kernels/routing.h"
 #include "cuda/kernels/rows.h"
+#include "cuda/kernels/sorting.h"
 #include "cuda/kernels/squares.h"
 
 namespace kimi::cuda {
@@ -105,6 +106,11 @@ Experts::Layer Experts::Describe(const std::vector<FfnWeights>& experts) const {
   return bound;
 }
 
+const Experts::Layer* Experts::Find(Index layer) const {
+  const bool known = layer < std::ssize(layers_) && !layers_[layer].gate.encodings.empty();
+  return known ? &layers_[layer] : nullptr;
+}
+
 void Experts::Route(const RouteArgs& args, const RmsNormArgs* norm) {
   const Activations logits =
       scratch_.Rows(Region::kResults, Element::kF32, args.rows, args.spec.experts);
@@ -113,7 +119,7 @@ void Experts::Route(const RouteArgs& args, const RmsNormArgs* norm) {
 }
 
 void Experts::Run(const GroupedExpertsArgs& args, const ExpertSums& units) {
-  if (args.layer >= std::ssize(layers_) || layers_[args.layer].gate.encodings.empty()) {
+  if (Find(args.layer) == nullptr) {
     return stream_.Fail({ErrorCode::kInternal, "a layer's experts were not bound"});
   }
   const Layer& layer = layers_[args.layer];

@@ -13,29 +13,6 @@ namespace kimi::cuda {
 // depends on it.
 class Experts {
  public:
-  Experts(Stream& stream, Scratch& scratch, Products& products, Precision precision)
-      : stream_(stream),
-        scratch_(scratch),
-        products_(products),
-        fast_(precision == Precision::kFast) {}
-
-  Status Reserve(const ModelSpec& model, Index max_rows);
-  Status Bind(const ExpertStore& placed, Index layer);
-
-  // In place of that: each of these experts will be placed, and its Entry() written, before it is
-  // chosen.
-  void Expect(const ExpertStore& stored, Index layer);
-  FfnWeights* Entry(Index layer, Index expert) const {
-    return tables_.as<FfnWeights>() + layer * expert_count_ + expert;
-  }
-
-  // `norm` is null, or one that has yet to run and whose output is `args.x`.
-  void Route(const RouteArgs& args, const RmsNormArgs* norm);
-
-  // Any sums are as for a Tallier.
-  void Run(const GroupedExpertsArgs& args, const ExpertSums& units = {});
-
- private:
   // What one of the three matrices is like, across a layer's experts.
   struct Role {
     FfnMember member;
@@ -55,6 +32,32 @@ class Experts {
     int max_tile_rows;
   };
 
+  Experts(Stream& stream, Scratch& scratch, Products& products, Precision precision)
+      : stream_(stream),
+        scratch_(scratch),
+        products_(products),
+        fast_(precision == Precision::kFast) {}
+
+  Status Reserve(const ModelSpec& model, Index max_rows);
+  Status Bind(const ExpertStore& placed, Index layer);
+
+  // In place of that: each of these experts will be placed, and its Entry() written, before it is
+  // chosen.
+  void Expect(const ExpertStore& stored, Index layer);
+  FfnWeights* Entry(Index layer, Index expert) const {
+    return tables_.as<FfnWeights>() + layer * expert_count_ + expert;
+  }
+
+  // Null unless the layer's experts are bound or expected.
+  const Layer* Find(Index layer) const;
+
+  // `norm` is null, or one that has yet to run and whose output is `args.x`.
+  void Route(const RouteArgs& args, const RmsNormArgs* norm);
+
+  // Any sums are as for a Tallier.
+  void Run(const GroupedExpertsArgs& args, const ExpertSums& units = {});
+
+ private:
   std::vector<FfnWeights> ExpertsOf(const ExpertStore& store, Index layer) const;
   Layer Describe(const std::vector<FfnWeights>& experts) const;
 

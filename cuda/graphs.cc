@@ -44,10 +44,7 @@ void Graphs::ExpectMore(std::size_t stretches) {
   more_known_ += kSizesOfBatch * stretches;
 }
 
-void Graphs::RunDirectly(std::span<const Operation> stretch) {
-  for (const Operation& operation : stretch) executor_.Run(operation);
-  executor_.Flush();
-}
+void Graphs::RunDirectly(std::span<const Operation> stretch) { executor_.Run(stretch); }
 
 Graphs::Graph Graphs::Capture(std::span<const Operation> stretch) {
   constexpr std::string_view kDoing = "cannot record a CUDA graph";

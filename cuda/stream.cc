@@ -3,6 +3,8 @@
 #include <array>
 #include <utility>
 
+#include "cuda/tuning.h"
+
 namespace kimi::cuda {
 
 Result<Event> CreateEvent() {
@@ -12,21 +14,28 @@ Result<Event> CreateEvent() {
   return Event(event);
 }
 
-Result<Stream> Stream::Create(Gpu gpu) {
+Stream::Stream(Gpu gpu, Tier tier, const Tuning& tuning, cudaStream_t handle)
+    : gpu_(std::move(gpu)), tier_(tier), handle_(handle) {
+  tuning_ = std::make_shared<Tuning>(tuning);
+}
+
+Result<Stream> Stream::Create(Gpu gpu) { return Create(std::move(gpu), Tier::kPortable, {}); }
+
+Result<Stream> Stream::Create(Gpu gpu, Tier tier, const Tuning& tuning) {
   cudaStream_t handle = nullptr;
   KIMI_RETURN_IF_ERROR(ToStatus(cudaStreamCreateWithFlags(&handle, cudaStreamNonBlocking),
                                 "cannot start GPU " + std::to_string(gpu.ordinal)));
-  return Stream(std::move(gpu), handle);
+  return Stream(std::move(gpu), tier, tuning, handle);
 }
 
-bool Stream::Prepare(const void* kernel) {
+bool Stream::Prepare(const void* kernel, int shared_limit) {
   if (const auto known = starts_early_.find(kernel); known != starts_early_.end()) {
     return known->second;
   }
   cudaFuncAttributes attributes{};
   if (!Check(cudaFuncGetAttributes(&attributes, kernel), "cannot load a GPU kernel") ||
       !Check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                  kMaxSharedBytes - static_cast<int>(attributes.sharedSizeBytes)),
+                                  shared_limit - static_cast<int>(attributes.sharedSizeBytes)),
              "cannot give a GPU kernel its shared memory")) {
     return false;
   }
@@ -35,7 +44,7 @@ bool Stream::Prepare(const void* kernel) {
 }
 
 void Stream::LaunchUntyped(const void* kernel, const LaunchShape& shape, const void* params) {
-  const bool starts_early = ok() && Prepare(kernel);
+  const bool starts_early = ok() && Prepare(kernel, shape.shared_limit);
   if (!ok()) return;
   cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
   early.val.programmaticStreamSerializationAllowed = 1;

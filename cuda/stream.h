@@ -12,6 +12,8 @@
 
 namespace kimi::cuda {
 
+struct Tuning;
+
 // Owns a handle of the CUDA runtime.
 template <auto kDestroy>
 struct Destroyer {
@@ -28,7 +30,8 @@ Result<Event> CreateEvent();
 struct LaunchShape {
   dim3 blocks;
   int threads;
-  int shared_bytes = 0;  // Dynamic; with the static, at most kMaxSharedBytes.
+  int shared_bytes = 0;                // Dynamic.
+  int shared_limit = kMaxSharedBytes;  // Of that and the static. A kernel always has the same.
 };
 
 // An ordered queue of work on one GPU, which must be current in every call.
@@ -38,8 +41,11 @@ struct LaunchShape {
 class Stream {
  public:
   static Result<Stream> Create(Gpu gpu);
+  static Result<Stream> Create(Gpu gpu, Tier tier, const Tuning& tuning);
 
   const Gpu& gpu() const { return gpu_; }
+  Tier tier() const { return tier_; }
+  const Tuning& tuning() const { return *tuning_; }
   cudaStream_t handle() const { return handle_.get(); }
 
   // Where the card allows, a kernel starts while the one before it still runs. So every kernel
@@ -66,14 +72,16 @@ class Stream {
   bool Check(cudaError_t error, std::string_view doing);
 
  private:
-  Stream(Gpu gpu, cudaStream_t handle) : gpu_(std::move(gpu)), handle_(handle) {}
+  Stream(Gpu gpu, Tier tier, const Tuning& tuning, cudaStream_t handle);
 
   void LaunchUntyped(const void* kernel, const LaunchShape& shape, const void* params);
 
   // Readies a kernel for this GPU on its first launch. Returns whether it may start early.
-  bool Prepare(const void* kernel);
+  bool Prepare(const void* kernel, int shared_limit);
 
   Gpu gpu_;
+  Tier tier_;
+  std::shared_ptr<const Tuning> tuning_;  // Opaque, so that a change of it rebuilds few kernels.
   Owned<cudaStream_t, cudaStreamDestroy> handle_;
   std::unordered_map<const void*, bool> starts_early_;
   Status failure_;

@@ -46,4 +46,19 @@ enum class InstructionSet : std::int32_t {
   kNeon = 5,        ///< 64-bit Arm, with dot products (Armv8.2).
 };
 
+/// The GPU kernels to use. Choosing any makes Device::kAuto take a GPU, and other devices refuse
+/// it.
+enum class GpuKernels : std::int32_t {
+  kAuto = 0,      ///< The best that the card has.
+  kPortable = 1,  ///< Any card.
+  kHopper = 2,    ///< With wgmma and TMA. Refused unless the compute capability is 9.0.
+};
+
+/// How the GPUs of a tensor-parallel model add up their parts.
+enum class AllReduce : std::int32_t {
+  kAuto = 0,  ///< kNccl.
+  kNccl = 1,
+  kPeer = 2,  ///< Small sums go through each other's memory. It has never run on real cards.
+};
+
 }  // namespace kimi

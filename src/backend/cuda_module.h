@@ -24,6 +24,8 @@ struct NcclOptions {
   // Whether sums and joins go into graphs. NCCL needs all ranks to capture alike, so this is only
   // for ranks that queue the same operations.
   bool in_graphs;
+  // Whether small sums go through the peers' memory. If any rank cannot reach it, all fail.
+  bool peer_sums = false;
 };
 
 // GPUs are numbered as by the CUDA runtime. Every function leaves the thread's current one alone.

@@ -48,6 +48,10 @@ add_executable(kimi-gpu-check
   ../../src/model/moonvit.cc)
 target_link_libraries(kimi-gpu-check PRIVATE kimi_gpu_workloads kimi_backend_reference)
 
+foreach(part experts prefill decode step kda sums)
+  include(parts/${part}.cmake)
+endforeach()
+
 if(KIMI_BUILD_TESTS)
   include(Tests.cmake)
 endif()

@@ -45,6 +45,10 @@ bool Applies(Runs runs) {
       return CurrentSizes() == Sizes::kFull;
     case Runs::kInEmulator:
       return CurrentSizes() == Sizes::kEmulated;
+    case Runs::kOnHopper: {
+      const Result<cuda::Gpu> gpu = cuda::DescribeGpu(0);
+      return gpu.ok() && cuda::ChooseTier(*gpu, GpuKernels::kHopper).ok();
+    }
     case Runs::kWithNccl:
       return (Emulated() || CurrentSizes() == Sizes::kFull) && cuda::LoadNccl().ok();
     case Runs::kWithRanks: {

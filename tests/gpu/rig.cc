@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "cuda/cuda_backend.h"
 #include "gpu/sizes.h"
 
 namespace kimi::gpu_check {
@@ -12,7 +11,18 @@ namespace {
 constexpr Index kGuardBytes = 4096;
 constexpr std::uint8_t kPoison = 0xFF;
 
+cuda::BackendOptions UsualOptionsIn(Precision precision) {
+  cuda::BackendOptions options = UsualOptions();
+  options.precision = precision;
+  return options;
+}
+
 }  // namespace
+
+cuda::BackendOptions& UsualOptions() {
+  static cuda::BackendOptions options;
+  return options;
+}
 
 ModelSpec K2Spec() {
   return {.vocab_size = 163840,
@@ -49,7 +59,10 @@ ModelSpec SpecFor(Index hidden, Index width, const MoeSpec& moe) {
 }
 
 Rig::Rig(Precision precision, const ModelSpec& spec, Index max_rows)
-    : Rig(cuda::CreateBackend({.precision = precision}).value(), precision, spec, max_rows) {}
+    : Rig(UsualOptionsIn(precision), spec, max_rows) {}
+
+Rig::Rig(const cuda::BackendOptions& options, const ModelSpec& spec, Index max_rows)
+    : Rig(cuda::CreateBackend(options).value(), options.precision, spec, max_rows) {}
 
 Rig::Rig(std::unique_ptr<Backend> backend, Precision precision, const ModelSpec& spec,
          Index max_rows)
@@ -58,7 +71,7 @@ Rig::Rig(std::unique_ptr<Backend> backend, Precision precision, const ModelSpec&
 }
 
 Rig::Rig(Precision precision)
-    : Rig(cuda::CreateBackend({.precision = precision}).value(), precision) {}
+    : Rig(cuda::CreateBackend(UsualOptionsIn(precision)).value(), precision) {}
 
 Rig::Rig(std::unique_ptr<Backend> backend, Precision precision)
     : precision_(precision), backend_(std::move(backend)) {}

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backend/backend.h"
+#include "cuda/cuda_backend.h"
 #include "kimi/device.h"
 
 namespace kimi::gpu_check {
@@ -25,6 +26,9 @@ struct ExpertTable final : ExpertStore {
   }
 };
 
+// The kernels and the tuning of a rig that is given only a precision.
+cuda::BackendOptions& UsualOptions();
+
 // A CUDA backend and the memory that it has handed out. Every failure is thrown.
 //
 // Nothing may touch a byte outside an array. The emulator and compute-sanitizer see to that, so
@@ -33,6 +37,7 @@ struct ExpertTable final : ExpertStore {
 class Rig {
  public:
   Rig(Precision precision, const ModelSpec& spec, Index max_rows);
+  Rig(const cuda::BackendOptions& options, const ModelSpec& spec, Index max_rows);
   Rig(std::unique_ptr<Backend> backend, Precision precision, const ModelSpec& spec, Index max_rows);
 
   // With nothing reserved.

@@ -1,0 +1,2 @@
+#include "cuda/kernels/hopper/tma.cuh"
+#include "cuda/kernels/hopper/wgmma.cuh"

@@ -1,0 +1,26 @@
+// Sorting the choices of experts by expert.
+#pragma once
+
+#include "cuda/kernels/product.h"
+
+namespace kimi::cuda {
+
+// Writes the choices to `order` by expert, and cuts each expert's into tiles. Their order within an
+// expert varies, and no result depends on it. Those that are kNoExpert are left out.
+struct SortChoices {
+  const std::int32_t* chosen;
+  int choices;
+  int experts;
+  int tile_rows;
+  std::int32_t* order;
+  ExpertTile* tiles;
+
+  // However the choices fall.
+  constexpr int max_tiles() const {
+    const int used = experts < choices ? experts : choices;
+    return used + (choices - used) / tile_rows;
+  }
+};
+void Launch(Stream& stream, const SortChoices& params);
+
+}  // namespace kimi::cuda

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace kimi::cuda {
+
+struct DecodeTuning {};
+
+}  // namespace kimi::cuda

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace kimi::cuda {
+
+struct PrefillTuning {};
+
+}  // namespace kimi::cuda

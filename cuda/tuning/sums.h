@@ -1,0 +1,7 @@
+#pragma once
+
+namespace kimi::cuda {
+
+struct SumsTuning {};
+
+}  // namespace kimi::cuda

@@ -1,0 +1,1 @@
+# target_sources(kimi-gpu-check PRIVATE ...)

@@ -46,12 +46,12 @@ __device__ inline void WaitForProducts() {
 template <int kCount>
 __device__ inline void Pin(float (&values)[kCount]) {
 #pragma unroll
-  for (float& value : values) asm volatile("" : "+f"(value)::"memory");
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(values[i])::"memory");
 }
 template <int kCount>
 __device__ inline void Pin(std::uint32_t (&values)[kCount]) {
 #pragma unroll
-  for (std::uint32_t& value : values) asm volatile("" : "+r"(value)::"memory");
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(values[i])::"memory");
 }
 
 // Wgmma<N>::Run(sums, a, b, adds), where N is a multiple of 32 and `sums` has N / 2 values. Unless

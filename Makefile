@@ -9,7 +9,8 @@
 # make docs       writes the API reference, from build/docs/index.html
 # make check-all  runs CI, and then what is too slow for it
 # make bench      builds and runs the kernel benchmarks; ARGS go to Google Benchmark
-# make gpu-check  checks and times every CUDA kernel on a real GPU; needs only nvcc and CMake
+# make gpu-check  checks and times every CUDA kernel on a real GPU; needs only nvcc and CMake.
+#                 ARGS=sweep finds the best tile sizes and thresholds for it
 
 PRESET ?= release
 BUILD := build/$(PRESET)

@@ -27,6 +27,12 @@ static_assert(Same(KIMI_ISA_AUTO, InstructionSet::kAuto) &&
               Same(KIMI_ISA_AVX512, InstructionSet::kAvx512) &&
               Same(KIMI_ISA_AVX512_BF16, InstructionSet::kAvx512Bf16) &&
               Same(KIMI_ISA_NEON, InstructionSet::kNeon));
+static_assert(Same(KIMI_GPU_KERNELS_AUTO, GpuKernels::kAuto) &&
+              Same(KIMI_GPU_KERNELS_PORTABLE, GpuKernels::kPortable) &&
+              Same(KIMI_GPU_KERNELS_HOPPER, GpuKernels::kHopper));
+static_assert(Same(KIMI_ALL_REDUCE_AUTO, AllReduce::kAuto) &&
+              Same(KIMI_ALL_REDUCE_NCCL, AllReduce::kNccl) &&
+              Same(KIMI_ALL_REDUCE_PEER, AllReduce::kPeer));
 static_assert(Same(KIMI_VISION_AUTO, Vision::kAuto) && Same(KIMI_VISION_ON, Vision::kOn) &&
               Same(KIMI_VISION_OFF, Vision::kOff));
 static_assert(Same(KIMI_DRAFT_SAMPLING_AUTO, DraftSampling::kAuto) &&
@@ -92,6 +98,8 @@ kimi_model_info Describe(const kimi_model& handle) {
       .draft_verify = static_cast<int32_t>(info.draft_verify),
       .draft_kv_cache = static_cast<int32_t>(info.draft_kv_cache),
       .draft_stream = static_cast<int32_t>(info.draft_stream),
+      .gpu_kernels = static_cast<int32_t>(info.gpu_kernels),
+      .all_reduce = static_cast<int32_t>(info.all_reduce),
   };
 }
 
@@ -127,6 +135,7 @@ ModelOptions Translate(const kimi_model_options& given) {
       .precision = static_cast<Precision>(given.precision),
       .kv_cache = static_cast<CacheType>(given.kv_cache),
       .instruction_set = static_cast<InstructionSet>(given.instruction_set),
+      .gpu_kernels = static_cast<GpuKernels>(given.gpu_kernels),
       .experts = static_cast<ExpertPlace>(given.experts),
       .memory_limit = given.memory_limit,
       .gpu_memory_limit = given.gpu_memory_limit,
@@ -147,6 +156,7 @@ ModelOptions Translate(const kimi_model_options& given) {
       .tensor_parallel = given.tensor_parallel,
       .pipeline_parallel = given.pipeline_parallel,
       .expert_parallel = given.expert_parallel != 0,
+      .all_reduce = static_cast<AllReduce>(given.all_reduce),
       .world = {.rank = given.world_rank, .size = std::max<std::size_t>(given.world_size, 1)},
       .rank_timeout = given.rank_timeout,
       .dense_bits = given.dense_bits,

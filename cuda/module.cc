@@ -11,7 +11,9 @@ namespace {
 
 Result<GpuInfo> Describe(int ordinal) {
   KIMI_ASSIGN_OR_RETURN(const Gpu gpu, DescribeGpu(ordinal));
-  return GpuInfo{gpu.name, gpu.total_bytes};
+  const bool is_hopper = ChooseTier(gpu, GpuKernels::kHopper).ok();
+  return GpuInfo{gpu.name, gpu.total_bytes,
+                 is_hopper ? GpuKernels::kHopper : GpuKernels::kPortable};
 }
 
 Result<Index> FreeBytes(int ordinal) {
@@ -23,8 +25,8 @@ Result<Index> FreeBytes(int ordinal) {
   return static_cast<Index>(free);
 }
 
-Result<std::unique_ptr<Backend>> Create(int ordinal, Precision precision) {
-  return CreateBackend({.gpu = ordinal, .precision = precision});
+Result<std::unique_ptr<Backend>> Create(int ordinal, Precision precision, GpuKernels kernels) {
+  return CreateBackend({.gpu = ordinal, .precision = precision, .kernels = kernels});
 }
 
 template <auto kFunction, typename... Args>
@@ -37,7 +39,7 @@ constexpr CudaModule kModule = {
     .count_gpus = Guarded<CountGpus>,
     .describe_gpu = Guarded<Describe, int>,
     .free_bytes = Guarded<FreeBytes, int>,
-    .create_backend = Guarded<Create, int, Precision>,
+    .create_backend = Guarded<Create, int, Precision, GpuKernels>,
     .create_nccl_id = Guarded<CreateNcclId>,
     .open_channel = Guarded<OpenNcclChannel, int, const NcclId&, int, int, Patience>,
     .connect = Guarded<Connect, Backend&, Channel&, const NcclOptions&>,

@@ -147,6 +147,21 @@ enum {
   KIMI_ISA_NEON = 5         /* 64-bit Arm, with dot products (Armv8.2). */
 };
 
+/* The GPU kernels to use. Choosing any makes KIMI_DEVICE_AUTO take a GPU, and other devices refuse
+ * it. */
+enum {
+  KIMI_GPU_KERNELS_AUTO = 0,     /* The best that the card has. */
+  KIMI_GPU_KERNELS_PORTABLE = 1, /* Any card. */
+  KIMI_GPU_KERNELS_HOPPER = 2    /* Refused unless the compute capability is 9.0. */
+};
+
+/* How the GPUs of a tensor-parallel model add up their parts. */
+enum {
+  KIMI_ALL_REDUCE_AUTO = 0, /* NCCL. */
+  KIMI_ALL_REDUCE_NCCL = 1,
+  KIMI_ALL_REDUCE_PEER = 2 /* Small sums go through each other's memory. Never run on real cards. */
+};
+
 /* What becomes of a model's vision tower. */
 enum {
   KIMI_VISION_AUTO = 0, /* If there is one and it fits, it is read when it is first needed. */
@@ -298,6 +313,10 @@ typedef struct kimi_model_options {
   int32_t draft_verify;   /* KIMI_DRAFT_VERIFY_* */
   int32_t draft_kv_cache; /* KIMI_CACHE_*. AUTO goes by `precision`, not by `kv_cache`. */
   int32_t draft_stream;   /* KIMI_DRAFT_STREAM_* */
+
+  int32_t gpu_kernels; /* KIMI_GPU_KERNELS_* */
+  int32_t
+      all_reduce; /* KIMI_ALL_REDUCE_*. Any but AUTO needs GPUs, and `tensor_parallel` above 1. */
 } kimi_model_options;
 
 /* What was loaded, and what each automatic option resolved to. Its pointers are valid until the
@@ -353,6 +372,9 @@ typedef struct kimi_model_info {
   int32_t draft_verify;
   int32_t draft_kv_cache; /* and these with no draft model. */
   int32_t draft_stream;
+
+  int32_t gpu_kernels; /* Stays AUTO without a GPU, */
+  int32_t all_reduce;  /* and this unless GPUs have parts of a layer. */
 } kimi_model_info;
 
 /* A model's work since it was opened, and its load at one moment. */

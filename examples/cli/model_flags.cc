@@ -21,6 +21,8 @@ constexpr std::array kDevices = {"auto", "cpu", "cuda", "reference"};
 constexpr std::array kExpertPlaces = {"auto", "gpu", "cpu", "disk"};
 constexpr std::array kPrecisions = {"auto", "fast", "exact"};
 constexpr std::array kCacheTypes = {"auto", "f32", "bf16", "fp8"};
+constexpr std::array kGpuKernels = {"auto", "portable", "hopper"};
+constexpr std::array kAllReduces = {"auto", "nccl", "peer"};
 constexpr std::array kVisions = {"auto", "on", "off"};
 constexpr std::array kDraftSamplings = {"auto", "greedy", "probabilistic"};
 constexpr std::array kDraftRules = {"auto", "standard", "block"};
@@ -107,6 +109,7 @@ FlagGroup ModelFlags(ModelOptions& options) {
           Value("--dense-bits", "N", options.dense_bits,
                 "Hold 16-bit dense weights in 16 bits (default), or in 8: faster, and lossy"),
           Choice("--isa", kInstructionSets, options.instruction_set, "CPU kernels"),
+          Choice("--gpu-kernels", kGpuKernels, options.gpu_kernels, "GPU kernels"),
           Value("--threads", "N", options.threads, "CPU threads (default: one for each core)"),
           Value("--context", "N", options.context,
                 "The most tokens in a session (default: the model's limit, as memory allows)"),
@@ -121,6 +124,8 @@ FlagGroup ModelFlags(ModelOptions& options) {
                    "Ranks that each have a part of every layer (default: as needed)"),
           Switch("--expert-parallel", options.expert_parallel,
                  "Give those ranks whole experts, and not a part of each"),
+          Choice("--all-reduce", kAllReduces, options.all_reduce,
+                 "How their GPUs add up their parts"),
           Positive("--pipeline-parallel", options.pipeline_parallel,
                    "Stages to cut the layers into (default: as needed)"),
           Value("--rank-timeout", "SECONDS", options.rank_timeout,
@@ -226,7 +231,8 @@ std::string DescribeSetup(std::string_view label, const ModelInfo& info) {
 
   std::string device = NameOf(info.device) + host;
   if (info.device == Device::kCuda) {
-    device = fmt::format("cuda (GPU {}, {})", info.gpu, info.gpu_name);
+    device = fmt::format("cuda (GPU {}, {}, {} kernels)", info.gpu, info.gpu_name,
+                         NameOf(info.gpu_kernels, kGpuKernels));
     if (info.experts != ExpertPlace::kGpu) {
       device += fmt::format(" with {} experts a layer, and cpu{}", info.gpu_experts, host);
     }
@@ -238,7 +244,7 @@ std::string DescribeSetup(std::string_view label, const ModelInfo& info) {
   if (info.tensor_parallel * info.pipeline_parallel > 1) {
     lines += std::string(label.size(), ' ') + "That is the first of " +
              DescribeSplit(info.tensor_parallel, info.pipeline_parallel, info.expert_parallel) +
-             "\n";
+             (info.all_reduce == AllReduce::kPeer ? " --all-reduce peer\n" : "\n");
   }
   if (!info.draft.empty()) lines += std::string(label.size(), ' ') + DescribeDraft(info) + "\n";
   if (!info.device_note.empty()) lines += std::string(label.size(), ' ') + info.device_note + "\n";

@@ -54,6 +54,7 @@ struct ModelOptions {
   Precision precision = Precision::kAuto;
   CacheType kv_cache = CacheType::kAuto;
   InstructionSet instruction_set = InstructionSet::kAuto;
+  GpuKernels gpu_kernels = GpuKernels::kAuto;
   ExpertPlace experts = ExpertPlace::kAuto;
 
   /// The most of the host's memory that the model takes: weights, mapped or not, caches,
@@ -130,6 +131,9 @@ struct ModelOptions {
   /// Whether the ranks of a stage each have some whole routed experts, and not a part of every one.
   bool expert_parallel = false;
 
+  /// Choosing any needs GPUs, and a `tensor_parallel` above 1.
+  AllReduce all_reduce = AllReduce::kAuto;
+
   World world;
 
   /// The seconds that a rank waits for another, be it dead, hung or just slow. Then the call fails
@@ -205,11 +209,13 @@ struct ModelInfo {
   std::size_t tensor_parallel = 0;
   std::size_t pipeline_parallel = 0;
   bool expert_parallel = false;
-  std::uint64_t rank_weight_bytes = 0;  ///< The most that one rank holds.
+  AllReduce all_reduce = AllReduce::kAuto;  ///< Stays kAuto unless GPUs have parts of a layer.
+  std::uint64_t rank_weight_bytes = 0;      ///< The most that one rank holds.
 
   Precision precision = Precision::kAuto;
   CacheType kv_cache = CacheType::kAuto;
   InstructionSet instruction_set = InstructionSet::kAuto;  ///< Stays kAuto if a GPU does all.
+  GpuKernels gpu_kernels = GpuKernels::kAuto;              ///< Stays kAuto without a GPU.
   std::size_t threads = 0;
   std::size_t numa_nodes = 0;  ///< Among which the weights and the threads are divided.
   std::size_t context = 0;

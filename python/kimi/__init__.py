@@ -43,12 +43,14 @@ from ._loading import follow
 from ._media import Media, MediaKind, Picture
 from ._model import Model
 from ._model_info import (
+    AllReduce,
     CacheType,
     Device,
     DraftSampling,
     DraftStream,
     DraftVerify,
     ExpertPlace,
+    GpuKernels,
     InstructionSet,
     ModelCounters,
     ModelInfo,
@@ -67,6 +69,7 @@ from ._tokenizer import Tokenizer
 from ._world import MpiWorld, World, join_mpi, leave_mpi, new_nccl_id
 
 __all__ = [
+    "AllReduce",
     "BusyError",
     "CacheType",
     "CancelledError",
@@ -93,6 +96,7 @@ __all__ = [
     "Generation",
     "GenerationEvent",
     "GenerationOptions",
+    "GpuKernels",
     "InstructionSet",
     "InternalError",
     "InvalidArgumentError",

@@ -23,6 +23,8 @@ EXPERTS = ("auto", "gpu", "cpu", "disk")
 PRECISION = ("auto", "fast", "exact")
 CACHE = ("auto", "f32", "bf16", "fp8")
 ISA = ("auto", "generic", "avx2", "avx512", "avx512-bf16", "neon")
+GPU_KERNELS = ("auto", "portable", "hopper")
+ALL_REDUCE = ("auto", "nccl", "peer")
 VISION = ("auto", "on", "off")
 DRAFT_SAMPLING = ("auto", "greedy", "probabilistic")
 DRAFT_VERIFY = ("auto", "standard", "block")
@@ -161,6 +163,8 @@ class kimi_model_options(Sized):
         ("draft_verify", c_int32),
         ("draft_kv_cache", c_int32),
         ("draft_stream", c_int32),
+        ("gpu_kernels", c_int32),
+        ("all_reduce", c_int32),
     )
 
 
@@ -211,6 +215,8 @@ class kimi_model_info(Sized):
         ("draft_verify", c_int32),
         ("draft_kv_cache", c_int32),
         ("draft_stream", c_int32),
+        ("gpu_kernels", c_int32),
+        ("all_reduce", c_int32),
     )
 
 

@@ -11,6 +11,8 @@ Device: TypeAlias = Literal["auto", "cpu", "cuda", "reference"]
 ExpertPlace: TypeAlias = Literal["auto", "gpu", "cpu", "disk"]
 Precision: TypeAlias = Literal["auto", "fast", "exact"]
 CacheType: TypeAlias = Literal["auto", "f32", "bf16", "fp8"]
+GpuKernels: TypeAlias = Literal["auto", "portable", "hopper"]
+AllReduce: TypeAlias = Literal["auto", "nccl", "peer"]
 InstructionSet: TypeAlias = Literal["auto", "generic", "avx2", "avx512", "avx512-bf16", "neon"]
 Vision: TypeAlias = Literal["auto", "on", "off"]
 DraftSampling: TypeAlias = Literal["auto", "greedy", "probabilistic"]
@@ -92,6 +94,10 @@ class ModelInfo:
     draft_kv_cache: CacheType
     """With the next, "auto" if there is no draft model."""
     draft_stream: DraftStream
+    gpu_kernels: GpuKernels
+    """Is "auto" without a GPU."""
+    all_reduce: AllReduce
+    """Is "auto" unless GPUs have parts of a layer."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -153,4 +159,6 @@ def read_info(model: abi.kimi_model) -> ModelInfo:
         draft_verify=abi.DRAFT_VERIFY[info.draft_verify],
         draft_kv_cache=abi.CACHE[info.draft_kv_cache],
         draft_stream=abi.DRAFT_STREAM[info.draft_stream],
+        gpu_kernels=abi.GPU_KERNELS[info.gpu_kernels],
+        all_reduce=abi.ALL_REDUCE[info.all_reduce],
     )

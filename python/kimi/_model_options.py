@@ -6,12 +6,14 @@ from . import _abi as abi
 from . import _convert as convert
 from ._convert import StrPath
 from ._model_info import (
+    AllReduce,
     CacheType,
     Device,
     DraftSampling,
     DraftStream,
     DraftVerify,
     ExpertPlace,
+    GpuKernels,
     InstructionSet,
     Precision,
     Vision,
@@ -43,6 +45,9 @@ class ModelOptions(TypedDict, total=False):
     """The stages into which the layers are cut, each with `tensor_parallel` ranks."""
     expert_parallel: bool
     """Whether the ranks of a stage each have some whole routed experts, and not a part of all."""
+    all_reduce: AllReduce
+    """How the GPUs of `tensor_parallel` add up their parts. By default "nccl". With "peer", small
+    sums go through each other's memory; that has never run on real cards."""
     world: World | None
     """The processes that hold the model together. By default, this one alone."""
     rank_timeout: float | None
@@ -54,6 +59,8 @@ class ModelOptions(TypedDict, total=False):
     """How the attention cache stores its values."""
     instruction_set: InstructionSet
     """The CPU kernels to use. Choosing any makes the device "auto" the CPU."""
+    gpu_kernels: GpuKernels
+    """The GPU kernels to use. Choosing any makes the device "auto" a GPU."""
     dense_bits: Literal[8, 16]
     """8 rounds dense 16-bit weights while loading: faster, and lossy."""
     threads: int | None
@@ -137,6 +144,10 @@ def model_options(given: ModelOptions) -> abi.kimi_model_options:
         draft_kv_cache=convert.choice(
             "draft_kv_cache", given.get("draft_kv_cache", "auto"), abi.CACHE
         ),
+        gpu_kernels=convert.choice(
+            "gpu_kernels", given.get("gpu_kernels", "auto"), abi.GPU_KERNELS
+        ),
+        all_reduce=convert.choice("all_reduce", given.get("all_reduce", "auto"), abi.ALL_REDUCE),
         draft_stream=convert.choice(
             "draft_stream", given.get("draft_stream", "auto"), abi.DRAFT_STREAM
         ),

@@ -134,6 +134,8 @@ class AbiTest(support.TestCase):
             (kimi.Precision, abi.PRECISION),
             (kimi.CacheType, abi.CACHE),
             (kimi.InstructionSet, abi.ISA),
+            (kimi.GpuKernels, abi.GPU_KERNELS),
+            (kimi.AllReduce, abi.ALL_REDUCE),
             (kimi.Vision, abi.VISION),
             (kimi.DraftSampling, abi.DRAFT_SAMPLING),
             (kimi.DraftVerify, abi.DRAFT_VERIFY),

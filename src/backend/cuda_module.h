@@ -14,6 +14,7 @@ namespace kimi {
 struct GpuInfo {
   std::string name;
   Index total_bytes;
+  GpuKernels best_kernels;
 };
 
 using NcclId = std::array<std::byte, 128>;
@@ -39,7 +40,8 @@ struct CudaModule {
   Result<GpuInfo> (*describe_gpu)(int gpu) noexcept;
 
   Result<Index> (*free_bytes)(int gpu) noexcept;
-  Result<std::unique_ptr<Backend>> (*create_backend)(int gpu, Precision precision) noexcept;
+  Result<std::unique_ptr<Backend>> (*create_backend)(int gpu, Precision precision,
+                                                     GpuKernels kernels) noexcept;
 
   // The rest loads NCCL.
   Result<NcclId> (*create_nccl_id)() noexcept;

@@ -13,7 +13,7 @@
 namespace kimi {
 
 Result<std::unique_ptr<Backend>> CreateBackend(const Plan& plan) {
-  if (plan.on_gpu()) return CreateGpuBackend(plan.gpu, plan.precision);
+  if (plan.on_gpu()) return CreateGpuBackend(plan.gpu, plan.precision, plan.gpu_kernels);
   if (plan.device == Device::kReference) {
     return std::unique_ptr<Backend>(std::make_unique<ReferenceBackend>());
   }

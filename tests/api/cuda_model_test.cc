@@ -107,6 +107,17 @@ TEST_F(CudaModel, OptionsThatRuleOutOrRefuseAGpuNeverReachOne) {
   EXPECT_EQ(Statistics().allocations, 0);
 }
 
+TEST_F(CudaModel, ChosenKernelsNeedAGpuThatRunsThem) {
+  const std::filesystem::path path = Write();
+  constexpr GpuKernels kPortable = GpuKernels::kPortable;
+  EXPECT_EQ(Model::Open(path)->info().gpu_kernels, kPortable);
+  EXPECT_EQ(Model::Open(path, {.device = Device::kCpu})->info().gpu_kernels, GpuKernels::kAuto);
+  EXPECT_TRUE(Fails(Model::Open(path, {.gpu_kernels = GpuKernels::kHopper}),
+                    ErrorCode::kUnsupported, "A100", "compute capability 9.0"));
+  EXPECT_TRUE(Fails(Model::Open(path, {.device = Device::kCpu, .gpu_kernels = kPortable}),
+                    ErrorCode::kInvalidArgument, "gpu_kernels", "rules out a GPU"));
+}
+
 TEST_F(CudaModel, EveryCallLeavesTheCurrentGpuAlone) {
   for (const int mine : {1, 0}) {
     ASSERT_EQ(cudaSetDevice(mine), cudaSuccess);

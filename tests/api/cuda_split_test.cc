@@ -38,6 +38,28 @@ TEST_F(GpuSplitTest, ADecodeStepIsOneGraphWithItsCollectives) {
   EXPECT_EQ(counted.replayed_collectives, 2 * PlanModel(path, options)->collectives);
 }
 
+TEST_F(GpuSplitTest, PeerSumsTakeThePlaceOfNccl) {
+  const ModelOptions options = Among({2}, Device::kCuda, {.all_reduce = AllReduce::kPeer});
+  for (const auto& config : {K2(), K3()}) {
+    const Model model = Open(options, config);
+    EXPECT_EQ(model.info().all_reduce, AllReduce::kPeer);
+    control_->ResetStatistics();
+    EXPECT_LT(RelativeError(Evaluate(model), Evaluate(Open({}, config))), kEqual);
+    EXPECT_EQ(control_->GetStatistics().collectives["ncclAllReduce"], 0);
+  }
+  EXPECT_EQ(Open(Among({2}, Device::kCuda), K2()).info().all_reduce, AllReduce::kNccl);
+}
+
+TEST_F(GpuSplitTest, AnAllReduceIsRefusedWhereNoneWouldRun) {
+  const std::filesystem::path path = Write(K2());
+  const ModelOptions peer = {.all_reduce = AllReduce::kPeer};
+  const auto invalid = ErrorCode::kInvalidArgument;
+  EXPECT_TRUE(Fails(Model::Open(path, peer), invalid, "tensor_parallel"));
+  EXPECT_TRUE(
+      Fails(Model::Open(path, Among({1, 2}, Device::kCuda, peer)), invalid, "tensor_parallel"));
+  EXPECT_TRUE(Fails(Model::Open(path, Among({2}, Device::kCpu, peer)), invalid, "rules out a GPU"));
+}
+
 TEST_F(GpuSplitTest, RanksCaptureAlikeThoughOnlyOneCopiesLogits) {
   const Model model = Open(Among({2}, Device::kCuda), K2());
   for (const std::size_t length : {65, 66}) {

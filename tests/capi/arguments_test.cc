@@ -49,6 +49,7 @@ TEST_F(CapiTest, ModelFunctionsRefuseBadArguments) {
       {.struct_size = kSize, .precision = -77},
       {.struct_size = kSize, .kv_cache = 77},
       {.struct_size = kSize, .instruction_set = 77},
+      {.struct_size = kSize, .gpu_kernels = 77},
       {.struct_size = kSize, .yarn_factor = -77},
       {.struct_size = kSize, .device = KIMI_DEVICE_CPU, .gpu = 77},
   };

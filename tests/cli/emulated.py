@@ -51,7 +51,7 @@ class EmulatedTest(ToolTest):
 
         done = self.emulate((), *words)
         self.assertEqual(done.stdout, want, done.stderr)
-        self.assertIn("device: cuda (GPU 0, NVIDIA A100-SXM4-80GB), fast precision", done.stderr)
+        self.assertIn("cuda (GPU 0, NVIDIA A100-SXM4-80GB, portable kernels), fast", done.stderr)
         self.assertGreaterEqual(done.report["graph_launches"], steps - 1)
         self.assertEqual(done.report["device_to_host_bytes"], 4 * (steps + 1))
 

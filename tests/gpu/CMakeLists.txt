@@ -27,6 +27,7 @@ add_executable(kimi-gpu-check
   indexer_checks.cc
   input.cc
   kda_checks.cc
+  knobs.cc
   linear_checks.cc
   main.cc
   offset_checks.cc
@@ -38,6 +39,7 @@ add_executable(kimi-gpu-check
   row_checks.cc
   stream_checks.cc
   step_checks.cc
+  sweep.cc
   tally_checks.cc
   team.cc
   timings.cc

@@ -12,6 +12,7 @@
 #include "cuda/nccl_comm.h"
 #include "emulator/control.h"
 #include "gpu/check.h"
+#include "gpu/sweep.h"
 #include "gpu/timings.h"
 
 namespace kimi::gpu_check {
@@ -22,7 +23,10 @@ Runs the checks and then the timings on the first GPU; the checks of ranks use u
 Exits with 1 if anything fails.
 
   --checks         only the checks
-  --timings        only the timings, which need a real GPU
+  --timings        only the timings, which mean something only on a real GPU
+  --sweep          only time each candidate of the knobs in cuda/tuning.h, and print the best
+  --set KNOB=N     use this value of a knob
+  --portable       use the portable kernels on any card
   --filter REGEX   only those whose name has a match
   --shard I/N      only every Nth check, from the Ith (1 to N)
   --small          small sizes, for compute-sanitizer
@@ -33,6 +37,7 @@ Exits with 1 if anything fails.
 struct Options {
   bool checks = false;
   bool timings = false;
+  bool sweep = false;
   bool list = false;
   bool help = false;
   std::regex filter{""};
@@ -63,6 +68,12 @@ Options Parse(std::span<char*> words) {
       options.checks = true;
     } else if (word == "--timings") {
       options.timings = true;
+    } else if (word == "--sweep") {
+      options.sweep = true;
+    } else if (word == "--set") {
+      SetKnob(value(), UsualOptions().tuning);
+    } else if (word == "--portable") {
+      UsualOptions().kernels = GpuKernels::kPortable;
     } else if (word == "--filter") {
       options.filter = std::regex(value());
     } else if (word == "--shard") {
@@ -80,7 +91,7 @@ Options Parse(std::span<char*> words) {
       throw std::invalid_argument("unknown option " + word);
     }
   }
-  if (!options.checks && !options.timings) {
+  if (!options.checks && !options.timings && !options.sweep) {
     options.checks = true;
     options.timings = !Emulated() && CurrentSizes() == Sizes::kFull;
   }
@@ -98,15 +109,11 @@ std::vector<Check> SelectChecks(const Options& options) {
   return selected;
 }
 
-std::vector<Workload> SelectWorkloads(const Options& options) {
-  if (!options.timings) return {};
-  if (!options.list && CurrentSizes() != Sizes::kFull) {
-    throw std::runtime_error("timings mean nothing in the emulator or at small sizes");
-  }
-  std::vector<Workload> selected = AllWorkloads();
-  std::erase_if(selected, [&](const Workload& workload) {
-    return !std::regex_search(workload.name, options.filter);
-  });
+std::vector<Knob> SelectKnobs(const Options& options) {
+  if (!options.sweep) return {};
+  std::vector<Knob> selected = Knobs();
+  std::erase_if(selected,
+                [&](const Knob& knob) { return !std::regex_search(knob.name, options.filter); });
   return selected;
 }
 
@@ -133,11 +140,15 @@ bool RunChecks(const std::vector<Check>& checks, const cuda::Gpu& gpu) {
 
 int Main(const Options& options) {
   const std::vector<Check> checks = SelectChecks(options);
-  const std::vector<Workload> workloads = SelectWorkloads(options);
-  if (checks.empty() && workloads.empty()) throw std::runtime_error("nothing matches");
+  const std::vector<Workload> workloads =
+      options.timings ? WorkloadsMatching(options.filter) : std::vector<Workload>();
+  const std::vector<Knob> knobs = SelectKnobs(options);
+  if (checks.empty() && workloads.empty() && knobs.empty())
+    throw std::runtime_error("nothing matches");
   if (options.list) {
     for (const Check& check : checks) std::puts(check.name.c_str());
     for (const Workload& workload : workloads) std::puts(workload.name.c_str());
+    for (const Knob& knob : knobs) std::puts(knob.name.c_str());
     return 0;
   }
   if (const Result<int> gpus = cuda::CountGpus(); !gpus.ok()) {
@@ -146,6 +157,7 @@ int Main(const Options& options) {
   const cuda::Gpu gpu = cuda::DescribeGpu(0).value();
   const bool passed = checks.empty() || RunChecks(checks, gpu);
   if (!options.launches.empty()) WriteLaunches(options.launches);
+  if (!knobs.empty()) Sweep(knobs, gpu);
   const bool timed = workloads.empty() || PrintTimings(workloads, gpu);
   return passed && timed ? 0 : 1;
 }

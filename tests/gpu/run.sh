@@ -1,8 +1,8 @@
 #!/bin/sh
 # Builds kimi-gpu-check for the GPU at hand, with nothing but nvcc and CMake. Runs the checks, then
-# compute-sanitizer where there is one, then the timings.
+# compute-sanitizer where there is one, then the timings. The sweep tries other tile sizes and thresholds.
 #
-# usage: sh tests/gpu/run.sh [checks] [sanitizer] [timings]    (all three by default)
+# usage: sh tests/gpu/run.sh [checks] [sanitizer] [timings] [sweep]    (the first three by default)
 set -eu
 
 root=$(cd "$(dirname "$0")/../.." && pwd)
@@ -15,8 +15,8 @@ failed=
 stages=${*:-checks sanitizer timings}
 for stage in $stages; do
   case $stage in
-    checks | sanitizer | timings) ;;
-    *) echo "usage: $0 [checks] [sanitizer] [timings]" >&2 && exit 2 ;;
+    checks | sanitizer | timings | sweep) ;;
+    *) echo "usage: $0 [checks] [sanitizer] [timings] [sweep]" >&2 && exit 2 ;;
   esac
 done
 
@@ -81,6 +81,8 @@ sanitizer() {
 }
 
 timings() { "$program" --timings; }
+
+sweep() { "$program" --sweep; }
 
 start=$(date +%s)
 mkdir -p "$build"

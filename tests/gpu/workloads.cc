@@ -18,8 +18,10 @@ const char* const kWorkloadNotes =
     "       floor. Prefill counts the flops of the expanded form, with the expansion.\n"
     "moe    GroupedExperts, 8 of 384 experts, evenly spread: sorting, both products and the sum,\n"
     "       but not the router or the shared expert. tp8 is one rank's 256 of the 2048 columns.\n"
+    "       k3 is 16 of 896, in the latent of 3584, with 384 of the 3072 columns.\n"
     "gemv   Linear on one row, outputs x inputs.\n"
     "layer  One K2.5 layer's decode step on one token: bf16, with INT4 routed experts.\n"
+    "       tp8 is one rank's part, without its sums.\n"
     "kda    Kda, sequences x rows, with its convolutions and gated norm, on float32 activations.\n"
     "index  SelectPositions for K3.1, rows x tokens cached: 32 heads of 128 choose 2048.\n"
     "mix    MixStreams over K3's nine streams.\n"
@@ -319,6 +321,17 @@ Workload Moe(Encoding encoding, Index ranks, Index rows) {
           }};
 }
 
+Workload K3Moe(Index rows) {
+  return {"moe/k3/MXFP4/tp8/" + std::to_string(rows), [=] {
+            ModelSpec spec = Spec();
+            spec.hidden_size = Shrunk(3584, spec.hidden_size);
+            spec.moe.experts = Shrunk(896, spec.moe.experts);
+            spec.moe.experts_per_token = Shrunk(16, spec.moe.experts_per_token);
+            spec.moe.expert_width = Shrunk(384, 32);
+            return std::make_unique<MoeRound>(spec, kMxfp4, Shrunk(rows, 2));
+          }};
+}
+
 Workload Gemv(Encoding encoding, Index outputs, Index inputs) {
   return {"gemv/" + Name(encoding) + "/" + std::to_string(outputs) + "x" + std::to_string(inputs),
           [=] {
@@ -326,9 +339,14 @@ Workload Gemv(Encoding encoding, Index outputs, Index inputs) {
           }};
 }
 
-Workload Layer(Index context) {
-  return {"layer/1x" + std::to_string(context),
-          [=] { return std::make_unique<LayerRound>(Spec(), Shrunk(context, 100)); }};
+Workload Layer(Index ranks, Index context) {
+  return {"layer/tp" + std::to_string(ranks) + "/1x" + std::to_string(context), [=] {
+            ModelSpec spec = Spec();
+            spec.mla.heads = CeilDiv(spec.mla.heads, ranks);
+            spec.moe.expert_width /= ranks;
+            spec.moe.shared_width /= ranks;
+            return std::make_unique<LayerRound>(spec, Shrunk(context, 100));
+          }};
 }
 
 }  // namespace
@@ -357,24 +375,34 @@ void Round::WarmUp() {
 }
 
 std::vector<Workload> AllWorkloads() {
-  std::vector<Workload> all = {Mla(8, 1, 1024),  Mla(8, 1, 32768),  Mla(64, 1, 32768),
-                               Mla(8, 64, 8192), Mla(64, 64, 8192), Mla(64, 1, 8192, true)};
+  std::vector<Workload> all = {
+      Mla(8, 1, 1024),        Mla(8, 1, 32768),      Mla(64, 1, 32768),
+      Mla(8, 64, 8192),       Mla(64, 64, 8192),     Mla(96, 64, 8192),
+      Mla(64, 1, 8192, true), Mla(8, 1, 8192, true), Mla(64, 1, 512, true)};
   for (const Index heads : {8, 64}) all.push_back(Mla(heads, 64, 8192, false, CacheType::kFp8));
   all.push_back(Mla(64, 1, 8192, true, CacheType::kFp8));
   for (const Encoding encoding : {kInt4, kFp8}) {
-    for (const Index rows : {1, 16, 64, 8192}) all.push_back(Moe(encoding, 8, rows));
+    for (const Index rows : {1, 16, 64, 256, 512, 2048, 8192})
+      all.push_back(Moe(encoding, 8, rows));
   }
+  for (const Index rows : {1, 64, 8192}) all.push_back(K3Moe(rows));
   for (const Encoding encoding : test::kEncodings) {
     if (!test::IsPublished(encoding) || IsFloat(encoding) || encoding == kFp8) continue;
     for (const Index rows : {1, 2048}) all.push_back(Moe(encoding, 1, rows));
   }
-  all.insert(all.end(),
-             {Gemv(kBf16, 576, 7168), Gemv(kBf16, 1536, 7168), Gemv(kBf16, 12288, 1536),
-              Gemv(kBf16, 7168, 8192), Gemv(kBf16, 2048, 7168), Gemv(kBf16, 7168, 2048),
-              Gemv(kBf16, 7168, 18432), Gemv(kBf16, 163840, 7168), Gemv(kFp8, 7168, 8192),
-              Gemv(kQ8_0, 7168, 8192), Gemv(kQ4K, 7168, 8192), Layer(1024), Layer(32768)});
+  all.insert(all.end(), {Gemv(kBf16, 576, 7168), Gemv(kBf16, 1536, 7168), Gemv(kBf16, 12288, 1536),
+                         Gemv(kBf16, 7168, 8192), Gemv(kBf16, 2048, 7168), Gemv(kBf16, 7168, 2048),
+                         Gemv(kBf16, 7168, 18432), Gemv(kBf16, 163840, 7168),
+                         Gemv(kFp8, 7168, 8192), Gemv(kQ8_0, 7168, 8192), Gemv(kQ4K, 7168, 8192),
+                         Layer(1, 1024), Layer(1, 32768), Layer(8, 1024)});
   std::ranges::move(K3Workloads(), std::back_inserter(all));
   std::ranges::move(VisionWorkloads(), std::back_inserter(all));
+  return all;
+}
+
+std::vector<Workload> WorkloadsMatching(const std::regex& filter) {
+  std::vector<Workload> all = AllWorkloads();
+  std::erase_if(all, [&](const Workload& each) { return !std::regex_search(each.name, filter); });
   return all;
 }
 

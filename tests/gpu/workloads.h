@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <memory>
+#include <regex>
 #include <string>
 #include <vector>
 
@@ -68,6 +69,7 @@ struct Workload {
 };
 
 std::vector<Workload> AllWorkloads();
+std::vector<Workload> WorkloadsMatching(const std::regex& filter);
 
 // Parts of those.
 std::vector<Workload> K3Workloads();

@@ -43,6 +43,14 @@ pub const KIMI_ISA_AVX512: i32 = 3;
 pub const KIMI_ISA_AVX512_BF16: i32 = 4;
 pub const KIMI_ISA_NEON: i32 = 5;
 
+pub const KIMI_GPU_KERNELS_AUTO: i32 = 0;
+pub const KIMI_GPU_KERNELS_PORTABLE: i32 = 1;
+pub const KIMI_GPU_KERNELS_HOPPER: i32 = 2;
+
+pub const KIMI_ALL_REDUCE_AUTO: i32 = 0;
+pub const KIMI_ALL_REDUCE_NCCL: i32 = 1;
+pub const KIMI_ALL_REDUCE_PEER: i32 = 2;
+
 pub const KIMI_VISION_AUTO: i32 = 0;
 pub const KIMI_VISION_ON: i32 = 1;
 pub const KIMI_VISION_OFF: i32 = 2;

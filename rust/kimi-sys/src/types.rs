@@ -103,6 +103,8 @@ pub struct kimi_model_options {
     pub draft_verify: i32,
     pub draft_kv_cache: i32,
     pub draft_stream: i32,
+    pub gpu_kernels: i32,
+    pub all_reduce: i32,
 }
 
 #[repr(C)]
@@ -153,6 +155,8 @@ pub struct kimi_model_info {
     pub draft_verify: i32,
     pub draft_kv_cache: i32,
     pub draft_stream: i32,
+    pub gpu_kernels: i32,
+    pub all_reduce: i32,
 }
 
 #[repr(C)]

@@ -75,7 +75,9 @@ pub use media::pixels::Pixels;
 pub use media::{Media, MediaKind, VideoInfo};
 pub use model::Model;
 pub use model::builder::ModelBuilder;
-pub use model::choices::{CacheType, Device, ExpertPlace, InstructionSet, Precision, Vision};
+pub use model::choices::{
+    AllReduce, CacheType, Device, ExpertPlace, GpuKernels, InstructionSet, Precision, Vision,
+};
 pub use model::draft::{DraftSampling, DraftStream, DraftVerify, LOOKUP_DRAFT};
 pub use model::info::{ModelCounters, ModelInfo};
 pub use model::plan::{Bandwidths, Hardware, ModelPlan, PlanItem};

@@ -15,8 +15,9 @@ Result<std::vector<GpuOffer>> FindGpus() {
   for (int index = 0; index < count; ++index) {
     const Result<GpuInfo> gpu = module->describe_gpu(index);
     const auto free_bytes = [module, index] { return module->free_bytes(index); };
-    offers.push_back(gpu.ok() ? GpuOffer{index, {}, gpu->name, gpu->total_bytes, free_bytes}
-                              : GpuOffer{index, gpu.status()});
+    offers.push_back(
+        gpu.ok() ? GpuOffer{index, {}, gpu->name, gpu->total_bytes, free_bytes, gpu->best_kernels}
+                 : GpuOffer{index, gpu.status()});
   }
   return offers;
 }
@@ -34,9 +35,10 @@ Machine Machine::Detect() {
   return {UsableCores(), AvailableMemory(), cpu::BestInstructionSet(), FindNumaNodes(), FindGpus};
 }
 
-Result<std::unique_ptr<Backend>> CreateGpuBackend(Index gpu, Precision precision) {
+Result<std::unique_ptr<Backend>> CreateGpuBackend(Index gpu, Precision precision,
+                                                  GpuKernels kernels) {
   KIMI_ASSIGN_OR_RETURN(const CudaModule* module, LoadCudaModule());
-  return module->create_backend(static_cast<int>(gpu), precision);
+  return module->create_backend(static_cast<int>(gpu), precision, kernels);
 }
 
 }  // namespace kimi

@@ -17,7 +17,8 @@ struct GpuOffer {
   Status usable;  // Unless it is, the rest is empty.
   std::string name;
   Index total_bytes = 0;
-  std::function<Result<Index>()> free_bytes;  // Creates a context on the GPU.
+  std::function<Result<Index>()> free_bytes;    // Creates a context on the GPU.
+  GpuKernels best_kernels = GpuKernels::kAuto;  // Unknown of a GPU that is only planned for.
 };
 
 struct Machine {
@@ -35,6 +36,7 @@ struct Machine {
 };
 
 // For one of this machine's GPUs.
-Result<std::unique_ptr<Backend>> CreateGpuBackend(Index gpu, Precision precision);
+Result<std::unique_ptr<Backend>> CreateGpuBackend(Index gpu, Precision precision,
+                                                  GpuKernels kernels);
 
 }  // namespace kimi

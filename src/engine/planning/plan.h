@@ -49,6 +49,8 @@ struct Plan : Placement {
 
   Index gpu = 0;
   std::string gpu_name;
+  GpuKernels gpu_kernels = GpuKernels::kAuto;
+  AllReduce all_reduce = AllReduce::kAuto;  // Unless GPUs have parts of a layer.
   std::string device_note;
   Precision precision;
   CacheType cache_type;

@@ -84,6 +84,11 @@ class Search {
     }
     for (GpuOffer& offer : *offers) {
       if (options_.gpu && static_cast<Index>(*options_.gpu) != offer.index) continue;
+      if (options_.gpu_kernels == GpuKernels::kHopper &&
+          offer.best_kernels == GpuKernels::kPortable) {
+        offer.usable = Unsupported(
+            "the {} cannot run the hopper kernels, which need compute capability 9.0", offer.name);
+      }
       Status verdict = offer.usable;
       gpus_.push_back({std::move(offer), std::nullopt, std::move(verdict)});
     }
@@ -138,6 +143,12 @@ class Search {
         ram_, Room::Of(gpu.free_bytes.value_or(gpu.offer.total_bytes), options_.gpu_memory_limit)};
     plan.gpu = gpu.offer.index;
     plan.gpu_name = gpu.offer.name;
+    plan.gpu_kernels =
+        options_.gpu_kernels == GpuKernels::kAuto ? gpu.offer.best_kernels : options_.gpu_kernels;
+    if (model_.share.cuts_layers()) {
+      plan.all_reduce =
+          options_.all_reduce == AllReduce::kAuto ? AllReduce::kNccl : options_.all_reduce;
+    }
     KIMI_RETURN_IF_ERROR(FitPlan(options_, rooms, plan));
     if (!plan.fits) {
       gpu.verdict = OutOfMemory("{}", DescribeShortage(plan, rooms));

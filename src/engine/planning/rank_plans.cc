@@ -67,7 +67,7 @@ Result<Plan> PlanSeat(const ModelSpec& whole, ModelSizes sizes, ModelOptions opt
   std::string note;
   KIMI_RETURN_IF_ERROR(TakeGpu(machine, seat, options, note));
   if (sizes.share.cuts_experts() && sizes.experts > 0 && options.experts == ExpertPlace::kCpu &&
-      options.device == Device::kAuto) {
+      options.device == Device::kAuto && !NeedsGpu(options)) {
     options = OnCpu(std::move(options));
   }
   KIMI_ASSIGN_OR_RETURN(Plan plan, ChoosePlan(sizes, options, machine));

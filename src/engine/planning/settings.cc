@@ -38,6 +38,8 @@ Status CheckDeviceOptions(const ModelOptions& options) {
   KIMI_RETURN_IF_ERROR(CheckEnum("kv_cache", options.kv_cache, CacheType::kFp8));
   KIMI_RETURN_IF_ERROR(
       CheckEnum("instruction_set", options.instruction_set, InstructionSet::kNeon));
+  KIMI_RETURN_IF_ERROR(CheckEnum("gpu_kernels", options.gpu_kernels, GpuKernels::kHopper));
+  KIMI_RETURN_IF_ERROR(CheckEnum("all_reduce", options.all_reduce, AllReduce::kPeer));
   KIMI_RETURN_IF_ERROR(CheckEnum("experts", options.experts, ExpertPlace::kDisk));
   KIMI_RETURN_IF_ERROR(CountOr("threads", options.threads, kMostThreads, 0).status());
   if (options.device == Device::kCuda && options.instruction_set != InstructionSet::kAuto &&
@@ -57,7 +59,9 @@ Status CheckDeviceOptions(const ModelOptions& options) {
                              : options.gpu_memory_limit > 0         ? "a gpu_memory_limit"
                              : options.gpu_experts                  ? "a number of gpu_experts"
                              : options.stream_tokens > 0            ? "a number of stream_tokens"
-                                                                    : "";
+                             : options.gpu_kernels != GpuKernels::kAuto ? "a set of gpu_kernels"
+                             : options.all_reduce != AllReduce::kAuto   ? "a kind of all_reduce"
+                                                                        : "";
   if (chosen.empty()) return {};
   return InvalidArgument("{} is chosen, but the {} rules out a GPU; leave out one of them", chosen,
                          options.device == Device::kAuto ? "instruction set" : "device");
@@ -274,7 +278,8 @@ bool WantsGpu(const ModelOptions& options) {
 }
 
 bool NeedsGpu(const ModelOptions& options) {
-  return options.device == Device::kCuda || options.experts == ExpertPlace::kGpu;
+  return options.device == Device::kCuda || options.experts == ExpertPlace::kGpu ||
+         options.gpu_kernels != GpuKernels::kAuto || options.all_reduce != AllReduce::kAuto;
 }
 
 Status SettleDevice(const ModelOptions& options, const Machine& machine, Plan& plan) {

@@ -13,7 +13,7 @@ namespace {
 Status CheckExpertsPlace(const ModelSpec& spec, const Split& split, const ModelOptions& options) {
   const bool elsewhere = options.experts == ExpertPlace::kDisk || options.gpu_experts ||
                          options.stream_tokens > 0 ||
-                         (options.experts == ExpertPlace::kCpu && options.device == Device::kCuda);
+                         (options.experts == ExpertPlace::kCpu && NeedsGpu(options));
   if (!elsewhere || split.width == 1 || split.whole_experts || spec.moe.experts == 0) return {};
   return Unsupported(
       "only whole experts can be on disk, or on the CPU beside a GPU; add expert_parallel");
@@ -29,6 +29,9 @@ Result<std::vector<Split>> RequestedSplits(const Checkpoint& checkpoint,
   std::size_t stages = options.pipeline_parallel;
   if (std::max({width, stages, processes}) > kMostRanks || width * stages > kMostRanks) {
     return InvalidArgument("a model can have at most {} ranks", kMostRanks);
+  }
+  if (options.all_reduce != AllReduce::kAuto && width < 2) {
+    return InvalidArgument("all_reduce is among the ranks of tensor_parallel, so set that above 1");
   }
   if (width == 0 && stages == 0 && !options.expert_parallel) {
     if (processes <= 1) return std::vector<Split>();

@@ -53,6 +53,7 @@ auto SettingsOf(const Checkpoint& checkpoint, const ModelOptions& options) {
       Named("device", options.device, {"auto", "cpu", "cuda", "reference"}),
       Named("precision", options.precision, {"auto", "fast", "exact"}),
       Named("kv_cache", options.kv_cache, {"auto", "f32", "bf16", "fp8"}),
+      Named("gpu_kernels", options.gpu_kernels, {"auto", "portable", "hopper"}),
       Named("experts", options.experts, {"auto", "gpu", "cpu", "disk"}),
       // These two can decide between splits.
       Named("whether gpu_experts is set", options.gpu_experts.has_value()),
@@ -63,6 +64,7 @@ auto SettingsOf(const Checkpoint& checkpoint, const ModelOptions& options) {
       Named("tensor_parallel", options.tensor_parallel),
       Named("pipeline_parallel", options.pipeline_parallel),
       Named("expert_parallel", options.expert_parallel),
+      Named("all_reduce", options.all_reduce, {"auto", "nccl", "peer"}),
       Named("rank_timeout", options.rank_timeout),
       Named("context", options.context),
       Named("sessions", options.sessions),

@@ -127,7 +127,8 @@ Result<std::unique_ptr<Communicator>> Peers::Connect(Backend& backend, const Pla
   const Grid& grid = plan.share().grid;
   if (!plan.on_gpu()) return host_->Connect(grid);
   KIMI_ASSIGN_OR_RETURN(const CudaModule* cuda, LoadCudaModule());
-  return cuda->connect(backend, *channel_, {grid, patience_, in_graphs});
+  return cuda->connect(backend, *channel_,
+                       {grid, patience_, in_graphs, plan.all_reduce == AllReduce::kPeer});
 }
 
 }  // namespace kimi

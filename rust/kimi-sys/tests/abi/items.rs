@@ -35,6 +35,8 @@ constants! {
     KIMI_DRAFT_SAMPLING_AUTO, KIMI_DRAFT_SAMPLING_GREEDY, KIMI_DRAFT_SAMPLING_PROBABILISTIC,
     KIMI_DRAFT_VERIFY_AUTO, KIMI_DRAFT_VERIFY_STANDARD, KIMI_DRAFT_VERIFY_BLOCK,
     KIMI_DRAFT_STREAM_AUTO, KIMI_DRAFT_STREAM_PREFIX, KIMI_DRAFT_STREAM_ATTN_RES,
+    KIMI_GPU_KERNELS_AUTO, KIMI_GPU_KERNELS_PORTABLE, KIMI_GPU_KERNELS_HOPPER,
+    KIMI_ALL_REDUCE_AUTO, KIMI_ALL_REDUCE_NCCL, KIMI_ALL_REDUCE_PEER,
 }
 
 structs! {
@@ -50,6 +52,7 @@ structs! {
         stream_tokens, tensor_parallel, pipeline_parallel, expert_parallel, world_rank, world_size,
         nccl_id, rank_timeout, vision, image_tokens, mmproj,
         draft, draft_tokens, draft_sampling, draft_verify, draft_kv_cache, draft_stream,
+        gpu_kernels, all_reduce,
     }
     kimi_model_info {
         struct_size, name, vocab_size, weight_bytes, stop_tokens, stop_token_count, device,
@@ -60,6 +63,7 @@ structs! {
         tensor_parallel, pipeline_parallel, expert_parallel, rank_weight_bytes, image_tokens,
         media_token,
         draft, draft_tokens, draft_sampling, draft_verify, draft_kv_cache, draft_stream,
+        gpu_kernels, all_reduce,
     }
     kimi_model_counters {
         struct_size, steps, tokens_evaluated, tokens_reused, preemptions, pages_in_use,

@@ -14,8 +14,9 @@ use crate::ffi::{c_path, unset_is_zero};
 use crate::handle::Handle;
 use crate::log::{Log, Sink};
 use crate::{
-    CacheType, Device, DraftSampling, DraftStream, DraftVerify, Error, ExpertPlace, Hardware,
-    InstructionSet, LoadProgress, LogLevel, Model, ModelPlan, Precision, Result, Vision, World,
+    AllReduce, CacheType, Device, DraftSampling, DraftStream, DraftVerify, Error, ExpertPlace,
+    GpuKernels, Hardware, InstructionSet, LoadProgress, LogLevel, Model, ModelPlan, Precision,
+    Result, Vision, World,
 };
 
 /// How to load a model, and how large to make its cache. `'a` is what the progress closure borrows.
@@ -46,6 +47,7 @@ struct Options {
     precision: Precision,
     kv_cache: CacheType,
     instruction_set: InstructionSet,
+    gpu_kernels: GpuKernels,
     experts: ExpertPlace,
     memory_limit: Option<u64>,
     gpu_memory_limit: Option<u64>,
@@ -54,6 +56,7 @@ struct Options {
     tensor_parallel: Option<usize>,
     pipeline_parallel: Option<usize>,
     expert_parallel: bool,
+    all_reduce: AllReduce,
     world: World,
     rank_timeout: Option<Duration>,
     dense_bits: Option<usize>,
@@ -106,6 +109,9 @@ impl<'a> ModelBuilder<'a> {
         /// The CPU kernels to use. A set that the processor lacks is refused. Choosing any makes
         /// [`Device::Auto`] take the CPU.
         instruction_set(set: InstructionSet);
+        /// The GPU kernels to use. Choosing any makes [`Device::Auto`] take a GPU, and other
+        /// devices refuse it.
+        gpu_kernels(set: GpuKernels);
         /// Where the routed experts are.
         experts(place: ExpertPlace);
         /// The most of the host's memory that the model takes: weights, mapped or not, caches,
@@ -130,6 +136,9 @@ impl<'a> ModelBuilder<'a> {
         pipeline_parallel(stages: usize);
         /// Whether the ranks of a stage each have some whole routed experts, and not a part of all.
         expert_parallel(whole: bool);
+        /// How those ranks add up their parts. Choosing any needs GPUs, and a `tensor_parallel`
+        /// above 1.
+        all_reduce(kind: AllReduce);
         /// The processes that hold the model together. By default, this one alone.
         world(world: World);
         /// How long a rank waits for another, be it dead, hung or just slow. Then the call fails as
@@ -394,6 +403,8 @@ impl Options {
             draft_verify: self.draft_verify.to_c(),
             draft_kv_cache: self.draft_kv_cache.to_c(),
             draft_stream: self.draft_stream.to_c(),
+            gpu_kernels: self.gpu_kernels.to_c(),
+            all_reduce: self.all_reduce.to_c(),
             ..Default::default()
         })
     }

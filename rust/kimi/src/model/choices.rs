@@ -86,6 +86,34 @@ c_enum! {
 }
 
 c_enum! {
+    /// A set of GPU kernels.
+    #[derive(Default)]
+    pub enum GpuKernels: i32 {
+        /// The best that the card has.
+        #[default]
+        Auto = KIMI_GPU_KERNELS_AUTO,
+        /// For any card.
+        Portable = KIMI_GPU_KERNELS_PORTABLE,
+        /// For compute capability 9.0 alone.
+        Hopper = KIMI_GPU_KERNELS_HOPPER,
+    }
+}
+
+c_enum! {
+    /// How the GPUs of a tensor-parallel model add up their parts.
+    #[derive(Default)]
+    pub enum AllReduce: i32 {
+        /// Through NCCL.
+        #[default]
+        Auto = KIMI_ALL_REDUCE_AUTO,
+        /// Through NCCL.
+        Nccl = KIMI_ALL_REDUCE_NCCL,
+        /// Small sums go through each other's memory. It has never run on real cards.
+        Peer = KIMI_ALL_REDUCE_PEER,
+    }
+}
+
+c_enum! {
     /// What becomes of a model's vision tower.
     #[derive(Default)]
     pub enum Vision: i32 {

@@ -3,8 +3,8 @@
 use kimi_sys as sys;
 
 use crate::{
-    CacheType, Device, DraftSampling, DraftStream, DraftVerify, ExpertPlace, InstructionSet,
-    Precision, Token, ffi,
+    AllReduce, CacheType, Device, DraftSampling, DraftStream, DraftVerify, ExpertPlace, GpuKernels,
+    InstructionSet, Precision, Token, ffi,
 };
 
 /// What was loaded, and what each automatic option resolved to.
@@ -102,6 +102,10 @@ pub struct ModelInfo {
     pub draft_kv_cache: CacheType,
     /// The hidden states that it reads; likewise.
     pub draft_stream: DraftStream,
+    /// Stays `Auto` without a GPU.
+    pub gpu_kernels: GpuKernels,
+    /// Stays `Auto` unless GPUs have parts of a layer.
+    pub all_reduce: AllReduce,
 }
 
 impl ModelInfo {
@@ -162,6 +166,8 @@ impl ModelInfo {
             draft_verify: DraftVerify::from_c(info.draft_verify),
             draft_kv_cache: CacheType::from_c(info.draft_kv_cache),
             draft_stream: DraftStream::from_c(info.draft_stream),
+            gpu_kernels: GpuKernels::from_c(info.gpu_kernels),
+            all_reduce: AllReduce::from_c(info.all_reduce),
         }
     }
 }

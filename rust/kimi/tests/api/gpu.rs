@@ -11,3 +11,14 @@ fn tokens_are_those_of_the_cpu() {
     });
     assert_eq!(gpu, cpu);
 }
+
+#[test]
+#[ignore = "needs a GPU, or kimi-emulate"]
+fn kernels_and_sums_are_chosen_or_refused() {
+    let cuda = || builder().device(Device::Cuda);
+    let model = cuda().gpu_kernels(kimi::GpuKernels::Portable).open(DEMO).unwrap();
+    assert_eq!(model.info().gpu_kernels, kimi::GpuKernels::Portable);
+    assert_eq!(model.info().all_reduce, kimi::AllReduce::Auto);
+    let refusal = cuda().all_reduce(kimi::AllReduce::Peer).open(DEMO).unwrap_err();
+    assert!(refusal.to_string().contains("tensor_parallel"), "{refusal}");
+}

@@ -5,9 +5,12 @@
 #include "backend/cuda_thresholds.h"
 #include "cuda/attention_rows.h"
 #include "cuda/kernels/mla_append.h"
+#include "cuda/kernels/mla_combine.h"
 #include "cuda/kernels/mla_decode.h"
+#include "cuda/kernels/mla_heads.h"
 #include "cuda/kernels/mla_plain.h"
 #include "cuda/kernels/squares.h"
+#include "cuda/tuning.h"
 
 namespace kimi::cuda {
 namespace {
@@ -38,6 +41,16 @@ bool Attention::CanDecode(const MlaSpec& spec) const {
   return precision_ == Precision::kFast && spec.heads > 0 && MlaDecodeCovers(spec);
 }
 
+bool Attention::CanDecode(const MlaAttendArgs& args) const {
+  return CanDecode(args.spec) && args.cache.type != CacheType::kF32;
+}
+
+// Whether the product with key_up or value_up goes with the kernel beside it.
+bool Attention::Fuses(const HeadMatrices& matrices, Index rows) const {
+  return rows <= std::min<Index>(stream_.tuning().decode.fused_rows, kFewRows) &&
+         SuitsPieces(matrices);
+}
+
 Status Attention::Reserve(const ModelSpec& spec, Index max_rows) {
   if (spec.mla.heads == 0 && spec.draft.mla.heads == 0) return {};
   can_expand_ = CanDecode(spec.mla) && ExpandedAttention::Covers(spec.mla) &&
@@ -55,16 +68,21 @@ Status Attention::Reserve(const ModelSpec& spec, Index max_rows) {
 Status Attention::ReserveAbsorbed(const ModelSpec& spec, Index rows) {
   Index bytes = 0;
   Index decode_bytes = 0;
+  Index heads = 0;
   for (const MlaSpec& mla : {spec.mla, spec.draft.layers.empty() ? spec.mla : spec.draft.mla}) {
     bytes = std::max(bytes, BytesOf<float>(rows * mla.heads * mla.latent_dim));
     if (!CanDecode(mla)) continue;
+    bytes = std::max(bytes, MlaValuesScratchBytes(stream_.gpu(), mla, rows));
     decode_bytes = std::max(decode_bytes, MlaDecodeScratchBytes(stream_.gpu(), mla, rows));
+    heads = std::max(heads, mla.heads);
   }
   if (bytes == 0) return {};
   KIMI_ASSIGN_OR_RETURN(absorbed_, AllocateScratch(bytes));
   KIMI_ASSIGN_OR_RETURN(mixed_, AllocateScratch(bytes));
   if (decode_bytes > 0) {
     KIMI_ASSIGN_OR_RETURN(decode_scratch_, AllocateScratch(decode_bytes));
+    KIMI_ASSIGN_OR_RETURN(arrivals_, AllocateScratch(BytesOf<unsigned>(heads)));
+    stream_.Zero(arrivals_.as<void>(), BytesOf<unsigned>(heads));
   }
   return {};
 }
@@ -75,7 +93,7 @@ void Attention::Append(const MlaAppendArgs& args) {
 
 void Attention::Attend(const MlaAttendArgs& args, double* latents) {
   if (args.batch.rows == 0) return;
-  if (!CanDecode(args.spec) || args.cache.type == CacheType::kF32) {
+  if (!CanDecode(args)) {
     AttendPlain(args, latents);
   } else if (args.batch.rows <= kGraphRows || args.batch.page_bits == 0) {
     AttendAbsorbed(args, 1, latents);
@@ -92,6 +110,11 @@ void Attention::Attend(const MlaAttendArgs& args, double* latents) {
 }
 
 void Attention::AppendAndAttend(const MlaAppendArgs& append, const MlaAttendArgs& attend) {
+  const Index rows = attend.batch.rows;
+  if (rows > 0 && CanDecode(attend) && Fuses(attend.key_up, rows) && append.spec == attend.spec &&
+      append.batch == attend.batch && append.queries == attend.queries) {
+    return Decode(attend, 1, &append, nullptr);
+  }
   Append(append);
   Attend(attend);
 }
@@ -149,12 +172,33 @@ void Attention::AttendPlain(const MlaAttendArgs& args, double* latents) {
 
 void Attention::AttendAbsorbed(const MlaAttendArgs& args, Index rows_per_sequence,
                                double* latents) {
-  ForEachPass(args, [&](const MlaAttendArgs& pass) {
-    AbsorbKeys(pass, Element::kBf16);
-    LaunchMlaDecode(stream_, pass, rows_per_sequence, absorbed_.as<std::uint16_t>(),
-                    decode_scratch_.as<void>(), mixed_.as<std::uint16_t>());
-    ApplyValues(pass, Element::kBf16, latents);
-  });
+  ForEachPass(
+      args, [&](const MlaAttendArgs& pass) { Decode(pass, rows_per_sequence, nullptr, latents); });
+}
+
+void Attention::Decode(const MlaAttendArgs& args, Index rows_per_sequence,
+                       const MlaAppendArgs* append, double* latents) {
+  const Index rows = args.batch.rows;
+  auto* absorbed = absorbed_.as<std::uint16_t>();
+  if (Fuses(args.key_up, rows)) {
+    LaunchMlaAbsorb(stream_, args, absorbed, append);
+  } else {
+    AbsorbKeys(args, Element::kBf16);
+  }
+
+  const MlaDecodeArgs decode{.attend = args,
+                             .rows_per_sequence = rows_per_sequence,
+                             .appending = append != nullptr,
+                             .absorbed = absorbed,
+                             .scratch = decode_scratch_.as<void>()};
+  const MlaPartials partials = LaunchMlaDecode(stream_, decode);
+
+  if (latents == nullptr && Fuses(args.value_up, rows)) {
+    LaunchMlaValues(stream_, args, partials, mixed_.as<float>(), arrivals_.as<unsigned>());
+  } else {
+    LaunchMlaCombine(stream_, args.spec, rows, partials, mixed_.as<std::uint16_t>());
+    ApplyValues(args, Element::kBf16, latents);
+  }
 }
 
 }  // namespace kimi::cuda

@@ -46,6 +46,8 @@ class Attention {
   };
 
   bool CanDecode(const MlaSpec& spec) const;
+  bool CanDecode(const MlaAttendArgs& args) const;
+  bool Fuses(const HeadMatrices& matrices, Index rows) const;
   Status ReserveAbsorbed(const ModelSpec& spec, Index rows);
 
   // Fills `runs_`, unless they already describe `batch`. Returns whether it could.
@@ -53,6 +55,10 @@ class Attention {
 
   void AttendPlain(const MlaAttendArgs& args, double* latents);
   void AttendAbsorbed(const MlaAttendArgs& args, Index rows_per_sequence, double* latents);
+
+  // One pass of that. There may be an `append` to do first only if key_up Fuses().
+  void Decode(const MlaAttendArgs& args, Index rows_per_sequence, const MlaAppendArgs* append,
+              double* latents);
 
   // The products before and after an absorbed kernel, to `absorbed_` and from `mixed_`.
   void AbsorbKeys(const MlaAttendArgs& args, Element element);
@@ -64,8 +70,9 @@ class Attention {
   bool can_expand_ = false;  // The target's cache. A draft's blocks are too short for that.
 
   Buffer absorbed_;  // Both [rows of a pass, heads, latent].
-  Buffer mixed_;
+  Buffer mixed_;     // Or the scratch memory of the kernel that applies value_up as it merges.
   Buffer decode_scratch_;
+  Buffer arrivals_;
 
   ExpandedAttention expanded_;
 

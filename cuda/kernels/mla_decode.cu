@@ -19,10 +19,11 @@
 
 #include <algorithm>
 
+#include "backend/cuda_thresholds.h"
 #include "cuda/kernels/cache_rows.cuh"
-#include "cuda/kernels/mla_combine.h"
 #include "cuda/kernels/mla_schedule.cuh"
 #include "cuda/kernels/mla_tiles.cuh"
+#include "cuda/tuning.h"
 
 namespace kimi::cuda {
 namespace {
@@ -33,23 +34,10 @@ constexpr int kRope = kPanelColumns;
 constexpr int kSlices = 4;  // Of the columns: one for each warp of a team.
 constexpr int kTeamThreads = kSlices * kWarp;
 constexpr int kTeamQueries = 32;
+constexpr int kTileTokens = 16;
 constexpr int kStages = 4;
 
 using Layout = TileLayout<kTileTokens>;
-
-struct DecodeParams {
-  BatchRows batch;
-  float scale;  // Gives scores in base 2.
-  int heads;
-  int latent_dim;
-  int nope_dim;
-  int rope_dim;
-  int group_rows;
-  const std::uint16_t* absorbed;
-  const float* queries;
-  const void* cache;
-  MlaPartials partials;
-};
 
 constexpr int ThreadsFor(int queries) { return CeilDiv(queries, kTeamQueries) * kTeamThreads; }
 
@@ -61,7 +49,7 @@ struct DecodeShared {
   float4 scores[kSlices][4 * kQueries];  // Entry 4q + c: query q and tokens 2c + {0, 1, 8, 9}.
   std::uint32_t weights[2][kQueries / 16][4][kWarp];  // As the registers of a left operand.
   float shrinks[2][kQueries];  // What sums are multiplied by before the tile is added to them.
-  Schedule schedule;
+  Schedule<kTileTokens> schedule;
 };
 
 // One thread's part in attending to one segment.
@@ -75,15 +63,19 @@ class SegmentDecoder {
         shared_(shared),
         segment_(segment),
         end_tile_(segment.end_tile),
-        length_(segment.position + segment.rows),
+        length_(segment.length()),
         limit_(segment.position + (FirstQuery() + threadIdx.x / 4) / params.heads),
         pages_(params.batch.pages + segment.table_start),
         next_slot_(SlotOf(segment.first_tile)) {}
 
   __device__ __forceinline__ void Run() {
     int tile = segment_.first_tile;
+    const FreshTiles<kTileTokens> fresh(p_);
 #pragma unroll 1
-    for (int i = 0; i < kStages; ++i) Fetch(tile + i);
+    for (int i = tile; i < tile + kStages; ++i) {
+      if (i < end_tile_ && fresh.Has(i)) AwaitAppend();
+      Fetch(i);
+    }
     WaitForPrevious();
     LoadQueries();
 
@@ -227,6 +219,18 @@ class SegmentDecoder {
       WriteStage(landing, WidenCodes(odd ? high : low, scale));
       WriteStage(landing ^ kChunkBytes, WidenCodes(odd ? low : high, scale));
     }
+  }
+
+  // Meanwhile the next tile comes as far as L2, where no write can leave it stale.
+  __device__ void AwaitAppend() const {
+    const unsigned bytes =
+        kFp8 ? Fp8Row{LatentDim(), RopeDim()}.bytes() : 2 * (LatentDim() + RopeDim());
+    const auto* row =
+        static_cast<const std::uint8_t*>(p_.cache) + std::uint64_t{next_slot_} * bytes;
+    for (unsigned at = threadIdx.x % kPanelChunks * 64; at < bytes; at += kPanelChunks * 64) {
+      PrefetchToL2(row + at);
+    }
+    WaitForPrevious();
   }
 
   // Starts copying a tile, and looks up where the next one is.
@@ -403,11 +407,9 @@ class SegmentDecoder {
     }
   }
 
-  // From one segment to the next, the part or the row rises and neither falls. So their sum gives
-  // each segment a place of its own.
   __device__ __forceinline__ void StorePartials() const {
     const MlaPartials& partials = p_.partials;
-    const int first = (blockIdx.y + segment_.row) * partials.split_stride;
+    const int first = segment_.FirstResult(partials);
     const int count = segment_.rows * p_.heads;
 #pragma unroll
     for (int i = 0; i < 2 * kBands; ++i) {
@@ -428,10 +430,7 @@ class SegmentDecoder {
       const float2 state = {ceiling_, QuadSum(total_)};
       if (query < count && threadIdx.x % 4 == 0) partials.states[first + query] = state;
     }
-    const int row = threadIdx.x;
-    if (segment_.first_tile == 0 && blockIdx.x == 0 && row < segment_.rows) {
-      partials.splits[segment_.row + row] = {first + row * p_.heads, segment_.splits};
-    }
+    segment_.Announce(p_, threadIdx.x);
   }
 
   const DecodeParams& p_;
@@ -455,7 +454,7 @@ template <int kLatent, int kQueries, bool kFp8>
 __global__ void __launch_bounds__(ThreadsFor(kQueries), 1) MlaDecodeKernel(const DecodeParams p) {
   extern __shared__ __align__(kPanelRowBytes) std::uint8_t decode_memory[];
   auto& shared = *reinterpret_cast<DecodeShared<kLatent, kQueries>*>(decode_memory);
-  shared.schedule.Make(p.batch, p.group_rows, blockIdx.y, gridDim.y);
+  shared.schedule.Make(p);
   for (int i = 0; i < shared.schedule.size(); ++i) {
     SegmentDecoder<kLatent, kQueries, kFp8>(p, shared, shared.schedule[i]).Run();
     __syncthreads();
@@ -487,29 +486,11 @@ Variant ChooseVariant(const MlaSpec& spec, CacheType type, Index rows_per_sequen
   return VariantOf<kFullLatent, 64>(type);
 }
 
-// How a variant covers a batch, and where its partial results lie in scratch memory.
-struct Plan {
-  Plan(const Gpu& gpu, const MlaSpec& spec, CacheType type, Index rows, Index rows_per_sequence)
-      : variant(ChooseVariant(spec, type, rows_per_sequence)),
-        group_rows(std::clamp<Index>(variant.queries / spec.heads, 1, rows)),
-        siblings(CeilDiv(spec.heads, variant.queries)),
-        parts(std::max<Index>(gpu.multiprocessors * BlocksPerMultiprocessor() / siblings, 1)),
-        results((parts + rows - 1) * group_rows * spec.heads) {}
-
-  Index BlocksPerMultiprocessor() const {
-    const bool alone = variant.queries > kTeamQueries || variant.latent != kFullLatent;
-    return alone ? 1 : kDecodeBlocksPerMultiprocessor;
-  }
-
-  Index StatesOffset() const { return BytesOf<float>(results * variant.latent); }
-  Index SplitsOffset() const { return StatesOffset() + BytesOf<float2>(results); }
-
-  Variant variant;
-  Index group_rows;
-  Index siblings;
-  Index parts;
-  Index results;
-};
+MlaPlan PlanFor(const Variant& variant, const Gpu& gpu, const MlaSpec& spec, Index rows) {
+  const bool alone = variant.queries > kTeamQueries || variant.latent != kFullLatent;
+  const Index blocks = gpu.multiprocessors * (alone ? 1 : kDecodeBlocksPerMultiprocessor);
+  return {spec.heads, rows, blocks, variant.queries, variant.latent};
+}
 
 }  // namespace
 
@@ -524,37 +505,22 @@ Index MlaDecodeScratchBytes(const Gpu& gpu, const MlaSpec& spec, Index max_rows)
   Index bytes = 0;
   for (Index rows_per_sequence = 1; rows_per_sequence <= kMlaDecodeRows; ++rows_per_sequence) {
     // The cache's type changes only the kernel.
-    const Plan plan(gpu, spec, CacheType::kBf16, max_rows, rows_per_sequence);
-    bytes = std::max(bytes, plan.SplitsOffset());
+    const Variant variant = ChooseVariant(spec, CacheType::kBf16, rows_per_sequence);
+    bytes = std::max(bytes, PlanFor(variant, gpu, spec, max_rows).scratch_bytes());
   }
-  return bytes + BytesOf<MlaSplits>(max_rows);
+  return bytes;
 }
 
-void LaunchMlaDecode(Stream& stream, const MlaAttendArgs& args, Index rows_per_sequence,
-                     const std::uint16_t* absorbed, void* scratch, std::uint16_t* mixed) {
-  const MlaSpec& spec = args.spec;
-  const Plan plan(stream.gpu(), spec, args.cache.type, args.batch.rows, rows_per_sequence);
-  auto* bytes = static_cast<std::uint8_t*>(scratch);
-  const MlaPartials partials{.splits = reinterpret_cast<MlaSplits*>(bytes + plan.SplitsOffset()),
-                             .states = reinterpret_cast<float2*>(bytes + plan.StatesOffset()),
-                             .sums = reinterpret_cast<float4*>(bytes),
-                             .quads = plan.variant.latent / 4,
-                             .split_stride = static_cast<int>(plan.group_rows * spec.heads)};
-  stream.Launch(plan.variant.kernel,
-                {dim3(plan.siblings, plan.parts), ThreadsFor(plan.variant.queries),
-                 plan.variant.shared_bytes},
-                DecodeParams{.batch = args.batch,
-                             .scale = args.scale * kLog2E,
-                             .heads = static_cast<int>(spec.heads),
-                             .latent_dim = static_cast<int>(spec.latent_dim),
-                             .nope_dim = static_cast<int>(spec.nope_dim),
-                             .rope_dim = static_cast<int>(spec.rope_dim),
-                             .group_rows = static_cast<int>(plan.group_rows),
-                             .absorbed = absorbed,
-                             .queries = args.queries,
-                             .cache = args.cache.data,
-                             .partials = partials});
-  LaunchMlaCombine(stream, spec, args.batch.rows, partials, mixed);
+MlaPartials LaunchMlaDecode(Stream& stream, const MlaDecodeArgs& args) {
+  const MlaAttendArgs& attend = args.attend;
+  const Variant variant = ChooseVariant(attend.spec, attend.cache.type, args.rows_per_sequence);
+  const MlaPlan plan = PlanFor(variant, stream.gpu(), attend.spec, attend.batch.rows);
+  const DecodeTuning& tuning = stream.tuning().decode;
+  const DecodeParams params =
+      plan.Params(args, std::max(tuning.least_split_tokens, kTileTokens), tuning.start_tokens);
+  stream.Launch(variant.kernel, {plan.grid(), ThreadsFor(variant.queries), variant.shared_bytes},
+                params);
+  return params.partials;
 }
 
 }  // namespace kimi::cuda

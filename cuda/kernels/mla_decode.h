@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "backend/operations.h"
+#include "cuda/kernels/mla_combine.h"
 #include "cuda/stream.h"
 
 namespace kimi::cuda {
@@ -13,14 +14,19 @@ inline constexpr Index kMlaDecodeRows = 128;
 bool MlaDecodeCovers(const MlaSpec& spec);
 Index MlaDecodeScratchBytes(const Gpu& gpu, const MlaSpec& spec, Index max_rows);
 
-// Attention between its two products, on tensor cores, over a bf16 or FP8 cache. `absorbed` holds
-// the queries times key_up, and `mixed` gets what value_up is to be applied to. Both are
-// [rows, heads, latent] in bf16.
+// Attention between its two products, on tensor cores, over a bf16 or FP8 cache.
 //
-// The launches do not depend on what the batch points to; `rows_per_sequence` is only a hint. The
-// kernel just before them must not write the cache or the batch, which they start to read while it
-// runs.
-void LaunchMlaDecode(Stream& stream, const MlaAttendArgs& args, Index rows_per_sequence,
-                     const std::uint16_t* absorbed, void* scratch, std::uint16_t* mixed);
+// The launch does not depend on what the batch points to. It starts to read the batch and the cache
+// while the kernel before it runs, which must write neither, except as `appending` says.
+struct MlaDecodeArgs {
+  MlaAttendArgs attend;
+  Index rows_per_sequence;        // Only a hint.
+  bool appending;                 // That kernel caches the batch's own rows, at most kFewRows.
+  const std::uint16_t* absorbed;  // The queries times key_up: [rows, heads, latent] in bf16.
+  void* scratch;
+};
+
+// The results lie in the scratch memory, and are yet to be merged.
+MlaPartials LaunchMlaDecode(Stream& stream, const MlaDecodeArgs& args);
 
 }  // namespace kimi::cuda

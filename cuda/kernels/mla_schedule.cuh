@@ -6,14 +6,10 @@
 // is cut into equal parts. Every block works this out for itself, with a thread for each row.
 #pragma once
 
-#include "backend/cuda_thresholds.h"
-#include "backend/operations.h"
 #include "cuda/kernels/common.cuh"
-#include "cuda/kernels/mla_decode.h"
+#include "cuda/kernels/mla_plan.h"
 
 namespace kimi::cuda {
-
-inline constexpr int kTileTokens = 16;
 
 // What one part has of one group.
 struct Segment {
@@ -24,13 +20,49 @@ struct Segment {
   int first_tile;
   int end_tile;
   int splits;  // How many parts the whole group lies in.
+
+  __device__ int length() const { return position + rows; }
+
+  // The number of its first partial result. From one segment to the next, the part or the row rises
+  // and neither falls. So their sum gives each segment a place of its own.
+  __device__ int FirstResult(const MlaPartials& partials) const {
+    return (blockIdx.y + row) * partials.split_stride;
+  }
+
+  // Tells the next kernel where the results of the group's row `i` are, if it has one.
+  __device__ void Announce(const DecodeParams& p, int i) const {
+    if (first_tile != 0 || blockIdx.x != 0 || i >= rows) return;
+    p.partials.splits[row + i] = {FirstResult(p.partials) + i * p.heads, splits};
+  }
+};
+
+// Tells a warp which tiles the previous kernel may be writing. It goes by positions alone, so it
+// holds whichever sequences share pages.
+template <int kTileTokens>
+class FreshTiles {
+ public:
+  __device__ explicit FreshTiles(const DecodeParams& p) {
+    const int lane = threadIdx.x % kWarp;
+    if (lane < p.appended_rows) tile_ = __ldcg(p.batch.positions + lane) / kTileTokens;
+  }
+
+  __device__ bool Has(int tile) const { return __any_sync(kAllLanes, tile == tile_); }
+
+ private:
+  int tile_ = -1;
 };
 
 // Lives in shared memory.
+template <int kTileTokens>
 class Schedule {
  public:
-  // Called by all of a block, which has at least kMlaDecodeRows threads.
-  __device__ void Make(const BatchRows& batch, int group_rows, int part, int parts) {
+  // Called by all of a block, which has at least kMlaDecodeRows threads. The grid is [blocks of a
+  // group's queries, parts].
+  __device__ void Make(const DecodeParams& p) {
+    const BatchRows& batch = p.batch;
+    const int part = blockIdx.y;
+    const int parts = gridDim.y;
+    const int gap = p.start_tokens / kTileTokens;
     const int row = threadIdx.x;
     const int warp = row / kWarp;
     const int rows = static_cast<int>(batch.rows);
@@ -39,9 +71,9 @@ class Schedule {
     int start = 0;
     if (row == 0) size_ = 0;
     if (warp * kWarp < rows) {
-      group = GroupLedBy(batch, row, group_rows);
-      if (group.rows > 0) tiles = (group.position + group.rows - 1) / kTileTokens + 1;
-      const int cost = tiles > 0 ? tiles + kGap : 0;
+      group = GroupLedBy(batch, row, p.group_rows);
+      if (group.rows > 0) tiles = (group.length() - 1) / kTileTokens + 1;
+      const int cost = tiles > 0 ? tiles + gap : 0;
       const int end = RunningSum(cost);
       if (row % kWarp == kWarp - 1) cost_of_warp_[warp] = end;
       start = end - cost;
@@ -49,12 +81,12 @@ class Schedule {
     __syncthreads();
 
     if (tiles > 0) {
-      int total = -kGap;
+      int total = -gap;
       for (int other = 0; other * kWarp < rows; ++other) {
         total += cost_of_warp_[other];
         if (other < warp) start += cost_of_warp_[other];
       }
-      const int share = max((total + parts - 1) / parts, kLeastShare);
+      const int share = max((total + parts - 1) / parts, p.least_split_tokens / kTileTokens);
       group.first_tile = max(part * share - start, 0);
       group.end_tile = min((part + 1) * share - start, tiles);
       if (group.first_tile < group.end_tile) {
@@ -70,10 +102,6 @@ class Schedule {
   __device__ const Segment& operator[](int i) const { return segments_[i]; }
 
  private:
-  static constexpr int kGap = kAttentionStartTokens / kTileTokens;
-  static constexpr int kLeastShare = kLeastSplitTokens / kTileTokens;
-  static_assert(kLeastShare > 0);
-
   // The group has no rows unless `row` is its first. It stays within the rows of one warp.
   __device__ static Segment GroupLedBy(const BatchRows& batch, int row, int group_rows) {
     const int lane = row % kWarp;

@@ -17,7 +17,6 @@ namespace {
 
 using cuda::kExpandedAttentionRows;
 using cuda::kGraphRows;
-using cuda::kLeastSplitTokens;
 using cuda::kMlaDecodeRows;
 using cuda::kSlabTokens;
 using enum Encoding;
@@ -96,7 +95,8 @@ KIMI_CHECK(DecodeHeads, "attention/decode/heads", Runs::kAlways) {
 KIMI_CHECK(DecodeLengths, "attention/decode/lengths", Runs::kAlways) {
   for (const MlaSpec& spec : {K2Mla(2), kTiny}) {
     Extents extents;
-    for (const Index length : {Index{16}, kLeastSplitTokens, kPageTokens, 2 * kPageTokens}) {
+    const Index split = UsualOptions().tuning.decode.least_split_tokens;
+    for (const Index length : {Index{16}, split, kPageTokens, 2 * kPageTokens}) {
       extents.insert(extents.end(), {{length - 1, 1}, {length, 1}});
     }
     CheckAttention(spec, extents);
@@ -323,7 +323,7 @@ KIMI_CHECK(DecodeTraffic, "attention/traffic/decode", Runs::kInEmulator) {
   constexpr Index kTokens = 200;
   for (const auto [heads, rows, passes] : {Case{8, 1, 1}, {4, 4, 1}, {64, 1, 1}, {96, 1, 3}}) {
     const Trace trace(rows, " rows of ", heads, " heads");
-    AttentionScene scene(K2Mla(heads), {{kTokens - rows, rows}});
+    AttentionScene scene(K2Mla(heads), {{kTokens - rows, rows}}, {.portable = true});
     const Counted counted = CountKernel(scene, "MlaDecodeKernel");
     const Index bytes = BytesLoadedFrom(counted, std::array{scene.cache()});
     Expect(bytes == passes * kTokens * 1152, Text("read ", bytes, " bytes of the cache"));
@@ -336,7 +336,8 @@ KIMI_CHECK(Fp8DecodeTraffic, "attention/traffic/fp8", Runs::kInEmulator) {
   constexpr Index kTokens = 200;
   for (const Index heads : {8, 64}) {
     const Trace trace(heads, " heads");
-    AttentionScene scene(K2Mla(heads), {{kTokens - 1, 1}}, kFp8Cache);
+    AttentionScene scene(K2Mla(heads), {{kTokens - 1, 1}},
+                         {.cache = CacheType::kFp8, .portable = true});
     const Counted counted = CountKernel(scene, "MlaDecodeKernel");
     const Index bytes = BytesLoadedFrom(counted, std::array{scene.cache()});
     const Index teams = CeilDiv(heads, 32);

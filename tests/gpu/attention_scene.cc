@@ -24,6 +24,14 @@ bool AreSmall(std::initializer_list<Index> widths, Index most) {
   return std::ranges::all_of(widths, [&](Index width) { return width % 8 == 0 && width <= most; });
 }
 
+cuda::BackendOptions BackendFor(const SceneOptions& scene) {
+  cuda::BackendOptions options = UsualOptions();
+  options.precision = scene.precision;
+  if (scene.portable) options.kernels = GpuKernels::kPortable;
+  options.tuning.decode = scene.tuning;
+  return options;
+}
+
 }  // namespace
 
 MlaSpec Mla(Index heads, Index latent, Index nope, Index rope, Index value) {
@@ -40,7 +48,7 @@ AttentionScene::AttentionScene(const MlaSpec& spec, const Extents& extents,
     : spec_(spec),
       options_(options),
       max_rows_(RowsOf(extents)),
-      rig_(options.precision, SpecAround(spec), max_rows_),
+      rig_(BackendFor(options), SpecAround(spec), max_rows_),
       both_(random_, options.encoding, spec.heads * (spec.nope_dim + spec.value_dim),
             spec.latent_dim),
       keys_(random_, options.encoding, options.transposed_keys ? spec.heads * spec.latent_dim : 1,
@@ -97,6 +105,10 @@ void AttentionScene::PlaceWeights() {
   args_.value_up = value_up_;
   args_.value_up.stored = rig_.Place(both_.view());
   args_.key_up.stored = options_.transposed_keys ? rig_.Place(keys_.view()) : args_.value_up.stored;
+  if (!options_.transposed_values) return;
+  values_.emplace(random_, options_.encoding, spec_.heads * spec_.latent_dim, spec_.value_dim);
+  args_.value_up = value_up_ = {values_->view(), 0, spec_.latent_dim, spec_.latent_dim, true};
+  args_.value_up.stored = rig_.Place(values_->view());
 }
 
 std::uint8_t* AttentionScene::DeviceRow(const Sequence& sequence, Index position) const {
@@ -183,6 +195,14 @@ AttentionForm AttentionScene::FormOf(const Extent& extent) const {
 
 std::vector<float> AttentionScene::Download() {
   return rig_.Download(args_.out, args_.batch.rows * spec_.heads * spec_.value_dim);
+}
+
+std::vector<float> AttentionScene::Inputs() const {
+  std::vector<float> inputs = queries_;
+  for (const Sequence& sequence : sequences_) {
+    inputs.insert(inputs.end(), sequence.cache.begin(), sequence.cache.end());
+  }
+  return inputs;
 }
 
 void AttentionScene::Verify() {

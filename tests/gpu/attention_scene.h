@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "gpu/attention_oracle.h"
@@ -28,14 +29,18 @@ struct SceneOptions {
   CacheType cache = CacheType::kBf16;
   Encoding encoding = Encoding::kBf16;
   bool transposed_keys = false;  // As in most GGUF files.
-  float sharpness = 1;           // Multiplies the softmax's scale.
-  float magnitude = 1;           // Multiplies the cache, and divides the queries.
-  Index first_page = 0;          // Those before it are allocated and never touched.
+  bool transposed_values = false;
+  float sharpness = 1;   // Multiplies the softmax's scale.
+  float magnitude = 1;   // Multiplies the cache, and divides the queries.
+  Index first_page = 0;  // Those before it are allocated and never touched.
 
   // Puts BF16 weights, queries and the cache on so coarse a grid that their first products are
   // exact in any order. The absorbed query, or the keys and values, then round just as the oracle's
   // do.
   bool coarse = false;
+
+  bool portable = false;  // Forces that tier.
+  cuda::DecodeTuning tuning = UsualOptions().tuning.decode;
 };
 
 // Pages are shuffled, and what no sequence has reached in them is poisoned.
@@ -47,6 +52,7 @@ class AttentionScene {
 
   Rig& rig() { return rig_; }
   const void* cache() const { return args_.cache.data; }
+  const MlaAttendArgs& args() const { return args_; }
 
   // Draws queries for a step, and the cache up to its last row. No argument changes but the rows.
   void MoveTo(const Extents& extents);
@@ -62,6 +68,9 @@ class AttentionScene {
 
   // Expects what was queued to be right.
   void Verify();
+
+  // The queries and then each sequence's cache, as Verify() last found them.
+  std::vector<float> Inputs() const;
 
  private:
   struct Sequence {
@@ -84,6 +93,7 @@ class AttentionScene {
 
   HostMatrix both_;
   HostMatrix keys_;
+  std::optional<HostMatrix> values_;
   HeadMatrices key_up_;
   HeadMatrices value_up_;
   std::vector<Sequence> sequences_;

@@ -1,1 +1,1 @@
-# target_sources(kimi-gpu-check PRIVATE ...)
+target_sources(kimi-gpu-check PRIVATE attention_fusion_checks.cc)

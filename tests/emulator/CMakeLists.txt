@@ -62,6 +62,7 @@ kimi_stand_in(cudart VERSION 13
     runtime/runtime.cc
     runtime/scheduler.cc
     runtime/streams.cc
+    runtime/tensor_maps.cc
   LIBRARIES kimi_ptx)
 
 kimi_stand_in(cublas VERSION 13

@@ -60,6 +60,12 @@ class Barrier {
                  "r"(bytes)
                  : "memory");
   }
+  // Arrives once all this thread's cp.async so far have finished, committed or not. Whoever waits
+  // for them calls FenceAsyncProxy() before wgmma reads them.
+  __device__ void ArriveAfterCopies() {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address())
+                 : "memory");
+  }
 
   // Waits for the end of the phase of this parity. On a new barrier, parity 1 does not wait.
   __device__ void Wait(int parity) const {

@@ -46,7 +46,8 @@ struct AllocationCounters {
   Traffic stores;  // Atomics count here.
 };
 
-// One instruction that touched global or shared memory. A cp.async has both loads and wavefronts.
+// One instruction that touched global or shared memory. A copy has both traffic and wavefronts. A
+// wgmma executes once for its warpgroup, and a copy by TMA once for each thread.
 struct SiteCounters {
   std::string instruction;  // Such as "ld.global.nc.v4.u32".
   SourceLocation location;  // The line of the kernel's own body.
@@ -58,7 +59,8 @@ struct SiteCounters {
 
 struct Counters {
   std::uint64_t warp_instructions = 0;
-  std::uint64_t mmas = 0;
+  std::uint64_t mmas = 0;  // A wgmma counts as the m16n8k16 that would do its work: N / 2.
+  std::uint64_t wgmmas = 0;
 
   // The rest only with LaunchOptions::count.
   Traffic loads;

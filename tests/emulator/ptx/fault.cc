@@ -14,8 +14,14 @@ std::string_view Name(FaultKind kind) {
       return "uninitialised read";
     case FaultKind::kSharedRace:
       return "shared-memory race";
-    case FaultKind::kAsyncCopyInFlight:
-      return "asynchronous copy in flight";
+    case FaultKind::kAsyncInFlight:
+      return "asynchronous operation in flight";
+    case FaultKind::kMissingFence:
+      return "missing fence";
+    case FaultKind::kMbarrier:
+      return "misused mbarrier";
+    case FaultKind::kRegisters:
+      return "misused setmaxnreg";
     case FaultKind::kGlobalRace:
       return "global-memory race";
     case FaultKind::kDivergentBarrier:

@@ -13,7 +13,10 @@ enum class FaultKind : std::uint8_t {
   kMisaligned,         // An address that is not a multiple of the access's size.
   kUninitializedRead,  // Of shared or global memory that nothing has written.
   kSharedRace,         // Between warps, or between lanes of a warp.
-  kAsyncCopyInFlight,  // The target of a cp.async was touched before the wait.
+  kAsyncInFlight,      // What a cp.async, TMA or wgmma uses was touched before the wait.
+  kMissingFence,       // No fence.proxy.async or wgmma.fence where one is needed.
+  kMbarrier,           // One that is not initialised, is miscounted, or may be lapped.
+  kRegisters,          // A breach of the rules of setmaxnreg.
   kGlobalRace,         // Between blocks, or between warps of a block.
   kDivergentBarrier,   // A barrier or warp collective that only some of its threads execute.
   kDeadlock,           // No thread of a block can make progress.

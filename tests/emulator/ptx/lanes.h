@@ -9,6 +9,7 @@ namespace kimi::ptx {
 
 inline constexpr int kLanes = 32;
 inline constexpr int kMaxWarps = 32;
+inline constexpr int kWarpgroupWarps = 4;
 
 // A set of lanes, a bit each.
 using Mask = std::uint32_t;

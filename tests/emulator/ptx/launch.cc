@@ -27,6 +27,7 @@ void RunGrid(Block& block) {
     block.Start(position);
     Shuffle(warp_order, random);
     scheduler.Run(warp_order);
+    if (block.options.checks.shared_races) block.operations.EndBlock();
   }
   if (block.options.programmatic && !block.waited) {
     Raise(

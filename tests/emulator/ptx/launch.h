@@ -25,7 +25,7 @@ struct Dim3 {
 struct Checks {
   bool uninitialized_shared = true;
   bool uninitialized_global = true;
-  bool shared_races = true;  // Includes the targets of cp.async in flight.
+  bool shared_races = true;  // Includes what cp.async, TMA and wgmma use, and their fences.
   bool global_races = true;
 };
 
@@ -37,6 +37,7 @@ struct LaunchOptions {
 
   int device = 0;             // Another device's allocations are out of bounds.
   int multiprocessors = 132;  // What %nsmid reads.
+  int registers = 0;          // Of each thread, until setmaxnreg.
 
   Checks checks;
   bool count = false;      // Collect all of Counters, at some cost in speed.

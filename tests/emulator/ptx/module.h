@@ -27,6 +27,8 @@ struct Kernel {
   std::uint32_t static_shared_bytes = 0;
   std::uint32_t local_bytes = 0;
   std::uint32_t max_threads = 0;  // From __launch_bounds__; 0 without.
+  // What ptxas gives each thread of a kernel that uses setmaxnreg; 0 for others.
+  std::uint32_t registers = 0;
 
   // Why the kernel cannot run: it names the first instruction that is not known. Launch() returns
   // this fault.

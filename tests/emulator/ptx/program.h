@@ -79,7 +79,9 @@ enum class Flow : std::uint8_t {
   kMembers,      // Waits for the lanes that its last operand names.
   kWarpBarrier,  // The same, but they may wait at different instructions.
   kWholeWarp,    // Waits for all 32 lanes.
+  kWarpgroup,    // Waits for all 128 threads; see Warpgroups.
   kBarrier,      // Arrives at a barrier of the block; see Barriers.
+  kPhase,        // Is suspended until the phase of an mbarrier ends, or nothing else can run.
 };
 
 struct Instruction {
@@ -91,6 +93,7 @@ struct Instruction {
   std::uint32_t rank = 0;
   bool guarded = false;
   bool counted = false;  // A PTX instruction may take several steps; this is the first.
+  bool watched = false;  // It names a register that a wgmma may be using; see Products.
   Flow flow = Flow::kPlain;
   std::uint8_t results = 0;
   Modifiers modifiers;
@@ -100,6 +103,8 @@ struct Instruction {
   std::vector<std::uint32_t> targets;
   std::string_view mnemonic;
   std::uint32_t line = 0;  // In Program::lines.
+
+  bool IsCopy() const { return operands.size() == 2 && mnemonic.starts_with("mov."); }
 };
 
 // A variable in shared or local memory.
@@ -157,6 +162,9 @@ struct Program {
   std::uint32_t dynamic_shared_start = 0;
   std::vector<Extent> local;
   std::uint32_t frame_bytes = 0;
+
+  bool has_wgmma = false;
+  bool has_setmaxnreg = false;
 
   SourceLocation OutermostLocation(std::uint32_t line) const;
   // "a.h:3, inlined at b.cu:40"

@@ -125,7 +125,7 @@ TEST_F(Planted, NoBarrierAfterCopies) {
   // Which it is depends on whether the other warp has reached its wait.
   EXPECT_THAT(
       Launch<Flaw::kNoBarrierAfterCopies>(),
-      testing::AnyOf(FailsWith(FaultKind::kSharedRace), FailsWith(FaultKind::kAsyncCopyInFlight),
+      testing::AnyOf(FailsWith(FaultKind::kSharedRace), FailsWith(FaultKind::kAsyncInFlight),
                      FailsWith(FaultKind::kUninitializedRead)));
 }
 
@@ -139,11 +139,11 @@ TEST_F(Planted, NoBarrierBeforeAStageIsReused) {
   // Which it is depends on whether the late read or the early copy comes first.
   EXPECT_THAT(
       Launch<Flaw::kNoBarrierBeforeReuse>(),
-      testing::AnyOf(FailsWith(FaultKind::kSharedRace), FailsWith(FaultKind::kAsyncCopyInFlight)));
+      testing::AnyOf(FailsWith(FaultKind::kSharedRace), FailsWith(FaultKind::kAsyncInFlight)));
 }
 
 TEST_F(Planted, LaxWait) {
-  EXPECT_THAT(Launch<Flaw::kLaxWait>(), FailsWith(FaultKind::kAsyncCopyInFlight));
+  EXPECT_THAT(Launch<Flaw::kLaxWait>(), FailsWith(FaultKind::kAsyncInFlight));
 }
 
 TEST_F(Planted, GlobalOverrun) {
@@ -185,7 +185,7 @@ TEST_F(Planted, SharedMemoryOptInForgotten) {
 
 TEST_F(Planted, AFaultNamesItsKernelAndLine) {
   const std::optional<Fault> fault = Launch<Flaw::kLaxWait>();
-  ASSERT_THAT(fault, FailsWith(FaultKind::kAsyncCopyInFlight, "Pipeline"));
+  ASSERT_THAT(fault, FailsWith(FaultKind::kAsyncInFlight, "Pipeline"));
   EXPECT_THAT(fault->location.file, testing::EndsWith("pipeline_test.cu"));
   EXPECT_GT(fault->location.line, 0);
 }

@@ -99,6 +99,9 @@ bool IsProgrammatic(const Profile& profile, const cudaLaunchConfig_t& config) {
   for (const cudaLaunchAttribute& attribute : std::span(config.attrs, config.numAttrs)) {
     if (attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization) {
       programmatic = attribute.val.programmaticStreamSerializationAllowed != 0;
+    } else if (attribute.id == cudaLaunchAttributeClusterDimension) {
+      const auto& [x, y, z] = attribute.val.clusterDim;
+      if (x != 1 || y != 1 || z != 1) Unimplemented("clusters of more than one block");
     } else if (attribute.id != cudaLaunchAttributeIgnore) {
       Unimplemented("launch attribute " + std::to_string(attribute.id));
     }
@@ -129,6 +132,7 @@ void LaunchKernel(Runtime& runtime, const cudaLaunchConfig_t& config, const void
       .dynamic_shared_bytes = static_cast<std::uint32_t>(config.dynamicSmemBytes),
       .device = stream.device,
       .multiprocessors = runtime.profile().multiprocessors,
+      .registers = RoundUp(function.registers, kRegisterGranule / kWarpThreads),
       .programmatic = IsProgrammatic(runtime.profile(), config)};
 
   auto run = [&runtime, frozen, kernel = function.kernel,

@@ -70,14 +70,15 @@ Function& Modules::GetFunction(const void* host_address, int device) {
     Refuse(cudaErrorInvalidDeviceFunction, Demangle(symbol.name) + " is not in this card's code");
   }
   const auto registers = image.registers.find(symbol.name);
+  const int assumed =
+      kernel->registers != 0 ? static_cast<int>(kernel->registers) : kAssumedRegisters;
   return symbol.functions[device] = {
              .name = Demangle(symbol.name),
              .kernel = {binary, kernel},
              .unloaded = {binary, &binary->unloaded},
              .ptx_version = image.ptx_version,
              .binary_version = image.binary_version,
-             .registers =
-                 registers != image.registers.end() ? registers->second : kAssumedRegisters,
+             .registers = registers != image.registers.end() ? registers->second : assumed,
              .max_dynamic_shared_bytes =
                  kSharedWithoutOptIn - static_cast<int>(kernel->static_shared_bytes)};
 }

@@ -41,6 +41,19 @@ std::optional<Special> ParseSpecial(std::string_view name) {
   return static_cast<Special>(found - kNames);
 }
 
+// The special registers of a cluster of one block are constants, or others by another name.
+std::optional<std::uint32_t> ClusterConstant(std::string_view name) {
+  if (name == "%cluster_ctarank" || name.starts_with("%cluster_ctaid.")) return 0;
+  if (name == "%cluster_nctarank" || name.starts_with("%cluster_nctaid.")) return 1;
+  return std::nullopt;
+}
+
+std::string WithoutCluster(std::string_view name) {
+  if (name.starts_with("%clusterid.")) return Concat("%ctaid.", name.substr(name.size() - 1));
+  if (name.starts_with("%nclusterid.")) return Concat("%nctaid.", name.substr(name.size() - 1));
+  return std::string(name);
+}
+
 // Whether `name` is one of the registers that `%r<18>` declares.
 bool InRange(std::string_view name, const Declaration& range) {
   if (!name.starts_with(range.name)) return false;
@@ -78,7 +91,10 @@ Symbol Builder::Place(const Declaration& variable) {
   if (variable.space != ".shared") {  // The parameters of calls live in the frame too.
     return {.space = Space::kLocal, .address = Append(program_.local, variable, kLocalGap)};
   }
-  if (variable.bytes == 0) return {.space = Space::kShared, .dynamic_shared = true};
+  if (variable.bytes == 0) {
+    dynamic_shared_alignment_ = std::max(dynamic_shared_alignment_, variable.alignment);
+    return {.space = Space::kShared, .dynamic_shared = true};
+  }
   // A function's variable is one object, however often the function is inlined.
   for (const Extent& extent : program_.shared) {
     if (extent.name.data() == variable.name.data()) {
@@ -117,7 +133,11 @@ Symbol Builder::LookupInModule(std::string_view name) {
   if (const auto found = module_symbols_.find(name); found != module_symbols_.end()) {
     return found->second;
   }
-  if (const auto special = ParseSpecial(name)) {
+  const bool has_clusters = outline_.target >= 90;
+  if (const auto value = ClusterConstant(name); value && has_clusters) {
+    return {.value = Constant(*value, false)};
+  }
+  if (const auto special = ParseSpecial(has_clusters ? WithoutCluster(name) : name)) {
     program_.specials.push_back({NewRegister(false), *special});
     return module_symbols_[name] = {.value = program_.specials.back().where};
   }
@@ -165,13 +185,17 @@ Register Builder::AddressOf(const Symbol& variable, std::uint64_t offset, bool w
 }
 
 Program Builder::Finish() {
-  program_.dynamic_shared_start = AlignUp(End(program_.shared), kSharedGap) + kSharedGap;
+  // As on a card, it is aligned as it asks to be, and otherwise as the static variables leave it.
+  std::uint32_t fixed = 0;
+  for (const Extent& variable : program_.shared) fixed += variable.bytes;
+  program_.dynamic_shared_start = AlignUp(End(program_.shared), kSharedGap) + kSharedGap +
+                                  AlignUp(fixed, dynamic_shared_alignment_) % kSharedGap;
   for (const std::size_t i : dynamic_shared_constants_) {
     program_.constants[i].value += program_.dynamic_shared_start;
   }
   program_.frame_bytes = AlignUp(End(program_.local), kLocalGap);
   RankInstructions(program_);
-  AssignRows(program_, registers_);
+  AssignRows(program_, WatchProducts(program_, registers_));
   return std::move(program_);
 }
 

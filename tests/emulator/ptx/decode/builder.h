@@ -37,6 +37,7 @@ class Builder {
       : outline_(outline), resolve_(std::move(resolve)) {}
 
   Program& program() { return program_; }
+  const Outline& outline() const { return outline_; }
 
   // A function's scope hides those of its callers.
   void OpenScope(bool function);
@@ -86,6 +87,7 @@ class Builder {
   std::unordered_map<std::string_view, std::vector<std::string_view>> branch_tables_;
   std::map<std::pair<std::uint64_t, bool>, Register> constants_;
   std::vector<std::size_t> dynamic_shared_constants_;  // They lack its start until Finish().
+  std::uint32_t dynamic_shared_alignment_ = 16;
 };
 
 }  // namespace kimi::ptx

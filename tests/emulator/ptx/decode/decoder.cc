@@ -19,6 +19,7 @@ class Decoder {
       : outline_(outline), builder_(outline, resolve) {}
 
   Program Decode(const Function& function, const std::vector<Parameter>& parameters) {
+    if (function.cluster_blocks != 1) throw Unsupported{"a cluster of more than one block"};
     builder_.OpenScope(true);
     for (std::size_t i = 0; i < parameters.size(); ++i) {
       builder_.Bind(function.parameters[i].name,
@@ -163,6 +164,15 @@ class Decoder {
   std::uint32_t line_ = 0;
 };
 
+// The most that its launch bounds allow.
+std::uint32_t RegistersOf(const Function& function) {
+  constexpr std::uint32_t kOfMultiprocessor = 65536;
+  constexpr std::uint32_t kGranule = 8;
+  const std::uint32_t threads =
+      AlignUp(std::max(function.max_threads, 1U), kWarpgroupWarps * kLanes) * function.min_blocks;
+  return std::min(function.max_registers, kOfMultiprocessor / threads) / kGranule * kGranule;
+}
+
 }  // namespace
 
 Kernel DecodeKernel(std::string_view name, const Outline& outline,
@@ -184,6 +194,7 @@ Kernel DecodeKernel(std::string_view name, const Outline& outline,
   for (const Extent& variable : kernel.program->shared)
     kernel.static_shared_bytes += variable.bytes;
   for (const Extent& variable : kernel.program->local) kernel.local_bytes += variable.bytes;
+  if (kernel.program->has_setmaxnreg) kernel.registers = RegistersOf(function);
   return kernel;
 }
 

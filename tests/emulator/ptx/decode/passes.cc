@@ -1,6 +1,7 @@
 #include "ptx/decode/passes.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 namespace kimi::ptx {
@@ -117,8 +118,38 @@ void RankInstructions(Program& program) {
   }
 }
 
-void AssignRows(Program& program, std::uint32_t registers) {
-  std::vector<Lifetime> lifetimes = FindLifetimes(program.code, registers);
+std::vector<bool> WatchProducts(Program& program, std::uint32_t registers) {
+  std::vector<bool> watched(registers);
+  if (!program.has_wgmma) return watched;
+  std::vector<bool> constant(registers);
+  for (const Program::Constant& each : program.constants) constant[each.where.row] = true;
+  for (const Instruction& in : program.code) {
+    if (in.flow != Flow::kWarpgroup) continue;
+    for (std::size_t i = 0; i + 1 < in.operands.size(); ++i) {  // The last says whether it adds.
+      const Register reg = in.operands[i];
+      if (!reg.wide && !constant[reg.row]) watched[reg.row] = true;
+    }
+  }
+  for (bool grew = true; std::exchange(grew, false);) {
+    for (const Instruction& in : program.code) {
+      if (!in.IsCopy()) continue;
+      const std::uint32_t to = in.operands[0].row;
+      const std::uint32_t from = in.operands[1].row;
+      if (watched[to] != watched[from] && !constant[from])
+        grew = watched[to] = watched[from] = true;
+    }
+  }
+  for (Instruction& in : program.code) {
+    in.watched = in.flow != Flow::kWarpgroup && std::ranges::any_of(in.operands, [&](Register reg) {
+                   return bool{watched[reg.row]};
+                 });
+  }
+  return watched;
+}
+
+void AssignRows(Program& program, const std::vector<bool>& watched) {
+  std::vector<Lifetime> lifetimes = FindLifetimes(program.code, watched.size());
+  for (std::size_t i = 0; i < watched.size(); ++i) lifetimes[i].transient &= !watched[i];
   // By width: diverged lanes share the rows, and the two widths place lanes differently.
   std::vector<std::uint32_t> spare[2];
   const auto assign = [&](Register& reg) {

@@ -163,6 +163,17 @@ Instruction& Statement::Emit(Handler handler, const std::vector<Register>& resul
 
 void Statement::Reject() const { throw Unsupported{Concat("the instruction ", mnemonic_)}; }
 
+void Statement::RequireSm90() const {
+  if (builder_.outline().target >= 90) return;
+  throw Unsupported{Concat("the instruction ", mnemonic_, " in PTX for a target before sm_90")};
+}
+
+void Statement::RequireSm90a() const {
+  if (builder_.outline().target == 90 && builder_.outline().one_architecture) return;
+  throw Unsupported{
+      Concat("the instruction ", mnemonic_, " in PTX for a target other than sm_90a")};
+}
+
 void Statement::CheckAllTaken() const {
   Require(suffixes_.empty() && operands_used_ == operands_.size());
 }

@@ -66,6 +66,9 @@ class Statement {
     if (!condition) Reject();
   }
   [[noreturn]] void Reject() const;
+  // Of the module's target.
+  void RequireSm90() const;
+  void RequireSm90a() const;
   void CheckAllTaken() const;
 
   Modifiers modifiers;

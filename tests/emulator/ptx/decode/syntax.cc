@@ -92,6 +92,12 @@ std::vector<Declaration> ParseParameters(Lexer& lexer) {
   return parameters;
 }
 
+std::uint32_t ParseVolume(Lexer& lexer) {
+  std::uint32_t volume = lexer.NextInteger();
+  while (lexer.Accept(",")) volume *= lexer.NextInteger();
+  return volume;
+}
+
 void ParseFunction(Lexer& lexer, Outline& outline) {
   Function function{.is_kernel = lexer.Next() == ".entry"};
   function.results = ParseParameters(lexer);
@@ -101,10 +107,10 @@ void ParseFunction(Lexer& lexer, Outline& outline) {
     const std::string_view word = lexer.Next();
     if (word == ";") return;  // Only a prototype.
     if (word == ".pragma") lexer.SkipPast(";");
-    if (word == ".maxntid" || word == ".reqntid") {
-      function.max_threads = lexer.NextInteger();
-      while (lexer.Accept(",")) function.max_threads *= lexer.NextInteger();
-    }
+    if (word == ".maxntid" || word == ".reqntid") function.max_threads = ParseVolume(lexer);
+    if (word == ".reqnctapercluster") function.cluster_blocks = ParseVolume(lexer);
+    if (word == ".minnctapersm") function.min_blocks = lexer.NextInteger();
+    if (word == ".maxnreg") function.max_registers = lexer.NextInteger();
   }
   function.body = lexer.SkipBraces();
   outline.functions[name] = std::move(function);
@@ -141,6 +147,7 @@ Operand ParseOperand(Lexer& lexer) {
     operand.elements.push_back(ParseOperand(lexer));
     if (operand.elements[0].kind == Operand::kName)
       std::swap(operand.value, operand.elements[0].value);
+    if (lexer.Accept(",")) operand.elements.push_back(ParseOperand(lexer));
     lexer.Expect("]");
     return operand;
   }
@@ -200,6 +207,7 @@ Outline ParseOutline(std::string_view text) {
     } else if (lexer.Accept(".target")) {
       const std::string number = std::string(lexer.Peek()).erase(0, 3);  // After "sm_".
       outline.target = static_cast<int>(std::strtol(number.c_str(), nullptr, 10));
+      outline.one_architecture = number.ends_with('a');
       lexer.SkipLine();
     } else if (lexer.Accept(".file")) {
       const std::uint64_t index = lexer.NextInteger();

@@ -21,7 +21,7 @@ struct Operand {
     kInteger,  // `value`.
     kFloat32,  // The bits in `value`.
     kFloat64,
-    kAddress,  // [elements[0] + value]
+    kAddress,  // [elements[0] + value], and perhaps a list of coordinates
     kList,     // {elements} or (elements)
     kPair,     // elements[0]|elements[1]
   };
@@ -59,12 +59,16 @@ struct Function {
   std::vector<Declaration> results;
   std::vector<Declaration> parameters;
   std::uint32_t max_threads = 0;
+  std::uint32_t min_blocks = 1;  // On a multiprocessor.
+  std::uint32_t max_registers = 255;
+  std::uint32_t cluster_blocks = 1;
   std::string_view body;  // Unparsed, with its braces.
 };
 
 // What a module defines at its top level.
 struct Outline {
   int target = 0;
+  bool one_architecture = false;  // The "a" of sm_90a.
   std::unordered_map<std::string_view, Function> functions;
   std::unordered_map<std::string_view, Declaration> variables;
   std::unordered_map<std::uint64_t, std::string_view> files;

@@ -29,6 +29,8 @@ void ResolveParameter(Access& access) {
   }
 }
 
+}  // namespace
+
 void ResolveAligned(Access& access, Space space) {
   Block& block = *access.warp.block;
   switch (space) {
@@ -56,8 +58,6 @@ void ResolveAligned(Access& access, Space space) {
   }
   access.lanes = all;
 }
-
-}  // namespace
 
 void Access::Aim(Register base, std::int64_t offset) {
   if (base.wide) {
@@ -105,7 +105,7 @@ std::string Access::Describe() const {
 }
 
 void Access::Raise(int lane, FaultKind fault, const std::string& what) const {
-  ptx::Raise(warp, in, lane, fault, what);
+  ptx::Raise(warp, in, issuer >= 0 ? issuer : lane, fault, what);
 }
 
 void Resolve(Access& access, Space space) {

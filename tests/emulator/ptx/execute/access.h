@@ -12,6 +12,7 @@ namespace kimi::ptx {
 
 enum class AccessKind : std::uint8_t {
   kRead,
+  kBulkRead,  // By TMA, which may take bytes that nothing wrote. They are 0xFF, a NaN.
   kWarpRead,  // By the warp as a whole, as ldmatrix reads; the lanes only supply addresses.
   kWrite,
   kUpdate,      // An atomic read and write.
@@ -41,6 +42,7 @@ struct Access {
   std::uint32_t bytes;  // For each lane.
   Mask lanes;
   Lanes<std::uint64_t> addresses;
+  int issuer = -1;  // If one lane makes the whole access, and `lanes` only number its pieces.
 
   // What Resolve() finds.
   Lanes<std::byte*> data;
@@ -51,5 +53,7 @@ struct Access {
 
 // Runs every check on an access to `space`, counts it, and fills in `data`.
 void Resolve(Access& access, Space space);
+// The same, but the caller has checked the alignment.
+void ResolveAligned(Access& access, Space space);
 
 }  // namespace kimi::ptx

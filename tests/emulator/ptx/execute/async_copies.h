@@ -28,9 +28,13 @@ class AsyncCopies {
   void Commit(Mask lanes);
   // Lands all committed groups of `lanes` but the `pending` newest.
   void Wait(const Warp& warp, Mask lanes, std::uint32_t pending, SharedMemory& shared);
+  // Lands all copies of `lanes`, but as part of an operation that is still in flight.
+  void HandOver(const Warp& warp, Mask lanes, OperationId id, SharedMemory& shared);
   bool empty() const { return copies_.empty(); }
 
  private:
+  static void Land(const Warp& warp, Copy& copy, Mask lanes, OperationId id, SharedMemory& shared);
+
   std::vector<Copy> copies_;
   Lanes<std::uint32_t> commits_{};
 };

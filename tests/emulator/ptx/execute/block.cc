@@ -93,10 +93,13 @@ Block::Block(const Kernel& launched, std::span<const std::byte> argument_bytes,
       warps((threads + kLanes - 1) / kLanes),
       order(Volume(options.grid)),
       ordering(workspace.ordering),
+      operations(workspace.operations),
       shared(workspace.shared),
       global(workspace.global),
       barriers(workspace.barriers),
       copies(workspace.copies),
+      products(workspace.products),
+      stores(warps.size()),
       profile(options.count ? std::make_unique<Profile>(program) : nullptr) {
   arguments.resize(kernel.parameter_bytes);
   std::iota(order.begin(), order.end(), 0);
@@ -120,13 +123,18 @@ void Block::Start(std::size_t position) {
   index = IndexAt(position);
   idle_polls = 0;
   ordering.StartBlock();
+  operations.StartBlock();
   shared.StartBlock();
   global.StartBlock();
   barriers.StartBlock();
+  mbarriers.StartBlock();
+  warpgroups.StartBlock(options.registers);
   for (Warp& warp : warps) {
     warp.live = warp.threads;
     warp.waited = 0;
     copies[warp.index].Clear();
+    products[warp.index].StartBlock(program);
+    stores[warp.index].Clear();
     std::fill_n(warp.frames, kLanes * program.frame_bytes, std::byte{0xFF});
     for (const auto& [where, which] : program.specials) {
       if (IsVector(which, Special::kCtaid)) warp.at(where).fill(Component(index, which));

@@ -10,12 +10,16 @@
 #include <vector>
 
 #include "ptx/execute/async_copies.h"
+#include "ptx/execute/async_operations.h"
 #include "ptx/execute/barriers.h"
 #include "ptx/execute/global_memory.h"
+#include "ptx/execute/mbarriers.h"
 #include "ptx/execute/ordering.h"
+#include "ptx/execute/products.h"
 #include "ptx/execute/profile.h"
 #include "ptx/execute/shared_memory.h"
 #include "ptx/execute/warp.h"
+#include "ptx/execute/warpgroups.h"
 #include "ptx/launch.h"
 
 namespace kimi::ptx {
@@ -23,10 +27,12 @@ namespace kimi::ptx {
 // The large buffers, which one launch leaves to the next so that a small launch is cheap.
 struct Workspace {
   Ordering ordering;
-  SharedMemory shared{ordering};
+  AsyncOperations operations{ordering};
+  SharedMemory shared{ordering, operations};
   GlobalMemory global{ordering};
   Barriers barriers;
   std::array<AsyncCopies, kMaxWarps> copies;
+  std::array<Products, kMaxWarps> products;
   std::vector<Row> rows;
   std::vector<std::byte> frames;
 };
@@ -50,10 +56,15 @@ struct Block {
   Dim3 index;
 
   Ordering& ordering;
+  AsyncOperations& operations;
   SharedMemory& shared;
   GlobalMemory& global;
   Barriers& barriers;
   std::array<AsyncCopies, kMaxWarps>& copies;
+  std::array<Products, kMaxWarps>& products;
+  std::vector<CommitGroups> stores;  // TMA's, by warp.
+  Mbarriers mbarriers{ordering, operations};
+  Warpgroups warpgroups;
 
   Counters counters;
   std::unique_ptr<Profile> profile;  // Null unless LaunchOptions::count.

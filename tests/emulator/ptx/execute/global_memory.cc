@@ -121,7 +121,8 @@ void GlobalMemory::Read(const Access& access, std::span<const SectorUse> uses) {
   for (const SectorUse& use : uses) {
     Storage& storage = *use.allocation->storage;
     const std::uint32_t unwritten = use.bytes & ~storage.sector(use.offset).written;
-    if (unwritten != 0 && checks.uninitialized_global && !storage.is_host()) {
+    if (unwritten != 0 && checks.uninitialized_global && !storage.is_host() &&
+        access.kind != AccessKind::kBulkRead) {
       access.Raise(use.lane, FaultKind::kUninitializedRead,
                    Concat(DescribeUse(access, use, unwritten), ", which nothing has written"));
     }

@@ -27,7 +27,7 @@ std::uint64_t Passes(const Access& access, Mask phase) {
 }  // namespace
 
 void Profile::CountGlobal(const Access& access, std::span<SectorUse> uses) {
-  SiteCounters& site = SiteOf(access);
+  SiteCounters& site = SiteOf(access.in);
   // A copy is counted where it meets shared memory, as it does even if it reads nothing.
   if (!access.in.mnemonic.starts_with("cp.")) ++site.executions;
 
@@ -59,13 +59,18 @@ void Profile::CountGlobal(const Access& access, std::span<SectorUse> uses) {
 
 // A phase serves as many consecutive lanes as ask for 128 bytes together.
 void Profile::CountShared(const Access& access) {
-  SiteCounters& site = SiteOf(access);
+  SiteCounters& site = SiteOf(access.in);
   ++site.executions;
   const int width = kBanks * kBankBytes / std::max(access.bytes, kBankBytes);
   for (int first = 0; first < kLanes; first += width) {
     const Mask phase = access.lanes & (kAllLanes >> (kLanes - width) << first);
     if (phase != 0) site.shared += {.actual = Passes(access, phase), .ideal = 1};
   }
+}
+
+void Profile::CountLines(const Instruction& in, std::uint64_t lines) {
+  const std::uint64_t passes = (lines + 7) / 8;
+  SiteOf(in).shared += {.actual = passes, .ideal = passes};
 }
 
 void Profile::Report(Counters& counters) const {

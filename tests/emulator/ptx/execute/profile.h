@@ -18,11 +18,14 @@ class Profile {
   // Reorders `uses`.
   void CountGlobal(const Access& access, std::span<SectorUse> uses);
   void CountShared(const Access& access);
+  // For wgmma and TMA, which take whole lines of shared memory without conflicts.
+  void CountExecution(const Instruction& in) { ++SiteOf(in).executions; }
+  void CountLines(const Instruction& in, std::uint64_t lines);
 
   void Report(Counters& counters) const;
 
  private:
-  SiteCounters& SiteOf(const Access& access) { return sites_[&access.in - program_.code.data()]; }
+  SiteCounters& SiteOf(const Instruction& in) { return sites_[&in - program_.code.data()]; }
 
   const Program& program_;
   std::vector<SiteCounters> sites_;

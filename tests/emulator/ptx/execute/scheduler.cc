@@ -13,6 +13,8 @@ namespace {
 constexpr std::uint32_t kNoLimit = std::numeric_limits<std::uint32_t>::max();
 constexpr std::uint32_t kPollsPerTurn = 16;
 constexpr std::uint64_t kMaxIdlePolls = 1 << 18;
+constexpr std::uint64_t kPollsPerTimeout = 1 << 10;
+constexpr int kMaxTimeouts = 256;
 
 // Whether a whole warp at this collective has all the lanes it needs, without looking further.
 bool IsComplete(const Warp& warp, const Instruction& in, Mask active) {
@@ -36,6 +38,7 @@ const Instruction* RunTogether(Warp& warp, const Instruction* pc, Mask lanes,
     const Instruction& in = *pc;
     executed += in.counted;
     const Mask active = in.guarded ? lanes & (warp.Test(in.guard) ^ in.guard_flip) : lanes;
+    if (in.watched && active != 0) warp.block->products[warp.index].Watch(warp, in, active);
     if (active == 0) {
       ++pc;
     } else if (in.flow == Flow::kPlain || IsComplete(warp, in, active)) [[likely]] {
@@ -62,10 +65,11 @@ Scheduler::Scheduler(Block& block)
 
 void Scheduler::Run(std::span<const int> warp_order) {
   for (const Warp& warp : block_.warps) groups_[warp.index] = {{code_, warp.live}};
+  timeouts_ = 0;
   while (std::ranges::any_of(block_.warps, &Warp::live)) {
     bool progress = false;
     for (const int index : warp_order) progress |= Turn(block_.warps[index]);
-    if (!progress) RaiseStuck();
+    if (!progress && !TimeOut()) RaiseStuck();
   }
 }
 
@@ -75,11 +79,16 @@ bool Scheduler::Turn(Warp& warp) {
   for (Group& group : groups) {
     if (group.state == State::kYielded) group.state = State::kReady;
   }
+  // Another warp may be polling for what this one does when its test fails.
+  const bool expired = block_.idle_polls >= kPollsPerTimeout;
+  const std::uint64_t phases = block_.mbarriers.phases_ended();
+  if (std::exchange(phases_seen_[warp.index], phases) != phases || expired) Wake(warp, expired);
   for (bool progress = false;; progress = true) {
     Group* next = nullptr;
     std::uint32_t rank_limit = kNoLimit;
     for (Group& group : groups) {
-      if (group.state == State::kAtBarrier && (block_.barriers.waiting(warp) & group.lanes) == 0) {
+      if (group.state == State::kAtBarrier && (block_.barriers.waiting(warp) & group.lanes) == 0 &&
+          !block_.warpgroups.waiting(warp)) {
         group.state = State::kReady;
       }
       if (group.state != State::kReady) continue;
@@ -115,6 +124,8 @@ void Scheduler::Step(Warp& warp, Group group, std::uint32_t rank_limit) {
       return Exit(warp, active);
     case Flow::kPoll:
       return Poll(warp, in, active);
+    case Flow::kPhase:
+      return Test(warp, in, active);
     default:
       return Gather(warp, in, active);
   }
@@ -149,6 +160,42 @@ void Scheduler::Poll(Warp& warp, const Instruction& in, Mask lanes) {
   Add(warp, {&in + 1, lanes, yield ? State::kYielded : State::kReady});
 }
 
+void Scheduler::Test(Warp& warp, const Instruction& in, Mask lanes) {
+  const Mask blocked = block_.mbarriers.Blocked(warp, in, lanes);
+  if (blocked != lanes) in.handler(warp, in, lanes & ~blocked);
+  Add(warp, {&in + 1, lanes & ~blocked});
+  Add(warp, {&in, blocked, State::kSuspended});
+}
+
+// Executes the suspended tests that would now succeed, or `all`. Returns whether there was one.
+bool Scheduler::Wake(Warp& warp, bool all) {
+  Groups& groups = groups_[warp.index];
+  bool woken = false;
+  for (std::size_t i = 0; i < groups.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows.
+    if (groups[i].state != State::kSuspended) continue;
+    const Instruction& in = *groups[i].pc;
+    Mask going = groups[i].lanes;
+    if (!all) going &= ~block_.mbarriers.Blocked(warp, in, going);
+    if (going == 0) continue;
+    woken = true;
+    groups[i].lanes &= ~going;
+    in.handler(warp, in, going);
+    Add(warp, {&in + 1, going});
+  }
+  std::erase_if(groups, [](const Group& group) { return group.lanes == 0; });
+  return woken;
+}
+
+// Lets the suspended tests fail, unless that has long led to nothing.
+bool Scheduler::TimeOut() {
+  const std::uint64_t phases = block_.mbarriers.phases_ended();
+  if (std::exchange(phases_at_timeout_, phases) != phases) timeouts_ = 0;
+  if (++timeouts_ > kMaxTimeouts) return false;
+  bool woken = false;
+  for (Warp& warp : block_.warps) woken |= Wake(warp, true);
+  return woken;
+}
+
 void Scheduler::JumpByIndex(Warp& warp, const Instruction& in, Mask lanes) {
   for (const int lane : Each(lanes)) {
     const std::uint32_t index = warp.at(in.operands[0])[lane];
@@ -175,7 +222,8 @@ void Scheduler::Gather(Warp& warp, const Instruction& in, Mask lanes) {
 
 // Those of `lanes`, which are gathering at `in`, that have all the lanes they need.
 Mask Scheduler::Satisfied(const Warp& warp, const Instruction& in, Mask lanes) const {
-  if (in.flow == Flow::kWholeWarp) return lanes == kAllLanes ? lanes : 0;
+  if (in.flow == Flow::kWholeWarp || in.flow == Flow::kWarpgroup)
+    return lanes == kAllLanes ? lanes : 0;
   if (in.flow == Flow::kBarrier) return !IsAligned(in) || lanes == warp.threads ? lanes : 0;
   Lanes<Mask> named{};  // By each lane that is present.
   for (const Group& group : groups_[warp.index]) {
@@ -212,16 +260,41 @@ bool Scheduler::ReleaseGathered(Warp& warp) {
     groups[i].lanes &= ~going[i];
     if (in.flow == Flow::kBarrier) {
       block_.barriers.Arrive(warp, in, going[i]);
+    } else if (in.flow == Flow::kWarpgroup) {
+      block_.warpgroups.Arrive(warp, in);
     } else {
       in.handler(warp, in, going[i]);
     }
-    Add(warp, {&in + 1, going[i], in.flow == Flow::kBarrier ? State::kAtBarrier : State::kReady});
+    const bool waits = in.flow == Flow::kBarrier || in.flow == Flow::kWarpgroup;
+    Add(warp, {&in + 1, going[i], waits ? State::kAtBarrier : State::kReady});
   }
   std::erase_if(groups, [](const Group& group) { return group.lanes == 0; });
   return released;
 }
 
+// Names each wait once, since any of them may be the cause of the others.
+void Scheduler::RaiseIfSuspended() const {
+  const Warp* first_warp = nullptr;
+  const Group* first = nullptr;
+  std::string waits;
+  for (const Warp& warp : block_.warps) {
+    for (const Group& group : groups_[warp.index]) {
+      if (group.state != State::kSuspended) continue;
+      if (first == nullptr) first_warp = &warp, first = &group;
+      const std::string wait = block_.mbarriers.DescribeWait(warp, *group.pc, First(group.lanes));
+      if (waits.find(wait) != std::string::npos) continue;
+      waits += Concat("\n  warp ", warp.index, " waits for ", wait, ", at ",
+                      block_.program.DescribeLine(group.pc->line));
+    }
+  }
+  if (first == nullptr) return;
+  Raise(*first_warp, *first->pc, First(first->lanes), FaultKind::kDeadlock,
+        "no thread can end a phase that others wait for" + waits);
+}
+
 void Scheduler::RaiseStuck() {
+  block_.warpgroups.RaiseIfShortOfRegisters(block_);
+  RaiseIfSuspended();
   for (const Warp& warp : block_.warps) {
     for (const Group& group : groups_[warp.index]) {
       if (group.state != State::kGathering) continue;
@@ -230,6 +303,7 @@ void Scheduler::RaiseStuck() {
                    group.lanes == warp.live ? "the others have exited" : "others wait elsewhere"));
     }
   }
+  block_.warpgroups.RaiseIfDivided(block_);
   block_.barriers.RaiseStuck();
 }
 

@@ -24,6 +24,7 @@ void SharedMemory::StartLaunch(const Program& program, const LaunchOptions& opti
 }
 
 void SharedMemory::StartBlock() {
+  ForgetOperations();
   if (checks_.uninitialized_shared) return;  // No old byte can be read.
   for (const Extent& extent : extents_)
     std::memset(data_.data() + extent.start, 0xFF, extent.bytes);
@@ -33,6 +34,11 @@ SharedMemory::Stamp SharedMemory::MakeStamp(const Warp& warp, const Instruction&
                                             int lane) const {
   return {ordering_.now(), static_cast<std::uint32_t>(lane), static_cast<std::uint32_t>(warp.index),
           in.modifiers.strong, static_cast<std::uint32_t>(&in - program_->code.data())};
+}
+
+SharedMemory::Stamp SharedMemory::StampOf(OperationId id) const {
+  return {Stamp::kInFlight, Stamp::kOperation,
+          static_cast<std::uint32_t>(operations_[id].warp->index), 0, id};
 }
 
 void SharedMemory::Split(std::uint32_t line, int level) {
@@ -60,17 +66,16 @@ inline void SharedMemory::Record(std::uint32_t address, std::uint32_t bytes, Sta
   ForEachCell(address, bytes, [&](Cell& cell) { cell = {write}; });
 }
 
-inline bool SharedMemory::Races(Stamp earlier, Stamp later) const {
-  if (ordering_.WarpBefore(earlier.time, earlier.warp, later.warp)) [[likely]] {
-    return false;
-  }
+bool SharedMemory::RacesByLane(Stamp earlier, Stamp later) const {
+  if (earlier.lane == Stamp::kOperation) return !operations_.HasEnded(earlier.site, later.warp);
   if (earlier.time == Stamp::kInFlight) return true;
   if (earlier.strong && later.strong) return false;
+  if (ordering_.ReleasedBefore(earlier.time, earlier.warp, earlier.lane, later.warp)) return false;
   if (earlier.warp != later.warp) return true;
-  if (earlier.lane == later.lane || earlier.lane == Stamp::kWholeWarp) return false;
-  if (later.lane == Stamp::kWholeWarp) return true;
+  if (earlier.lane == later.lane || earlier.lane == kAsOneWarp) return false;
+  if (later.lane == kAsOneWarp) return true;
   // Which lanes they were is forgotten, so any barrier that this lane has since passed counts.
-  const int lane = earlier.lane == Stamp::kSeveralLanes ? later.lane : earlier.lane;
+  const int lane = earlier.lane == kSeveralLanes ? later.lane : earlier.lane;
   return !ordering_.LaneBefore(earlier.time, later.warp, lane, later.lane);
 }
 
@@ -79,28 +84,34 @@ inline void SharedMemory::AddReader(Cell& cell, Stamp read) const {
   if (!ordering_.WarpBefore(last.time, last.warp, read.warp)) {
     if (last.warp != read.warp) {
       cell.other_read = last;
-    } else if (last.lane != read.lane && last.lane != Stamp::kWholeWarp) {
-      read.lane = read.lane == Stamp::kWholeWarp ? last.lane : Stamp::kSeveralLanes;
+    } else if (last.lane != read.lane && last.lane != kAsOneWarp) {
+      read.lane = read.lane == kAsOneWarp ? last.lane : kSeveralLanes;
     }
   }
   cell.read = read;
 }
 
 void SharedMemory::CheckReads(const Access& access) {
-  Stamp stamp = MakeStamp(access.warp, access.in, Stamp::kWholeWarp);
+  Stamp stamp = MakeStamp(access.warp, access.in, kAsOneWarp);
   const Time oldest = checks_.uninitialized_shared ? ordering_.block_start() : 0;
   const bool races = checks_.shared_races;
   for (const int lane : Each(access.lanes)) {
     if (access.kind != AccessKind::kWarpRead) stamp.lane = lane;
     ForEachCell(access.addresses[lane], access.bytes, [&](Cell& cell) {
-      if (cell.write.time < oldest) {
-        access.Raise(lane, FaultKind::kUninitializedRead,
-                     Concat(DescribeAccess(access, lane), ", which this block has not written"));
-      }
+      if (cell.write.time < oldest) RaiseUnwritten(access, lane);
       if (!races) return;
       if (Races(cell.write, stamp)) RaiseRace(access, lane, cell.write, true);
       AddReader(cell, stamp);
     });
+  }
+}
+
+void SharedMemory::CheckReaders(const Access& access, int lane, const Cell& cell,
+                                Stamp write) const {
+  for (const Stamp read : {cell.read, cell.other_read}) {
+    if (Races(read, write) && !ordering_.ReadBefore(read.time, read.warp, write.warp)) {
+      RaiseRace(access, lane, read, false);
+    }
   }
 }
 
@@ -111,14 +122,15 @@ void SharedMemory::CheckWrites(Access& access) {
     stamp.lane = lane;
     const auto check = [&](const Cell& cell) {
       if (Races(cell.write, stamp)) {
-        const bool repeat = access.kind == AccessKind::kWrite && cell.write.site == stamp.site;
+        const bool repeat = access.kind == AccessKind::kWrite && cell.write.site == stamp.site &&
+                            cell.write.time != Stamp::kInFlight;
         if (!repeat) RaiseRace(access, lane, cell.write, true);
         access.repeats |= kLaneBit[lane];
       }
-      if (Races(cell.read, stamp)) RaiseRace(access, lane, cell.read, false);
-      if (Races(cell.other_read, stamp)) RaiseRace(access, lane, cell.other_read, false);
+      CheckReaders(access, lane, cell, stamp);
     };
     if (checks_.shared_races) ForEachCell(access.addresses[lane], access.bytes, check);
+    if (readers_ != 0) CheckOperationReads(access, lane);
     Record(access.addresses[lane], access.bytes, stamp);
   }
 }
@@ -135,32 +147,51 @@ void SharedMemory::Resolve(Access& access) {
 }
 
 std::byte* SharedMemory::Complete(const Warp& warp, const Instruction& in, int lane,
-                                  std::uint32_t address, std::uint32_t bytes) {
+                                  std::uint32_t address, std::uint32_t bytes, OperationId id) {
+  has_operations_ |= id != 0;
   if (checks_.shared_races || checks_.uninitialized_shared) {
-    Record(address, bytes, MakeStamp(warp, in, lane));
+    Record(address, bytes, id != 0 ? StampOf(id) : MakeStamp(warp, in, lane));
   }
-  return data_.data() + address;
+  return at(address);
+}
+
+// The last that starts at or before it, or else the first.
+const Extent& SharedMemory::ExtentOf(std::uint32_t address) const {
+  const Extent* extent = &extents_.back();
+  while (extent != extents_.data() && extent->start > address) --extent;
+  return *extent;
+}
+
+std::string SharedMemory::DescribeAddress(std::uint32_t address) const {
+  const Extent& extent = ExtentOf(address);
+  return Concat("offset ", std::int64_t{address} - extent.start, " of ", extent.name);
 }
 
 std::string SharedMemory::DescribeAccess(const Access& access, int lane) const {
-  const Extent* extent = extents_.data();
-  while (!extent->Contains(access.addresses[lane], access.bytes)) ++extent;
-  return Concat(access.Describe(), " of shared memory at offset ",
-                access.addresses[lane] - extent->start, " of ", extent->name);
+  return Concat(access.Describe(), " of shared memory at ",
+                DescribeAddress(access.addresses[lane]));
+}
+
+std::string SharedMemory::DescribeStamp(Stamp stamp) const {
+  const int warp = stamp.warp;
+  const int lane = stamp.lane;
+  const Instruction& in =
+      lane == Stamp::kOperation ? *operations_[stamp.site].in : program_->code[stamp.site];
+  return Concat(lane < kLanes ? Concat("lane ", lane, " of ") : "", "warp ", warp, " (",
+                program_->Describe(in), ")");
+}
+
+void SharedMemory::RaiseUnwritten(const Access& access, int lane) const {
+  access.Raise(lane, FaultKind::kUninitializedRead,
+               Concat(DescribeAccess(access, lane), ", which this block has not written"));
 }
 
 void SharedMemory::RaiseRace(const Access& access, int lane, Stamp earlier, bool write) const {
-  const int warp = earlier.warp;
-  const int other = earlier.lane;
-  const std::string who = Concat(other < kLanes ? Concat("lane ", other, " of ") : "", "warp ",
-                                 warp, " (", program_->Describe(program_->code[earlier.site]), ")");
-  if (earlier.time == Stamp::kInFlight) {
-    access.Raise(lane, FaultKind::kAsyncCopyInFlight,
-                 Concat(DescribeAccess(access, lane), " before the wait for a copy by ", who));
-  }
-  access.Raise(lane, FaultKind::kSharedRace,
-               Concat(DescribeAccess(access, lane), " with no barrier since a ",
-                      write ? "write" : "read", " by ", who));
+  const bool flies = earlier.time == Stamp::kInFlight;
+  access.Raise(lane, flies ? FaultKind::kAsyncInFlight : FaultKind::kSharedRace,
+               Concat(DescribeAccess(access, lane),
+                      flies ? " is not ordered after the wait for a " : " with no barrier since a ",
+                      write ? "write" : "read", " by ", DescribeStamp(earlier)));
 }
 
 }  // namespace kimi::ptx

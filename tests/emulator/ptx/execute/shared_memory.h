@@ -3,15 +3,19 @@
 // Each 16-byte line is divided into cells as small as the smallest access to it since it was last
 // written whole, so the checks are exact to the byte yet take one step for a wide access. A cell
 // remembers its last write and the reads of two warps, which is enough: a writer can be at most
-// one of them.
+// one of them. A line also remembers the last wgmma of each warpgroup, and the last TMA store, to
+// read it.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "ptx/execute/access.h"
+#include "ptx/execute/async_operations.h"
 #include "ptx/execute/ordering.h"
 #include "ptx/launch.h"
 #include "ptx/storage.h"
@@ -20,7 +24,10 @@ namespace kimi::ptx {
 
 class SharedMemory {
  public:
-  explicit SharedMemory(const Ordering& ordering) : ordering_(ordering) {}
+  static constexpr std::uint32_t kLineBytes = 16;
+
+  SharedMemory(const Ordering& ordering, const AsyncOperations& operations)
+      : ordering_(ordering), operations_(operations) {}
 
   void StartLaunch(const Program& program, const LaunchOptions& options);
   void StartBlock();
@@ -28,31 +35,42 @@ class SharedMemory {
   void Resolve(Access& access);
 
   // Ends the flight of an asynchronous write by `in`, which counts as a write by `lane` from now
-  // on. Returns where its bytes go.
+  // on, or by operation `id` if that is not 0. Returns where its bytes go.
   std::byte* Complete(const Warp& warp, const Instruction& in, int lane, std::uint32_t address,
-                      std::uint32_t bytes);
+                      std::uint32_t bytes, OperationId id);
+
+  // The checks for an operation that takes the lines at these addresses. What it reads must be
+  // visible to `warps` warps, from `warp` on.
+  void ReadLines(Warp& warp, int warps, OperationId id, std::span<const std::uint32_t> lines);
+  void WriteLines(Warp& warp, OperationId id, std::span<const std::uint32_t> lines);
+  std::byte* at(std::uint32_t address) { return data_.data() + address; }
+
+  // "offset 8 of full"
+  std::string DescribeAddress(std::uint32_t address) const;
 
  private:
   // Who made an access, and when.
   struct Stamp {
     static constexpr Time kInFlight = ~Time{0};
-    static constexpr int kWholeWarp = kLanes;
-    static constexpr int kSeveralLanes = kLanes + 1;
+    // A lane that stands for an operation, whose time is kInFlight and whose site is its id.
+    static constexpr int kOperation = kSeveralLanes + 1;
 
     Time time;
     std::uint32_t lane : 6;
     std::uint32_t warp : 5;
     std::uint32_t strong : 1;
-    std::uint32_t site : 20;
+    std::uint32_t site : AsyncOperations::kIdBits;
   };
   struct Cell {
     Stamp write;
     Stamp read;
     Stamp other_read;  // By a warp other than `read`'s.
   };
-  static constexpr int kLineLevel = 4;  // A cell of level n has 2^n bytes.
+  static constexpr int kLineLevel = 4;                         // A cell of level n has 2^n bytes.
+  static constexpr int kStores = kMaxWarps / kWarpgroupWarps;  // The reader after the warpgroups.
 
   Stamp MakeStamp(const Warp& warp, const Instruction& in, int lane) const;
+  Stamp StampOf(OperationId id) const;
   template <typename Visit>
   void ForEachCell(std::uint32_t address, std::uint32_t bytes, Visit visit);
   void Split(std::uint32_t line, int level);
@@ -60,18 +78,36 @@ class SharedMemory {
 
   void CheckReads(const Access& access);
   void CheckWrites(Access& access);
-  bool Races(Stamp earlier, Stamp later) const;
+  bool Races(Stamp earlier, Stamp later) const {
+    return !ordering_.AllLanesBefore(earlier.time, earlier.warp, later.warp) &&
+           RacesByLane(earlier, later);
+  }
+  bool RacesByLane(Stamp earlier, Stamp later) const;
   void AddReader(Cell& cell, Stamp read) const;
+  void CheckReaders(const Access& access, int lane, const Cell& cell, Stamp write) const;
+
+  void ForgetOperations();
+  void CheckLine(Access& access, std::uint32_t address, Extent& extent) const;
+  void CheckProxied(const Access& access, Stamp write, Stamp stamp) const;
+  void CheckOperationReads(const Access& access, int lane) const;
+
+  const Extent& ExtentOf(std::uint32_t address) const;
   std::string DescribeAccess(const Access& access, int lane) const;
+  std::string DescribeStamp(Stamp stamp) const;
+  [[noreturn]] void RaiseUnwritten(const Access& access, int lane) const;
   [[noreturn]] void RaiseRace(const Access& access, int lane, Stamp earlier, bool write) const;
 
   const Ordering& ordering_;
+  const AsyncOperations& operations_;
   const Program* program_ = nullptr;
   Checks checks_;
   std::vector<Extent> extents_;
   std::vector<std::byte> data_;
   std::vector<std::uint8_t> levels_;  // By line.
   std::array<LazyArray<Cell>, kLineLevel + 1> cells_;
+  bool has_operations_ = false;  // Whose ids the next block must not find.
+  Mask readers_ = 0;             // Those of `read_by_` that are in use.
+  std::array<std::vector<OperationId>, kStores + 1> read_by_;  // By line.
 };
 
 }  // namespace kimi::ptx

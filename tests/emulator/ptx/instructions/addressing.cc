@@ -8,6 +8,10 @@ namespace kimi::ptx {
 Space TakeSpace(Statement& s) {
   if (s.TakeAny({"global", "const"}) >= 0) return Space::kGlobal;
   if (s.TakeAny({"shared", "shared::cta"}) >= 0) return Space::kShared;
+  if (s.Take("shared::cluster")) {  // Of one block.
+    s.RequireSm90();
+    return Space::kShared;
+  }
   if (s.TakeAny({"param", "param::entry", "param::func"}) >= 0) return Space::kParam;
   return s.Take("local") ? Space::kLocal : Space::kGeneric;
 }
@@ -25,8 +29,8 @@ std::size_t TakeCacheHints(Statement& s) {
 
 void TakeScope(Statement& s) { s.TakeAny({"cta", "cluster", "gpu", "sys"}); }
 
-AddressOperand AddressOf(Statement& s, std::size_t i, Space& space) {
-  s.Require(s[i].kind == Operand::kAddress);
+AddressOperand AddressOf(Statement& s, std::size_t i, Space& space, bool has_coordinates) {
+  s.Require(s[i].kind == Operand::kAddress && s[i].elements.size() == (has_coordinates ? 2 : 1));
   const Operand& base = s[i].elements[0];
   const auto offset = static_cast<std::int64_t>(s[i].value);
   if (base.kind != Operand::kName) return {s.Source(base, true), offset};

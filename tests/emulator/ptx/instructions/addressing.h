@@ -24,7 +24,7 @@ struct AddressOperand {
 };
 
 // If the operand names a variable, `space` becomes that variable's.
-AddressOperand AddressOf(Statement& s, std::size_t i, Space& space);
+AddressOperand AddressOf(Statement& s, std::size_t i, Space& space, bool has_coordinates = false);
 
 // Makes the warp's earlier accesses visible to the blocks that acquire its next strong write.
 void EmitFence(Statement& s);

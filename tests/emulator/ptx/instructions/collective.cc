@@ -95,6 +95,15 @@ void Reduce(Warp& warp, const Instruction& in, Mask lanes) {
   });
 }
 
+// Operands: the lane that is elected, and whether this is it; members.
+void Elect(Warp& warp, const Instruction& in, Mask lanes) {
+  ForEachTeam(warp, in, lanes, [&](Mask team) {
+    Broadcast(warp, in.operands[0], First(team), team);
+    Broadcast(warp, in.operands[1], 0, team);
+    warp.Set(in.operands[1], First(team), 1);
+  });
+}
+
 // For `d` or `d|p`.
 std::vector<Register> TwoResults(Statement& s) {
   const std::vector<Operand> results = s.Elements(0);
@@ -104,6 +113,12 @@ std::vector<Register> TwoResults(Statement& s) {
 }  // namespace
 
 bool DecodeCollective(Statement& s) {
+  if (s.opcode() == "elect") {
+    s.RequireSm90();
+    s.TakeOne({"sync"});
+    s.Emit(Elect, TwoResults(s), {s.Source(s[1])}, Flow::kMembers);
+    return true;
+  }
   if (!s.IsOneOf({"shfl", "vote", "match", "redux", "activemask"})) return false;
   const Type type = s.modifiers.type = s.TakeType();
   if (s.opcode() == "activemask") {

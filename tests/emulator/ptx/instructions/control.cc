@@ -47,10 +47,27 @@ void DecodeBarrier(Statement& s) {
   s.Emit(nullptr, results, sources, Flow::kBarrier);
 }
 
+void FenceProxy(Warp& warp, const Instruction&, Mask lanes) {
+  warp.block->ordering.FenceProxy(warp.index, lanes);
+}
+
 void DecodeFence(Statement& s) {
+  if (s.Take("proxy")) {
+    s.RequireSm90();
+    s.TakeOne({"async"});
+    s.Emit(s.TakeAny({"global", "shared::cta", "shared::cluster"}) == 0 ? Nothing : FenceProxy, {},
+           {});
+    return;
+  }
+  if (s.Take("mbarrier_init")) {  // It matters only to other blocks of the cluster.
+    s.RequireSm90();
+    s.Require(s.Take("release") && s.Take("cluster"));
+    s.Emit(Nothing, {}, {});
+    return;
+  }
   s.TakeAny({"sc", "acq_rel", "release"});
   const bool only_acquires = s.Take("acquire");
-  if (s.TakeOne({"cta", "gl", "gpu", "sys"}) == 0 || only_acquires) {
+  if (s.TakeOne({"cta", "cluster", "gl", "gpu", "sys"}) <= 1 || only_acquires) {
     s.Emit(Nothing, {}, {});
   } else {
     EmitFence(s);
@@ -78,6 +95,7 @@ bool DecodeControl(Statement& s) {
   } else if (s.IsOneOf({"membar", "fence"})) {
     DecodeFence(s);
   } else if (s.opcode() == "griddepcontrol") {
+    s.RequireSm90();
     s.Emit(s.TakeOne({"wait", "launch_dependents"}) == 0 ? WaitForPredecessor : LaunchDependents,
            {}, {});
   } else if (s.opcode() == "nanosleep") {

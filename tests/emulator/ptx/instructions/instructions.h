@@ -19,6 +19,7 @@ void DecodeSystemCall(Statement& s, std::string_view name, std::span<const Symbo
 bool DecodeAsyncCopy(Statement& s);
 bool DecodeAtomic(Statement& s);
 bool DecodeBits(Statement& s);
+bool DecodeBulkCopy(Statement& s);
 bool DecodeCollective(Statement& s);
 bool DecodeComparison(Statement& s);
 bool DecodeControl(Statement& s);
@@ -27,7 +28,9 @@ bool DecodeFloat(Statement& s);
 bool DecodeInteger(Statement& s);
 bool DecodeLoadStore(Statement& s);
 bool DecodeMatrix(Statement& s);
+bool DecodeMbarrier(Statement& s);
 bool DecodeMove(Statement& s);
+bool DecodeWarpgroup(Statement& s);
 
 // For the operand `!p`.
 Register EmitNegation(Statement& s, Register predicate);

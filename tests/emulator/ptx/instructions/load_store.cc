@@ -130,7 +130,9 @@ void DecodeStore(Statement& s) {
 // A prefetch cannot fault, whatever its address.
 void DecodePrefetch(Statement& s) {
   Space space = TakeSpace(s);
-  s.TakeOne({"L1", "L2", "L2::evict_last", "L2::evict_normal"});
+  if (s.TakeOne({"tensormap", "L1", "L2", "L2::evict_last", "L2::evict_normal"}) == 0) {
+    s.RequireSm90();
+  }
   AddressOf(s, 0, space);
   s.Emit([](Warp&, const Instruction&, Mask) {}, {}, {});
 }

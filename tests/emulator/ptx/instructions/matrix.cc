@@ -1,32 +1,17 @@
 // ldmatrix, stmatrix, movmatrix and mma.
-//
-// A fragment is an 8 x 8 matrix of 16-bit elements in one register: lane 4g + t has elements 2t and
-// 2t + 1 of row g. So the 128 bytes of the register's row are the matrix in row-major order.
 #include <cstring>
 
 #include "ptx/execute/access.h"
 #include "ptx/execute/block.h"
 #include "ptx/instructions/addressing.h"
 #include "ptx/instructions/float_steps.h"
+#include "ptx/instructions/fragments.h"
 #include "ptx/instructions/halves.h"
 #include "ptx/instructions/instructions.h"
 #include "ptx/instructions/operation.h"
 
 namespace kimi::ptx {
 namespace {
-
-constexpr int kSide = 8;
-constexpr int kRowBytes = 16;
-
-void Transpose(Lanes<U32>& fragment) {
-  U16 from[kSide][kSide];
-  U16 to[kSide][kSide];
-  std::memcpy(from, fragment.data(), sizeof from);
-  for (int row = 0; row < kSide; ++row) {
-    for (int column = 0; column < kSide; ++column) to[row][column] = from[column][row];
-  }
-  std::memcpy(fragment.data(), to, sizeof to);
-}
 
 // Lanes 8i to 8i + 7 give the addresses of the rows of matrix i. Variant 1 transposes.
 Access ResolveRows(Warp& warp, const Instruction& in, AccessKind kind) {
@@ -66,8 +51,6 @@ void StoreMatrices(Warp& warp, const Instruction& in, Mask) {
 void MoveMatrix(Warp& warp, const Instruction& in, Mask) {
   Transpose(warp.at(in.operands[0]) = warp.at(in.operands[1]));
 }
-
-using Float8 = float __attribute__((vector_size(8 * sizeof(float))));
 
 // D = A B + C in float, for A of 16 x 8 kBlocks. Operands: 4 of D, 2 kBlocks of A, kBlocks of B, 4
 // of C. Fragment 2j + h of A has rows 8h on and columns 8j on; fragment j of B is the transpose of
@@ -174,6 +157,7 @@ void DecodeMma(Statement& s) {
 
 void DecodeTransfer(Statement& s) {
   const bool load = s.opcode() == "ldmatrix";
+  if (!load) s.RequireSm90();
   const std::size_t count = std::size_t{1} << s.TakeOne({"x1", "x2", "x4"});
   s.modifiers.variant = s.Take("trans");
   s.modifiers.space = TakeSpace(s);

@@ -108,6 +108,8 @@ std::uint64_t Mbarriers::Arrive(const Use& use, std::uint32_t count, std::uint32
   if (releases) {
     ordering_.Release(use.warp.index, barrier.current.knowledge, use.lanes);
     barrier.current.waited |= (use.warp.waited & use.lanes) != 0;
+  } else {
+    ordering_.ReleaseReads(use.warp.index, barrier.current.knowledge);
   }
   const std::int64_t lanes = std::popcount(use.lanes);
   Contribute(use, barrier, lanes * count, lanes * bytes);
@@ -115,7 +117,9 @@ std::uint64_t Mbarriers::Arrive(const Use& use, std::uint32_t count, std::uint32
 }
 
 void Mbarriers::Deliver(const Use& use, std::uint32_t bytes) {
-  Contribute(use, Find(use), 0, -std::int64_t{bytes});
+  Barrier& barrier = Find(use);
+  ordering_.ReleaseReads(use.warp.index, barrier.current.knowledge);
+  Contribute(use, barrier, 0, -std::int64_t{bytes});
 }
 
 std::uint32_t Mbarriers::AddressOf(const Warp& warp, const Instruction& in, int lane) {

@@ -74,6 +74,12 @@ void Ordering::Release(int warp, Knowledge& object, Mask lanes) {
   Advance(object.seen, releases_, warp, lanes);
 }
 
+void Ordering::ReleaseReads(int warp, Knowledge& object) {
+  JoinClock(object.read, warps_[warp].read);
+  JoinClock(object.read, warps_[warp].seen.some);
+  object.read[warp] = ++now_;
+}
+
 void Ordering::AcquireReads(int warp, Time time) {
   const int first = warp - warp % kWarpgroupWarps;
   for (int other = first; other < first + kWarpgroupWarps; ++other) {

@@ -35,7 +35,7 @@ class Ordering {
     LaneClock seen;
     VectorClock fenced{};  // Those of `seen` that a fence has made visible to other blocks.
     LaneClock proxied;     // Those that a proxy fence has made visible to wgmma and TMA.
-    VectorClock read{};    // Further reads, which came before a wgmma that has ended.
+    VectorClock read{};    // Further reads and waits, from before a wgmma or copy that has ended.
 
     void Join(const Knowledge& other);
   };
@@ -52,6 +52,8 @@ class Ordering {
   void SyncWarp(int warp) { warps_[warp].seen.all[warp] = warps_[warp].seen.some[warp] = ++now_; }
   void SyncLanes(int warp, Mask lanes);
   void Release(int warp, Knowledge& object, Mask lanes = kAllLanes);
+  // What a copy tells those who see it end. It releases no write.
+  void ReleaseReads(int warp, Knowledge& object);
   void Acquire(int warp, const Knowledge& object) { warps_[warp].Join(object); }
   // `warp` has seen the end of a wgmma that its warpgroup started at `time`.
   void AcquireReads(int warp, Time time);

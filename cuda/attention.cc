@@ -4,6 +4,7 @@
 
 #include "backend/cuda_thresholds.h"
 #include "cuda/attention_rows.h"
+#include "cuda/kernels/hopper/mla_wide_decode.h"
 #include "cuda/kernels/mla_append.h"
 #include "cuda/kernels/mla_combine.h"
 #include "cuda/kernels/mla_decode.h"
@@ -74,6 +75,10 @@ Status Attention::ReserveAbsorbed(const ModelSpec& spec, Index rows) {
     if (!CanDecode(mla)) continue;
     bytes = std::max(bytes, MlaValuesScratchBytes(stream_.gpu(), mla, rows));
     decode_bytes = std::max(decode_bytes, MlaDecodeScratchBytes(stream_.gpu(), mla, rows));
+    if (stream_.tier() == Tier::kHopper) {
+      decode_bytes =
+          std::max(decode_bytes, hopper::MlaWideDecodeScratchBytes(stream_.gpu(), mla, rows));
+    }
     heads = std::max(heads, mla.heads);
   }
   if (bytes == 0) return {};
@@ -191,7 +196,10 @@ void Attention::Decode(const MlaAttendArgs& args, Index rows_per_sequence,
                              .appending = append != nullptr,
                              .absorbed = absorbed,
                              .scratch = decode_scratch_.as<void>()};
-  const MlaPartials partials = LaunchMlaDecode(stream_, decode);
+  const bool wide = stream_.tier() == Tier::kHopper && hopper::MlaWideDecodeCovers(args) &&
+                    args.spec.heads * rows_per_sequence >= stream_.tuning().decode.hopper_queries;
+  const MlaPartials partials =
+      wide ? hopper::LaunchMlaWideDecode(stream_, decode) : LaunchMlaDecode(stream_, decode);
 
   if (latents == nullptr && Fuses(args.value_up, rows)) {
     LaunchMlaValues(stream_, args, partials, mixed_.as<float>(), arrivals_.as<unsigned>());

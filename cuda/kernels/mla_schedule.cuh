@@ -17,6 +17,7 @@ struct Segment {
   int position;
   int table_start;
   int rows;
+  bool alone;  // Whether it has all rows of its sequence, of those in one warp.
   int first_tile;
   int end_tile;
   int splits;  // How many parts the whole group lies in.
@@ -116,7 +117,8 @@ class Schedule {
     const unsigned later = firsts >> lane >> 1;
     const int left = later != 0 ? __ffs(later) : kWarp - lane;
     const bool leads = exists && before % group_rows == 0;
-    return {row, position, table_start, leads ? min(left, group_rows) : 0};
+    return {row, position, table_start, leads ? min(left, group_rows) : 0,
+            before + left <= group_rows};
   }
 
   int size_;

@@ -517,7 +517,7 @@ MlaPartials LaunchMlaDecode(Stream& stream, const MlaDecodeArgs& args) {
   const MlaPlan plan = PlanFor(variant, stream.gpu(), attend.spec, attend.batch.rows);
   const DecodeTuning& tuning = stream.tuning().decode;
   const DecodeParams params =
-      plan.Params(args, std::max(tuning.least_split_tokens, kTileTokens), tuning.start_tokens);
+      plan.Params(args, kTileTokens, tuning.least_split_tokens, tuning.start_tokens);
   stream.Launch(variant.kernel, {plan.grid(), ThreadsFor(variant.queries), variant.shared_bytes},
                 params);
   return params.partials;

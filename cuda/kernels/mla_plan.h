@@ -41,8 +41,10 @@ class MlaPlan {
   dim3 grid() const { return dim3(siblings_, parts_); }
   Index scratch_bytes() const { return SplitsOffset() + BytesOf<MlaSplits>(rows_); }
 
-  // A split is at least one of the kernel's tiles.
-  DecodeParams Params(const MlaDecodeArgs& args, int least_split_tokens, int start_tokens) const {
+  // For a kernel whose tiles have `tile_tokens`. The other two are as in DecodeTuning.
+  DecodeParams Params(const MlaDecodeArgs& args, int tile_tokens, int least_split_tokens,
+                      int start_tokens) const {
+    constexpr int kMostTokens = 1 << 20;  // So that the schedule's sums fit an int.
     const MlaAttendArgs& attend = args.attend;
     const MlaSpec& spec = attend.spec;
     auto* bytes = static_cast<std::uint8_t*>(args.scratch);
@@ -53,8 +55,8 @@ class MlaPlan {
             .nope_dim = static_cast<int>(spec.nope_dim),
             .rope_dim = static_cast<int>(spec.rope_dim),
             .group_rows = static_cast<int>(group_rows_),
-            .least_split_tokens = least_split_tokens,
-            .start_tokens = std::max(start_tokens, 0),
+            .least_split_tokens = std::clamp(least_split_tokens, tile_tokens, kMostTokens),
+            .start_tokens = std::clamp(start_tokens, 0, kMostTokens),
             .appended_rows = args.appending ? static_cast<int>(rows_) : 0,
             .absorbed = args.absorbed,
             .queries = attend.queries,

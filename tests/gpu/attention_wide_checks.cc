@@ -2,6 +2,8 @@
 // page tables with their allocation.
 #include <algorithm>
 #include <array>
+#include <functional>
+#include <numeric>
 #include <string_view>
 
 #include "backend/cuda_thresholds.h"
@@ -24,11 +26,12 @@ SceneOptions AlwaysWide(CacheType cache, int least_split_tokens = kTileTokens) {
           .tuning = {.least_split_tokens = least_split_tokens, .hopper_queries = 1}};
 }
 
-// Appends, attends and verifies. In the emulator, keeps the one launch that must be of `kernel`.
-Counted Step(AttentionScene& scene, std::string_view kernel = kWide) {
+// Verifies what `queue` computes. In the emulator, keeps the one launch that must be of `kernel`.
+Counted Verified(AttentionScene& scene, std::string_view kernel,
+                 const std::function<void()>& queue) {
   Counted counted;
   if (Emulated()) {
-    counted = Count(scene.rig(), [&] { scene.AppendAndAttend(); });
+    counted = Count(scene.rig(), queue);
     std::erase_if(counted.launches, [](const emulator::LaunchRecord& launch) {
       return launch.kernel.find("DecodeKernel") == std::string::npos;
     });
@@ -36,10 +39,14 @@ Counted Step(AttentionScene& scene, std::string_view kernel = kWide) {
                counted.launches[0].kernel.find(kernel) != std::string::npos,
            Text(kernel, " did not run alone"));
   } else {
-    scene.AppendAndAttend();
+    queue();
   }
   scene.Verify();
   return counted;
+}
+
+Counted Step(AttentionScene& scene, std::string_view kernel = kWide) {
+  return Verified(scene, kernel, [&] { scene.AppendAndAttend(); });
 }
 
 void CheckWide(Index heads, const Extents& extents, const SceneOptions& options) {
@@ -84,6 +91,17 @@ KIMI_CHECK(WideChoice, "hopper/decode/choice", Runs::kOnHopper) {
   SceneOptions negative = AlwaysWide(CacheType::kBf16);
   negative.sharpness = -1;
   check(K2Mla(2), negative, /*portable=*/false);
+}
+
+// A selection of all positions, whose pages are single rows.
+KIMI_CHECK(WideSelection, "hopper/decode/selection", Runs::kOnHopper) {
+  AttentionScene scene(K2Mla(2), {{40, 1}}, AlwaysWide(CacheType::kBf16));
+  std::vector<std::int32_t> slots(41);
+  std::iota(slots.rbegin(), slots.rend(), 0);
+  MlaAttendArgs args = scene.args();
+  args.batch.pages = scene.rig().Upload(slots);
+  args.batch.page_bits = 0;
+  Verified(scene, kPortable, [&] { scene.rig()->MlaAttend(args); });
 }
 
 // Each side of the end of a tile and of a page: in blocks of one tile, and in blocks whose rings go

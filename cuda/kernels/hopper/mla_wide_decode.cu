@@ -11,8 +11,6 @@
 //           Reference: the host's attention in tests/gpu, which rounds in the same places.
 #include "cuda/kernels/hopper/mla_wide_decode.h"
 
-#include <algorithm>
-
 #include "cuda/kernels/hopper/mla_tile_ring.cuh"
 #include "cuda/kernels/hopper/softmax.cuh"
 #include "cuda/tuning.h"
@@ -42,6 +40,7 @@ constexpr int kScorerBarrier = TileRing<true>::kNamedBarrier + 1;
 struct Params {
   CUtensorMap cache;
   DecodeParams decode;
+  HeadMatrices value_up;
 };
 
 template <bool kFp8>
@@ -299,6 +298,26 @@ class Summer {
   RingPlace weights_;
 };
 
+// A block leaves no room for the next kernel to start beside it and fetch its weights. So one warp
+// asks for a share of them, which arrives while the block's last tiles are summed and stored.
+__device__ void PrefetchValues(const HeadMatrices& value_up, int heads) {
+  constexpr int kLineBytes = 128;
+  const Index row_bytes = value_up.stored.row_bytes;
+  const int blocks = gridDim.x * gridDim.y;
+  const int block = blockIdx.y * gridDim.x + blockIdx.x;
+  const int sharers = max(blocks / heads, 1);  // Of a head.
+#pragma unroll 1
+  for (int head = block / sharers; head < heads; head += blocks) {
+    const std::uint8_t* matrix =
+        value_up.stored.data + (value_up.first_row + head * value_up.head_stride) * row_bytes;
+#pragma unroll 1
+    for (Index at = (block % sharers * kWarp + Lane()) * kLineBytes;
+         at < value_up.head_rows * row_bytes; at += sharers * kWarp * kLineBytes) {
+      PrefetchToL2(matrix + at);
+    }
+  }
+}
+
 template <typename Role>
 __device__ __forceinline__ void RunSegments(Role role, const TileSchedule& schedule) {
   WaitForPrevious();
@@ -328,6 +347,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   if (role == 0) {
     ReleaseRegisters<kLoaderRegisters>();
     shared.ring.Fill(p, params.cache, shared.schedule);
+    if (Member() < kWarp) PrefetchValues(params.value_up, p.heads);
   } else if (role == 1) {
     ClaimRegisters<kScorerRegisters>();
     RunSegments(Scorer<kFp8>(p, shared), shared.schedule);
@@ -361,7 +381,8 @@ MlaPartials LaunchMlaWideDecode(Stream& stream, const MlaDecodeArgs& args) {
   const DecodeTuning& tuning = stream.tuning().decode;
   const Params params{
       MapTiles(stream, attend.cache),
-      plan.Params(args, std::max(tuning.least_split_tokens, kTokens), tuning.hopper_start_tokens)};
+      plan.Params(args, kTokens, tuning.least_split_tokens, tuning.hopper_start_tokens),
+      attend.value_up};
   const bool fp8 = attend.cache.type == CacheType::kFp8;
   const int shared_bytes = fp8 ? sizeof(Shared<true>) : sizeof(Shared<false>);
   stream.Launch(fp8 ? MlaWideDecodeKernel<true> : MlaWideDecodeKernel<false>,

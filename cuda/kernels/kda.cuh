@@ -1,6 +1,8 @@
 // What KDA's kernels share: who takes which sequence, and all that surrounds the recurrence.
 #pragma once
 
+#include <numbers>
+
 #include "backend/cuda_thresholds.h"
 #include "cuda/kernels/kda.h"
 #include "cuda/kernels/quads.cuh"
@@ -14,7 +16,7 @@ struct ChunkSpan {
   int count = 0;  // 0 if it goes token by token.
 };
 
-// The first span that is `wanted`, or else one with no chunks.
+// Asks about spans in order, and returns the first that is `wanted`, or else one with no chunks.
 template <typename Wanted>
 __device__ inline ChunkSpan FindSpan(const KdaWork& work, const Wanted& wanted) {
   for (int i = 0, used = 0; i < work.args.sequence_count && used < work.most_chunks; ++i) {
@@ -36,11 +38,21 @@ __device__ inline ChunkSpan SpanOfChunk(const KdaWork& work, int chunk) {
   return FindSpan(work, [=](const ChunkSpan& span) { return chunk < span.first + span.count; });
 }
 
-// A float as two bf16, for three tensor-core products to be nearly as good as one in float32.
-// Returns the pair rounded, and then the pair of what that leaves.
-__device__ inline uint2 SplitBf16(float low, float high) {
+// Returns a pair rounded to bf16, and leaves in it what that misses. With two such terms an
+// operand, three tensor-core products are nearly as good as one in float32.
+__device__ inline std::uint32_t TakeBf16(float& low, float& high) {
   const std::uint32_t rounded = PackBf16(low, high);
-  return {rounded, PackBf16(low - LowBf16(rounded), high - HighBf16(rounded))};
+  low -= LowBf16(rounded);
+  high -= HighBf16(rounded);
+  return rounded;
+}
+
+// Gated() in five instructions. Its error grows with -gate, as the result vanishes.
+__device__ inline float QuickGated(float x, float gate) {
+  float power, share;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(-std::numbers::log2e_v<float> * gate));
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(share) : "f"(1 + power));
+  return x * share;
 }
 
 // One head of one sequence, whose tokens count from its first row in the batch.
@@ -67,14 +79,45 @@ class KdaHead {
   }
   __device__ float* StateAfter() const { return sequence_.state_after + state_at_; }
 
-  // What the convolution of queries, keys or values reads. Tokens below 0 are in the state.
-  __device__ float Input(int part, int token, int channel) const {
-    if (token >= 0) return args_.inputs[part][Offset(token) + channel];
+  // What the convolution of queries, keys or values reads, or null for zeros. Tokens below 0 are in
+  // the state.
+  __device__ const float* Inputs(int part, int token) const {
+    if (token >= 0) return args_.inputs[part] + Offset(token);
     const float* state = StateBefore();
-    return state != nullptr ? state[HistoryAt(part, past_ + token) + channel] : 0;
+    return state != nullptr ? state + HistoryAt(part, past_ + token) : nullptr;
+  }
+
+  __device__ float Input(int part, int token, int channel) const {
+    const float* inputs = Inputs(part, token);
+    return inputs != nullptr ? inputs[channel] : 0;
+  }
+
+  // Starts copying four channels of those, at Kimi's sizes. Tokens past the end are zeros.
+  __device__ void FetchInputs(int part, int token, int channel, float* to) const {
+    const float* inputs = token < rows() ? Inputs(part, token) : nullptr;
+    CopyAsync<16>(SharedAddress(to), (inputs != nullptr ? inputs : args_.decays) + channel,
+                  inputs != nullptr ? 16 : 0);
   }
 
   __device__ const Matrix& Convolution(int part) const { return args_.vectors.convolutions[part]; }
+
+  // Of neighbouring channels, at Kimi's sizes.
+  template <int kCount>
+  __device__ void LoadTaps(int part, int channel, float4 (&taps)[kCount]) const {
+    const Matrix& weights = Convolution(part);
+    uint4 stored[kCount];
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      stored[i] = LoadStored(weights.Row(head_), weights.encoding, kKdaTaps * (channel + i));
+    }
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) taps[i] = Widen(stored[i], weights.encoding);
+  }
+
+  __device__ static float Convolve(float4 taps, float4 inputs) {
+    const float sum = AddDot(0, taps, inputs);
+    return QuickGated(sum, sum);
+  }
 
   __device__ float Convolve(int part, int token, int channel) const {
     const Matrix& weights = Convolution(part);
@@ -119,11 +162,22 @@ class KdaHead {
     return LoadFloat(bias.Row(head_), bias.encoding, channel);
   }
 
-  // As a factor.
-  __device__ float Decay(int token, int channel, float rate, float bias) const {
-    const float z = args_.decays[Offset(token) + channel] + bias;
-    if (args_.spec.bounded()) return expf(Gated(args_.spec.least_log_decay, rate * z));
-    return expf(-rate * (fmaxf(z, 0) + log1pf(expf(-fabsf(z)))));
+  // Of four channels, at Kimi's sizes.
+  __device__ float4 Biases(int channel) const {
+    const Matrix& bias = args_.vectors.decay_bias;
+    return LoadFloats(bias.Row(head_), bias.encoding, channel);
+  }
+
+  // Turns projections, with their bias, into factors.
+  template <int kCount>
+  __device__ void ToDecays(float (&z)[kCount], float rate) const {
+    if (args_.spec.bounded()) {
+#pragma unroll
+      for (float& x : z) x = expf(Gated(args_.spec.least_log_decay, rate * x));
+    } else {
+#pragma unroll
+      for (float& x : z) x = expf(-rate * (fmaxf(x, 0) + log1pf(expf(-fabsf(x)))));
+    }
   }
 
   __device__ float Strength(int token) const {
@@ -136,21 +190,9 @@ class KdaHead {
     return rsqrtf((squares + kKdaLengthEpsilon) * static_cast<float>(size_));
   }
 
-  // By one warp: writes the gated norm of recalled(channel), which a lane asks for twice.
-  template <typename Recalled>
-  __device__ void WriteOutput(int token, const Recalled& recalled) const {
-    const Matrix& norm = args_.vectors.norm;
-    const Index at = Offset(token);
-    float squares = 0;
-#pragma unroll 4
-    for (int i = threadIdx.x % kWarp; i < size_; i += kWarp) squares += recalled(i) * recalled(i);
-    const float scale =
-        rsqrtf(__fdividef(WarpSum(squares), static_cast<float>(size_)) + args_.epsilon);
-#pragma unroll 4
-    for (int i = threadIdx.x % kWarp; i < size_; i += kWarp) {
-      const float normed = recalled(i) * scale * LoadFloat(norm.data, norm.encoding, i);
-      args_.out[at + i] = Gated(normed, args_.gates[at + i]);
-    }
+  // What the output's norm multiplies by.
+  __device__ float OutputScale(float squares) const {
+    return rsqrtf(__fdividef(squares, static_cast<float>(size_)) + args_.epsilon);
   }
 
  private:

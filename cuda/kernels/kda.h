@@ -1,9 +1,9 @@
 // The kernels of Kimi Delta Attention.
 //
-// A chunk of tokens meets the incoming state S only linearly. With W, Q and K of [tokens, keys],
-// and U0 and O0 of [tokens, values], all made from the chunk alone:
-//   U = U0 + W S,     O = O0 + Q S,     S = diag(decay) S + K^T U
-// So all chunks are prepared at once, and only these three products are left to run in order.
+// A chunk of tokens meets the incoming state S and its values V only linearly. With W, Q and K of
+// [tokens, keys] and M of [tokens, tokens], all made from the chunk's queries, keys and gates:
+//   R = V + W S,     S = diag(decay) S + K^T R,     O = Q S + M R
+// So all chunks are prepared at once, and only the first two products are left to run in order.
 #pragma once
 
 #include <vector_types.h>
@@ -19,17 +19,20 @@ inline constexpr int kKdaChunkRows = 16;
 inline constexpr int kKdaSize = 128;
 inline constexpr int kKdaTaps = 4;
 
-// One prepared chunk of one head. A uint4 is a lane's two registers of a right operand of Mma(),
-// and then the two of what rounding to bf16 has left over.
-struct KdaChunk {
-  struct Operands {
-    uint4 probes[kKdaSize / 16][4][32];  // By 16 keys: 8 tokens of W, the other 8, and so for Q.
-    uint4 keys[kKdaSize / 8][32];        // K, by 8 keys.
-    float decay[kKdaSize];
-  };
+// A matrix of [tokens, kCols] as a sum of kTerms in bf16, each what those before it leave, rounded.
+// A piece is eight tokens of one column, and so a row for LoadMatrices().
+template <int kCols, int kTerms = 2>
+struct KdaOperand {
+  uint4 pieces[2 * kTerms][kCols];  // Of each term, tokens 0 to 7 and then 8 to 15.
+};
 
-  Operands operands;
-  float values[kKdaChunkRows][kKdaSize];  // U0, which the scan replaces by Q S. O0 is in `out`.
+// One prepared chunk of one head.
+struct KdaChunk {
+  KdaOperand<kKdaSize> probes;           // W
+  KdaOperand<kKdaSize> queries;          // Q
+  KdaOperand<kKdaSize> keys;             // K
+  KdaOperand<kKdaChunkRows, 3> mixture;  // M, transposed.
+  float decay[kKdaSize];
 };
 
 // Sequences of at least kChunkedKdaRows rows take chunks, in order and as long as there are enough.
@@ -47,7 +50,10 @@ constexpr bool HasKimiSizes(const KdaSpec& spec) {
 void LaunchKdaSteps(Stream& stream, const KdaWork& work);
 
 void LaunchKdaPrepare(Stream& stream, const KdaWork& work);
+
+// Several sequences may take up to three launches, of which one does the work.
 void LaunchKdaScan(Stream& stream, const KdaWork& work);
+
 void LaunchKdaFinish(Stream& stream, const KdaWork& work);
 
 }  // namespace kimi::cuda

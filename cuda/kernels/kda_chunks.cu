@@ -1,13 +1,12 @@
 // The parts of chunked KDA (kda.h) that need no state: preparing a chunk, and finishing its output.
 // Maths:    with D(j, i) the product of the decays of tokens j + 1 to i, D(i) that of all up to i,
 //           A_ij = k_i . D(j, i) k_j and B_ij = q_i . D(j, i) k_j:
-//             W_i  = beta_i (-D(i) k_i - sum_{j < i} A_ij W_j)
-//             U0_i = beta_i (v_i - sum_{j < i} A_ij U0_j)
-//             Q_i  = D(i) q_i + sum_{j <= i} B_ij W_j
-//             O0_i = sum_{j <= i} B_ij U0_j
-//             K_j  = D(j, last) k_j
-// Work:     a block takes one chunk of one head. Sixteen threads age one key through the chunk,
-//           for A and B; then a thread substitutes down one column of W or of U0.
+//             W_i  = -D(i) k_i
+//             Q_i  = D(i) q_i
+//             K_j  = beta_j (D(j, last) k_j - sum_{i > j} A_ij K_i)
+//             M_tj = beta_j (B_tj - sum_{i > j} A_ij M_ti), where B_tj = 0 for j > t
+// Work:     a block takes one chunk of one head. A warp reads four tokens, and then ages four keys
+//           through the chunk, for A and B; then a thread substitutes up one column of K.
 // Numerics: float32. Decays are only ever multiplied together, never divided by, so none is too
 //           strong; and nothing is inverted, so keys may be parallel.
 // Limits:   heads of 128 and four taps. Reference: the scalar Kda.
@@ -17,203 +16,265 @@ namespace kimi::cuda {
 namespace {
 
 constexpr int kRows = kKdaChunkRows;
-constexpr int kThreads = 2 * kKdaSize;
+constexpr int kThreads = kKdaSize;
 constexpr int kWarps = kThreads / kWarp;
-constexpr int kPitch = kKdaSize + 8;  // Four rows' pairs of columns meet no bank twice.
+constexpr int kWarpRows = kRows / kWarps;
+static_assert(kKdaSize == 4 * kWarp && kWarpRows == kWarps);
 
-using Tile = float[kRows][kPitch];
+constexpr int kPast = kKdaTaps - 1;
+
+using Column = float[kRows];
 
 struct __align__(16) Shared {
-  Tile inputs[3];  // Queries, keys and values. The first two become Q and W.
-  Tile decays;
-  Tile aged_keys;
-  float key_overlaps[kRows][kRows];
-  float query_overlaps[kRows][kRows];
+  float inputs[2][kPast + kRows]
+              [kKdaSize];  // Convolving leaves queries and keys in the first rows.
+  float decays[kRows][kKdaSize];
+  float overlaps[kRows][2][kRows];  // For each j, B and A by i.
   float strengths[kRows];
 };
 
-__device__ float4& QuadOf(Tile& tile, int token, int quad) {
-  return reinterpret_cast<float4*>(tile[token])[quad];
+// A lane's four channels of a token.
+__device__ float4& QuadOf(float* row) {
+  return reinterpret_cast<float4*>(row)[threadIdx.x % kWarp];
+}
+__device__ float4 QuadOf(const float* row) {
+  return reinterpret_cast<const float4*>(row)[threadIdx.x % kWarp];
 }
 
-// The block's place. The grid is [chunks, heads].
+// The block's place. The grid is [chunks x heads], from the end: L2 then still has the last of what
+// the kernel before wrote, and keeps the first of what the scan will read.
 struct Place {
-  __device__ Place(const KdaWork& work, const ChunkSpan& span)
-      : head(work.args, span.sequence, blockIdx.y),
-        first((blockIdx.x - span.first) * kRows),
-        count(min(head.rows() - first, kRows)),
-        chunk(work.chunks[Index{blockIdx.x} * gridDim.y + blockIdx.y]) {}
+  __device__ explicit Place(const KdaWork& work)
+      : index(gridDim.x - 1 - blockIdx.x),
+        heads(work.args.spec.heads),
+        span(SpanOfChunk(work, index / heads)),
+        head(work.args, span.sequence, index % heads),
+        first((index / heads - span.first) * kRows),
+        count(min(head.rows() - first, kRows)) {}
 
+  unsigned index;
+  unsigned heads;
+  ChunkSpan span;
   KdaHead head;
   int first;  // Token.
   int count;
-  KdaChunk& chunk;
 };
 
-// A thread takes one channel of half of the tokens. Tokens past the end change nothing.
-__device__ void ReadTokens(const Place& place, Shared& shared) {
+// Starts copying the projections. A thread copies the decays that it will itself convert.
+__device__ void FetchTokens(const KdaArgs& args, const Place& place, Shared& shared) {
+  const int warp = threadIdx.x / kWarp;
+  const int channel = threadIdx.x % kWarp * 4;
+#pragma unroll
+  for (int first = 0; first < kPast + kRows; first += kWarps) {
+    const int row = first + warp;
+    if (row >= kPast + kRows) break;
+#pragma unroll
+    for (int part = 0; part < 2; ++part) {
+      place.head.FetchInputs(part, place.first + row - kPast, channel,
+                             &shared.inputs[part][row][channel]);
+    }
+  }
+#pragma unroll
+  for (int first = 0; first < kRows; first += kWarps) {
+    const int i = first + warp;
+    if (i >= place.count) break;
+    CopyAsync<16>(SharedAddress(&shared.decays[i][channel]),
+                  args.decays + place.head.Offset(place.first + i) + channel);
+  }
+  CommitCopies();
+}
+
+// Tokens past the end get no strength and no decay, and so change nothing.
+__device__ void MakeGates(const Place& place, Shared& shared) {
   const KdaHead& head = place.head;
-  const int channel = threadIdx.x % kKdaSize;
-  const int begin = threadIdx.x / kKdaSize * (kRows / 2);
-#pragma unroll 1
-  for (int part = 0; part < 3; ++part) {
-    const Matrix& weights = head.Convolution(part);
-    const float4 taps = LoadFloats(weights.Row(blockIdx.y), weights.encoding, kKdaTaps * channel);
-    float x[kKdaTaps - 1 + kRows / 2];
-#pragma unroll
-    for (int i = 0; i < kKdaTaps - 1 + kRows / 2; ++i) {
-      const int token = begin + i - (kKdaTaps - 1);
-      x[i] = token < place.count ? head.Input(part, place.first + token, channel) : 0;
-    }
-#pragma unroll
-    for (int i = 0; i < kRows / 2; ++i) {
-      const float sum = AddDot(0, taps, {x[i], x[i + 1], x[i + 2], x[i + 3]});
-      shared.inputs[part][begin + i][channel] = begin + i < place.count ? Gated(sum, sum) : 0;
-    }
-  }
+  const float4 bias = head.Biases(threadIdx.x % kWarp * 4);
   const float rate = head.Rate();
-  const float bias = head.Bias(channel);
-#pragma unroll 4
-  for (int token = begin; token < begin + kRows / 2; ++token) {
-    shared.decays[token][channel] =
-        token < place.count ? head.Decay(place.first + token, channel, rate, bias) : 1;
+  if (const int i = threadIdx.x; i < kRows) {
+    shared.strengths[i] = i < place.count ? head.Strength(place.first + i) : 0;
   }
-  if (const int token = threadIdx.x; token < kRows) {
-    shared.strengths[token] = token < place.count ? head.Strength(place.first + token) : 0;
-  }
-}
-
-__device__ void SetLengths(const KdaHead& head, Shared& shared) {
-  for (int token = threadIdx.x / kWarp; token < kRows; token += kWarps) {
-    float4& query = QuadOf(shared.inputs[0], token, threadIdx.x % kWarp);
-    float4& key = QuadOf(shared.inputs[1], token, threadIdx.x % kWarp);
-    query = query * head.QueryScale(WarpSum(AddDot(0, query, query)));
-    key = key * KdaHead::KeyScale(WarpSum(AddDot(0, key, key)));
+  WaitForCopies<0>();
+#pragma unroll 1
+  for (int i = threadIdx.x / kWarp; i < kRows; i += kWarps) {
+    float decays[] = {1, 1, 1, 1};
+    if (i < place.count) {
+      const float4 z = AddScaled(QuadOf(shared.decays[i]), 1, bias);
+      decays[0] = z.x, decays[1] = z.y, decays[2] = z.z, decays[3] = z.w;
+      head.ToDecays(decays, rate);
+    }
+    QuadOf(shared.decays[i]) = {decays[0], decays[1], decays[2], decays[3]};
   }
 }
 
-// A warp takes two keys, and a lane eight channels of one. Entries of later keys are never used.
+// Makes the queries or the keys, in place. A warp takes four tokens.
+__device__ void Convolve(const KdaHead& head, int part, Shared& shared) {
+  const int begin = threadIdx.x / kWarp * kWarpRows;
+  float4 taps[4];
+  head.LoadTaps(part, threadIdx.x % kWarp * 4, taps);
+  float4 x[kPast + kWarpRows];
+#pragma unroll
+  for (int i = 0; i < kPast + kWarpRows; ++i) x[i] = QuadOf(shared.inputs[part][begin + i]);
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < kWarpRows; ++i) {
+    const float4* in = &x[i];
+    const float4 y = {KdaHead::Convolve(taps[0], {in[0].x, in[1].x, in[2].x, in[3].x}),
+                      KdaHead::Convolve(taps[1], {in[0].y, in[1].y, in[2].y, in[3].y}),
+                      KdaHead::Convolve(taps[2], {in[0].z, in[1].z, in[2].z, in[3].z}),
+                      KdaHead::Convolve(taps[3], {in[0].w, in[1].w, in[2].w, in[3].w})};
+    const float squares = WarpSum(AddDot(0, y, y));
+    QuadOf(shared.inputs[part][begin + i]) =
+        y * (part == 0 ? head.QueryScale(squares) : KdaHead::KeyScale(squares));
+  }
+}
+
+// A warp takes one key j of every four, and the tokens i four at a time. Entries for i < j are
+// never used.
 __device__ void RelateTokens(Shared& shared) {
-  const int first = 2 * (threadIdx.x / kWarp);
-  const int j = first + threadIdx.x % 2;
-  const int slice = threadIdx.x % kWarp / 2;
-  float4 aged[2] = {QuadOf(shared.inputs[1], j, slice), QuadOf(shared.inputs[1], j, slice + kRows)};
-  float by_key[kRows] = {};
-  float by_query[kRows] = {};
+  const int warp = threadIdx.x / kWarp;
+  const int group = threadIdx.x % kWarp / 4;
+  float4 aged[kWarpRows];
 #pragma unroll
-  for (int i = 0; i < kRows; ++i) {
-    if (i < first) continue;
+  for (int now = 0; now < kWarpRows; ++now) {
+    aged[now] = QuadOf(shared.inputs[1][kWarps * now + warp]);
+    float sums[kWarpRows][2 * kWarps];
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const int quad = slice + half * kRows;
-      const float4 decay = QuadOf(shared.decays, i, quad);
-      if (i > j) aged[half] = aged[half] * decay;
-      by_query[i] = AddDot(by_query[i], aged[half], QuadOf(shared.inputs[0], i, quad));
-      by_key[i] = AddDot(by_key[i], aged[half], QuadOf(shared.inputs[1], i, quad));
+    for (int step = 0; step < kWarps; ++step) {
+      const int i = kWarps * now + step;
+      const float4 query = QuadOf(shared.inputs[0][i]);
+      const float4 key = QuadOf(shared.inputs[1][i]);
+      const float4 decay = QuadOf(shared.decays[i]);
+#pragma unroll
+      for (int then = 0; then <= now; ++then) {
+        if (then < now || step > warp) aged[then] = aged[then] * decay;
+        sums[then][step] = AddDot(0, aged[then], query);
+        sums[then][kWarps + step] = AddDot(0, aged[then], key);
+      }
+    }
+#pragma unroll
+    for (int then = 0; then <= now; ++then) {
+      const float sum = WarpSum<4>(SumAcrossGroups(sums[then]));
+      if (threadIdx.x % 4 == 0) {
+        shared.overlaps[kWarps * then + warp][group / kWarps][kWarps * now + group % kWarps] = sum;
+      }
     }
   }
-  shared.key_overlaps[slice][j] = SumAcrossGroups(by_key);
-  shared.query_overlaps[slice][j] = SumAcrossGroups(by_query);
-  QuadOf(shared.aged_keys, j, slice) = aged[0];
-  QuadOf(shared.aged_keys, j, slice + kRows) = aged[1];
 }
 
-// Half of the block makes W and Q, and the other half U0 and O0.
-__device__ void Substitute(const Place& place, float* out, Shared& shared) {
-  const bool of_keys = threadIdx.x < kKdaSize;
-  const int col = threadIdx.x % kKdaSize;
-  float solved[kRows];
+// x_j = beta_j (x_j - sum_{i > j} A_ij x_i), from the last token back.
+__device__ __forceinline__ void Substitute(const Shared& shared, Column& x) {
+#pragma unroll
+  for (int j = kRows - 1; j >= 0; --j) {
+#pragma unroll
+    for (int i = kRows - 1; i > j; --i) x[j] = fmaf(-shared.overlaps[j][1][i], x[i], x[j]);
+    x[j] *= shared.strengths[j];
+  }
+}
+
+// Uses up `x`.
+template <int kCols, int kTerms>
+__device__ __forceinline__ void StoreColumn(Column& x, KdaOperand<kCols, kTerms>& operand) {
+#pragma unroll
+  for (int piece = 0; piece < 2 * kTerms; ++piece) {
+    float* eight = x + piece % 2 * 8;
+    operand.pieces[piece][threadIdx.x] = {
+        TakeBf16(eight[0], eight[1]), TakeBf16(eight[2], eight[3]), TakeBf16(eight[4], eight[5]),
+        TakeBf16(eight[6], eight[7])};
+  }
+}
+
+// A thread takes a column of each operand.
+__device__ void WriteOperands(const Shared& shared, KdaChunk& chunk) {
+  const int col = threadIdx.x;
+  Column probes, queries, keys, decays;
   float decay = 1;
 #pragma unroll
   for (int i = 0; i < kRows; ++i) {
-    float& query = shared.inputs[0][i][col];
-    float& key = shared.inputs[1][i][col];
-    if (of_keys) decay *= shared.decays[i][col];
-    float rest = of_keys ? -decay * key : shared.inputs[2][i][col];
-    float mixed = of_keys ? decay * query : 0;
-#pragma unroll
-    for (int j = 0; j < i; ++j) {
-      rest = fmaf(-shared.key_overlaps[i][j], solved[j], rest);
-      mixed = fmaf(shared.query_overlaps[i][j], solved[j], mixed);
-    }
-    solved[i] = shared.strengths[i] * rest;
-    mixed = fmaf(shared.query_overlaps[i][i], solved[i], mixed);
-    if (of_keys) {
-      key = solved[i];
-      query = mixed;
-    } else {
-      place.chunk.values[i][col] = solved[i];
-      if (i < place.count) out[place.head.Offset(place.first + i) + col] = mixed;
-    }
+    keys[i] = shared.inputs[1][i][col];
+    decays[i] = shared.decays[i][col];
+    decay *= decays[i];
+    probes[i] = -decay * keys[i];
+    queries[i] = decay * shared.inputs[0][i][col];
   }
-  if (of_keys) place.chunk.operands.decay[col] = decay;
+  chunk.decay[col] = decay;
+  StoreColumn(probes, chunk.probes);
+  StoreColumn(queries, chunk.queries);
+
+  decay = 1;
+#pragma unroll
+  for (int j = kRows - 1; j >= 0; --j) {
+    keys[j] *= decay;
+    decay *= decays[j];
+  }
+  Substitute(shared, keys);
+  StoreColumn(keys, chunk.keys);
+
+  __syncwarp();  // Or the compiler keeps all of A in registers for the second use.
+  if (col >= kRows) return;
+  Column mixture;
+#pragma unroll
+  for (int j = 0; j < kRows; ++j) mixture[j] = j <= col ? shared.overlaps[j][0][col] : 0;
+  Substitute(shared, mixture);
+  StoreColumn(mixture, chunk.mixture);
 }
 
-__device__ uint4 Operand(float2 front, float2 back) {
-  const uint2 a = SplitBf16(front.x, front.y);
-  const uint2 b = SplitBf16(back.x, back.y);
-  return {a.x, b.x, a.y, b.y};
-}
-
-__device__ void PackOperands(const Shared& shared, KdaChunk::Operands& operands) {
-  const int lane = threadIdx.x % kWarp;
-  const int warp = threadIdx.x / kWarp;
-  const int g = lane / 4;
-  const int c = lane % 4;
-  static_assert(kWarps == kKdaSize / 16);
-#pragma unroll
-  for (int tile = 0; tile < 4; ++tile) {
-    const auto* pairs = reinterpret_cast<const float2*>(shared.inputs[tile < 2][tile % 2 * 8 + g]);
-    operands.probes[warp][tile][lane] = Operand(pairs[8 * warp + c], pairs[8 * warp + c + 4]);
-  }
-#pragma unroll
-  for (int tile = 2 * warp; tile < 2 * warp + 2; ++tile) {
-    const auto at = [&](int token) { return shared.aged_keys[2 * c + token][8 * tile + g]; };
-    operands.keys[tile][lane] = Operand({at(0), at(1)}, {at(8), at(9)});
-  }
-}
-
-__global__ void __launch_bounds__(kThreads) KdaPrepareKernel(const __grid_constant__ KdaWork work) {
+__global__ void __launch_bounds__(kThreads, 5)
+    KdaPrepareKernel(const __grid_constant__ KdaWork work) {
   __shared__ Shared shared;
-  const ChunkSpan span = SpanOfChunk(work, blockIdx.x);
+  const Place place(work);
   WaitForPrevious();
-  if (span.count == 0) return;
-  const Place place(work, span);
-  ReadTokens(place, shared);
+  if (place.span.count == 0) return;
+  FetchTokens(work.args, place, shared);
   if (place.first + place.count == place.head.rows()) place.head.SaveHistory();
+  MakeGates(place, shared);
   __syncthreads();
-  SetLengths(place.head, shared);
+#pragma unroll
+  for (int part = 0; part < 2; ++part) Convolve(place.head, part, shared);
   __syncthreads();
   RelateTokens(shared);
   __syncthreads();
-  Substitute(place, work.args.out, shared);
-  __syncthreads();
-  PackOperands(shared, place.chunk.operands);
+  WriteOperands(shared, work.chunks[place.index]);
 }
 
-// A warp takes a token.
-__global__ void __launch_bounds__(kRows* kWarp)
-    KdaFinishKernel(const __grid_constant__ KdaWork work) {
-  const ChunkSpan span = SpanOfChunk(work, blockIdx.x);
+// The gated norm, in place. A warp takes four tokens.
+__global__ void __launch_bounds__(kThreads) KdaFinishKernel(const __grid_constant__ KdaWork work) {
+  const KdaArgs& args = work.args;
+  const Place place(work);
+  const Matrix& norm = args.vectors.norm;
+  const float4 weights = LoadFloats(norm.data, norm.encoding, threadIdx.x % kWarp * 4);
   WaitForPrevious();
-  if (span.count == 0) return;
-  const Place place(work, span);
-  const int token = threadIdx.x / kWarp;
-  if (token >= place.count) return;
-  const float* own = work.args.out + place.head.Offset(place.first + token);
-  place.head.WriteOutput(place.first + token,
-                         [&](int i) { return own[i] + place.chunk.values[token][i]; });
+  if (place.span.count == 0) return;
+  const int begin = threadIdx.x / kWarp * kWarpRows;
+  const auto at = [&](int i) { return place.head.Offset(place.first + begin + i); };
+  float4 recalled[kWarpRows] = {};
+  float4 gates[kWarpRows] = {};
+#pragma unroll
+  for (int i = 0; i < kWarpRows; ++i) {
+    if (begin + i >= place.count) continue;
+    recalled[i] = QuadOf(args.out + at(i));
+    gates[i] = QuadOf(args.gates + at(i));
+  }
+#pragma unroll
+  for (int i = 0; i < kWarpRows; ++i) {
+    const float squares = WarpSum(AddDot(0, recalled[i], recalled[i]));
+    const float4 y = recalled[i] * place.head.OutputScale(squares) * weights;
+    if (begin + i >= place.count) continue;
+    QuadOf(args.out + at(i)) = {QuickGated(y.x, gates[i].x), QuickGated(y.y, gates[i].y),
+                                QuickGated(y.z, gates[i].z), QuickGated(y.w, gates[i].w)};
+  }
+}
+
+LaunchShape ShapeOf(const KdaWork& work) {
+  return {dim3(work.most_chunks * work.args.spec.heads), kThreads};
 }
 
 }  // namespace
 
 void LaunchKdaPrepare(Stream& stream, const KdaWork& work) {
-  stream.Launch(KdaPrepareKernel, {dim3(work.most_chunks, work.args.spec.heads), kThreads}, work);
+  stream.Launch(KdaPrepareKernel, ShapeOf(work), work);
 }
 
 void LaunchKdaFinish(Stream& stream, const KdaWork& work) {
-  stream.Launch(KdaFinishKernel, {dim3(work.most_chunks, work.args.spec.heads), kRows * kWarp},
-                work);
+  stream.Launch(KdaFinishKernel, ShapeOf(work), work);
 }
 
 }  // namespace kimi::cuda

@@ -1,157 +1,268 @@
 // Carries KDA's state through a sequence's prepared chunks (kda.h), on tensor cores.
-// Layout:   a warp holds 16 values of all keys, transposed, as sums of Mma(). Those are also the
-//           layout of its left operand, so neither the state nor U ever leaves the registers.
-// Work:     columns of values are independent, so warps share nothing but the chunks' operands,
-//           which are copied two chunks ahead. The state is read once and written once.
+// Work:     columns of values are independent, so a block takes 16, 32 or 64 of one head: the
+//           fewest that give it an SM to itself. Four warps hold the state (kda_carrier.cuh), two
+//           convolve the values, and two copy chunks in and write outputs. All meet once a chunk.
+//           The state is read once and written once.
 // Numerics: the state and all sums are float32. Each operand is split into two bf16 and takes three
-//           products, which is good to about 1e-5.
-// Limits:   heads of 128. Reference: the scalar Kda.
-#include "cuda/kernels/kda.cuh"
+//           products, which is good to about 1e-5; those of M R into three, for six products.
+// Limits:   heads of 128 and four taps. Reference: the scalar Kda.
+#include <algorithm>
+
+#include "cuda/kernels/kda_carrier.cuh"
+#include "cuda/tuning.h"
 
 namespace kimi::cuda {
 namespace {
 
-constexpr int kWarps = 4;
-constexpr int kThreads = kWarps * kWarp;
-constexpr int kBlockValues = 16 * kWarps;
-constexpr int kStages = 3;
-constexpr int kKeyTiles = kKdaSize / 8;
+constexpr int kThreads = 2 * kKdaCarriers * kWarp;
+constexpr int kMostSlices = kKdaCarriers;
+constexpr int kMostStages = 5;
 
-struct Stage {
-  KdaChunk::Operands operands;
-  float values[kKdaChunkRows][kBlockValues + 4];  // Padded, so that a warp meets no bank twice.
-};
-static_assert(kStages * sizeof(Stage) <= kMaxSharedBytes);
-
-// Two tiles of sums side by side, as a left operand.
-struct SplitOperand {
-  __device__ __forceinline__ SplitOperand(const float (&front)[4], const float (&back)[4]) {
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const float* pair = (i < 2 ? front : back) + i % 2 * 2;
-      const uint2 bits = SplitBf16(pair[0], pair[1]);
-      rounded[i] = bits.x;
-      rest[i] = bits.y;
-    }
-  }
-
-  __device__ __forceinline__ void AddProduct(float (&sums)[4], uint4 right) const {
-    Mma(sums, rest, right.x, right.y);
-    Mma(sums, rounded, right.z, right.w);
-    Mma(sums, rounded, right.x, right.y);
-  }
-
-  std::uint32_t rounded[4];
-  std::uint32_t rest[4];
+// Only the GPU knows how many sequences take chunks. A launch does nothing unless that is from
+// `least` to `most`.
+struct ScanWork {
+  KdaWork work;
+  int least;
+  int most;
+  int stages;
 };
 
-// Where sum i of a tile lies: its value within the block's, and its key or token.
-__device__ int ValueOf(int i) {
-  return threadIdx.x / kWarp * 16 + threadIdx.x % kWarp / 4 + i / 2 * 8;
-}
-__device__ int ColumnOf(int tile, int i) { return 8 * tile + threadIdx.x % 4 * 2 + i % 2; }
+// What the convolution reads for eight tokens. Padded, so that a warp meets no bank twice.
+template <int kSlices>
+using Window = float[8 + kKdaTaps - 1][16 * kSlices + 4];
 
-__device__ int FirstValue() { return blockIdx.z * kBlockValues; }
+// Shared memory has the tiles, the exchange if there is one, the chunks, and two windows for each.
+template <int kSlices>
+constexpr int kFixedBytes = sizeof(KdaTiles<kSlices>) +
+                            (kSlices < kMostSlices ? sizeof(KdaExchange) : 0);
+template <int kSlices>
+constexpr int kStageBytes = sizeof(KdaChunk) + 2 * sizeof(Window<kSlices>);
 
-__device__ void Fetch(const KdaChunk& chunk, Stage& stage) {
-  constexpr int kPieces = sizeof(KdaChunk::Operands) / sizeof(uint4);
-  constexpr int kRowPieces = kBlockValues / 4;
-#pragma unroll
-  for (int first = 0; first < kPieces; first += kThreads) {
-    const int i = first + threadIdx.x;
-    if (i >= kPieces) break;
-    CopyAsync<16>(SharedAddress(&stage.operands) + 16 * i,
-                  reinterpret_cast<const uint4*>(&chunk.operands) + i);
-  }
-#pragma unroll
-  for (int first = 0; first < kKdaChunkRows; first += kThreads / kRowPieces) {
-    const int token = first + threadIdx.x / kRowPieces;
-    const int col = threadIdx.x % kRowPieces * 4;
-    CopyAsync<16>(SharedAddress(&stage.values[token][col]),
-                  &chunk.values[token][FirstValue() + col]);
+// Waits for the oldest group of copies, of `stages` - kSpare that are in flight.
+template <int kSpare>
+__device__ void WaitForOldest(int stages) {
+  static_assert(kMostStages == 5);
+  if (stages >= 4) {
+    stages == 5 ? WaitForCopies<4 - kSpare>() : WaitForCopies<3 - kSpare>();
+  } else {
+    stages == 3 ? WaitForCopies<2 - kSpare>() : WaitForCopies<1 - kSpare>();
   }
 }
 
-__device__ __forceinline__ void Advance(const Stage& stage, float (&state)[kKeyTiles][4],
-                                        KdaChunk& chunk) {
-  const int lane = threadIdx.x % kWarp;
-  float sums[4][4] = {};  // Two tiles of U, and two of Q S.
+// The two warps of a role take one tile of each slice. A lane has tokens 2c and 2c + 1 of those,
+// and values 2g and 2g + 1.
+__device__ int OwnTile() { return threadIdx.x / kWarp % 2; }
+__device__ int OwnToken() { return threadIdx.x % 4 * 2; }
+__device__ int OwnValue(int slice) { return 16 * slice + threadIdx.x % kWarp / 4 * 2; }
+
+// Calls copy(token, col, to) for a lane's pieces of the warp's window on a chunk.
+template <int kSlices, typename Copy>
+__device__ void ForPieces(int chunk, Window<kSlices>& window, const Copy& copy) {
+  constexpr int kRowPieces = 4 * kSlices;
+  constexpr int kWindowRows = std::extent_v<Window<kSlices>>;
+  const int col = threadIdx.x % kRowPieces * 4;
 #pragma unroll
-  for (int i = 0; i < 8; ++i)
-    sums[i / 4][i % 4] = stage.values[ColumnOf(i / 4, i % 4)][ValueOf(i % 4)];
-#pragma unroll
-  for (int step = 0; step < kKeyTiles / 2; ++step) {
-    const SplitOperand left(state[2 * step], state[2 * step + 1]);
-#pragma unroll
-    for (int tile = 0; tile < 4; ++tile) {
-      left.AddProduct(sums[tile], stage.operands.probes[step][tile][lane]);
+  for (int first = 0; first < kWindowRows; first += kWarp / kRowPieces) {
+    const int row = first + threadIdx.x % kWarp / kRowPieces;
+    if (row >= kWindowRows) break;
+    copy(chunk * kKdaChunkRows + 8 * OwnTile() + row - (kKdaTaps - 1), col, &window[row][col]);
+  }
+}
+
+template <int kSlices>
+__device__ void ConvolveValues(const KdaArgs& args, const KdaHead& head, int first_value,
+                               const KdaTurns& turns, KdaTiles<kSlices>& tiles) {
+  auto* windows = reinterpret_cast<Window<kSlices>*>(turns.stages + turns.stage_count) +
+                  OwnTile() * turns.stage_count;
+  const float* inputs = args.inputs[2] + head.Offset(0) + first_value;
+  const auto pitch = static_cast<unsigned>(args.spec.width());
+  // Tokens past the end have no strength, so any values will do.
+  const auto fetch = [&](int chunk, int stage) {
+    if (chunk < turns.chunk_count) {
+      ForPieces<kSlices>(chunk, windows[stage], [&](int token, int col, float* to) {
+        const unsigned row = min(token, head.rows() - 1);
+        CopyAsync<16>(SharedAddress(to), inputs + col + std::uint64_t{row} * pitch);
+      });
     }
-  }
-
-  const SplitOperand updates(sums[0], sums[1]);
-#pragma unroll
-  for (int tile = 0; tile < kKeyTiles; ++tile) {
-    // Tensor cores truncate their sums, so the state is not added to there.
-    float added[4] = {};
-    updates.AddProduct(added, stage.operands.keys[tile][lane]);
-    const auto decay = *reinterpret_cast<const float2*>(&stage.operands.decay[ColumnOf(tile, 0)]);
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      state[tile][i] = fmaf(state[tile][i], i % 2 == 0 ? decay.x : decay.y, added[i]);
-    }
-  }
-#pragma unroll
-  for (int i = 0; i < 8; ++i) {
-    chunk.values[ColumnOf(i / 4, i % 4)][FirstValue() + ValueOf(i % 4)] = sums[2 + i / 4][i % 4];
-  }
-}
-
-// The grid is [sequences, heads, blocks of values].
-__global__ void __launch_bounds__(kThreads) KdaScanKernel(const __grid_constant__ KdaWork work) {
-  extern __shared__ __align__(16) std::uint8_t scan_memory[];
-  auto* stages = reinterpret_cast<Stage*>(scan_memory);
-  const ChunkSpan span = SpanOfSequence(work, blockIdx.x);
-  if (span.count == 0) return WaitForPrevious();
-  const KdaHead head(work.args, blockIdx.x, blockIdx.y);
-  const auto chunk = [&](int i) -> KdaChunk& {
-    return work.chunks[Index{span.first + i} * gridDim.y + blockIdx.y];
-  };
-  const auto fetch = [&](int i) {
-    if (i < span.count) Fetch(chunk(i), stages[i % kStages]);
     CommitCopies();
   };
-  const auto state_at = [](int i) {
-    return ColumnOf(i / 4, i % 4) * kKdaSize + FirstValue() + ValueOf(i % 4);
-  };
-
-  float state[kKeyTiles][4] = {};
-  if (const float* before = head.StateBefore(); before != nullptr) {
+  float4 taps[kSlices][2];
 #pragma unroll
-    for (int i = 0; i < 4 * kKeyTiles; ++i) state[i / 4][i % 4] = __ldcg(before + state_at(i));
+  for (int i = 0; i < kSlices; ++i) head.LoadTaps(2, first_value + OwnValue(i), taps[i]);
+  WaitForPrevious();
+
+  // Only the first chunk reaches back into the state.
+  ForPieces<kSlices>(0, windows[0], [&](int token, int col, float* to) {
+    head.FetchInputs(2, token, first_value + col, to);
+  });
+  CommitCopies();
+#pragma unroll 1
+  for (int i = 1; i < turns.stage_count; ++i) fetch(i, i);
+#pragma unroll 1
+  for (int i = 0, stage = 0; i < turns.chunk_count; ++i, stage = turns.After(stage)) {
+    WaitForOldest<0>(turns.stage_count);
+    __syncwarp();
+#pragma unroll
+    for (int slice = 0; slice < kSlices; ++slice) {
+      float2 x[kKdaTaps + 1];
+#pragma unroll
+      for (int j = 0; j <= kKdaTaps; ++j) {
+        x[j] = *reinterpret_cast<float2*>(&windows[stage][OwnToken() + j][OwnValue(slice)]);
+      }
+      tiles.values[i & 1][slice][OwnTile()][threadIdx.x % kWarp] = {
+          KdaHead::Convolve(taps[slice][0], {x[0].x, x[1].x, x[2].x, x[3].x}),
+          KdaHead::Convolve(taps[slice][0], {x[1].x, x[2].x, x[3].x, x[4].x}),
+          KdaHead::Convolve(taps[slice][1], {x[0].y, x[1].y, x[2].y, x[3].y}),
+          KdaHead::Convolve(taps[slice][1], {x[1].y, x[2].y, x[3].y, x[4].y})};
+    }
+    KdaTurns::Meet();
+    fetch(i + turns.stage_count, stage);
   }
+  KdaTurns::Meet();
+  KdaTurns::Meet();
+}
+
+// By two warps.
+__device__ void FetchChunk(const KdaChunk& chunk, KdaChunk& stage) {
+  constexpr int kPieces = sizeof(KdaChunk) / sizeof(uint4);
+  static_assert(kPieces % (2 * kWarp) == 0);
+  const int own = threadIdx.x % (2 * kWarp);
+  const std::uint32_t to = SharedAddress(&stage) + 16 * own;
+  const uint4* from = reinterpret_cast<const uint4*>(&chunk) + own;
+#pragma unroll
+  for (int first = 0; first < kPieces; first += 2 * kWarp) {
+    CopyAsync<16>(to + 16 * first, from + first);
+  }
+}
+
+// Copies chunks in, from the head's first, and leaves O in `out` for the finish. The parts' shares
+// of it are asked for before a chunk's copies and added after them, which hides their latency.
+template <int kSlices>
+__device__ void MoveChunks(const KdaArgs& args, const KdaHead& head, int first_value,
+                           const KdaChunk* chunks, const KdaTurns& turns,
+                           const KdaTiles<kSlices>& tiles) {
+  constexpr int kParts = KdaTiles<kSlices>::kParts;
+  int fetched = 0;
+  int stage = 0;
+  const auto fetch_next = [&] {
+    if (fetched++ < turns.chunk_count) FetchChunk(*chunks, turns.stages[stage]);
+    CommitCopies();
+    chunks += args.spec.heads;
+    stage = turns.After(stage);
+  };
+  const auto meet = [&] {
+    WaitForOldest<1>(turns.stage_count);
+    KdaTurns::Meet();
+  };
   WaitForPrevious();
 #pragma unroll 1
-  for (int i = 0; i < kStages - 1; ++i) fetch(i);
-#pragma unroll 1
-  for (int i = 0; i < span.count; ++i) {
-    WaitForCopies<kStages - 2>();
-    __syncthreads();
-    fetch(i + kStages - 1);
-    Advance(stages[i % kStages], state, chunk(i));
+  for (int i = 1 - turns.stage_count; i < 2; ++i) {
+    if (i >= 0) meet();
+    fetch_next();
   }
-  float* after = head.StateAfter();
+
+  const Index pitch = args.spec.width();
+  int token = 8 * OwnTile() + OwnToken();
+  float* out = args.out + head.Offset(token) + first_value + OwnValue(0);
+#pragma unroll 1
+  for (int i = 0; i < turns.chunk_count; ++i) {
+    meet();
+    float4 shares[kSlices][kParts];
 #pragma unroll
-  for (int i = 0; i < 4 * kKeyTiles; ++i) after[state_at(i)] = state[i / 4][i % 4];
+    for (int j = 0; j < kKdaCarriers; ++j) {
+      shares[j / kParts][j % kParts] =
+          tiles.outputs[i & 1][j / kParts][j % kParts][OwnTile()][threadIdx.x % kWarp];
+    }
+    fetch_next();
+#pragma unroll
+    for (int slice = 0; slice < kSlices; ++slice) {
+      const float4 sums = SumOfShares(shares[slice]);
+      const auto pair = [&](Index at) { return reinterpret_cast<float2*>(out + at + 16 * slice); };
+      if (token < head.rows()) *pair(0) = make_float2(sums.x, sums.z);
+      if (token + 1 < head.rows()) *pair(pitch) = make_float2(sums.y, sums.w);
+    }
+    token += kKdaChunkRows;
+    out += kKdaChunkRows * pitch;
+  }
+}
+
+// The grid is [sequences that take chunks x heads x blocks of values].
+template <int kSlices>
+__global__ void __launch_bounds__(kThreads, kSlices == kMostSlices ? 2 : 1)
+    KdaScanKernel(const __grid_constant__ ScanWork scan) {
+  extern __shared__ __align__(128) std::uint8_t scan_memory[];
+  constexpr int kSplits = kKdaSize / (16 * kSlices);
+  const KdaArgs& args = scan.work.args;
+  const auto heads = static_cast<unsigned>(args.spec.heads);
+  const int own = blockIdx.x / kSplits / heads;
+  ChunkSpan span;
+  int chunked = 0;
+  FindSpan(scan.work, [&](const ChunkSpan& other) {
+    if (other.count > 0 && chunked++ == own) span = other;
+    return chunked > scan.most;
+  });
+  if (span.count == 0 || chunked < scan.least || chunked > scan.most) return WaitForPrevious();
+
+  const int head_index = blockIdx.x / kSplits % heads;
+  const int first_value = blockIdx.x % kSplits * 16 * kSlices;
+  const KdaHead head(args, span.sequence, head_index);
+  auto& tiles = *reinterpret_cast<KdaTiles<kSlices>*>(scan_memory);
+  const KdaTurns turns{reinterpret_cast<KdaChunk*>(scan_memory + kFixedBytes<kSlices>), scan.stages,
+                       span.count};
+  const int warp = threadIdx.x / kWarp;
+  if (warp < kKdaCarriers) {
+    KdaCarrier<kSlices> carrier(head, first_value);
+    WaitForPrevious();
+    if constexpr (kSlices == kMostSlices) {
+      carrier.RunAlone(turns, tiles);
+    } else {
+      carrier.RunTogether(turns, tiles, *reinterpret_cast<KdaExchange*>(&tiles + 1));
+    }
+    carrier.Save(head);
+  } else if (warp < kKdaCarriers + 2) {
+    ConvolveValues(args, head, first_value, turns, tiles);
+  } else {
+    MoveChunks(args, head, first_value,
+               scan.work.chunks + span.first * args.spec.heads + head_index, turns, tiles);
+  }
+}
+
+// Launches for `least` to `most` sequences, with as many of those as suit kSlices.
+template <int kSlices>
+void LaunchFrom(Stream& stream, const KdaWork& work, Index least, Index most) {
+  static_assert(kFixedBytes<kSlices> + 2 * kStageBytes<kSlices> <= kMaxSharedBytes);
+  const KdaTuning& tuning = stream.tuning().kda;
+  const Index blocks_each = work.args.spec.heads * kKdaSize / (16 * kSlices);
+  const Index with_own_sms = stream.gpu().multiprocessors / blocks_each;
+  Index last = most;
+  if (kSlices < kMostSlices)
+    last = 16 * kSlices < tuning.scan_values ? 0 : std::min(most, with_own_sms);
+
+  if (least <= last) {
+    // On Hopper five stages take over half of an SM, so that early blocks cannot crowd onto one.
+    const int room = stream.tier() == Tier::kPortable ? kMaxSharedBytes
+                     : last <= with_own_sms           ? kHopperSharedBytes
+                                                      : kHopperSharedBytes / 2 - 1024;
+    const int fitting = (room - kFixedBytes<kSlices>) / kStageBytes<kSlices>;
+    const int stages = std::clamp(tuning.scan_stages, 2, std::min(fitting, kMostStages));
+    stream.Launch(
+        KdaScanKernel<kSlices>,
+        {dim3(last * blocks_each), kThreads, kFixedBytes<kSlices> + stages * kStageBytes<kSlices>,
+         stream.gpu().capability == 90 ? kHopperSharedBytes : kMaxSharedBytes},
+        ScanWork{work, static_cast<int>(least), static_cast<int>(last), stages});
+  }
+  if constexpr (kSlices < kMostSlices) {
+    LaunchFrom<2 * kSlices>(stream, work, std::max(least, last + 1), most);
+  }
 }
 
 }  // namespace
 
 void LaunchKdaScan(Stream& stream, const KdaWork& work) {
+  // Every other sequence has at least one row.
   const KdaArgs& args = work.args;
-  stream.Launch(KdaScanKernel,
-                {dim3(args.sequence_count, args.spec.heads, kKdaSize / kBlockValues), kThreads,
-                 kStages * sizeof(Stage)},
-                work);
+  const Index most = (args.rows - args.sequence_count) / (kChunkedKdaRows - 1);
+  LaunchFrom<1>(stream, work, 1, std::min(most, args.sequence_count));
 }
 
 }  // namespace kimi::cuda

@@ -151,6 +151,24 @@ class StateInMemory {
   const float* state_;
 };
 
+// By one warp: the gated norm.
+__device__ void WriteOutput(const KdaArgs& args, const KdaHead& head, int token,
+                            const float* recalled) {
+  const Matrix& norm = args.vectors.norm;
+  const Index at = head.Offset(token);
+  float squares = 0;
+#pragma unroll 4
+  for (int i = threadIdx.x % kWarp; i < head.size(); i += kWarp) {
+    squares += recalled[i] * recalled[i];
+  }
+  const float scale = head.OutputScale(WarpSum(squares));
+#pragma unroll 4
+  for (int i = threadIdx.x % kWarp; i < head.size(); i += kWarp) {
+    const float normed = recalled[i] * scale * LoadFloat(norm.data, norm.encoding, i);
+    args.out[at + i] = Gated(normed, args.gates[at + i]);
+  }
+}
+
 // The grid is [heads x sequences].
 template <typename State>
 __global__ void __launch_bounds__(kThreads, 2)
@@ -176,7 +194,9 @@ __global__ void __launch_bounds__(kThreads, 2)
         token.key[channel] = head.Convolve(1, t, channel);
       } else {
         token.value[channel] = head.Convolve(2, t, channel);
-        token.decay[channel] = head.Decay(t, channel, rate, head.Bias(channel));
+        float decay[] = {work.args.decays[head.Offset(t) + channel] + head.Bias(channel)};
+        head.ToDecays(decay, rate);
+        token.decay[channel] = decay[0];
       }
     }
     __syncthreads();
@@ -184,7 +204,7 @@ __global__ void __launch_bounds__(kThreads, 2)
     state.Advance(head, token);
     if (t + 1 == head.rows()) state.Save(head);
     __syncthreads();
-    if (threadIdx.x < kWarp) head.WriteOutput(t, [&](int i) { return token.recalled[i]; });
+    if (threadIdx.x < kWarp) WriteOutput(work.args, head, t, token.recalled);
   }
   head.SaveHistory();
 }

@@ -88,8 +88,8 @@ class KdaHead {
   }
 
   __device__ float Input(int part, int token, int channel) const {
-    const float* inputs = Inputs(part, token);
-    return inputs != nullptr ? inputs[channel] : 0;
+    if (token >= 0) return Inputs(part, token)[channel];
+    return StateBefore() != nullptr ? Inputs(part, token)[channel] : 0;
   }
 
   // Starts copying four channels of those, at Kimi's sizes. Tokens past the end are zeros.

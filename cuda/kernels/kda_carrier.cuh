@@ -128,8 +128,9 @@ class KdaCarrier {
 
     const auto look_ahead = [&](int i, const KdaChunk& chunk) {
 #pragma unroll
-      for (int j = 0; j < 2 * kSteps; ++j)
+      for (int j = 0; j < 2 * kSteps; ++j) {
         probes[j / 2][j % 2] = ByKeys(chunk.probes, j / 2, j % 2);
+      }
       LoadValues(tiles, i, values);
     };
     // Makes this part's share of R, and takes all else that it needs of the chunk.

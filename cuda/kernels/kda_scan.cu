@@ -227,7 +227,7 @@ __global__ void __launch_bounds__(kThreads, kSlices == kMostSlices ? 2 : 1)
   }
 }
 
-// Launches for `least` to `most` sequences, with as many of those as suit kSlices.
+// Covers the counts of sequences from `least` to `most`: those that suit kSlices, then the rest.
 template <int kSlices>
 void LaunchFrom(Stream& stream, const KdaWork& work, Index least, Index most) {
   static_assert(kFixedBytes<kSlices> + 2 * kStageBytes<kSlices> <= kMaxSharedBytes);
@@ -235,8 +235,9 @@ void LaunchFrom(Stream& stream, const KdaWork& work, Index least, Index most) {
   const Index blocks_each = work.args.spec.heads * kKdaSize / (16 * kSlices);
   const Index with_own_sms = stream.gpu().multiprocessors / blocks_each;
   Index last = most;
-  if (kSlices < kMostSlices)
+  if (kSlices < kMostSlices) {
     last = 16 * kSlices < tuning.scan_values ? 0 : std::min(most, with_own_sms);
+  }
 
   if (least <= last) {
     // On Hopper five stages take over half of an SM, so that early blocks cannot crowd onto one.

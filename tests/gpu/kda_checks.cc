@@ -224,6 +224,12 @@ void ExpectWithinBudget(Index heads, Index chunks_each, Index splits, Index most
   Step step(rig.backend(), test, 1);
   step.Deal({static_cast<int>(test.rows())});
   const Counted counted = Count(rig, [&] { step.Queue(); });
+  ReferenceBackend reference;
+  Step expected(reference, test, 1);
+  expected.Deal({static_cast<int>(test.rows())});
+  expected.Queue();
+  ExpectSame(step.Result(), expected.Result(), kTypicalTolerance);
+
   if (!Expect(counted.launches.size() == 3, Text(counted.launches.size(), " launches"))) return;
   const auto expect = [&](std::string_view what, auto total, Index least, Index most) {
     const Index each = static_cast<Index>(total) / (heads * chunks_each);

@@ -20,12 +20,16 @@ class ExpandedAttention {
   void Attend(const MlaAttendArgs& args, Index first_position);
 
  private:
+  bool IsOnHopper(const MlaSpec& spec) const;
+
   Stream& stream_;
   Products& products_;
+  Index slab_tokens_ = 0;
   Buffer slab_;  // Cache rows in order, and their keys and values.
   Buffer slab_keys_;
   Buffer slab_values_;
   Buffer softmax_states_;
+  Buffer claims_;  // For Hopper's kernel.
 };
 
 }  // namespace kimi::cuda

@@ -1,0 +1,445 @@
+// Causal attention over a slab of expanded cache, on wgmma (docs/kernels/prefill.md):
+//           out[h] = sum_t softmax_t(scale * q[h] . [key[h][t] | rope[t]]) * value[h][t].
+// Layout:   as for the portable kernel. TMA reads all operands, and gives zeros past their ends.
+// Work:     a job is 128 rows of one head, through tiles of 128 tokens. Blocks stay, and claim jobs
+//           from a counter. One thread copies. Two warpgroups have 64 rows each, with queries,
+//           weights and sums in registers, and take turns at the tensor cores: one scores a tile
+//           and sums the one before it while the other does its softmax.
+// Numerics: the portable kernel's. No result depends on which block takes a job.
+// Limits:   nope 128, rope 64 and value 128. Reference: the host's attention in tests/gpu.
+#include "cuda/kernels/hopper/mla_prefill.h"
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "cuda/kernels/hopper/softmax.cuh"
+#include "cuda/kernels/hopper/tma.cuh"
+#include "cuda/kernels/hopper/wgmma.cuh"
+#include "cuda/tensor_map.h"
+#include "cuda/tuning.h"
+
+namespace kimi::cuda::hopper {
+namespace {
+
+constexpr int kNope = 128;
+constexpr int kRope = 64;
+constexpr int kQuery = kNope + kRope;
+constexpr int kValue = 128;
+constexpr int kTile = 128;  // The rows of a job, and the tokens of a tile.
+constexpr int kDepth = 16;  // Of one product.
+constexpr int kConsumers = 2 * kWarpgroup;
+constexpr int kThreads = kWarpgroup + kConsumers;
+constexpr int kProducerRegisters = 24;
+constexpr int kConsumerRegisters = 240;
+
+// A panel is one copy: 128 bytes of each of a tile's rows.
+constexpr int kPanelBytes = kTile * kSwizzleBytes;
+constexpr int kPanelFloats = kSwizzleBytes / sizeof(float);
+constexpr int kKeyPanels = kQuery / kPanelColumns;
+constexpr int kValuePanels = kValue / kPanelColumns;
+
+// A job's queries are float32, so they pass through the ring of keys as two stages.
+constexpr int kKeyStages = 3;
+constexpr int kValueStages = 2;
+
+struct PrefillParams {
+  CUtensorMap queries;  // [rows, heads * 192]
+  CUtensorMap keys;     // [heads, tokens, 128]
+  CUtensorMap ropes;    // [tokens, 64]
+  CUtensorMap values;   // [heads, tokens, 128]
+  float scale;          // Gives scores in base 2.
+  int rows;
+  int heads;
+  int tokens;
+  int first_position;
+  int jobs;
+  int group_heads;
+  bool resumes;
+  bool takes_turns;
+  unsigned* claims;
+  float2* states;
+  float* out;
+
+  // The last token of the slab that a row sees.
+  __device__ int Limit(int row) const { return min(first_position + row, tokens - 1); }
+};
+
+struct Job {
+  int head;
+  int first_row;
+  int tiles;       // 0 if no job is left.
+  int open_tiles;  // Those of which each row sees all.
+};
+
+// Jobs come in groups of heads, whose keys and values L2 can hold, and in each the longest first.
+// They are counted from the end, so that the group which may be short does not come last.
+__device__ Job JobAt(const PrefillParams& p, int index) {
+  if (index >= p.jobs) return {};
+  const unsigned later = p.jobs - 1 - index;
+  const unsigned group_jobs = p.group_heads * ((p.rows + kTile - 1) / kTile);
+  const int first_head = later / group_jobs * p.group_heads;
+  const unsigned heads = min(p.group_heads, p.heads - first_head);
+  const int first_row = later % group_jobs / heads * kTile;
+  return {first_head + static_cast<int>(later % group_jobs % heads), first_row,
+          p.Limit(min(first_row + kTile, p.rows) - 1) / kTile + 1,
+          (p.Limit(first_row) + 1) / kTile};
+}
+
+struct PrefillShared {
+  std::uint8_t keys[kKeyStages][kKeyPanels][kPanelBytes];
+  std::uint8_t values[kValueStages][kValuePanels][kPanelBytes];
+  Barrier keys_full[kKeyStages];
+  Barrier keys_empty[kKeyStages];
+  Barrier values_full[kValueStages];
+  Barrier values_empty[kValueStages];
+  Job jobs[kKeyStages];  // Each comes with the first half of its queries.
+};
+static_assert(sizeof(PrefillShared) <= kHopperSharedBytes);
+
+// The thread that copies. It fills stages in the order in which they come free.
+class Producer {
+ public:
+  __device__ Producer(const PrefillParams& params, PrefillShared& shared)
+      : p_(params), shared_(shared) {}
+
+  __device__ __forceinline__ void Run() {
+    Job job = JobAt(p_, blockIdx.x);
+    LoadQueries(job, 0);
+    while (job.tiles > 0) {
+      LoadQueries(job, 1);
+#pragma unroll 1
+      for (int tile = 0; tile < job.tiles; ++tile) {
+        LoadKeys(job.head, tile);
+        if (tile > 0) LoadValues(job.head, tile - 1);
+      }
+      // One claim follows each job, so the last of them leaves the counter at 0.
+      const Job next = JobAt(p_, gridDim.x + atomicInc(p_.claims, p_.jobs - 1));
+      LoadQueries(next, 0);
+      LoadValues(job.head, job.tiles - 1);
+      job = next;
+    }
+  }
+
+ private:
+  __device__ __forceinline__ void LoadQueries(const Job& job, int half) {
+    const int stage = keys_.stage;
+    Barrier& full = shared_.keys_full[stage];
+    shared_.keys_empty[stage].Wait(keys_.parity ^ 1);
+    keys_.Advance(kKeyStages);
+    if (half == 0) shared_.jobs[stage] = job;
+    if (job.tiles == 0) return full.Arrive();
+    full.ArriveExpecting(kKeyPanels * kPanelBytes);
+#pragma unroll
+    for (int panel = 0; panel < kKeyPanels; ++panel) {
+      const int column = job.head * kQuery + (half * kKeyPanels + panel) * kPanelFloats;
+      LoadBox(SharedAddress(shared_.keys[stage][panel]), p_.queries, column, job.first_row, full,
+              Keep::kLeast);
+    }
+  }
+
+  __device__ __forceinline__ void LoadKeys(int head, int tile) {
+    const auto& panels = shared_.keys[keys_.stage];
+    Barrier& full = shared_.keys_full[keys_.stage];
+    shared_.keys_empty[keys_.stage].Wait(keys_.parity ^ 1);
+    keys_.Advance(kKeyStages);
+    full.ArriveExpecting(sizeof(panels));
+    LoadBox(SharedAddress(panels[0]), p_.keys, 0, tile * kTile, head, full);
+    LoadBox(SharedAddress(panels[1]), p_.keys, kPanelColumns, tile * kTile, head, full);
+    LoadBox(SharedAddress(panels[2]), p_.ropes, 0, tile * kTile, full);
+  }
+
+  __device__ __forceinline__ void LoadValues(int head, int tile) {
+    const auto& panels = shared_.values[values_.stage];
+    Barrier& full = shared_.values_full[values_.stage];
+    shared_.values_empty[values_.stage].Wait(values_.parity ^ 1);
+    values_.Advance(kValueStages);
+    full.ArriveExpecting(sizeof(panels));
+    LoadBox(SharedAddress(panels[0]), p_.values, 0, tile * kTile, head, full);
+    LoadBox(SharedAddress(panels[1]), p_.values, kPanelColumns, tile * kTile, head, full);
+  }
+
+  const PrefillParams& p_;
+  PrefillShared& shared_;
+  RingPlace keys_;
+  RingPlace values_;
+};
+
+// A thread of either warpgroup that multiplies.
+class Consumer {
+ public:
+  __device__ Consumer(const PrefillParams& params, PrefillShared& shared, int team)
+      : p_(params), shared_(shared), team_(team) {}
+
+  __device__ __forceinline__ void Run() {
+    if (team_ == 1) EndTurn();
+    for (Job job = TakeJob(); job.tiles > 0;) job = Attend(job);
+    if (team_ == 0) AwaitTurn();  // Leaves no barrier half full.
+  }
+
+ private:
+  using Scores = float[kTile / 2];
+  using Weights = std::uint32_t[kTile / kDepth][4];
+  using Sums = float[kValue / 2];
+
+  // Returns the next job.
+  __device__ __forceinline__ Job Attend(const Job& job) {
+    Scores scores = {};
+    Weights weights;
+    Sums sums = {};
+    Softmax softmax;
+    if (p_.resumes) Resume(job, softmax, sums);
+
+    AwaitKeys();
+    StartScores(scores);
+    FinishScores<0>(job, 0, scores, softmax);
+    softmax.Shrink(sums);
+    softmax.Weigh(scores, p_.scale, weights);
+    if (job.tiles > 1) AwaitKeys();
+#pragma unroll 1
+    for (int tile = 1; tile < job.tiles; ++tile) {
+      AwaitTurn();
+      StartScores(scores);
+      StartSums(weights, sums);
+      EndTurn();
+      FinishScores<1>(job, tile, scores, softmax);
+      AwaitKeys();  // Of the next tile or job. Here, it also keeps ptxas from hoisting the next
+                    // wait.
+      FinishSums(weights, sums);
+      softmax.Shrink(sums);
+      softmax.Weigh(scores, p_.scale, weights);
+    }
+    StartSums(weights, sums);
+    const Job next = TakeJob();
+    FinishSums(weights, sums);
+    Store(job, softmax, sums);
+    return next;
+  }
+
+  // The lane's upper or lower row of a job. Each half of a warp has every other one of eight, since
+  // the swizzle gives those different banks for their queries.
+  __device__ int Row(int half) const {
+    const int quad = threadIdx.x % kWarp / 4;
+    return threadIdx.x % kConsumers / kWarp * 16 + 8 * half + quad % 4 * 2 + quad / 4;
+  }
+
+  __device__ void AwaitTurn() const {
+    if (p_.takes_turns) SyncAt(1 + team_, kConsumers);
+  }
+  __device__ void EndTurn() const {
+    if (p_.takes_turns) ArriveAt(2 - team_, kConsumers);
+  }
+
+  __device__ void AwaitKeys() const { shared_.keys_full[keys_.stage].Wait(keys_.parity); }
+
+  __device__ static void Release(Barrier* empty, RingPlace& place, int stages) {
+    __syncwarp();
+    if (threadIdx.x % kWarp == 0) empty[place.stage].Arrive();
+    place.Advance(stages);
+  }
+
+  // Also rounds its queries into registers.
+  __device__ __forceinline__ Job TakeJob() {
+    AwaitKeys();
+    const Job job = shared_.jobs[keys_.stage];
+    if (job.tiles == 0) return job;
+    TakeQueries(0);
+    AwaitKeys();
+    TakeQueries(1);
+    return job;
+  }
+
+  __device__ __forceinline__ void TakeQueries(int half) {
+    constexpr int kSteps = kKeyPanels * kPanelFloats / kDepth;
+    const std::uint32_t first = Swizzled(Row(0) * kSwizzleBytes + threadIdx.x % 4 * sizeof(float2));
+#pragma unroll
+    for (int i = 0; i < 4 * kSteps; ++i) {
+      const int column = i / 2 * 8;
+      const float2 pair = *reinterpret_cast<const float2*>(
+          shared_.keys[keys_.stage][column / kPanelFloats] + i % 2 * 8 * kSwizzleBytes +
+          (first ^ column % kPanelFloats * sizeof(float)));
+      queries_[half * kSteps + i / 4][i % 4] = PackBf16(pair.x, pair.y);
+    }
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) Pin(queries_[half * kSteps + step]);
+    Release(shared_.keys_empty, keys_, kKeyStages);
+  }
+
+  __device__ __forceinline__ void StartScores(Scores& scores) {
+    const Operand keys = Operand::At(SharedAddress(shared_.keys[keys_.stage]));
+    Pin(scores);
+    FenceProducts();
+#pragma unroll
+    for (int column = 0; column < kQuery; column += kDepth) {
+      const int offset = column / kPanelColumns * kPanelBytes + column % kPanelColumns * 2;
+      Wgmma<kTile>::Run(scores, queries_[column / kDepth], keys.After(offset), column > 0);
+    }
+    CommitProducts();
+  }
+
+  // Masks them, and raises the ceilings. kLater groups of products may still run.
+  template <int kLater>
+  __device__ __forceinline__ void FinishScores(const Job& job, int tile, Scores& scores,
+                                               Softmax& softmax) {
+    WaitForProducts<kLater>();
+    Pin(scores);
+    Release(shared_.keys_empty, keys_, kKeyStages);
+    if (tile >= job.open_tiles) {
+      const int start = tile * kTile;
+      MaskAfter(scores, 0, p_.Limit(job.first_row + Row(0)) - start);
+      MaskAfter(scores, 1, p_.Limit(job.first_row + Row(1)) - start);
+    }
+    softmax.Raise(scores, p_.scale);
+  }
+
+  __device__ __forceinline__ void StartSums(Weights& weights, Sums& sums) {
+    const Operand values = Operand::At(SharedAddress(shared_.values[values_.stage]), kPanelBytes);
+    shared_.values_full[values_.stage].Wait(values_.parity);
+    PinAll(weights, sums);
+    FenceProducts();
+#pragma unroll
+    for (int token = 0; token < kTile; token += kDepth) {
+      Wgmma<kValue>::Run</*kTransposedB=*/true>(sums, weights[token / kDepth],
+                                                values.After(token * kSwizzleBytes), true);
+    }
+    CommitProducts();
+  }
+
+  __device__ __forceinline__ void FinishSums(Weights& weights, Sums& sums) {
+    WaitForProducts<0>();
+    PinAll(weights, sums);
+    Release(shared_.values_empty, values_, kValueStages);
+  }
+
+  __device__ __forceinline__ static void PinAll(Weights& weights, Sums& sums) {
+#pragma unroll
+    for (auto& four : weights) Pin(four);
+    Pin(sums);
+  }
+
+  // The lane's first pair of columns in the result of query `at`.
+  __device__ float2* Out(Index at) const {
+    return reinterpret_cast<float2*>(p_.out + at * kValue) + threadIdx.x % 4;
+  }
+
+  __device__ __forceinline__ void Resume(const Job& job, Softmax& softmax, Sums& sums) const {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int row = job.first_row + Row(half);
+      if (row >= p_.rows) continue;
+      const Index at = Index{row} * p_.heads + job.head;
+      softmax.ceilings[half] = p_.states[at].x;
+      if (threadIdx.x % 4 == 0) softmax.totals[half] = p_.states[at].y;
+#pragma unroll
+      for (int i = 0; i < kValue / 2; i += 4) {
+        const float2 pair = __ldcs(Out(at) + i);
+        sums[i + 2 * half] = pair.x;
+        sums[i + 2 * half + 1] = pair.y;
+      }
+    }
+  }
+
+  __device__ __forceinline__ void Store(const Job& job, const Softmax& softmax,
+                                        const Sums& sums) const {
+    const float totals[] = {QuadSum(softmax.totals[0]), QuadSum(softmax.totals[1])};
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int row = job.first_row + Row(half);
+      if (row >= p_.rows) continue;
+      const Index at = Index{row} * p_.heads + job.head;
+      const bool finished = p_.first_position + row < p_.tokens;
+      if (!finished && threadIdx.x % 4 == 0) p_.states[at] = {softmax.ceilings[half], totals[half]};
+      const float scale = finished ? __fdividef(1, totals[half]) : 1;
+#pragma unroll
+      for (int i = 0; i < kValue / 2; i += 4) {
+        __stcs(Out(at) + i, float2{sums[i + 2 * half] * scale, sums[i + 2 * half + 1] * scale});
+      }
+    }
+  }
+
+  const PrefillParams& p_;
+  PrefillShared& shared_;
+  const int team_;
+  RingPlace keys_;
+  RingPlace values_;
+  std::uint32_t queries_[kQuery / kDepth][4];
+};
+
+// The grid has at most a block for each job. The last warpgroup is the producer's.
+__global__ void __launch_bounds__(kThreads, 1)
+    PrefillAttentionKernel(const __grid_constant__ PrefillParams p) {
+  extern __shared__ __align__(kSwizzleAlignment) std::uint8_t prefill_memory[];
+  auto& shared = *reinterpret_cast<PrefillShared*>(prefill_memory);
+  if (threadIdx.x == 0) {
+    for (const CUtensorMap* map : {&p.queries, &p.keys, &p.ropes, &p.values}) Prefetch(*map);
+    for (Barrier& full : shared.keys_full) full.Init(1);
+    for (Barrier& full : shared.values_full) full.Init(1);
+    for (Barrier& empty : shared.keys_empty) empty.Init(kConsumers / kWarp);
+    for (Barrier& empty : shared.values_empty) empty.Init(kConsumers / kWarp);
+    FenceAsyncProxy();
+  }
+  __syncthreads();
+  WaitForPrevious();
+
+  const int warpgroup = WarpgroupIndex();
+  if (warpgroup == kConsumers / kWarpgroup) {
+    ReleaseRegisters<kProducerRegisters>();
+    if (threadIdx.x / kWarp == kConsumers / kWarp && IsElected()) Producer(p, shared).Run();
+  } else {
+    ClaimRegisters<kConsumerRegisters>();
+    Consumer(p, shared, warpgroup).Run();
+  }
+}
+
+}  // namespace
+
+bool MlaPrefillCovers(const MlaSpec& spec) {
+  return spec.nope_dim == kNope && spec.rope_dim == kRope && spec.value_dim == kValue;
+}
+
+void LaunchMlaPrefill(Stream& stream, const MlaAttendArgs& args, const MlaSlab& slab,
+                      float2* states, unsigned* claims) {
+  const Index rows = args.batch.rows;
+  const Index heads = args.spec.heads;
+  const auto map = [&](const void* data, CUtensorMapDataType type,
+                       std::initializer_list<TensorAxis> axes) {
+    return MapTensor(stream, data, type, axes, CU_TENSOR_MAP_SWIZZLE_128B);
+  };
+  const auto map_heads = [&](const std::uint16_t* data, Index width) {
+    const Index pitch = BytesOf<std::uint16_t>(width);
+    return map(data, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16,
+               {{width, kPanelColumns},
+                {slab.tokens, kTile, pitch},
+                {heads, 1, RoundUp(slab.tokens, kPageTokens) * pitch}});
+  };
+  const PrefillTuning& tuning = stream.tuning().prefill;
+  const Index head_bytes = BytesOf<std::uint16_t>(slab.tokens * (kNope + kValue));
+  const Index group_heads = (Index{tuning.group_kibibytes} << 10) / head_bytes;
+  const Index jobs = heads * CeilDiv(rows, kTile);
+  stream.Launch(
+      PrefillAttentionKernel,
+      {dim3(std::min<Index>(jobs, stream.gpu().multiprocessors)), kThreads, sizeof(PrefillShared),
+       kHopperSharedBytes},
+      PrefillParams{
+          .queries =
+              map(args.queries, CU_TENSOR_MAP_DATA_TYPE_FLOAT32,
+                  {{heads * kQuery, kPanelFloats}, {rows, kTile, BytesOf<float>(heads * kQuery)}}),
+          .keys = map_heads(slab.keys, kNope),
+          .ropes = map(slab.cache_rows + args.spec.latent_dim, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16,
+                       {{kRope, kPanelColumns},
+                        {slab.tokens, kTile, BytesOf<std::uint16_t>(args.cache.width)}}),
+          .values = map_heads(slab.values, kValue),
+          .scale = args.scale * kLog2E,
+          .rows = static_cast<int>(rows),
+          .heads = static_cast<int>(heads),
+          .tokens = static_cast<int>(slab.tokens),
+          .first_position = static_cast<int>(slab.first_position),
+          .jobs = static_cast<int>(jobs),
+          .group_heads = static_cast<int>(std::clamp<Index>(group_heads, 1, heads)),
+          .resumes = slab.resumes,
+          .takes_turns = tuning.takes_turns != 0,
+          .claims = claims,
+          .states = states,
+          .out = args.out});
+}
+
+}  // namespace kimi::cuda::hopper

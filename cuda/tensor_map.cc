@@ -20,12 +20,40 @@ Encoder FindEncoder() {
   return reinterpret_cast<Encoder>(function);
 }
 
+// Drivers up to 13.1 set a bit that is wrong for a tensor of less than 128 KB. CUTLASS clears it
+// too.
+void CorrectForDriver(CUtensorMap& map, Index extent_bytes) {
+  constexpr int kLastWrongDriver = 13010;
+  static const int driver = [] {
+    int version = 0;
+    cudaDriverGetVersion(&version);
+    return version;
+  }();
+  if (driver <= kLastWrongDriver && extent_bytes < 128 * 1024) map.opaque[1] &= ~(1ULL << 21);
+}
+
+Index ElementBytes(CUtensorMapDataType type) {
+  switch (type) {
+    case CU_TENSOR_MAP_DATA_TYPE_UINT8:
+      return 1;
+    case CU_TENSOR_MAP_DATA_TYPE_UINT16:
+    case CU_TENSOR_MAP_DATA_TYPE_FLOAT16:
+    case CU_TENSOR_MAP_DATA_TYPE_BFLOAT16:
+      return 2;
+    case CU_TENSOR_MAP_DATA_TYPE_UINT64:
+    case CU_TENSOR_MAP_DATA_TYPE_INT64:
+    case CU_TENSOR_MAP_DATA_TYPE_FLOAT64:
+      return 8;
+    default:
+      return 4;
+  }
+}
+
 }  // namespace
 
 CUtensorMap MapTensor(Stream& stream, const void* data, CUtensorMapDataType type,
                       std::span<const TensorAxis> axes, CUtensorMapSwizzle swizzle) {
-  CUtensorMap map{};
-  if (!stream.ok()) return map;
+  if (!stream.ok()) return {};
   std::array<cuuint64_t, kMostAxes> sizes{};
   std::array<cuuint64_t, kMostAxes> strides{};
   std::array<cuuint32_t, kMostAxes> box{};
@@ -35,6 +63,7 @@ CUtensorMap MapTensor(Stream& stream, const void* data, CUtensorMapDataType type
     strides[i] = axes[i].stride;
     box[i] = axes[i].box;
   }
+  CUtensorMap map{};
   static const Encoder encode = FindEncoder();
   const CUresult result =
       encode == nullptr
@@ -46,8 +75,13 @@ CUtensorMap MapTensor(Stream& stream, const void* data, CUtensorMapDataType type
     stream.Fail({ErrorCode::kDeviceFailure, "the driver cannot make a tensor map (CUDA error " +
                                                 std::to_string(result) +
                                                 "); the portable GPU kernels need none"});
+    return {};
   }
-  return map;
+  Index extent_bytes = axes[0].size * ElementBytes(type);
+  for (const TensorAxis& axis : axes.subspan(1)) extent_bytes += (axis.size - 1) * axis.stride;
+  CorrectForDriver(map, extent_bytes);
+  // A copy, since the driver needs `map` aligned, and GCC does not always align a result's place.
+  return CUtensorMap(map);
 }
 
 }  // namespace kimi::cuda

@@ -106,6 +106,19 @@ TEST(Checks, WarpsAtDifferentBarriersAreADeadlock) {
   EXPECT_THAT(Finish(), FailsWith(FaultKind::kDeadlock));
 }
 
+__global__ void Addresses(int* out) {
+  __shared__ int fixed[12];
+  extern __shared__ __align__(16) char dynamic[];
+  out[0] = static_cast<int>(__cvta_generic_to_shared(dynamic) - __cvta_generic_to_shared(fixed));
+}
+
+TEST(Checks, DynamicSharedMemoryIsNoBetterAlignedThanOnACard) {
+  const DeviceArray<int> out(1);
+  Addresses<<<1, 1, 16>>>(out);
+  ASSERT_THAT(Finish(), Succeeds());
+  EXPECT_EQ(out.Read()[0] % 1024, 48);
+}
+
 __global__ void Unknown() { asm volatile("pmevent 1;"); }
 
 TEST(Checks, AnUnknownInstructionIsAFailure) {

@@ -33,6 +33,7 @@ built with `nvcc --no-compress -cudart shared` and hold PTX.
 
 To test error paths:
   --no-driver          behaves as a machine without an NVIDIA driver
+  --no-peer-access     no GPU can reach another's memory
   --fail-allocation N  the Nth allocation, of device or pinned memory, fails
   --fault-at-launch N  the Nth kernel to run meets an illegal address
 )";

@@ -82,6 +82,8 @@ std::span<const std::string> ParseOptions(std::span<const std::string> words, Se
       settings.memory = ParseSize(option, value());
     } else if (word == "--no-driver") {
       settings.driver = false;
+    } else if (word == "--no-peer-access") {
+      settings.peer_access = false;
     } else if (word == "--help") {
       settings.help = true;
     } else if (option == "--fail-allocation") {
@@ -105,6 +107,7 @@ void ExportSettings(const Settings& settings) {
        << settings.memory << " --seed " << settings.seed << " --report "
        << std::quoted(settings.report);
   if (!settings.driver) text << " --no-driver";
+  if (!settings.peer_access) text << " --no-peer-access";
   if (settings.fail_allocation > 0) text << " --fail-allocation " << settings.fail_allocation;
   if (settings.fault_at_launch > 0) text << " --fault-at-launch " << settings.fault_at_launch;
   setenv(kVariable, text.str().c_str(), /*overwrite=*/1);

@@ -14,6 +14,7 @@ struct Settings {
   int gpus = 1;
   std::uint64_t memory = 80'000'000'000;  // Bytes on each GPU.
   bool driver = true;
+  bool peer_access = true;
   std::uint64_t fail_allocation = 0;  // Counted from 1; 0 is never.
   std::uint64_t fault_at_launch = 0;  // Likewise.
   std::uint64_t seed = 0;

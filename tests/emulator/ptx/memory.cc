@@ -1,7 +1,15 @@
 #include "ptx/memory.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <cstring>
 #include <iterator>
+#include <string>
+#include <thread>
 
 #include "ptx/storage.h"
 
@@ -14,6 +22,34 @@ constexpr int kSlotBits = 37;
 constexpr std::uint64_t kHalfSlot = std::uint64_t{1} << (kSlotBits - 1);
 constexpr std::uint64_t kAlignment = 256;
 
+class File {
+ public:
+  explicit File(int descriptor) : descriptor_(descriptor) {}
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File() {
+    if (descriptor_ >= 0) close(descriptor_);
+  }
+
+  int descriptor() const { return descriptor_; }
+
+  // 0 if it is not open.
+  std::uint64_t Inode() const {
+    struct stat status {};
+    return fstat(descriptor_, &status) == 0 ? status.st_ino : 0;
+  }
+
+  // The pages of an allocation, at `place` if that is not null. Null if the host refuses.
+  std::byte* Map(std::uint64_t bytes, void* place) const {
+    void* pages = mmap(place, kAlignment + bytes, PROT_READ | PROT_WRITE,
+                       MAP_SHARED | (place != nullptr ? MAP_FIXED : 0), descriptor_, 0);
+    return pages == MAP_FAILED ? nullptr : static_cast<std::byte*>(pages);
+  }
+
+ private:
+  int descriptor_;
+};
+
 }  // namespace
 
 struct DeviceMemory::Entry {
@@ -22,14 +58,20 @@ struct DeviceMemory::Entry {
 
   Allocation allocation;
   std::unique_ptr<Storage> storage;
+  std::unique_ptr<File> exported;  // Each import holds a shared lock on it.
+  std::shared_ptr<void> imported;  // Its pages.
 };
 
 DeviceMemory::DeviceMemory() = default;
 DeviceMemory::~DeviceMemory() = default;
 
+Address DeviceMemory::NextBase() const {
+  return kFirstSlot + (Address{device_.size()} << kSlotBits) + kHalfSlot + kAlignment;
+}
+
 Address DeviceMemory::Allocate(std::uint64_t bytes, int device) {
   if (bytes >= kHalfSlot - kAlignment) return 0;
-  const Address base = kFirstSlot + (Address{device_.size()} << kSlotBits) + kHalfSlot + kAlignment;
+  const Address base = NextBase();
   auto storage = Storage::Create(base, bytes);
   if (storage == nullptr) return 0;
   const std::lock_guard lock(table_);
@@ -53,6 +95,69 @@ bool DeviceMemory::Free(Address base) {
   if (allocation == nullptr || allocation->base != base) return false;
   device_[(base - kFirstSlot) >> kSlotBits].reset();
   return true;
+}
+
+void DeviceMemory::SetReach(int device, int owner, bool reaches) {
+  const std::uint64_t bit = std::uint64_t{1} << owner;
+  peers_[device].reach = (peers_[device].reach & ~bit) | (reaches ? bit : 0);
+  peers_[device].any = true;
+  peers_[owner].any = true;
+}
+
+std::optional<SharedFile> DeviceMemory::Export(Address base) {
+  const std::lock_guard lock(table_);
+  Entry& entry = *device_[(base - kFirstSlot) >> kSlotBits];
+  const std::uint64_t bytes = entry.allocation.bytes;
+  if (entry.exported == nullptr) {
+    // The pages move to a file, and keep their addresses.
+    auto file = std::make_unique<File>(memfd_create("kimi-emulate", MFD_CLOEXEC));
+    const auto span = static_cast<ssize_t>(kAlignment + bytes);
+    for (ssize_t at = 0; at < span; at += Storage::kPageBytes) entry.storage->Touch(at);
+    std::byte* pages = entry.storage->Touch(0);
+    if (write(file->descriptor(), pages, span) != span || file->Map(bytes, pages) == nullptr) {
+      return std::nullopt;
+    }
+    entry.exported = std::move(file);
+    peers_[entry.allocation.device].any = true;
+  }
+  return SharedFile{getpid(), entry.exported->descriptor(), entry.exported->Inode(), bytes};
+}
+
+bool DeviceMemory::IsImportedElsewhere(Address base) const {
+  const File* file = device_[(base - kFirstSlot) >> kSlotBits]->exported.get();
+  if (file == nullptr) return false;
+  if (flock(file->descriptor(), LOCK_EX | LOCK_NB) != 0) return true;
+  flock(file->descriptor(), LOCK_UN);
+  return false;
+}
+
+Address DeviceMemory::Import(const SharedFile& file, int device) {
+  const std::string path =
+      "/proc/" + std::to_string(file.process) + "/fd/" + std::to_string(file.descriptor);
+  const File opened(open(path.c_str(), O_RDWR | O_CLOEXEC));
+  // The mapping keeps the lock.
+  if (opened.Inode() != file.inode || flock(opened.descriptor(), LOCK_SH) != 0) return 0;
+  std::byte* pages = opened.Map(file.bytes, nullptr);
+  if (pages == nullptr) return 0;
+  std::shared_ptr<void> mapping(
+      pages, [span = kAlignment + file.bytes](void* start) { munmap(start, span); });
+  const Address base = NextBase();
+  auto storage = Storage::Create(base, file.bytes, pages + kAlignment);
+  if (storage == nullptr) return 0;
+  auto entry = std::make_unique<Entry>(base, file.bytes, device, std::move(storage));
+  entry->allocation.imported = true;
+  entry->imported = std::move(mapping);
+  const std::lock_guard lock(table_);
+  device_.push_back(std::move(entry));
+  peers_[device].any = true;
+  return base;
+}
+
+void DeviceMemory::AwaitPeers(int device, std::chrono::microseconds time) {
+  peers_[device].awaited = true;
+  table_.unlock_shared();
+  std::this_thread::sleep_for(time);
+  table_.lock_shared();
 }
 
 std::shared_ptr<Workspace> DeviceMemory::TakeWorkspace() {

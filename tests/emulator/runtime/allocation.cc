@@ -1,7 +1,9 @@
-// Device memory and pinned host memory.
+// Device memory, that of other processes, and pinned host memory.
 //
 // Once a device has faulted, the calls that release return its sticky error but release all the
 // same, so the report tells a caller that cleans up from one that does not.
+
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -16,6 +18,13 @@ namespace kimi::emulator {
 namespace {
 
 constexpr std::align_val_t kPinnedAlignment{256};
+
+// What a cudaIpcMemHandle_t holds.
+struct IpcHandle {
+  ptx::SharedFile file;
+  int device;
+};
+static_assert(sizeof(IpcHandle) <= sizeof(cudaIpcMemHandle_t));
 
 void BeginAllocation(Runtime& runtime, std::uint64_t bytes, std::uint64_t available) {
   const bool chosen = ++runtime.allocations_tried == runtime.settings.fail_allocation;
@@ -93,6 +102,9 @@ cudaError_t cudaFree(void* devPtr) {
     if (found == runtime.allocations.end()) {
       Misuse("the pointer is not from cudaMalloc, or is already freed");
     }
+    if (runtime.memory.IsImportedElsewhere(found->first)) {
+      Misuse("another process has opened the memory, and has not closed it");
+    }
     const auto [bytes, device] = found->second;
     runtime.scheduler.FinishDevice(device);
     runtime.memory.Free(found->first);
@@ -100,6 +112,55 @@ cudaError_t cudaFree(void* devPtr) {
     runtime.devices[device].used_bytes -= bytes;
     runtime.statistics.live.bytes -= bytes;
     runtime.RequireHealthy(device);
+  });
+}
+
+cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t* handle, void* devPtr) {
+  return Call(__func__, [&](Runtime& runtime) {
+    const auto found = runtime.allocations.find(ToAddress(devPtr));
+    if (found == runtime.allocations.end()) {
+      Refuse(cudaErrorInvalidValue, "the pointer is not from cudaMalloc");
+    }
+    const std::optional<ptx::SharedFile> file = runtime.memory.Export(found->first);
+    if (!file) throw Error{cudaErrorMemoryAllocation};
+    const IpcHandle contents{*file, found->second.device};
+    Out(handle) = {};
+    std::memcpy(handle, &contents, sizeof(contents));
+  });
+}
+
+cudaError_t cudaIpcOpenMemHandle(void** devPtr, cudaIpcMemHandle_t handle, unsigned flags) {
+  return Call(__func__, [&](Runtime& runtime) {
+    if (flags != cudaIpcMemLazyEnablePeerAccess) Unimplemented("other flags than lazy peer access");
+    Out(devPtr) = nullptr;
+    const int device = runtime.CurrentDevice();
+    ForbidDuringCapture(runtime);
+    IpcHandle contents{};
+    std::memcpy(&contents, &handle, sizeof(contents));
+    if (contents.file.process == getpid()) {
+      Refuse(cudaErrorDeviceUninitialized, "the handle is this process's own");
+    }
+    if (contents.device != device && !runtime.settings.peer_access) {
+      throw Error{cudaErrorPeerAccessUnsupported};
+    }
+    const ptx::Address address = runtime.memory.Import(contents.file, device);
+    if (address == 0) Refuse(cudaErrorInvalidResourceHandle, "the handle names no live memory");
+    runtime.imports[address] = device;
+    *devPtr = ToPointer(address);
+  });
+}
+
+// It does not wait for the kernels that use the memory.
+cudaError_t cudaIpcCloseMemHandle(void* devPtr) {
+  return Call(__func__, [&](Runtime& runtime) {
+    ForbidDuringCapture(runtime);
+    const auto found = runtime.imports.find(ToAddress(devPtr));
+    if (found == runtime.imports.end() || found->second != ThisThread().device) {
+      Misuse("the current device has not opened the pointer, or has closed it");
+    }
+    runtime.memory.Free(found->first);
+    runtime.imports.erase(found);
+    runtime.RequireHealthy(ThisThread().device);
   });
 }
 

@@ -1,4 +1,4 @@
-// Choosing a device, asking what it is, and the thread's last error.
+// Choosing a device, asking what it is, reaching its peers, and the thread's last error.
 
 #include <algorithm>
 #include <string>
@@ -97,6 +97,20 @@ int AttributeOf(const Runtime& runtime, cudaDeviceAttr attribute, int device) {
   Unimplemented("attribute " + std::to_string(attribute));
 }
 
+cudaError_t SetPeerAccess(const char* call, int peer, unsigned flags, bool enable) {
+  return Call(call, [&](Runtime& runtime) {
+    RequireKnownFlags(flags, 0);
+    RequireDevice(runtime, peer);
+    const int device = runtime.CurrentDevice();
+    if (peer == device) throw Error{cudaErrorInvalidDevice};
+    if (enable && !runtime.settings.peer_access) throw Error{cudaErrorPeerAccessUnsupported};
+    if (runtime.memory.Reaches(device, peer) == enable) {
+      throw Error{enable ? cudaErrorPeerAccessAlreadyEnabled : cudaErrorPeerAccessNotEnabled};
+    }
+    runtime.memory.SetReach(device, peer, enable);
+  });
+}
+
 // A sticky error, or the lack of a driver, stays when the last error is cleared.
 cudaError_t LastError(const char* call, bool clear) {
   const cudaError_t last = ThisThread().last_error;
@@ -131,6 +145,22 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) {
   return Call(__func__, [&](Runtime& runtime) { Out(value) = AttributeOf(runtime, attr, device); });
+}
+
+cudaError_t cudaDeviceCanAccessPeer(int* canAccessPeer, int device, int peerDevice) {
+  return Call(__func__, [&](Runtime& runtime) {
+    RequireDevice(runtime, device);
+    RequireDevice(runtime, peerDevice);
+    Out(canAccessPeer) = runtime.settings.peer_access && device != peerDevice ? 1 : 0;
+  });
+}
+
+cudaError_t cudaDeviceEnablePeerAccess(int peerDevice, unsigned flags) {
+  return SetPeerAccess(__func__, peerDevice, flags, /*enable=*/true);
+}
+
+cudaError_t cudaDeviceDisablePeerAccess(int peerDevice) {
+  return SetPeerAccess(__func__, peerDevice, 0, /*enable=*/false);
 }
 
 cudaError_t cudaDriverGetVersion(int* driverVersion) {

@@ -71,7 +71,7 @@ int Runtime::CurrentDevice() const {
 
 Statistics Runtime::CurrentStatistics() const {
   Statistics current = statistics;
-  current.live.allocations = allocations.size();
+  current.live.allocations = allocations.size() + imports.size();
   current.live.pinned_allocations = pinned.size();
   current.live.streams = streams.size();
   current.live.events = events.size();
@@ -84,16 +84,40 @@ void Runtime::Pause(const Stall& stall, bool blocks) {
   const double limit = blocks ? stall_limits.blocking_seconds : stall_limits.polling_seconds;
   if (!stall.collective.empty() && stalled.count() > limit) {
     Misuse(std::string(blocks ? "it blocks behind " : "it never gives up on ") + stall.collective +
-           ", which rank " + std::to_string(stall.rank) + " has not joined");
+           (stall.rank == kSomePeer
+                ? ", which polls memory that nothing changes"
+                : ", which rank " + std::to_string(stall.rank) + " has not joined"));
   }
   const Unlocked unlocked(mutex);
   std::this_thread::sleep_for(std::chrono::microseconds(200));
 }
 
 void Runtime::BesideOtherRanks(const std::function<void()>& kernel) {
-  if (statistics.live.nccl_communicators == 0) return kernel();
+  if (statistics.live.nccl_communicators == 0 && !memory.HasPeers(ThisThread().device)) {
+    return kernel();
+  }
   const Unlocked unlocked(mutex);
   kernel();
+}
+
+bool Runtime::RunAmongPeers(const Work& work, Execution& execution) {
+  const int device = execution.device;
+  std::future<void>& kernel = devices[device].kernel;
+  if (!kernel.valid()) {
+    kernel = std::async(std::launch::async, [&, device] {
+      ThisThread().device = device;
+      const std::lock_guard lock(mutex);
+      work.run(execution);
+    });
+  }
+  {
+    const Unlocked unlocked(mutex);
+    while (kernel.wait_for(std::chrono::milliseconds(2)) != std::future_status::ready) {
+      if (memory.AwaitsPeers(device)) return false;
+    }
+  }
+  kernel.get();
+  return true;
 }
 
 void Runtime::Execute(const Work& work, Execution& execution) {
@@ -101,13 +125,19 @@ void Runtime::Execute(const Work& work, Execution& execution) {
   if (device.sticky_error != cudaSuccess) return;
 
   const bool kernel = work.type == cudaGraphNodeTypeKernel && work.communicator == nullptr;
-  if (kernel && ++kernels_run == settings.fault_at_launch) {
+  const bool resumes = device.kernel.valid();
+  if (kernel && !resumes && ++kernels_run == settings.fault_at_launch) {
     execution.fault = {.kind = ptx::FaultKind::kOutOfBounds,
                        .message = "illegal address in " + work.name + ", by --fault-at-launch"};
   } else {
     const auto start = std::chrono::steady_clock::now();
-    work.run(execution);
+    if (resumes || (work.unloaded != nullptr && memory.HasPeers(execution.device))) {
+      if (!RunAmongPeers(work, execution)) execution.awaited_rank = kSomePeer;
+    } else {
+      work.run(execution);
+    }
     clock += std::chrono::steady_clock::now() - start;
+    if (execution.awaited_rank == kSomePeer) return;
   }
   if (kernel && records) {
     records->push_back({work.name, work.grid, work.block, std::move(execution.counters)});

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <future>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -70,6 +71,7 @@ struct Device {
   std::uint64_t used_bytes = 0;
   Stream legacy_stream;
   std::vector<Ticket> blocking_tails;  // What the next work in stream 0 must follow.
+  std::future<void> kernel;            // One that runs on a thread of its own.
 };
 
 struct DeviceRange {
@@ -99,12 +101,12 @@ struct Runtime {
   // Releases the mutex for a moment, or ends the process if the stall has lasted too long.
   void Pause(const Stall& stall, bool blocks);
 
-  // Runs a kernel. While there are ranks it releases the mutex, so that their GPUs run at once.
+  // Runs a kernel. While there are ranks or peers it releases the mutex, so that GPUs run at once.
   void BesideOtherRanks(const std::function<void()>& kernel);
 
   const Settings settings = ImportSettings();
-  std::mutex mutex;  // Guards all that follows, and with the two exceptions above is held while
-                     // work runs or waits.
+  std::mutex mutex;  // Guards all that follows, and but for ranks and peers is held while work runs
+                     // or waits.
 
   std::vector<Device> devices;
   Scheduler scheduler;
@@ -112,6 +114,7 @@ struct Runtime {
 
   ptx::DeviceMemory memory;
   std::map<ptx::Address, DeviceRange> allocations;  // What cudaMalloc returned.
+  std::map<ptx::Address, int> imports;  // What cudaIpcOpenMemHandle returned, and for which device.
   std::map<ptx::Address, PinnedRange> pinned;
   Modules modules{profile(), memory};
 
@@ -134,6 +137,10 @@ struct Runtime {
  private:
   Runtime();
   void Execute(const Work& work, Execution& execution);
+
+  // Starts or goes on with a kernel that may wait for its device's peers. It has a thread of its
+  // own, so that the host can poll, and give up. Returns whether it has ended.
+  bool RunAmongPeers(const Work& work, Execution& execution);
 };
 
 // Exclusive use of the runtime, on behalf of the function `call`.

@@ -75,6 +75,10 @@ void Scheduler::FinishDevice(int device) {
 std::optional<Stall> Scheduler::Run(Ticket ticket, Operation& operation) {
   if (operation.work == nullptr) return std::nullopt;
   const int device = operation.execution.device;
+  if (const auto other = polling_.find(device);
+      other != polling_.end() && other->second != ticket) {
+    if (std::optional<Stall> stall = Walk(other->second)) return stall;
+  }
   if (!busy_devices_.insert(device).second) return Stall();
   try {
     executor_(*operation.work, operation.execution);
@@ -83,7 +87,9 @@ std::optional<Stall> Scheduler::Run(Ticket ticket, Operation& operation) {
     throw;
   }
   busy_devices_.erase(device);
+  polling_.erase(device);
   if (const std::optional<int> rank = std::exchange(operation.execution.awaited_rank, {})) {
+    if (rank == kSomePeer) polling_[device] = ticket;
     if (operation.execution.moved) ++steps_;
     if (operation.execution.moved || !operation.stalled_since) {
       operation.stalled_since = std::chrono::steady_clock::now();

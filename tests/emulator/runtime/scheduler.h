@@ -16,7 +16,8 @@ namespace kimi::emulator {
 using Ticket = std::uint64_t;
 inline constexpr Ticket kNoWork = 0;
 
-// A collective that waits for another rank; or, with no name, work that another thread is running.
+// A collective or a kernel that waits for another rank; or, with no name, work that another thread
+// is running.
 struct Stall {
   std::string collective;
   int rank = 0;
@@ -70,6 +71,7 @@ class Scheduler {
   Executor executor_;
   Pause pause_;
   std::set<int> busy_devices_;
+  std::map<int, Ticket> polling_;  // By device, a kernel that has begun. Nothing runs beside it.
   std::map<const void*, std::set<Ticket>> collectives_;  // The pending, by communicator.
   std::uint64_t steps_ = 0;                              // Grows whenever anything has run.
   std::map<Ticket, Operation> pending_;

@@ -13,6 +13,9 @@
 
 namespace kimi::emulator {
 
+// Whom a kernel awaits that polls memory which other devices or the host may write.
+inline constexpr int kSomePeer = -1;
+
 // One run of a piece of work.
 struct Execution {
   int device = 0;
@@ -22,7 +25,7 @@ struct Execution {
   std::optional<ptx::Fault> fault;
   ptx::Counters counters;
 
-  // Set by a collective that cannot end yet. It is run again later.
+  // Set by a collective or a kernel that cannot end yet. It is run again later.
   std::optional<int> awaited_rank;
   bool moved = false;
 };

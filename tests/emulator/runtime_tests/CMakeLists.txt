@@ -16,6 +16,10 @@ kimi_emulated_test(emulator_runtime ARCH sm_80 sm_89 sm_90 OPTIONS --gpus 2
     stream_test.cc
   LIBRARIES kimi_emulator_kernels CUDA::cublas)
 
+kimi_emulated_test(emulator_peers OPTIONS --gpus 2
+  SOURCES fixture.cc peer_test.cc
+  LIBRARIES kimi_emulator_kernels)
+
 if(KIMI_EMULATE_NCCL)
   kimi_emulated_test(emulator_nccl OPTIONS --gpus 2
     SOURCES fixture.cc nccl_test.cc

@@ -50,6 +50,16 @@ __global__ void HandshakeKernel(volatile int* flags) {
   flags[2] = flags[1];
 }
 
+__global__ void AwaitKernel(const int* flag, bool system) {
+  for (int value = 0; value == 0;) {
+    if (system) {
+      asm volatile("ld.relaxed.sys.global.b32 %0, [%1];" : "=r"(value) : "l"(flag));
+    } else {
+      asm volatile("ld.relaxed.gpu.global.b32 %0, [%1];" : "=r"(value) : "l"(flag));
+    }
+  }
+}
+
 cudaError_t Set(int* out, int value, cudaStream_t stream) {
   SetKernel<<<1, 1, 0, stream>>>(out, value);
   return cudaGetLastError();
@@ -73,6 +83,7 @@ const Kernels& GetKernels() {
                                   .read_table = address(ReadTableKernel),
                                   .dependent = address(DependentKernel),
                                   .handshake = address(HandshakeKernel),
+                                  .await = address(AwaitKernel),
                                   .table = table};
   return kernels;
 }

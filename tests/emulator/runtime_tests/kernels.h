@@ -23,7 +23,9 @@ struct Kernels {
   const void* dependent;    // (int* out, const int* in, bool early): out = in + 1, where `early`
                             // reads before griddepcontrol.wait
   const void* handshake;  // (int* flags): sets flags[0], awaits flags[1] a while, copies it to [2]
-  const void* table;      // __device__ int[4] = {10, 20, 30, 40}
+  const void*
+      await;  // (const int* flag, bool system): polls, at that scope or the GPU's, until not 0
+  const void* table;  // __device__ int[4] = {10, 20, 30, 40}
 };
 const Kernels& GetKernels();
 

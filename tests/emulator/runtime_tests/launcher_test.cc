@@ -88,6 +88,11 @@ TEST(Launcher, CanLackADriverOrACard) {
   EXPECT_THAT(Probe("--gpus 0"), StartsWith("found 100,"));
 }
 
+TEST(Launcher, CanLackPeerAccess) {
+  EXPECT_THAT(Probe("--gpus 2"), HasSubstr("peer 1, enabled 0\n"));
+  EXPECT_THAT(Probe("--gpus 2 --no-peer-access"), HasSubstr("peer 0, enabled 217\n"));
+}
+
 TEST(Launcher, MakesAllocationsFail) {
   EXPECT_THAT(Probe("--memory 1023"), HasSubstr("allocations 0 2 0\nlaunches 0 0 0"));
   EXPECT_THAT(Probe("--fail-allocation 2"), HasSubstr("allocations 0 2 0\nlaunches 0 0 0"));

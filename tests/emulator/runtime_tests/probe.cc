@@ -29,6 +29,11 @@ int main() {
   cudaGetDeviceProperties(&card, count - 1);
   std::printf("%s, %zu bytes\n", card.name, card.totalGlobalMem);
 
+  if (int possible = -1; count > 1) {
+    cudaDeviceCanAccessPeer(&possible, 0, 1);
+    std::printf("peer %d, enabled %d\n", possible, cudaDeviceEnablePeerAccess(1, 0));
+  }
+
   void* leaked = nullptr;
   void* pinned = nullptr;
   std::printf("allocations %d", cudaMalloc(&buffer.data, 1000));

@@ -1,6 +1,7 @@
 #include "ptx/execute/global_memory.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "ptx/execute/block.h"
 #include "ptx/storage.h"
@@ -8,6 +9,16 @@
 
 namespace kimi::ptx {
 namespace {
+
+// Enough for each warp to have had a turn.
+constexpr std::uint64_t kIdlePollsForWarp = 24;
+constexpr std::chrono::microseconds kShortestSleep{50};
+constexpr int kLongestSleeps = 40;  // As a multiple of that.
+
+bool HasSystemScope(const Instruction& in) {
+  return in.mnemonic.find(".sys") != std::string_view::npos ||
+         in.mnemonic.find(".volatile") != std::string_view::npos;
+}
 
 std::string DescribeAccess(const Access& access, Address address, const Allocation& allocation) {
   return Concat(access.Describe(), " of global memory at offset ",
@@ -28,7 +39,51 @@ void GlobalMemory::StartLaunch(DeviceMemory& memory, LaunchId launch,
   memory_ = &memory;
   options_ = &options;
   launch_ = launch;
+  has_peers_ = memory.HasPeers(options.device);
   races_.StartLaunch(launch);
+}
+
+void GlobalMemory::StartBlock() {
+  races_.StartBlock();
+  sleeps_ = 0;
+  if (has_peers_) memory_->StopAwaitingPeers(options_->device);
+}
+
+bool GlobalMemory::IsPeers(const Allocation& allocation) const {
+  return allocation.imported ||
+         (allocation.device != options_->device && allocation.device != Allocation::kEveryDevice);
+}
+
+std::span<SectorUse> GlobalMemory::WithoutPeers(const Access& access,
+                                                std::span<SectorUse> uses) const {
+  const auto foreign =
+      std::ranges::partition(uses, [&](const SectorUse& use) { return !IsPeers(*use.allocation); });
+  if (foreign.empty()) return uses;
+  const auto refuse = [&](const SectorUse& use, FaultKind kind, std::string_view why) {
+    access.Raise(use.lane, kind, Concat(DescribeUse(access, use, use.bytes), ", a peer's, ", why));
+  };
+  if (access.kind == AccessKind::kUpdate) {
+    refuse(foreign.front(), FaultKind::kUnsupported, "would not be atomic");
+  }
+  if (access.in.modifiers.strong && !HasSystemScope(access.in)) {
+    refuse(foreign.front(), FaultKind::kGlobalRace, "lacks system scope");
+  }
+  for (const SectorUse& use : foreign) {
+    const Storage& storage = *use.allocation->storage;
+    if (storage.is_host() || (use.bytes & ~storage.sector(use.offset).written) == 0) continue;
+    refuse(use, access.reads() ? FaultKind::kUninitializedRead : FaultKind::kUnsupported,
+           "which its own device has not written");
+  }
+  return uses.first(uses.size() - foreign.size());
+}
+
+void GlobalMemory::AwaitPeers(const Access& access) {
+  Block& block = *access.warp.block;
+  if (block.idle_polls < kIdlePollsForWarp * (block.warps.size() + 1)) return;
+  if (!HasSystemScope(access.in)) return;  // It need never see their stores.
+  block.idle_polls = 0;
+  sleeps_ = std::min(sleeps_ + 1, kLongestSleeps);
+  memory_->AwaitPeers(options_->device, sleeps_ * kShortestSleep);
 }
 
 const Allocation& GlobalMemory::Locate(const Access& access, int lane) const {
@@ -42,7 +97,9 @@ const Allocation& GlobalMemory::Locate(const Access& access, int lane) const {
   if (!allocation->Contains(address, access.bytes)) {
     access.Raise(lane, FaultKind::kOutOfBounds, DescribeAccess(access, address, *allocation));
   }
-  if (allocation->device != options_->device && allocation->device != Allocation::kEveryDevice) {
+  if (allocation->device != options_->device && allocation->device != Allocation::kEveryDevice &&
+      (allocation->imported || !has_peers_ ||
+       !memory_->Reaches(options_->device, allocation->device))) {
     access.Raise(lane, FaultKind::kOutOfBounds,
                  Concat(DescribeAccess(access, address, *allocation), ", which belongs to device ",
                         allocation->device));
@@ -51,6 +108,8 @@ const Allocation& GlobalMemory::Locate(const Access& access, int lane) const {
 }
 
 void GlobalMemory::Resolve(Access& access) {
+  if (has_peers_ && access.in.modifiers.strong && access.reads()) AwaitPeers(access);
+
   // Neighbouring lanes mostly share a sector, so the checks take sectors rather than lanes.
   Lanes<SectorUse> sectors;
   SectorUse* use = nullptr;
@@ -89,8 +148,9 @@ void GlobalMemory::Resolve(Access& access) {
   if (options_->programmatic && (access.lanes & ~access.warp.waited) != 0) {
     CheckDependentLaunch(access, uses);
   }
-  if (access.reads()) Read(access, uses);
-  if (access.writes()) Write(access, uses);
+  const std::span<const SectorUse> own = has_peers_ ? WithoutPeers(access, uses) : uses;
+  if (access.reads()) Read(access, own);
+  if (access.writes()) Write(access, own);
   if (Profile* profile = access.warp.block->profile.get()) profile->CountGlobal(access, uses);
 }
 

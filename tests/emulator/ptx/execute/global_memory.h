@@ -1,4 +1,8 @@
 // A launch's view of global memory, with every check on it.
+//
+// Other devices run at the same time, on other threads, and only a device's own launches keep the
+// history of its memory. So a peer may use only bytes that have been written, and races between
+// devices are not found.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +29,7 @@ class GlobalMemory {
   explicit GlobalMemory(const Ordering& ordering) : races_(ordering) {}
 
   void StartLaunch(DeviceMemory& memory, LaunchId launch, const LaunchOptions& options);
-  void StartBlock() { races_.StartBlock(); }
+  void StartBlock();
 
   void Resolve(Access& access);
 
@@ -34,6 +38,11 @@ class GlobalMemory {
 
  private:
   const Allocation& Locate(const Access& access, int lane) const;
+  bool IsPeers(const Allocation& allocation) const;
+  // Checks those of `uses` that are of a peer's memory, and returns the others.
+  std::span<SectorUse> WithoutPeers(const Access& access, std::span<SectorUse> uses) const;
+  // Gives the peers time, if the block does nothing but poll.
+  void AwaitPeers(const Access& access);
   void CheckDependentLaunch(const Access& access, std::span<const SectorUse> uses) const;
   void Read(const Access& access, std::span<const SectorUse> uses);
   void Write(const Access& access, std::span<const SectorUse> uses);
@@ -44,6 +53,8 @@ class GlobalMemory {
   DeviceMemory* memory_ = nullptr;
   const LaunchOptions* options_ = nullptr;
   LaunchId launch_ = kNoLaunch;
+  bool has_peers_ = false;
+  int sleeps_ = 0;  // Of the running block.
 };
 
 }  // namespace kimi::ptx

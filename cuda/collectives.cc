@@ -12,12 +12,18 @@ constexpr Index kRowsInGroup = 64;
 
 }  // namespace
 
-bool Collectives::CanFuse(const SumArgs& /*sum*/, const RmsNormArgs& /*norm*/) const {
-  return false;
+bool Collectives::CanFuse(const SumArgs& sum, const RmsNormArgs& norm) const {
+  return peer_sums_ != nullptr && peer_sums_->CanFuse(sum, norm);
 }
 
-void Collectives::Sum(const SumArgs& args, const RmsNormArgs* /*norm*/) {
+void Collectives::Sum(const SumArgs& args, const RmsNormArgs* norm) {
   if (!has_stage()) return;
+  if (peer_sums_ != nullptr && peer_sums_->Takes(args)) {
+    const bool capturing = Begin();
+    peer_sums_->Sum(args, norm);
+    if (!capturing) AwaitStage();
+    return;
+  }
   std::array<Transfer, 2> sums{};
   std::size_t count = 0;
   for (const Block& block : args.blocks) {
@@ -62,15 +68,19 @@ void Collectives::Receive(const Block& block) {
   Run(comms_.line, {&receive, 1});
 }
 
-void Collectives::Run(std::unique_ptr<NcclComm>& comm, std::span<const Transfer> transfers) {
+bool Collectives::Begin() {
   if (stream_.ok()) stream_.Fail(status());
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-  if (!stream_.ok() ||
-      !stream_.Check(cudaStreamIsCapturing(stream_.handle(), &capture), "the GPU failed")) {
-    return;
+  if (stream_.ok()) {
+    stream_.Check(cudaStreamIsCapturing(stream_.handle(), &capture), "the GPU failed");
   }
+  return capture != cudaStreamCaptureStatusNone;
+}
+
+void Collectives::Run(std::unique_ptr<NcclComm>& comm, std::span<const Transfer> transfers) {
+  const bool capturing = Begin();
+  if (!stream_.ok()) return;
   last_used_ = &comm;
-  const bool capturing = capture != cudaStreamCaptureStatusNone;
   // A capture must not end while NCCL's own thread adds to it, even if the channel has failed.
   const Watch watch(options_.patience, capturing ? nullptr : &channel_);
   stream_.Fail(comm->Queue(transfers, stream_.handle()));
@@ -78,7 +88,7 @@ void Collectives::Run(std::unique_ptr<NcclComm>& comm, std::span<const Transfer>
   if (stream_.ok() && !capturing) stream_.Fail(watch.UntilDone(*comm, stream_.handle()));
 }
 
-void Collectives::AwaitGraph() {
+void Collectives::AwaitStage() {
   if (!stream_.ok()) return;
   last_used_ = &comms_.stage;
   stream_.Fail(Watch(options_.patience, &channel_).UntilDone(*comms_.stage, stream_.handle()));
@@ -86,6 +96,7 @@ void Collectives::AwaitGraph() {
 
 const Status& Collectives::Conclude() {
   if (loss_.ok() && !stream_.ok()) {
+    if (peer_sums_ != nullptr) peer_sums_->GiveUp();
     loss_ = CatchAll([&] { return stream_.failure(); });
     channel_.Abandon(loss_);
   }

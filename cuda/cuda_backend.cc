@@ -206,8 +206,12 @@ class CudaBackend final : public Backend, HostLink, Tallier {
     }
     const GpuScope scope(gpu_);
     KIMI_ASSIGN_OR_RETURN(Comms comms, Rendezvous(channel, options, failure));
-    parts_->executor.Connect(
-        parts_->collectives.emplace(parts_->stream, channel, options, std::move(comms)));
+    std::unique_ptr<PeerSums> peer_sums;
+    if (options.peer_sums && HasStage(options.grid)) {
+      KIMI_ASSIGN_OR_RETURN(peer_sums, PeerSums::Connect(parts_->stream, channel, options.grid));
+    }
+    parts_->executor.Connect(parts_->collectives.emplace(parts_->stream, channel, options,
+                                                         std::move(comms), std::move(peer_sums)));
     return {};
   }
 
@@ -324,7 +328,7 @@ class CudaBackend final : public Backend, HostLink, Tallier {
     if (std::exchange(collected_joint_, false)) {
       Jointly([&] {
         parts_->graphs.Run(collected_, /*joint=*/true);
-        parts_->collectives->AwaitGraph();
+        parts_->collectives->AwaitStage();
         return Status();
       });
       collected_.clear();

@@ -1,10 +1,10 @@
 #include "cuda/rendezvous.h"
 
-#include <array>
-#include <string>
+#include <algorithm>
 #include <vector>
 
 #include "base/status.h"
+#include "cuda/confer.h"
 #include "cuda/watch.h"
 
 namespace kimi::cuda {
@@ -14,8 +14,7 @@ namespace {
 struct Greeting {
   NcclId stage;
   NcclId line;
-  ErrorCode code;
-  std::array<char, 508> message;  // Ends with NUL.
+  bool peer_sums;
 };
 
 Status Prepare(const Channel& channel, const Grid& grid, Greeting& greeting) {
@@ -54,21 +53,14 @@ Result<Comms> Join(const Channel& channel, const NcclOptions& options,
 }  // namespace
 
 Result<Comms> Rendezvous(Channel& channel, const NcclOptions& options, const Status& failure) {
-  Greeting own{};
-  const Status prepared =
-      CatchAll([&] { return failure.ok() ? Prepare(channel, options.grid, own) : failure; });
-  own.code = prepared.code();
-  prepared.message().copy(own.message.data(), own.message.size() - 1);
-
-  std::vector<Greeting> all(channel.size());
-  const Status gathered =
-      channel.Gather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(all)));
-  KIMI_RETURN_IF_ERROR(prepared);
-  KIMI_RETURN_IF_ERROR(gathered);
-  for (std::size_t rank = 0; rank < all.size(); ++rank) {
-    if (all[rank].code == ErrorCode::kOk) continue;
-    all[rank].message.back() = '\0';
-    return Status(all[rank].code, "rank " + std::to_string(rank) + ": " + all[rank].message.data());
+  const auto prepare = [&](Greeting& own) {
+    own.peer_sums = options.peer_sums;
+    return failure.ok() ? Prepare(channel, options.grid, own) : failure;
+  };
+  KIMI_ASSIGN_OR_RETURN(const std::vector<Greeting> all, Confer<Greeting>(channel, prepare));
+  if (std::ranges::count(all, options.peer_sums, &Greeting::peer_sums) != std::ssize(all)) {
+    return Status(ErrorCode::kInvalidArgument,
+                  "only some of the ranks ask for sums through the peers' memory");
   }
 
   Result<Comms> comms = CatchAll([&] { return Join(channel, options, all); });

@@ -1,1 +1,1 @@
-# target_sources(kimi_cuda PRIVATE ...), or for sm_90a, target_sources(kimi_cuda_hopper PRIVATE ...)
+target_sources(kimi_cuda PRIVATE peer_memory.cc peer_sums.cc kernels/peer_sum.cu)

@@ -23,6 +23,15 @@ if(KIMI_EMULATE_NCCL)
     COMMAND kimi-emulate --arch sm_80 --gpus 2 $<TARGET_FILE:kimi-gpu-check> --filter ^ranks/)
   add_test(NAME gpu_ranks_4
     COMMAND kimi-emulate --arch sm_90 --gpus 4 $<TARGET_FILE:kimi-gpu-check> --filter ^ranks/)
+  add_test(NAME gpu_ranks_8
+    COMMAND kimi-emulate --arch sm_90 --gpus 8 $<TARGET_FILE:kimi-gpu-check>
+            --filter "^ranks/peer_sums/(as_nccl|any_bits|traffic)")
+  add_test(NAME gpu_ranks_9
+    COMMAND kimi-emulate --arch sm_80 --gpus 9 $<TARGET_FILE:kimi-gpu-check>
+            --filter ^ranks/peer_sums/many_rounds)
+  add_test(NAME gpu_ranks_without_peer_access
+    COMMAND kimi-emulate --arch sm_89 --gpus 2 --no-peer-access $<TARGET_FILE:kimi-gpu-check>
+            --filter "^ranks/peer_sums/(as_nccl|processes)")
 endif()
 
 add_test(NAME gpu_launches

@@ -5,7 +5,6 @@
 
 #include "backend/cuda_thresholds.h"
 #include "cuda/kernels/shares.h"
-#include "emulator/control.h"
 #include "gpu/check.h"
 #include "gpu/compare.h"
 #include "gpu/team.h"
@@ -138,10 +137,6 @@ void ExpectResults(const Step& step, std::span<const Step> stage) {
                  Choices(step.rows, step.grid.place() == 1 ? 1 : kNoExpert));
 }
 
-emulator::Statistics CountsSoFar() {
-  return Emulated() ? emulator::FindControl()->GetStatistics() : emulator::Statistics();
-}
-
 // A step runs directly, is captured, and is replayed, each time with other values.
 void CheckSteps(Team& team, bool in_graphs, Index rows) {
   std::vector<Step> steps;
@@ -189,28 +184,31 @@ KIMI_CHECK(Steps, "ranks/sum_and_join", Runs::kWithNccl) {
 }
 
 // Several blocks pass through the stages with no fence between, and the last stage sums them.
-KIMI_CHECK(Pipeline, "ranks/send_and_receive", Runs::kWithRanks) {
+void CheckPipeline(Index cols, bool peer_sums) {
   constexpr Index kRows = 3;
-  constexpr Index kCols = 7168;
   constexpr Index kBlocks = 3;
   const int ranks = GpusForRanks();
   for (int width = 1; width < ranks; ++width) {
     if (ranks % width != 0) continue;
     const Trace trace("width ", width);
     Team team(width, ranks / width);
-    const auto ramp = [](int factor) {
-      Floats values(kBlocks * kRows * kCols);
+    const auto ramp = [&](int factor) {
+      Floats values(kBlocks * kRows * cols);
       for (Index i = 0; i < std::ssize(values); ++i) values[i] = static_cast<float>(i * factor);
       return values;
     };
     std::vector<float*> memory(ranks);
     for (int rank = 0; rank < ranks; ++rank) memory[rank] = team.rigs[rank]->Upload(ramp(rank + 1));
-    team.Connect(true);
+    if (!peer_sums) {
+      team.Connect(true);
+    } else if (!team.ConnectAsPeers()) {
+      return;
+    }
     OnThreads(ranks, [&](int rank) {
       Communicator& peers = *team.communicators[rank];
       const Grid grid = team.GridOf(rank);
       for (Index i = 0; i < kBlocks; ++i) {
-        const Block block{memory[rank] + i * kRows * kCols, kRows, kCols};
+        const Block block{memory[rank] + i * kRows * cols, kRows, cols};
         if (!grid.first_stage()) peers.Receive(block);
         if (grid.last_stage()) peers.Sum({{block}});
         if (!grid.last_stage()) peers.Send(block);
@@ -225,10 +223,15 @@ KIMI_CHECK(Pipeline, "ranks/send_and_receive", Runs::kWithRanks) {
       for (int place = 0; place < width; ++place) {
         if (grid.last_stage() || place == grid.place()) factor += grid.RankOf(0, place) + 1;
       }
-      ExpectSameBits("blocks", team.rigs[rank]->Download(memory[rank], kBlocks * kRows * kCols),
+      ExpectSameBits("blocks", team.rigs[rank]->Download(memory[rank], kBlocks * kRows * cols),
                      ramp(factor));
     }
   }
+}
+
+KIMI_CHECK(Pipeline, "ranks/send_and_receive", Runs::kWithRanks) { CheckPipeline(7168, false); }
+KIMI_CHECK(PeerPipeline, "ranks/peer_sums/in_a_pipeline", Runs::kWithRanks) {
+  CheckPipeline(300, true);
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 // What a rank does when another fails it.
+#include <algorithm>
 #include <chrono>
+#include <fstream>
 #include <thread>
 
 #include "cuda/cuda_backend.h"
@@ -16,16 +18,13 @@ constexpr std::string_view kSilence = "the other ranks did not answer within";
 // It also bounds NCCL's start, which on real cards takes seconds.
 Patience ShortPatience() { return Patience(Emulated() ? 1 : 15); }
 
-void ExpectError(const Status& status, ErrorCode code, std::string_view words) {
-  Expect(status.code() == code && status.message().find(words) != std::string::npos,
-         Text("expected \"", words, "\", but got \"", status.message(), "\""));
-}
-
 Patience TimeOf(const std::function<void()>& body) {
   const auto start = std::chrono::steady_clock::now();
   body();
   return std::chrono::steady_clock::now() - start;
 }
+
+bool Always(int /*rank*/) { return true; }
 
 std::vector<Block> BlocksOf(Team& team) {
   std::vector<Block> blocks;
@@ -40,13 +39,20 @@ KIMI_CHECK(Missing, "ranks/missing/in_a_step", Runs::kWithRanks) {
     int width;
     bool in_graphs;
     int steps_before;
+    bool peer_sums = false;
   };
-  for (const Case& test : {Case{"first run", 2, true, 0}, Case{"replay", 2, true, 2},
-                           Case{"outside graphs", 2, false, 2}, Case{"receive", 1, true, 1}}) {
+  for (const Case& test :
+       {Case{"first run", 2, true, 0}, Case{"replay", 2, true, 2},
+        Case{"outside graphs", 2, false, 2}, Case{"receive", 1, true, 1},
+        Case{"peers' first run", 2, true, 0, true}, Case{"peers' replay", 2, true, 2, true}}) {
     const Trace trace(test.name);
     Team team(test.width, 2 / test.width);
     const std::vector<Block> blocks = BlocksOf(team);
-    team.Connect(test.in_graphs, ShortPatience());
+    if (!test.peer_sums) {
+      team.Connect(test.in_graphs, ShortPatience());
+    } else if (!team.ConnectAsPeers(Always, ShortPatience())) {
+      continue;
+    }
     const auto step = [&](int rank) {
       Communicator& peers = *team.communicators[rank];
       Backend& backend = team.rigs[rank]->backend();
@@ -89,16 +95,21 @@ KIMI_CHECK(Mute, "ranks/missing/in_the_channel", Runs::kWithRanks) {
   Expect(TimeOf(fail) < ShortPatience(), "it waits again");
 }
 
+// Makes a rank's wait end without the others' knowing, as between processes.
+void GiveUpSoon(Team& team, int rank, const std::function<void()>& queue) {
+  const std::jthread other([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    team.channels[rank]->Abandon({ErrorCode::kIo, "a disk failed"});
+  });
+  queue();
+  ExpectError(team.rigs[rank]->backend().Fence(), ErrorCode::kIo, "a disk failed");
+}
+
 KIMI_CHECK(Abandoned, "ranks/a_failed_channel_ends_a_wait", Runs::kWithRanks) {
   Team team(2, 1);
   const std::vector<Block> blocks = BlocksOf(team);
   team.Connect(true);
-  const std::jthread other([&] {
-    std::this_thread::sleep_for(std::chrono::milliseconds(100));
-    team.channels[0]->Abandon({ErrorCode::kIo, "a disk failed"});
-  });
-  team.communicators[0]->Sum({{blocks[0]}});
-  ExpectError(team.rigs[0]->backend().Fence(), ErrorCode::kIo, "a disk failed");
+  GiveUpSoon(team, 0, [&] { team.communicators[0]->Sum({{blocks[0]}}); });
 }
 
 // Its sum is dropped, so a later one would meet the others' earlier one.
@@ -115,11 +126,8 @@ KIMI_CHECK(OutOfStep, "ranks/a_rank_that_fails_stays_lost", Runs::kWithNccl) {
 
 KIMI_CHECK(Refused, "ranks/all_learn_why_one_cannot_connect", Runs::kWithRanks) {
   Team team(2, 1);
-  std::vector<Status> outcomes(2);
-  OnThreads(2, [&](int rank) {
-    const NcclOptions options{{rank, 2 + rank, 1}, kAmplePatience, true};
-    outcomes[rank] =
-        cuda::Connect(team.rigs[rank]->backend(), *team.channels[rank], options).status();
+  const std::vector<Status> outcomes = team.TryConnect([](int rank) {
+    return NcclOptions{{rank, 2 + rank, 1}, kAmplePatience, true};
   });
   ExpectError(outcomes[0], ErrorCode::kInvalidArgument, "rank 1: the grid");
   ExpectError(outcomes[1], ErrorCode::kInvalidArgument, "the grid");
@@ -133,6 +141,83 @@ KIMI_CHECK(Left, "ranks/leaving_waits_for_no_one", Runs::kWithRanks) {
   Expect(TimeOf([&] { team.communicators.clear(); }) < kAmplePatience / 4, "it waits");
   ExpectError(team.rigs[0]->backend().Fence(), ErrorCode::kDeviceFailure, "in mid-step");
   Expect(team.rigs[1]->backend().Fence().ok(), "a rank that left between steps has failed");
+}
+
+// The rest of its graph runs, and must not pass garbage for sums to a rank that comes late. That
+// one still writes to its inbox, when all else that it had is gone.
+KIMI_CHECK(Late, "ranks/peer_sums/a_rank_gives_up_and_leaves", Runs::kWithRanks) {
+  Team team(2, 1);
+  const std::vector<Block> blocks = BlocksOf(team);
+  const std::vector<Block> weights = BlocksOf(team);
+  if (!team.ConnectAsPeers(Always, ShortPatience())) return;
+  const auto queue = [&](int rank) {
+    for (int i = 0; i < 2; ++i) team.communicators[rank]->Sum({{blocks[rank]}});
+    team.rigs[rank]->backend().RmsNorm(
+        {{.encoding = Encoding::kF32,
+          .rows = 1,
+          .cols = 8,
+          .data = reinterpret_cast<const std::uint8_t*>(weights[rank].data)},
+         1,
+         blocks[rank].data,
+         1,
+         blocks[rank].data});
+  };
+  for (int i = 0; i < 2; ++i)
+    OnThreads(2, [&](int rank) { queue(rank), team.rigs[rank]->Fence(); });
+  GiveUpSoon(team, 1, [&] { queue(1); });
+  team.communicators[1].reset();
+  team.rigs[1].reset();
+  queue(0);
+  ExpectError(team.rigs[0]->backend().Fence(), ErrorCode::kDeviceFailure, kSilence);
+}
+
+// Changes the id of this machine's boot in what a rank says.
+class ElsewhereChannel final : public Channel {
+ public:
+  explicit ElsewhereChannel(std::unique_ptr<Channel> inner) : inner_(std::move(inner)) {
+    std::ifstream("/proc/sys/kernel/random/boot_id") >> id_;
+  }
+
+  Status Gather(std::span<const std::byte> own, std::span<std::byte> all) override {
+    std::vector<std::byte> said(own.begin(), own.end());
+    for (std::byte& byte : std::ranges::search(said, std::as_bytes(std::span(id_)))) byte = ~byte;
+    return inner_->Gather(said, all);
+  }
+
+  int rank() const override { return inner_->rank(); }
+  int size() const override { return inner_->size(); }
+  Status Broadcast(std::span<std::byte> bytes, int root) override {
+    return inner_->Broadcast(bytes, root);
+  }
+  void Abandon(const Status& why) noexcept override { inner_->Abandon(why); }
+  Status status() const override { return inner_->status(); }
+
+ private:
+  std::unique_ptr<Channel> inner_;
+  std::string id_;
+};
+
+// After each refusal the ranks can still talk, and so connect through NCCL alone.
+KIMI_CHECK(NoPeers, "ranks/peer_sums/refusals", Runs::kWithRanks) {
+  const auto expect = [](Team& team, int asking, ErrorCode code, std::string_view words) {
+    const auto options = [&](int rank) {
+      return NcclOptions{team.GridOf(rank), kAmplePatience, true, rank < asking};
+    };
+    for (const Status& outcome : team.TryConnect(options)) ExpectError(outcome, code, words);
+    team.Connect(true);
+  };
+  Team undecided(2, 1);
+  expect(undecided, 1, ErrorCode::kInvalidArgument, "only some of the ranks");
+
+  Team unequal(2, 1);
+  cuda::Tuning tuning;
+  tuning.sums.peer_pieces = 8;
+  unequal.rigs[1] = RigOfRank(1, tuning);
+  expect(unequal, 2, ErrorCode::kInvalidArgument, "disagree on the largest sum");
+
+  Team apart(2, 1);
+  apart.channels[1] = std::make_unique<ElsewhereChannel>(std::move(apart.channels[1]));
+  expect(apart, 2, ErrorCode::kUnsupported, "on another machine");
 }
 
 }  // namespace

@@ -63,7 +63,7 @@ KIMI_CHECK(FusedLaunches, "attention/fused/launches", Runs::kInEmulator) {
     bool appends;
     bool transposed;
   };
-  constexpr std::array<std::string_view, 3> kKernels = {"MlaAppend", "MlaDecode", "MlaValues"};
+  constexpr std::array<std::string_view, 3> kKernels = {"MlaAppend", "DecodeKernel", "MlaValues"};
   for (const auto [heads, rows, appends, transposed] :
        {Case{8, 1, true, false}, {8, kFewRows, false, true}, {64, 1, true, false}}) {
     const Trace trace(rows, " rows of ", heads, " heads");

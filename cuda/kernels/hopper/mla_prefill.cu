@@ -107,13 +107,15 @@ class Producer {
     LoadQueries(job, 0);
     while (job.tiles > 0) {
       LoadQueries(job, 1);
+      unsigned claim = 0;
 #pragma unroll 1
       for (int tile = 0; tile < job.tiles; ++tile) {
+        // Each job makes one claim, so the last of them leaves the counter at 0.
+        if (tile == job.tiles - 1) claim = atomicInc(p_.claims, p_.jobs - 1);
         LoadKeys(job.head, tile);
         if (tile > 0) LoadValues(job.head, tile - 1);
       }
-      // One claim follows each job, so the last of them leaves the counter at 0.
-      const Job next = JobAt(p_, gridDim.x + atomicInc(p_.claims, p_.jobs - 1));
+      const Job next = JobAt(p_, gridDim.x + claim);
       LoadQueries(next, 0);
       LoadValues(job.head, job.tiles - 1);
       job = next;
@@ -202,8 +204,8 @@ class Consumer {
       StartSums(weights, sums);
       EndTurn();
       FinishScores<1>(job, tile, scores, softmax);
-      AwaitKeys();  // Of the next tile or job. Here, it also keeps ptxas from hoisting the next
-                    // wait.
+      // Here, this also keeps ptxas from moving the wait for the sums above the maxima.
+      if (tile + 1 < job.tiles) AwaitKeys();
       FinishSums(weights, sums);
       softmax.Shrink(sums);
       softmax.Weigh(scores, p_.scale, weights);
@@ -259,6 +261,7 @@ class Consumer {
           (first ^ column % kPanelFloats * sizeof(float)));
       queries_[half * kSteps + i / 4][i % 4] = PackBf16(pair.x, pair.y);
     }
+    // Or the rounding might come between two products, which would then not overlap.
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) Pin(queries_[half * kSteps + step]);
     Release(shared_.keys_empty, keys_, kKeyStages);

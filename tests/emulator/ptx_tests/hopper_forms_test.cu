@@ -306,6 +306,38 @@ TEST(Mbarriers, CountWithinTheirLimits) {
   EXPECT_THAT(Finish(), FailsWith(FaultKind::kMbarrier, "without mbarrier.inval"));
 }
 
+// One phase covers a copy of each kind, although neither counts as an arrival.
+__global__ void CopyBothWays(const int* from, int block, bool waits, int* to) {
+  __shared__ alignas(16) int values[8];
+  __shared__ Barrier barrier;
+  barrier.Init(1);
+  FenceAsyncProxy();
+  CopyAsync<16>(SharedAddress(values), from);
+  asm volatile(
+      "cp.async.mbarrier.arrive.shared.b64 [%0]; mbarrier.expect_tx.shared.b64 [%0], 16;" ::"r"(
+          barrier.address()));
+  LoadBytes(SharedAddress(values + 4), from + 4, 16, barrier);
+  asm volatile(
+      "{ .reg .b32 a; mapa.shared::cluster.u32 a, %0, %1;"
+      " mbarrier.arrive.release.cluster.shared::cluster.b64 _, [a]; }" ::"r"(barrier.address()),
+      "r"(block)
+      : "memory");
+  if (waits) barrier.Wait(0);
+  for (int i = 0; i < 8; ++i) to[i] = values[i];
+}
+
+TEST(Mbarriers, TrackCopiesApartFromArrivals) {
+  const DeviceArray from(Iota(8));
+  const DeviceArray<int> to(8);
+  CopyBothWays<<<1, 1>>>(from, 0, true, to);
+  ASSERT_THAT(Finish(), Succeeds());
+  EXPECT_EQ(to.Read(), Iota(8));
+  CopyBothWays<<<1, 1>>>(from, 0, false, to);
+  EXPECT_THAT(Finish(), FailsWith(FaultKind::kAsyncInFlight, "(cp.async.mbarrier"));
+  CopyBothWays<<<1, 1>>>(from, 1, true, to);
+  EXPECT_THAT(Finish(), FailsWith(FaultKind::kOutOfBounds, "cluster of one"));
+}
+
 // The second warp wants the second phase, which the first may not even have begun.
 __global__ void SkipAPhase(bool ordered) {
   __shared__ Barrier barrier;

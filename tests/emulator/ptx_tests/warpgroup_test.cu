@@ -225,6 +225,10 @@ TEST_F(Warpgroups, AreCounted) {
   EXPECT_EQ(counters.wgmmas, kRows / 64 * kDepth / 16);
   EXPECT_EQ(counters.loads.sectors * kSectorBytes, (kRows + kCols) * kDepth * 2);
   EXPECT_EQ(counters.allocations.at(0).loads.bytes, kRows * kDepth * 2);
+  EXPECT_THAT(counters.sites, testing::Contains(testing::AllOf(
+                                  testing::Field(&SiteCounters::instruction,
+                                                 testing::StartsWith("cp.async.bulk.tensor.2d")),
+                                  testing::Field(&SiteCounters::executions, kTiles))));
 }
 
 TEST_F(Warpgroups, LaxWait) {

@@ -42,7 +42,8 @@ struct Access {
   std::uint32_t bytes;  // For each lane.
   Mask lanes;
   Lanes<std::uint64_t> addresses;
-  int issuer = -1;  // If one lane makes the whole access, and `lanes` only number its pieces.
+  int issuer = -1;      // If one lane makes the whole access, and `lanes` only number its pieces.
+  bool counted = true;  // As wavefronts, if it is to shared memory.
 
   // What Resolve() finds.
   Lanes<std::byte*> data;

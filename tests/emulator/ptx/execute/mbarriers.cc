@@ -21,6 +21,7 @@ std::byte* Touch(const Mbarriers::Use& use, AccessKind kind) {
   const int lane = First(use.lanes);
   Access access(use.warp, use.in, kind, sizeof kMark, kLaneBit[lane]);
   access.addresses.fill(use.address);
+  access.counted = false;
   Resolve(access, Space::kShared);
   return access.data[lane];
 }

@@ -143,7 +143,8 @@ void SharedMemory::Resolve(Access& access) {
   }
   std::byte* const data = data_.data();
   for (const int lane : Each(access.lanes)) access.data[lane] = data + access.addresses[lane];
-  if (Profile* profile = access.warp.block->profile.get()) profile->CountShared(access);
+  Profile* const profile = access.warp.block->profile.get();
+  if (profile != nullptr && access.counted) profile->CountShared(access);
 }
 
 std::byte* SharedMemory::Complete(const Warp& warp, const Instruction& in, int lane,

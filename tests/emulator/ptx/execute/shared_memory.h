@@ -2,9 +2,9 @@
 //
 // Each 16-byte line is divided into cells as small as the smallest access to it since it was last
 // written whole, so the checks are exact to the byte yet take one step for a wide access. A cell
-// remembers its last write and the reads of two warps, which is enough: a writer can be at most
-// one of them. A line also remembers the last wgmma of each warpgroup, and the last TMA store, to
-// read it.
+// remembers its last write and the reads of two warps, which is enough for barriers of the whole
+// block: a writer can be at most one of them. A line also remembers the last wgmma of each
+// warpgroup, and the last TMA store, to read it.
 #pragma once
 
 #include <array>

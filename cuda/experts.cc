@@ -3,28 +3,24 @@
 #include <algorithm>
 #include <limits>
 #include <string>
+#include <utility>
 
 #include "backend/cuda_sizes.h"
 #include "backend/cuda_thresholds.h"
+#include "cuda/kernels/hopper/grouped_product.h"
 #include "cuda/kernels/routing.h"
 #include "cuda/kernels/rows.h"
 #include "cuda/kernels/sorting.h"
 #include "cuda/kernels/squares.h"
+#include "cuda/tuning.h"
 
 namespace kimi::cuda {
 namespace {
 
 using Region = Scratch::Region;
 
-// Tiles hold half as many rows again as an expert has on average, since routing is uneven and an
-// expert with two tiles is read twice.
-int TileRows(Index rows, Index choices, Index experts, int most) {
-  if (rows <= kUnsortedRows) return 1;
-  if (rows <= kFewRows || choices <= kFewRowsPerExpert * experts) {
-    return static_cast<int>(std::min(rows, kFewRows));
-  }
-  return static_cast<int>(
-      std::clamp<Index>(RoundUp(CeilDiv(3 * choices, 2 * experts), 8), 16, most));
+int ChoicesOf(const GroupedExpertsArgs& args) {
+  return static_cast<int>(args.rows * args.spec.experts_per_token);
 }
 
 }  // namespace
@@ -41,6 +37,12 @@ Experts::Role Experts::Role::Of(const std::vector<FfnWeights>& experts, FfnMembe
     }
   }
   return role;
+}
+
+bool Experts::Role::SuitsGroupedProduct() const {
+  return tensor_cores && std::ranges::all_of(encodings, [&](Encoding encoding) {
+           return hopper::SuitsGroupedProduct(encoding, cols);
+         });
 }
 
 Status Experts::Reserve(const ModelSpec& model, Index max_rows) {
@@ -123,30 +125,99 @@ void Experts::Run(const GroupedExpertsArgs& args, const ExpertSums& units) {
     return stream_.Fail({ErrorCode::kInternal, "a layer's experts were not bound"});
   }
   const Layer& layer = layers_[args.layer];
-  const int per_row = static_cast<int>(args.spec.experts_per_token);
-  const int choices = static_cast<int>(args.rows) * per_row;
+  // Tallies read the input of `down`, which only the portable kernels leave in the usual order.
+  const Activations results = units.sums == nullptr && PrefersGrouped(args, layer)
+                                  ? RunGrouped(args, layer)
+                                  : RunPortable(args, layer, units);
+  Launch(stream_, SumChoices{results, args.routing, static_cast<int>(args.spec.experts_per_token),
+                             static_cast<int>(args.rows), static_cast<int>(layer.down.rows),
+                             args.out, args.accumulate});
+}
+
+bool Experts::PrefersGrouped(const GroupedExpertsArgs& args, const Layer& layer) const {
+  return stream_.tier() == Tier::kHopper &&
+         ChoicesOf(args) >= stream_.tuning().experts.grouped_rows_per_expert * args.spec.experts &&
+         layer.gated && layer.gate.SuitsGroupedProduct() && layer.down.SuitsGroupedProduct();
+}
+
+// Tiles hold half as many rows again as an expert has on average, since routing is uneven and an
+// expert with two tiles is read twice.
+int Experts::PortableTileRows(const GroupedExpertsArgs& args, const Layer& layer) const {
+  const Index choices = ChoicesOf(args);
+  const Index experts = args.spec.experts;
+  if (args.rows <= kUnsortedRows) return 1;
+  if (args.rows <= kFewRows || choices <= stream_.tuning().experts.few_rows_per_expert * experts) {
+    return static_cast<int>(std::min(args.rows, kFewRows));
+  }
+  return static_cast<int>(
+      std::clamp<Index>(RoundUp(CeilDiv(3 * choices, 2 * experts), 8), 16, layer.max_tile_rows));
+}
+
+ExpertChoices Experts::Unsorted(const GroupedExpertsArgs& args) const {
+  return {.experts = Entry(args.layer, 0),
+          .per_input = static_cast<int>(args.spec.experts_per_token),
+          .chosen = args.routing.experts};
+}
+
+ExpertChoices Experts::Sort(const GroupedExpertsArgs& args, int tile_rows, bool even) {
+  const SortChoices sort{.chosen = args.routing.experts,
+                         .choices = ChoicesOf(args),
+                         .experts = static_cast<int>(args.spec.experts),
+                         .tile_rows = tile_rows,
+                         .order = order_.as<std::int32_t>(),
+                         .tiles = tiles_.as<ExpertTile>(),
+                         .even = even};
+  Launch(stream_, sort);
+  ExpertChoices choices = Unsorted(args);
+  choices.order = sort.order;
+  choices.tiles = sort.tiles;
+  choices.max_tiles = sort.max_tiles();
+  return choices;
+}
+
+Activations Experts::RunGrouped(const GroupedExpertsArgs& args, const Layer& layer) {
+  const ExpertsTuning& tuning = stream_.tuning().experts;
+  const int choices = ChoicesOf(args);
   const Index hidden_size = layer.gate.cols;
   const Index width = layer.gate.rows;
+  const Activations x = scratch_.Rows(Region::kInput, Element::kBf16, args.rows, hidden_size);
+  const Activations hidden = scratch_.Rows(Region::kHidden, Element::kBf16, choices, width);
+  const Activations results = scratch_.Rows(Region::kResults, Element::kBf16, choices, hidden_size);
+
+  hopper::GroupedProduct product{
+      .gated = true,
+      .activation = args.activation,
+      .choices = Sort(args, std::clamp(tuning.grouped_tile_rows, 1, hopper::kGroupedRows), true),
+      .rows = choices,
+      .cols = static_cast<int>(hidden_size),
+      .outputs = static_cast<int>(width),
+      .x = x.data,
+      .out = hidden.data,
+      .weight_stages = tuning.grouped_weight_stages};
+  Launch(stream_, hopper::RoundInterleaved{args.x, args.rows * hidden_size, x.data});
+  Launch(stream_, product);
+
+  product.gated = false;
+  product.choices.per_input = 1;
+  std::swap(product.cols, product.outputs);
+  product.x = hidden.data;
+  product.out = results.data;
+  Launch(stream_, product);
+  return results;
+}
+
+Activations Experts::RunPortable(const GroupedExpertsArgs& args, const Layer& layer,
+                                 const ExpertSums& units) {
+  const int choices = ChoicesOf(args);
+  const Index hidden_size = layer.gate.cols;
+  const Index width = layer.gate.rows;
+  const int tile_rows = PortableTileRows(args, layer);
   Product product{
       .activation = args.activation,
-      .choices = {.experts = Entry(args.layer, 0),
-                  .per_input = per_row,
-                  .chosen = args.routing.experts},
+      .choices = args.rows > kUnsortedRows ? Sort(args, tile_rows, false) : Unsorted(args),
       .rows = choices,
-      .tile_rows = TileRows(args.rows, choices, args.spec.experts, layer.max_tile_rows)};
+      .tile_rows = tile_rows};
 
-  if (args.rows > kUnsortedRows) {
-    const SortChoices sort{args.routing.experts,
-                           choices,
-                           static_cast<int>(args.spec.experts),
-                           product.tile_rows,
-                           order_.as<std::int32_t>(),
-                           tiles_.as<ExpertTile>()};
-    Launch(stream_, sort);
-    product.choices.order = sort.order;
-    product.choices.tiles = sort.tiles;
-    product.choices.max_tiles = sort.max_tiles();
-  }
   Activations x = Activations::Floats(args.x, hidden_size);
   if (fast_ && !TakesFloats(product.tile_rows, hidden_size)) {
     x = products_.Rounded(x, args.rows, 1, hidden_size);
@@ -173,11 +244,10 @@ void Experts::Run(const GroupedExpertsArgs& args, const ExpertSums& units) {
   product.choices.per_input = 1;
   product.choices.settled = true;
   Multiply(product, layer.down, hidden, results);
-  Launch(stream_, SumChoices{results, args.routing, per_row, static_cast<int>(args.rows),
-                             static_cast<int>(hidden_size), args.out, args.accumulate});
   if (units.sums != nullptr) {
     Launch(stream_, SquareChoices{hidden, args.routing.experts, choices, 1, width, units});
   }
+  return results;
 }
 
 void Experts::Multiply(Product product, const Role& role, const Activations& x,

@@ -21,6 +21,8 @@ class Experts {
     std::vector<Encoding> encodings;  // Almost always one.
     bool tensor_cores;
 
+    bool SuitsGroupedProduct() const;
+
     static Role Of(const std::vector<FfnWeights>& experts, FfnMember member, bool fast);
   };
 
@@ -60,6 +62,18 @@ class Experts {
  private:
   std::vector<FfnWeights> ExpertsOf(const ExpertStore& store, Index layer) const;
   Layer Describe(const std::vector<FfnWeights>& experts) const;
+
+  // These two return the products with `down`, a row for each choice. The first is Hopper's.
+  Activations RunGrouped(const GroupedExpertsArgs& args, const Layer& layer);
+  Activations RunPortable(const GroupedExpertsArgs& args, const Layer& layer,
+                          const ExpertSums& units);
+
+  bool PrefersGrouped(const GroupedExpertsArgs& args, const Layer& layer) const;
+  int PortableTileRows(const GroupedExpertsArgs& args, const Layer& layer) const;
+
+  // The choices as they come, and sorted into tiles.
+  ExpertChoices Unsorted(const GroupedExpertsArgs& args) const;
+  ExpertChoices Sort(const GroupedExpertsArgs& args, int tile_rows, bool even);
 
   // Completes `product`, which describes the choices, for one role, and launches it.
   void Multiply(Product product, const Role& role, const Activations& x, const Activations& out);

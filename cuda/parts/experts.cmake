@@ -1,1 +1,1 @@
-# target_sources(kimi_cuda PRIVATE ...), or for sm_90a, target_sources(kimi_cuda_hopper PRIVATE ...)
+target_sources(kimi_cuda_hopper PRIVATE kernels/hopper/grouped_product.cu)

@@ -18,7 +18,7 @@ struct Shape {
   Index distinct = 37;  // A prime, so that no mistaken bit of an id finds the same matrices.
 
   // The most rows that use the kernel for few rows.
-  Index few_rows() const { return cuda::kFewRowsPerExpert * experts / chosen; }
+  Index few_rows() const { return cuda::ExpertsTuning().few_rows_per_expert * experts / chosen; }
 };
 
 struct Batch {

@@ -1,6 +1,6 @@
 // The decoders of Cubic. Its values "before any separate scale" are also before the curve: each is
-// its code over the largest code. The widths that tensor cores read have a Decoder, with only a
-// Fragment(): a lane works out its tile's levels once, and looks its codes up among them.
+// its code over the largest code. The widths that tensor cores read have a Decoder, with no
+// Values(): a lane works out its tile's levels once, and looks its codes up among them.
 #pragma once
 
 #include "cuda/kernels/decoders/decoder.cuh"
@@ -50,15 +50,23 @@ __device__ inline void CubicValues(int bits, Bytes row, int group, int c, Octet&
 // As the top bits of a bf16, the four codes are 0, 2, -0 and -2. One product moves two there.
 template <>
 struct Decoder<Encoding::kCubic2> {
-  __device__ static uint4 Fragment(Bytes row, Bytes scales, int group, int c) {
-    using namespace decode;
+  __device__ static std::uint32_t Unit(Bytes scales, int group, int /*c*/) {
     constexpr int kGroups = LayoutOf(Encoding::kCubic2).scaling.cols / kGroupCols;
-    const uint2 words = TwoWords(row + 8 * group);
     const float half = reinterpret_cast<const float*>(scales)[group / kGroups] / 2;
+    return PackBf16(half, half);
+  }
+
+  __device__ static uint4 Part(std::uint32_t codes, std::uint32_t unit, int first_byte = 0) {
+    using namespace decode;
     return EachPair([&](int i) {
-      const std::uint32_t byte = Permute(c < 2 ? words.x : words.y, 0, 0x4440 + c % 2 * 2 + i / 2);
-      return Times(byte * (0x10004000 >> 4 * (i % 2)) & 0xC000C000, PackBf16(half, half));
+      const std::uint32_t byte = Permute(codes, 0, 0x4440 + first_byte + i / 2);
+      return Times(byte * (0x10004000 >> 4 * (i % 2)) & 0xC000C000, unit);
     });
+  }
+
+  __device__ static uint4 Fragment(Bytes row, Bytes scales, int group, int c) {
+    const uint2 words = decode::TwoWords(row + 8 * group);
+    return Part(c < 2 ? words.x : words.y, Unit(scales, group, c), c % 2 * 2);
   }
 };
 
@@ -66,18 +74,27 @@ template <>
 struct Decoder<Encoding::kCubic3> {
   static constexpr bool kPicksLevels = true;
 
-  __device__ static uint4 Fragment(Bytes row, Bytes scales, int group, int c) {
+  __device__ static uint4 Unit(Bytes scales, int group, int /*c*/) {
+    const auto w = [&](int code) { return decode::CubicWeight<3>(scales, group, code); };
+    return decode::LevelTable({0, w(1), w(2), w(3), 0, -w(3), -w(2), -w(1)});
+  }
+
+  // The top byte of `codes` does not count.
+  __device__ static uint4 Part(std::uint32_t codes, uint4 unit) {
     using namespace decode;
-    const auto word = [&](int i) { return Word(row + 12 * group + 4 * min(i, 2)); };
-    const int at = 3 * c;
-    const std::uint32_t codes =
-        at == 0 ? word(0) : Permute(word(at / 4), word(at / 4 + 1), 0x3210 + 0x1111 * (at % 4));
     // Four codes to a half, then two to a byte, then one to a nibble.
     const std::uint32_t fours = Permute(codes, codes << 4, 0x7610);
     const std::uint32_t twos = Permute(fours, fours << 2, 0x7250);
     const std::uint32_t picks = MaskAndSet(twos << 1, 0x70707070, Fields<3>(twos, 0));
-    const auto w = [&](int code) { return CubicWeight<3>(scales, group, code); };
-    return PickLevels({0, w(1), w(2), w(3), 0, -w(3), -w(2), -w(1)}, {picks, picks >> 16});
+    return PickFromTable(unit, {picks, picks >> 16});
+  }
+
+  __device__ static uint4 Fragment(Bytes row, Bytes scales, int group, int c) {
+    const auto word = [&](int i) { return decode::Word(row + 12 * group + 4 * min(i, 2)); };
+    const int at = 3 * c;
+    const std::uint32_t codes =
+        at == 0 ? word(0) : Permute(word(at / 4), word(at / 4 + 1), 0x3210 + 0x1111 * (at % 4));
+    return Part(codes, Unit(scales, group, c));
   }
 };
 
@@ -85,15 +102,22 @@ template <>
 struct Decoder<Encoding::kCubic4> {
   static constexpr bool kPicksLevels = true;
 
-  __device__ static uint4 Fragment(Bytes row, Bytes scales, int group, int c) {
-    using namespace decode;
-    const std::uint32_t codes = WordOfGroup(row, group, c);
+  __device__ static uint4 Unit(Bytes scales, int group, int /*c*/) {
+    const auto w = [&](int code) { return decode::CubicWeight<7>(scales, group, code); };
+    return decode::LevelTable({0, w(1), w(2), w(3), w(4), w(5), w(6), w(7)});
+  }
+
+  __device__ static uint4 Part(std::uint32_t codes, uint4 unit) {
     // The magnitude of each nibble. That of the reserved code is 8, of which the mask leaves 0.
     const std::uint32_t negative = codes >> 3 & 0x11111111;
     const std::uint32_t picks = ((codes ^ 15 * negative) + negative) & 0x77777777;
-    const auto w = [&](int code) { return CubicWeight<7>(scales, group, code); };
-    return PickLevels({0, w(1), w(2), w(3), w(4), w(5), w(6), w(7)}, {picks, picks >> 16},
-                      {Permute(codes << 4, codes, 0x5140), Permute(codes << 4, codes, 0x7362)});
+    return decode::PickFromTable(
+        unit, {picks, picks >> 16},
+        {Permute(codes << 4, codes, 0x5140), Permute(codes << 4, codes, 0x7362)});
+  }
+
+  __device__ static uint4 Fragment(Bytes row, Bytes scales, int group, int c) {
+    return Part(decode::WordOfGroup(row, group, c), Unit(scales, group, c));
   }
 };
 

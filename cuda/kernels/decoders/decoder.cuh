@@ -7,8 +7,10 @@
 //   Values(row, group, c, out)       The eight values of part c, exact, before any separate scale.
 //   Fragment(row, scales, group, c)  Optional: a quicker way to them, scaled and rounded to bf16.
 //                                    `scales` are the separate ones, from group 0 on.
+//   Unit(scales, group, c)           Optional, together: the two steps of Fragment(), for a kernel
+//   Part(codes, unit)                that loads the codes of eight neighbours in its own way.
 //   SumScale(matrix, row)            Optional: a factor that Fragment() leaves to the row's sum.
-//   kPicksLevels                     Optional: says that Fragment() uses PickLevels().
+//   kPicksLevels                     Optional: says that Fragment() uses a LevelTable().
 #pragma once
 
 #include "backend/cuda_layout.h"
@@ -156,22 +158,28 @@ __device__ inline void Unpack(uint4 bits, Octet& out) {
   for (int i = 0; i < 8; ++i) out[i] = i % 2 == 0 ? LowBf16(pairs[i / 2]) : HighBf16(pairs[i / 2]);
 }
 
-// Eight of `levels`, rounded to bf16. A word of `picks` chooses four with its low nibbles, and the
-// top bit of each byte in that word of `signs` negates one. Permutations do the looking up, in one
-// table of the levels' low bytes and one of their high bytes.
-__device__ inline uint4 PickLevels(const Octet& levels, uint2 picks, uint2 signs = {}) {
+// Levels rounded to bf16: their eight low bytes, and then their high bytes.
+__device__ inline uint4 LevelTable(const Octet& levels) {
   const uint4 pairs = PackBf16(levels);
-  const auto bytes = [&](std::uint32_t table, std::uint32_t four) {
-    return Permute(Permute(pairs.x, pairs.y, table), Permute(pairs.z, pairs.w, table), four);
-  };
+  return {Permute(pairs.x, pairs.y, 0x6420), Permute(pairs.z, pairs.w, 0x6420),
+          Permute(pairs.x, pairs.y, 0x7531), Permute(pairs.z, pairs.w, 0x7531)};
+}
+
+// Eight levels of a table, which permutations look up. A word of `picks` chooses four with its low
+// nibbles, and the top bit of each byte in that word of `signs` negates one.
+__device__ inline uint4 PickFromTable(uint4 table, uint2 picks, uint2 signs = {}) {
   const auto pick = [&](std::uint32_t four, std::uint32_t negated) {
-    const std::uint32_t low = bytes(0x6420, four);
-    const std::uint32_t high = bytes(0x7531, four) ^ (negated & 0x80808080);
+    const std::uint32_t low = Permute(table.x, table.y, four);
+    const std::uint32_t high = Permute(table.z, table.w, four) ^ (negated & 0x80808080);
     return uint2{Permute(low, high, 0x5140), Permute(low, high, 0x7362)};
   };
   const uint2 first = pick(picks.x, signs.x);
   const uint2 second = pick(picks.y, signs.y);
   return {first.x, first.y, second.x, second.y};
+}
+
+__device__ inline uint4 PickLevels(const Octet& levels, uint2 picks, uint2 signs = {}) {
+  return PickFromTable(LevelTable(levels), picks, signs);
 }
 
 // Up to eight small integers as the bytes of a table for Permute().

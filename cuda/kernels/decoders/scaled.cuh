@@ -7,23 +7,34 @@ namespace kimi::cuda {
 
 template <>
 struct Decoder<Encoding::kFp8> {
-  __device__ static void Times(float factor, Bytes row, int group, int c, Octet& out) {
-    using namespace decode;
+  __device__ static uint2 Codes(Bytes row, int group, int c) {
+    return {decode::Word(row + 32 * group + 4 * c), decode::Word(row + 32 * group + 16 + 4 * c)};
+  }
+
+  __device__ static void Times(float factor, uint2 codes, Octet& out) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const float2 pair = FromE4m3(Word(row + 32 * group + 16 * (i / 2) + 4 * c), i % 2, factor);
+      const float2 pair = decode::FromE4m3(i < 2 ? codes.x : codes.y, i % 2, factor);
       out[2 * i] = pair.x, out[2 * i + 1] = pair.y;
     }
   }
 
   __device__ static void Values(Bytes row, int group, int c, Octet& out) {
-    Times(1, row, group, c, out);
+    Times(1, Codes(row, group, c), out);
+  }
+
+  __device__ static float Unit(Bytes scales, int group, int /*c*/) {
+    return __uint_as_float(decode::Word(scales + group / 4 * 4));
+  }
+
+  __device__ static uint4 Part(uint2 codes, float unit) {
+    Octet values;
+    Times(unit, codes, values);
+    return PackBf16(values);
   }
 
   __device__ static uint4 Fragment(Bytes row, Bytes scales, int group, int c) {
-    Octet values;
-    Times(__uint_as_float(decode::Word(scales + group / 4 * 4)), row, group, c, values);
-    return PackBf16(values);
+    return Part(Codes(row, group, c), Unit(scales, group, c));
   }
 };
 
@@ -52,11 +63,17 @@ struct Decoder<Encoding::kInt4> {
 // The codes alone are exact in bf16, and their order puts each pair half a word apart.
 template <>
 struct Decoder<Encoding::kW4A8> {
-  __device__ static uint4 Fragment(Bytes row, Bytes /*scales*/, int group, int c) {
+  struct None {};
+  __device__ static None Unit(Bytes /*scales*/, int /*group*/, int /*c*/) { return {}; }
+
+  __device__ static uint4 Part(std::uint32_t codes, None /*unit*/) {
     using namespace decode;
-    const std::uint32_t word = WordOfGroup(row, group, c);
     return EachPair(
-        [&](int i) { return Less136(MaskAndFlip(word >> 4 * i, 0x000F000F, 0x43084308)); });
+        [&](int i) { return Less136(MaskAndFlip(codes >> 4 * i, 0x000F000F, 0x43084308)); });
+  }
+
+  __device__ static uint4 Fragment(Bytes row, Bytes scales, int group, int c) {
+    return Part(decode::WordOfGroup(row, group, c), Unit(scales, group, c));
   }
 
   __device__ static float SumScale(const Matrix& matrix, int row) {
@@ -78,11 +95,17 @@ struct Fp4Decoder {
 
 template <>
 struct Decoder<Encoding::kMxfp4> : Fp4Decoder {
-  __device__ static uint4 Fragment(Bytes row, Bytes scales, int group, int c) {
+  __device__ static std::uint32_t Unit(Bytes scales, int group, int /*c*/) {
+    return decode::FromE8m0(scales[group]);
+  }
+
+  __device__ static uint4 Part(std::uint32_t codes, std::uint32_t unit) {
     using namespace decode;
-    const std::uint32_t word = WordOfGroup(row, group, c);
-    const std::uint32_t scale = FromE8m0(scales[group]);
-    return EachPair([&](int i) { return Times(FromE2m1(SpreadNibbles(word, i)), scale); });
+    return EachPair([&](int i) { return Times(FromE2m1(SpreadNibbles(codes, i)), unit); });
+  }
+
+  __device__ static uint4 Fragment(Bytes row, Bytes scales, int group, int c) {
+    return Part(decode::WordOfGroup(row, group, c), Unit(scales, group, c));
   }
 };
 
@@ -90,14 +113,19 @@ struct Decoder<Encoding::kMxfp4> : Fp4Decoder {
 // as its range allows, and the sum for the rest.
 template <>
 struct Decoder<Encoding::kNvfp4> : Fp4Decoder {
-  __device__ static uint4 Fragment(Bytes row, Bytes scales, int group, int c) {
-    using namespace decode;
-    const std::uint32_t word = WordOfGroup(row, group, c);
-    const float2 both = FromE4m3(Half(scales + 2 * group), 0, 0x1p119F);
+  __device__ static std::uint32_t Unit(Bytes scales, int group, int c) {
+    const float2 both = decode::FromE4m3(decode::Half(scales + 2 * group), 0, 0x1p119F);
     const float scale = c < 2 ? both.x : both.y;
-    return EachPair([&](int i) {
-      return Times(FromE2m1Shrunk(SpreadNibbles(word, i)), PackBf16(scale, scale));
-    });
+    return PackBf16(scale, scale);
+  }
+
+  __device__ static uint4 Part(std::uint32_t codes, std::uint32_t unit) {
+    using namespace decode;
+    return EachPair([&](int i) { return Times(FromE2m1Shrunk(SpreadNibbles(codes, i)), unit); });
+  }
+
+  __device__ static uint4 Fragment(Bytes row, Bytes scales, int group, int c) {
+    return Part(decode::WordOfGroup(row, group, c), Unit(scales, group, c));
   }
 
   __device__ static float SumScale(const Matrix& matrix, int /*row*/) {

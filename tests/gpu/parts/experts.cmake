@@ -1,1 +1,1 @@
-# target_sources(kimi-gpu-check PRIVATE ...)
+target_sources(kimi-gpu-check PRIVATE hopper_expert_checks.cc)

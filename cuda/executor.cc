@@ -1,6 +1,6 @@
 #include "cuda/executor.h"
 
-#include <functional>
+#include <algorithm>
 #include <utility>
 
 #include "backend/cuda_sizes.h"
@@ -20,6 +20,7 @@ Executor::Executor(Stream& stream, Precision precision)
       scratch_(stream),
       products_(stream, blas_, scratch_, precision),
       experts_(stream, scratch_, products_, precision),
+      token_products_(stream, scratch_, experts_, precision),
       attention_(stream, products_, precision),
       indexer_(stream, precision),
       kda_(stream, precision) {}
@@ -40,28 +41,15 @@ void Executor::Run(const Operation& operation) {
 
 void Executor::Run(std::span<const Operation> stretch) {
   while (!stretch.empty()) {
-    const bool paired = stretch.size() > 1 && LaunchPair(stretch[0], stretch[1]);
-    if (!paired) Run(stretch[0]);
-    stretch = stretch.subspan(paired ? 2 : 1);
+    const std::optional<Fusion> fusion = FindFusion(stretch);
+    if (fusion) {
+      std::visit([this](const auto& group) { Launch(group); }, fusion->group);
+    } else {
+      Run(stretch.front());
+    }
+    stretch = stretch.subspan(fusion ? fusion->operations : 1);
   }
   Flush();
-}
-
-bool Executor::LaunchPair(const Operation& first, const Operation& second) {
-  const auto* append = std::get_if<MlaAppendArgs>(&first);
-  if (const auto* attend = std::get_if<MlaAttendArgs>(&second); append && attend) {
-    Flush();
-    attention_.AppendAndAttend(*append, *attend);
-    return true;
-  }
-  const auto* sum = std::get_if<SumArgs>(&first);
-  if (const auto* norm = std::get_if<RmsNormArgs>(&second);
-      sum && norm && collectives_->CanFuse(*sum, *norm)) {
-    Flush();
-    collectives_->Sum(*sum, norm);
-    return true;
-  }
-  return false;
 }
 
 void Executor::BestToken(const BestTokenArgs& args) {
@@ -76,6 +64,48 @@ void Executor::Flush() {
 const RmsNormArgs* Executor::NormOf(const float* x, Index rows, Index cols) {
   if (norm_.out != x || norm_.rows != rows || norm_.weight.cols != cols) Flush();
   return std::exchange(holds_norm_, false) ? &norm_ : nullptr;
+}
+
+bool Executor::Project(std::span<const LinearArgs> linears) {
+  const auto overwrites = [&](const LinearArgs& args) { return Overwrites(args, norm_); };
+  if (std::ranges::any_of(linears, overwrites)) Flush();
+  const LinearArgs& first = linears.front();
+  const RmsNormArgs* norm = NormOf(first.x, first.rows, first.weight.cols);
+  const bool launched = token_products_.Project(linears, norm);
+  holds_norm_ = norm != nullptr && !launched;
+  return launched;
+}
+
+void Executor::Launch(const Projections& group) {
+  if (Project(group.linears())) return;
+  for (const LinearArgs& args : group.linears()) Launch(args);
+}
+
+void Executor::Launch(const FeedForward& group) {
+  const auto& [dense, accumulate, routed] = group;
+  if (routed) {
+    Flush();
+    if (token_products_.RunExperts(*routed, &dense, accumulate)) return;
+  }
+  products_.Ffn(dense, NormOf(dense.x, dense.rows, dense.weights.gate.cols), accumulate);
+  if (routed) Launch(*routed);
+}
+
+void Executor::Launch(const KeptRoute& group) {
+  const auto& [route, keep] = group;
+  products_.Route(route, NormOf(route.x, route.rows, route.router.cols), keep.first, keep.end);
+}
+
+void Executor::Launch(const AppendAndAttend& group) {
+  Flush();
+  attention_.AppendAndAttend(group.append, group.attend);
+}
+
+void Executor::Launch(const SumAndNorm& group) {
+  Flush();
+  const bool fused = collectives_->CanFuse(group.sum, group.norm);
+  collectives_->Sum(group.sum, fused ? &group.norm : nullptr);
+  if (!fused) Launch(group.norm);
 }
 
 void Executor::Launch(const EmbedArgs& args) {
@@ -106,11 +136,7 @@ void Executor::Launch(const GateArgs& args) {
 }
 
 void Executor::Launch(const LinearArgs& args) {
-  // A fused kernel would write the norm's input while its other blocks read it.
-  const float* end = args.out + args.rows * args.weight.rows;
-  if (std::less()(norm_.x, end) &&
-      std::less<const float*>()(args.out, norm_.x + norm_.rows * norm_.weight.cols))
-    Flush();
+  if (Project({&args, 1})) return;
   products_.Linear(args, NormOf(args.x, args.rows, args.weight.cols));
 }
 
@@ -159,12 +185,12 @@ void Executor::Launch(const FfnArgs& args) {
 }
 
 void Executor::Launch(const RouteArgs& args) {
-  experts_.Route(args, NormOf(args.x, args.rows, args.router.cols));
+  products_.Route(args, NormOf(args.x, args.rows, args.router.cols), 0, args.spec.experts);
 }
 
 void Executor::Launch(const GroupedExpertsArgs& args) {
   Flush();
-  experts_.Run(args);
+  if (!token_products_.RunExperts(args)) experts_.Run(args);
 }
 
 void Executor::Launch(const SumArgs& args) {

@@ -6,19 +6,22 @@
 #include "cuda/blas.h"
 #include "cuda/collectives.h"
 #include "cuda/experts.h"
+#include "cuda/fusion.h"
 #include "cuda/indexer.h"
 #include "cuda/kda.h"
 #include "cuda/operation.h"
 #include "cuda/products.h"
 #include "cuda/scratch.h"
 #include "cuda/stream.h"
+#include "cuda/token_products.h"
 
 namespace kimi::cuda {
 
 // Turns operations into launches on a stream.
 //
-// A norm is held back until the next operation is known. If that one reads its output, the two are
-// fused; so the model says what it means, and the backend still saves the launch.
+// The model says what it means, and the backend still saves launches. A norm is held back until the
+// next operation is known, and fused with it if that reads its output. In a stretch, the groups of
+// fusion.h share launches where a kernel covers them.
 class Executor {
  public:
   Executor(Stream& stream, Precision precision);
@@ -50,8 +53,14 @@ class Executor {
   // The held norm, if its output is this input and so the caller will run it; otherwise null.
   const RmsNormArgs* NormOf(const float* x, Index rows, Index cols);
 
-  // Returns whether the two could be launched together.
-  bool LaunchPair(const Operation& first, const Operation& second);
+  // Returns whether the token product has taken them, with any held norm.
+  bool Project(std::span<const LinearArgs> linears);
+
+  void Launch(const Projections& group);
+  void Launch(const FeedForward& group);
+  void Launch(const KeptRoute& group);
+  void Launch(const AppendAndAttend& group);
+  void Launch(const SumAndNorm& group);
 
   void Launch(const EmbedArgs& args);
   void Launch(const GatherArgs& args);
@@ -81,6 +90,7 @@ class Executor {
   Scratch scratch_;
   Products products_;
   Experts experts_;
+  TokenProducts token_products_;
   Attention attention_;
   Indexer indexer_;
   Kda kda_;

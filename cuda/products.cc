@@ -4,6 +4,7 @@
 
 #include "backend/cuda_layout.h"
 #include "backend/cuda_thresholds.h"
+#include "cuda/kernels/routing.h"
 #include "cuda/kernels/rows.h"
 
 namespace kimi::cuda {
@@ -39,7 +40,7 @@ void Products::Linear(const LinearArgs& args, const RmsNormArgs* norm) {
            Activations::Floats(args.out, args.weight.rows), args.accumulate, norm);
 }
 
-Activations Products::Ffn(const FfnArgs& args, const RmsNormArgs* norm) {
+Activations Products::Ffn(const FfnArgs& args, const RmsNormArgs* norm, bool accumulate) {
   const auto& [gate, up, down] = args.weights;
   const Index rows = args.rows;
   const Activations hidden =
@@ -68,8 +69,21 @@ Activations Products::Ffn(const FfnArgs& args, const RmsNormArgs* norm) {
                                  static_cast<int>(gate.rows), hidden});
   }
 
-  Multiply(down, hidden, rows, Activations::Floats(args.out, down.rows), /*accumulate=*/true);
+  Multiply(down, hidden, rows, Activations::Floats(args.out, down.rows), accumulate);
   return hidden;
+}
+
+void Products::Route(const RouteArgs& args, const RmsNormArgs* norm, Index first, Index end) {
+  const Activations logits =
+      scratch_.Rows(Region::kResults, Element::kF32, args.rows, args.spec.experts);
+  const SelectExperts select{args, static_cast<float*>(logits.data), logits.row_stride, first, end};
+  if (args.rows > kFewRows || !SuitsGemv(args.router)) {
+    Unrounded(args.router, args.x, args.rows, logits, norm);
+    return Launch(stream_, select);
+  }
+  const Activations x = Activations::Floats(norm != nullptr ? norm->x : args.x, args.router.cols);
+  LaunchRouter(stream_, Dense(args.router, x, args.rows, logits),
+               norm != nullptr ? Norm::Of(*norm) : Norm(), select, scratch_.arrivals());
 }
 
 void Products::Multiply(const Matrix& weights, const Activations& x, Index rows,
@@ -98,9 +112,6 @@ void Products::Heads(const HeadMatrices& matrices, Index heads, const Activation
 void Products::Unrounded(const Matrix& weights, const float* x, Index rows, const Activations& out,
                          const RmsNormArgs* norm) {
   const Activations input = Activations::Floats(x, weights.cols);
-  if (rows <= kFewRows && SuitsGemv(weights)) {
-    return RunGemv(Dense(weights, input, rows, out), norm, /*round=*/false);
-  }
   if (norm != nullptr) RmsNorm(*norm);
   if (!fast_ || rows <= kFewRows || !Blas::Accepts(input) || !Blas::Accepts(out)) {
     return LaunchPlainProduct(stream_, Dense(weights, input, rows, out), /*round=*/false);
@@ -143,7 +154,11 @@ Products::Method Products::Choose(const Product& product) const {
 
 void Products::Run(Product product, const RmsNormArgs* norm) {
   const Method method = Choose(product);
-  if (method == Method::kGemv) return RunGemv(product, norm, /*round=*/true);
+  if (method == Method::kGemv) {
+    if (norm != nullptr) product.x = Activations::Floats(norm->x, product.cols());
+    return LaunchGemv(stream_, product, /*round=*/true, norm != nullptr ? Norm::Of(*norm) : Norm(),
+                      scratch_.arrivals());
+  }
   if (method == Method::kPlain) {
     if (norm != nullptr) RmsNorm(*norm);
     return LaunchPlainProduct(stream_, product, fast_);
@@ -161,12 +176,6 @@ void Products::Run(Product product, const RmsNormArgs* norm) {
   if (method == Method::kBlas) return RunBlas(product, /*transposed=*/false);
   product.tile_rows = TileRows(product.weights.encoding, product.rows);
   LaunchTensorProduct(stream_, product, fused, scratch_.arrivals());
-}
-
-void Products::RunGemv(Product product, const RmsNormArgs* norm, bool round) {
-  if (norm != nullptr) product.x = Activations::Floats(norm->x, product.cols());
-  LaunchGemv(stream_, product, round, norm != nullptr ? Norm::Of(*norm) : Norm(),
-             scratch_.arrivals());
 }
 
 void Products::RunBlas(const Product& product, bool transposed) {

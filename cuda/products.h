@@ -24,8 +24,12 @@ class Products {
   void RmsNorm(const RmsNormArgs& args);
   void Linear(const LinearArgs& args, const RmsNormArgs* norm);
 
-  // Returns the input of `down`, which is valid until the next operation.
-  Activations Ffn(const FfnArgs& args, const RmsNormArgs* norm);
+  // Returns the input of `down`, which is valid until the next operation. Unless `accumulate`, it
+  // overwrites its output.
+  Activations Ffn(const FfnArgs& args, const RmsNormArgs* norm, bool accumulate = true);
+
+  // Choices outside [first, end) become kNoExpert.
+  void Route(const RouteArgs& args, const RmsNormArgs* norm, Index first, Index end);
 
   // out = weights * x, or out += that.
   void Multiply(const Matrix& weights, const Activations& x, Index rows, const Activations& out,
@@ -49,7 +53,6 @@ class Products {
 
   Method Choose(const Product& product) const;
   void Run(Product product, const RmsNormArgs* norm);
-  void RunGemv(Product product, const RmsNormArgs* norm, bool round);
   void RunBlas(const Product& product, bool transposed);
 
   // `weights` as floats of the given type: themselves, or a copy in scratch memory.

@@ -10,7 +10,7 @@ Status Scratch::Reserve(const std::array<Index, 4>& bytes, std::string_view purp
     regions_[i].bytes = bytes[i];
   }
 
-  const Index counter_bytes = BytesOf<unsigned>(2 + kFewRows);
+  const Index counter_bytes = BytesOf<unsigned>(2 + 2 * kFewRows);
   KIMI_ASSIGN_OR_RETURN(counters_, AllocateDevice(counter_bytes, purpose));
   stream_.Zero(counters_.as<void>(), counter_bytes);
   return {};

@@ -31,7 +31,7 @@ class Scratch {
   // How many such rows fit.
   Index Capacity(Region region, Element element, Index width) const;
 
-  // Counters for IsLastToArrive(), one for each of up to kFewRows rows.
+  // Counters for IsLastToArrive(), two for each of up to kFewRows rows.
   unsigned* arrivals() const { return &counters_.as<unsigned>()[2]; }
 
   // One more word that holds 0 between kernels.

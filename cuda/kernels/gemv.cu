@@ -4,12 +4,14 @@
 // Work:     blocks share the rows evenly, so that even a small matrix keeps the whole GPU busy.
 //           Warps take tiles straight to registers, the first before the previous kernel ends. A
 //           block needs half of a multiprocessor, so that the next kernel can do the same.
+//           Of a router's blocks, the last to finish a row also chooses its experts.
 // Numerics: float32 sums in a fixed order: within a tile, then over a row's tiles.
 // Limits:   see SuitsGemv(). Reference: the plain product.
 #include <algorithm>
 
 #include "cuda/kernels/norm.cuh"
 #include "cuda/kernels/product.h"
+#include "cuda/kernels/routing.cuh"
 
 namespace kimi::cuda {
 namespace {
@@ -32,6 +34,7 @@ struct Params {
   Norm norm;
   unsigned* arrivals;
   bool round;
+  SelectExperts select;  // With no logits, unless this is a router.
   int band_tiles;
   int inverse_band_tiles;  // For dividing by that.
   int block_bands;         // The first `fuller_blocks` have one more.
@@ -202,7 +205,38 @@ class GemvBlock {
 template <Encoding kOf>
 __global__ void __launch_bounds__(kThreads, 2) Gemv(const __grid_constant__ Params params) {
   extern __shared__ float4 gemv_memory[];
+  const bool routes = params.select.logits != nullptr;
+  if (routes && blockIdx.x == 0) PrefetchBias(params.select.args);
   GemvBlock<kOf>(params, gemv_memory).Run();
+  if (routes && IsLastToArrive(params.arrivals + gridDim.y + blockIdx.y, gridDim.x)) {
+    SelectRow(params.select, blockIdx.y, reinterpret_cast<float*>(gemv_memory));
+  }
+}
+
+// Completes `params`.
+void Launch(Stream& stream, Params params) {
+  const Product& product = params.product;
+  const Encoding encoding = product.weights.encoding;
+  const int band_tiles = static_cast<int>(CeilDiv(product.cols(), TileCols(encoding)));
+  const int bands = static_cast<int>(CeilDiv(product.outputs, kBandRows / (product.gated ? 2 : 1)));
+  params.band_tiles = band_tiles;
+  params.inverse_band_tiles = static_cast<int>(CeilDiv(1 << kInverseBits, band_tiles));
+
+  // Two blocks on a multiprocessor start sooner than a block's second band would.
+  const int most_bands = std::min(kMaxSums / params.sums_pitch(), kThreads) / kBandRows;
+  const Index at_once = CeilDiv(stream.gpu().multiprocessors, product.rows);
+  const int blocks =
+      bands <= 2 * at_once ? bands : static_cast<int>(RoundUp(CeilDiv(bands, most_bands), at_once));
+  params.block_bands = bands / blocks;
+  params.fuller_blocks = bands % blocks;
+  const Index floats = std::max(
+      band_tiles * TileCols(encoding) + CeilDiv(bands, blocks) * kBandRows * params.sums_pitch(),
+      SelectFloats(params.select.args.spec));
+  stream.Launch(encoding == Encoding::kF32   ? Gemv<Encoding::kF32>
+                : encoding == Encoding::kF16 ? Gemv<Encoding::kF16>
+                                             : Gemv<Encoding::kBf16>,
+                {dim3(blocks, product.rows), kThreads, static_cast<int>(BytesOf<float>(floats))},
+                params);
 }
 
 }  // namespace
@@ -213,26 +247,12 @@ bool SuitsGemv(const Matrix& weights) {
 
 void LaunchGemv(Stream& stream, const Product& product, bool round, const Norm& norm,
                 unsigned* arrivals) {
-  const Encoding encoding = product.weights.encoding;
-  const int band_tiles = static_cast<int>(CeilDiv(product.cols(), TileCols(encoding)));
-  const int bands = static_cast<int>(CeilDiv(product.outputs, kBandRows / (product.gated ? 2 : 1)));
-  Params params{product, norm,       arrivals,
-                round,   band_tiles, static_cast<int>(CeilDiv(1 << kInverseBits, band_tiles))};
+  Launch(stream, Params{product, norm, arrivals, round});
+}
 
-  // Two blocks on a multiprocessor start sooner than a block's second band would.
-  const int most_bands = std::min(kMaxSums / params.sums_pitch(), kThreads) / kBandRows;
-  const Index at_once = CeilDiv(stream.gpu().multiprocessors, product.rows);
-  const int blocks =
-      bands <= 2 * at_once ? bands : static_cast<int>(RoundUp(CeilDiv(bands, most_bands), at_once));
-  params.block_bands = bands / blocks;
-  params.fuller_blocks = bands % blocks;
-  const Index floats =
-      band_tiles * TileCols(encoding) + CeilDiv(bands, blocks) * kBandRows * params.sums_pitch();
-  stream.Launch(encoding == Encoding::kF32   ? Gemv<Encoding::kF32>
-                : encoding == Encoding::kF16 ? Gemv<Encoding::kF16>
-                                             : Gemv<Encoding::kBf16>,
-                {dim3(blocks, product.rows), kThreads, static_cast<int>(BytesOf<float>(floats))},
-                params);
+void LaunchRouter(Stream& stream, const Product& logits, const Norm& norm,
+                  const SelectExperts& select, unsigned* arrivals) {
+  Launch(stream, Params{logits, norm, arrivals, /*round=*/false, select});
 }
 
 }  // namespace kimi::cuda

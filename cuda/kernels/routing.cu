@@ -1,121 +1,30 @@
-// Routing: scores = sigmoid(logits) + bias; the best groups, then the best experts among them.
-// Work:     a block takes a row, and one warp of it makes a round for each choice.
-// Numerics: float32 throughout; ties go to the lower index. Reference: the scalar Route.
+// The choice of experts as a kernel of its own. See routing.cuh.
 #include <algorithm>
 
-#include "cuda/kernels/common.cuh"
-#include "cuda/kernels/routing.h"
+#include "cuda/kernels/routing.cuh"
 
 namespace kimi::cuda {
 namespace {
 
 constexpr int kSelectThreads = 512;
 
-int SelectSharedBytes(const MoeSpec& spec) {
-  return static_cast<int>(BytesOf<float>(2 * spec.experts + spec.groups));
-}
-
-int WholeWarps(Index threads, int most) {
-  return static_cast<int>(std::min<Index>(RoundUp(threads, kWarp), most));
-}
-
-// Rules out all but the best groups of experts. A group counts as the sum of its two best scores.
-__device__ void KeepBestGroups(const MoeSpec& spec, float* scores, float* of_group) {
-  const int groups = static_cast<int>(spec.groups);
-  const int size = static_cast<int>(spec.experts) / groups;
-  for (int group = threadIdx.x; group < groups; group += blockDim.x) {
-    float best = -INFINITY;
-    float second = size > 1 ? -INFINITY : 0;
-    for (int i = 0; i < size; ++i) {
-      const float score = scores[group * size + i];
-      second = fmaxf(second, fminf(best, score));
-      best = fmaxf(best, score);
-    }
-    of_group[group] = best + second;
-  }
-  __syncthreads();
-  for (int group = threadIdx.x; group < groups; group += blockDim.x) {
-    int ahead = 0;
-    for (int other = 0; other < groups; ++other) {
-      ahead +=
-          other < group ? of_group[other] >= of_group[group] : of_group[other] > of_group[group];
-    }
-    if (ahead < spec.groups_per_token) continue;
-    for (int i = 0; i < size; ++i) scores[group * size + i] = -INFINITY;
-  }
-  __syncthreads();
-}
-
-// One warp takes the best expert that is left, as often as a row has choices.
-__device__ void TakeBest(const RouteArgs& args, Index row, const float* shares, float* scores,
-                         bool poisoned) {
-  const int experts = static_cast<int>(args.spec.experts);
-  const int count = static_cast<int>(args.spec.experts_per_token);
-  const int lane = threadIdx.x;
-  auto* keys = reinterpret_cast<unsigned*>(scores);  // 0 once taken. Each is one lane's alone.
-  for (int i = lane; i < experts; i += kWarp) keys[i] = OrderedKey(scores[i]);
-
-  std::int32_t* chosen = args.routing.experts + row * count;
-  float* weights = args.routing.weights + row * count;
-  float total = 1e-20F;
-  int mine = 0;  // The choice whose number is this lane's.
-  for (int k = 0; k < count; ++k) {
-    unsigned best_key = 0;
-    unsigned best = 0;
-#pragma unroll 4
-    for (int i = lane; i < experts; i += kWarp) {
-      if (const unsigned key = keys[i]; key > best_key) best_key = key, best = i;
-    }
-    const unsigned top = __reduce_max_sync(kAllLanes, best_key);
-    best = __reduce_min_sync(kAllLanes, best_key == top ? best : UINT_MAX);
-    if (best % kWarp == lane) keys[best] = 0;
-    if (k % kWarp == lane) chosen[k] = static_cast<int>(best);
-    if (k == lane) mine = static_cast<int>(best);
-    total += shares[best];
-  }
-  if (!args.spec.normalize_weights || count == 1) total = 1;
-  for (int k = lane; k < count; k += kWarp) {
-    const float share = shares[k == lane ? mine : chosen[k]];
-    weights[k] = poisoned ? NAN : __fdividef(share, total) * args.spec.routed_scale;
-  }
-}
-
 __global__ void __launch_bounds__(kSelectThreads)
     SelectKernel(const __grid_constant__ SelectExperts params) {
-  extern __shared__ float shares[];
-  const RouteArgs& args = params.args;
-  const int experts = static_cast<int>(args.spec.experts);
-  float* scores = shares + experts;
-  const Index row = blockIdx.x;
-  for (int i = threadIdx.x; i < experts; i += blockDim.x) {
-    scores[i] = LoadFloat(args.bias.data, args.bias.encoding, i);
-  }
+  extern __shared__ float select_memory[];
+  PrefetchBias(params.args);
   WaitForPrevious();
-  bool has_nan = false;
-  for (int i = threadIdx.x; i < experts; i += blockDim.x) {
-    shares[i] = __fdividef(1, 1 + expf(-params.logits[row * params.stride + i]));
-    scores[i] += shares[i];
-    has_nan |= isnan(scores[i]);
-  }
-  const bool poisoned = __syncthreads_or(has_nan) != 0;
-  if (poisoned) {
-    for (int i = threadIdx.x; i < experts; i += blockDim.x) scores[i] = 0;
-    __syncthreads();
-  }
-  if (args.spec.groups_per_token < args.spec.groups) {
-    KeepBestGroups(args.spec, scores, scores + experts);
-  }
-  if (threadIdx.x < kWarp) TakeBest(args, row, shares, scores, poisoned);
+  SelectRow(params, blockIdx.x, select_memory);
 }
 
 }  // namespace
 
 void Launch(Stream& stream, const SelectExperts& params) {
   const MoeSpec& spec = params.args.spec;
-  stream.Launch(
-      SelectKernel,
-      {dim3(params.args.rows), WholeWarps(spec.experts, kSelectThreads), SelectSharedBytes(spec)},
-      params);
+  const Index threads = std::min<Index>(RoundUp(spec.experts, kWarp), kSelectThreads);
+  stream.Launch(SelectKernel,
+                {dim3(params.args.rows), static_cast<int>(threads),
+                 static_cast<int>(BytesOf<float>(SelectFloats(spec)))},
+                params);
 }
 
 }  // namespace kimi::cuda

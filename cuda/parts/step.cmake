@@ -1,1 +1,1 @@
-# target_sources(kimi_cuda PRIVATE ...), or for sm_90a, target_sources(kimi_cuda_hopper PRIVATE ...)
+target_sources(kimi_cuda PRIVATE fusion.cc token_products.cc kernels/token_plan.cc kernels/token_product.cu)

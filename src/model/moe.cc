@@ -23,7 +23,6 @@ Status Moe::Forward(std::span<const LayerWeights> layers, Index layer, const flo
   const LayerWeights& weights = layers[layer];
   const Routing routing{chosen_.as<std::int32_t>(), shares_.as<float>()};
   Route(weights, x, rows, routing);
-  partners_.BeginSum(residual);
   GroupedExpertsArgs routed{spec_, nullptr, layer, routing, x, rows, residual.data, activation_};
   const bool latent = spec_.latent_dim > 0;
   if (latent) {
@@ -33,6 +32,8 @@ Status Moe::Forward(std::span<const LayerWeights> layers, Index layer, const flo
     routed.accumulate = false;
   }
 
+  // Next to the shared experts, so that a backend can have them overwrite the residual instead.
+  partners_.BeginSum(residual);
   tally_.AddChoices(routed);
   Status status = experts_.Start(routed);
   if (status.ok() && rows == 1 && layer + 1 < std::ssize(layers) && experts_.TakesForecasts())

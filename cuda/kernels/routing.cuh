@@ -38,30 +38,50 @@ __device__ inline void KeepBestGroups(const MoeSpec& spec, float* scores, float*
   __syncthreads();
 }
 
-// One warp takes the best expert that is left, as often as a row has choices.
+struct Candidate {
+  unsigned key = 0;  // As OrderedKey() gives it, or 0 once taken.
+  unsigned expert = 0;
+};
+
+__device__ inline Candidate BestInWarp(Candidate own) {
+  const unsigned top = __reduce_max_sync(kAllLanes, own.key);
+  return {top, __reduce_min_sync(kAllLanes, own.key == top ? own.expert : UINT_MAX)};
+}
+
+// One warp takes the best expert that is left, as often as a row has choices. A lane knows the best
+// of a run of experts. When that is taken, all lanes together find the next of the run.
 __device__ inline void TakeBest(const SelectExperts& select, Index row, const float* shares,
                                 float* scores, bool poisoned) {
   const RouteArgs& args = select.args;
   const int experts = static_cast<int>(args.spec.experts);
   const int count = static_cast<int>(args.spec.experts_per_token);
   const int lane = threadIdx.x;
-  auto* keys = reinterpret_cast<unsigned*>(scores);  // 0 once taken. Each is one lane's alone.
-  for (int i = lane; i < experts; i += kWarp) keys[i] = OrderedKey(scores[i]);
+  const int run = (experts + kWarp - 1) / kWarp | 1;  // Odd, for the banks' sake.
+  auto* keys = reinterpret_cast<unsigned*>(scores);
+  Candidate of_run;
+#pragma unroll 4
+  for (int i = lane * run; i < min((lane + 1) * run, experts); ++i) {
+    const unsigned key = keys[i] = OrderedKey(scores[i]);
+    if (key > of_run.key) of_run = {key, static_cast<unsigned>(i)};
+  }
+  __syncwarp();
 
   std::int32_t* chosen = args.routing.experts + row * count;
   float* weights = args.routing.weights + row * count;
   float total = 1e-20F;
   int mine = 0;  // The choice whose number is this lane's.
   for (int k = 0; k < count; ++k) {
-    unsigned best_key = 0;
-    unsigned best = 0;
-#pragma unroll 4
-    for (int i = lane; i < experts; i += kWarp) {
-      if (const unsigned key = keys[i]; key > best_key) best_key = key, best = i;
+    const unsigned top = __reduce_max_sync(kAllLanes, of_run.key);
+    const int winner = __ffs(__ballot_sync(kAllLanes, of_run.key == top)) - 1;
+    const unsigned best = __shfl_sync(kAllLanes, of_run.expert, winner);
+    Candidate next;
+#pragma unroll 1
+    for (unsigned i = winner * run + lane; i < min((winner + 1) * run, experts); i += kWarp) {
+      const unsigned key = keys[i] = i == best ? 0 : keys[i];
+      if (key > next.key) next = {key, i};
     }
-    const unsigned top = __reduce_max_sync(kAllLanes, best_key);
-    best = __reduce_min_sync(kAllLanes, best_key == top ? best : UINT_MAX);
-    if (best % kWarp == lane) keys[best] = 0;
+    next = BestInWarp(next);
+    if (lane == winner) of_run = next;
     if (k % kWarp == lane) chosen[k] = static_cast<int>(best);
     if (k == lane) mine = static_cast<int>(best);
     total += shares[best];

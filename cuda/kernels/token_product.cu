@@ -358,6 +358,12 @@ __global__ void __launch_bounds__(kWarp* kMaxTokenWarps, 2)
 }  // namespace
 
 void Launch(Stream& stream, const TokenPlan& plan) {
+  // Otherwise a multiprocessor may keep room for just two blocks of this launch's size, and the
+  // next launch's, if larger, could not start early.
+  stream.Check(
+      cudaFuncSetAttribute(TokenProductKernel, cudaFuncAttributePreferredSharedMemoryCarveout,
+                           cudaSharedmemCarveoutMaxShared),
+      "cannot give a GPU kernel its shared memory");
   stream.Launch(TokenProductKernel, {dim3(plan.blocks), kWarp * plan.warps, plan.shared_bytes},
                 plan);
 }

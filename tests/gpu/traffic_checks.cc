@@ -61,18 +61,22 @@ void WideOperands(Encoding encoding) {
       counted, [](std::string_view instruction) { return instruction.starts_with("ld.shared"); });
 }
 
-void Experts(Encoding encoding, Index hidden, Index width) {
+// The `chosen` experts have the same matrices.
+void Experts(Encoding encoding, Index hidden, Index width, Index chosen = 1) {
   const Trace trace("hidden ", hidden, ", width ", width);
   const ModelSpec spec =
-      SpecFor(hidden, 8, {.experts = 384, .experts_per_token = 1, .expert_width = width});
+      SpecFor(hidden, 8, {.experts = 384, .experts_per_token = chosen, .expert_width = width});
   Random random;
   Rig rig(Precision::kFast, spec, 1);
   const ExpertLayer layer(rig, random, spec, {encoding}, 1);
-  const Routing routing{rig.Upload(std::vector<std::int32_t>{200}), rig.Upload(std::vector{1.0F})};
+  const Routing routing{rig.Upload(RandomChoices(random, spec.moe, 1, Spread::kRandom)),
+                        rig.Upload(std::vector(chosen, 1.0F))};
   const GroupedExpertsArgs args = layer.Args(routing, rig.Upload(RandomFloats(random, hidden)), 1,
                                              rig.Upload(RandomFloats(random, hidden)));
-  const auto matrices = [](const FfnWeights& all) {
-    return std::vector{all.gate, all.up, all.down};
+  const auto matrices = [&](const FfnWeights& ffn) {
+    std::vector<Matrix> all;
+    for (Index i = 0; i < chosen; ++i) all.insert(all.end(), {ffn.gate, ffn.up, ffn.down});
+    return all;
   };
   ExpectStreamed(Count(rig, [&] { rig->GroupedExperts(args); }), matrices(layer.stored(0)),
                  matrices(layer.placed(0)));
@@ -88,7 +92,7 @@ const bool kTrafficAdded = [] {
     Register("traffic/gemv/" + name, Runs::kInEmulator, [=] { Gemv(encoding); });
     Register("traffic/experts/" + name, Runs::kInEmulator, [=] {
       if (encoding != kInt4 && encoding != kFp8) return Experts(encoding, 2048, 2048);
-      Experts(encoding, 7168, 256);
+      Experts(encoding, 7168, 256, 2);
       Experts(encoding, 7168, 2048);
     });
   }

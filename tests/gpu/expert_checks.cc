@@ -2,6 +2,8 @@
 #include <algorithm>
 
 #include "backend/cuda_thresholds.h"
+#include "cuda/kernels/sorting.h"
+#include "gpu/compare.h"
 #include "gpu/product_cases.h"
 
 namespace kimi::gpu_check {
@@ -111,6 +113,44 @@ KIMI_CHECK_PRECISIONS(MixedExperts, "experts/mixed_experts", Runs::kAlways) {
              Thresholds(shape));
   CheckShape(precision, {kInt4, wide_groups}, shape, Thresholds(shape));
   CheckShape(precision, {kNvfp4, kCubic2, {kW4A8, kW4A8, kMxfp4}}, shape, Thresholds(shape));
+}
+
+// With choices enough for several blocks. Only speed depends on the sizes and order of the tiles.
+KIMI_CHECK(Sorting, "experts/sorting", Runs::kAlways) {
+  constexpr int kTileRows = 192;
+  const MoeSpec spec{.experts = 40, .experts_per_token = 4};
+  Random random;
+  Rig rig(Precision::kFast);
+  cuda::Stream stream = cuda::Stream::Create(cuda::DescribeGpu(0).value()).value();
+  std::vector<std::int32_t> chosen = RandomChoices(random, spec, 1601, Spread::kSkewed);
+  for (std::size_t i = 0; i < chosen.size(); i += 7) chosen[i] = kNoExpert;
+  const int choices = static_cast<int>(chosen.size());
+  const std::vector<std::int32_t> unused(choices, -1);
+  cuda::SortChoices sort{.chosen = rig.Upload(chosen),
+                         .choices = choices,
+                         .experts = static_cast<int>(spec.experts),
+                         .tile_rows = kTileRows,
+                         .order = rig.Upload(unused),
+                         .even = true};
+  sort.tiles = rig.Upload(std::vector(sort.max_tiles(), cuda::ExpertTile{0, 0, 1}));
+  Launch(stream, sort);
+  stream.Synchronize().Check();
+
+  const std::vector<std::int32_t> order = rig.Download(sort.order, choices);
+  std::vector<std::int32_t> found(choices, kNoExpert);
+  cuda::ExpertTile leading{.expert = kNoExpert, .count = kTileRows};
+  for (const cuda::ExpertTile& tile : rig.Download(sort.tiles, sort.max_tiles())) {
+    const Trace trace("a tile of ", tile.count, " for expert ", tile.expert);
+    if (tile.expert != leading.expert || tile.count == 0) {
+      Expect(CeilDiv(tile.count, 16) <= CeilDiv(leading.count, 16), "follows a smaller one");
+      leading = tile;
+    }
+    if (tile.count == 0) continue;
+    const Index all = std::ranges::count(chosen, tile.expert);
+    Expect(tile.count <= RoundUp(CeilDiv(all, CeilDiv(all, kTileRows)), 32), "is uneven");
+    for (int i = 0; i < tile.count; ++i) found.at(order.at(tile.first + i)) = tile.expert;
+  }
+  ExpectSameBits("the experts of the tiles' choices", found, chosen);
 }
 
 // Binding one layer must leave another as it was.

@@ -1,6 +1,7 @@
 // GroupedExperts by Hopper's grouped product, and the budget of docs/kernels/experts.md.
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <numeric>
 
 #include "backend/reference/reference_backend.h"
@@ -53,6 +54,9 @@ class Scene {
 
   const ExpertLayer& layer() const { return layer_; }
 
+  // Of the last Check().
+  const std::vector<float>& actual() const { return actual_; }
+
   std::vector<std::int32_t> Choices(Index rows, Spread spread) {
     return RandomChoices(random_, spec_.moe, rows, spread);
   }
@@ -88,22 +92,43 @@ class Scene {
     } else {
       queue();
     }
-    const std::vector<float> actual = rig_.Download(args.out, std::ssize(out));
+    actual_ = rig_.Download(args.out, std::ssize(out));
 
     args = layer_.Args({choices.data(), shares.data()}, x.data(), rows, out.data());
     args.store = &stored_;
     args.activation = activation;
     if (activation == Activation{}) {
-      ExpectClose("out", actual, Predict(Precision::kFast, args));
+      ExpectClose("out", actual_, Predict(Precision::kFast, args));
     } else {
       ReferenceBackend().GroupedExperts(args);
-      ExpectClose("out", actual, out, kSixRoundings);
+      ExpectClose("out", actual_, out, kOfRoundings);
     }
     return counted;
   }
 
+  // The sums of squares of the inputs of `down`.
+  void CheckTallies(std::vector<std::int32_t> choices) {
+    const Index rows = std::ssize(choices) / shape_.chosen;
+    std::vector<float> shares = RandomFloats(random_, std::ssize(choices));
+    const std::vector<float> x = RandomFloats(random_, rows * shape_.hidden);
+    std::vector<float> out(x.size());
+    std::vector<double> expected(shape_.experts * shape_.width);
+    double* sums = rig_.Upload(expected);
+    rig_->tallier()->TallyExperts(layer_.Args({rig_.Upload(choices), rig_.Upload(shares)},
+                                              rig_.Upload(x), rows, rig_.Upload(out)),
+                                  {sums, 0, shape_.experts});
+    GroupedExpertsArgs args =
+        layer_.Args({choices.data(), shares.data()}, x.data(), rows, out.data());
+    args.store = &stored_;
+    ReferenceBackend().TallyExperts(args, {expected.data(), 0, shape_.experts});
+    const std::vector<double> got = rig_.Download(sums, std::ssize(expected));
+    ExpectClose("sums", std::vector<float>(got.begin(), got.end()),
+                std::vector<float>(expected.begin(), expected.end()), kOfRoundings);
+  }
+
  private:
-  static constexpr Tolerance kSixRoundings = {1e-2, 4e-2};
+  // The reference does not round, and a value meets several roundings to bf16.
+  static constexpr Tolerance kOfRoundings = {1e-2, 4e-2};
 
   Shape shape_;
   ModelSpec spec_;
@@ -111,6 +136,7 @@ class Scene {
   Rig rig_;
   ExpertLayer layer_;
   ExpertTable stored_;
+  std::vector<float> actual_;
 };
 
 // Each width of tile has a loop of its own for each encoding. The columns end in half a slab, and
@@ -120,6 +146,11 @@ void Widths(Encoding encoding) {
   Scene scene({std::ssize(counts), 1, BySize(288, 288, 1312), BySize(32, 32, 288)}, {encoding},
               std::reduce(counts.begin(), counts.end()));
   scene.Check(scene.Choices(counts));
+
+  // With one loop to itself, so that it counts as the main one.
+  ExpectCleanMainLoops(scene.Check(scene.Choices({8})), [](std::string_view instruction) {
+    return instruction.starts_with("ld.shared");
+  });
 }
 const bool kWidthsAdded = std::ranges::all_of(cuda::hopper::kGroupedEncodings, [](Encoding of) {
   return Register("hopper/experts/" + Format(of).Name(), Runs::kOnHopper, [=] { Widths(of); });
@@ -153,13 +184,18 @@ KIMI_CHECK(Routings, "hopper/experts/routings", Runs::kOnHopper) {
 // More jobs than blocks, so that all rings go round, and choices enough for several blocks to sort.
 KIMI_CHECK(ManyJobs, "hopper/experts/many_jobs", Runs::kOnHopper) {
   const Index rows = BySize(260, 260, 8192);
-  Scene scene({BySize(420, 420, 896), 16, 32, 32}, {kInt4, kNvfp4, kCubic3}, rows);
+  Scene scene({BySize(420, 420, 896), 16, 160, 32}, {kInt4, kNvfp4, kCubic3, kFp8, kBf16}, rows);
   scene.Check(scene.Choices(rows, Spread::kRandom));
 }
 
 KIMI_CHECK(Caps, "hopper/experts/caps", Runs::kOnHopper) {
   Scene scene({2, 1, 64, 64}, {kMxfp4, kMxfp4}, 40);
   scene.Check(scene.Choices(40, Spread::kRandom), true, {.gate_cap = 0.5F, .up_cap = 0.25F});
+}
+
+KIMI_CHECK(Tallies, "hopper/experts/tallies", Runs::kOnHopper) {
+  Scene scene({3, 2, 64, 64}, {kInt4, kInt4, kInt4}, 40);
+  scene.CheckTallies(scene.Choices(40, Spread::kPartial));
 }
 
 KIMI_CHECK(Choice, "hopper/experts/choice", Runs::kOnHopper) {
@@ -181,14 +217,21 @@ KIMI_CHECK(Choice, "hopper/experts/choice", Runs::kOnHopper) {
   check({2, 1, 48, 32}, kInt4, least, false);
 }
 
+// A row's bits do not depend on its tile.
 KIMI_CHECK(Knobs, "hopper/experts/knobs", Runs::kOnHopper) {
+  std::vector<float> first;
   for (const auto& [tile_rows, stages] : {std::array{128, 3}, {176, 1}, {1000, 4}}) {
     const Trace trace("tiles of ", tile_rows, ", ", stages, " stages");
     cuda::BackendOptions options = Eager();
     options.tuning.experts.grouped_tile_rows = tile_rows;
     options.tuning.experts.grouped_weight_stages = stages;
-    Scene scene({1, 1, 512, 32}, {kFp8}, 200, options);
-    scene.Check(scene.Choices({200}));
+    Scene scene({1, 1, 512, 32}, {kFp8}, 350, options);
+    scene.Check(scene.Choices({350}));
+    if (first.empty()) {
+      first = scene.actual();
+    } else {
+      ExpectSameBits("out", scene.actual(), first);
+    }
   }
   for (const int few : {1, 8}) {
     cuda::BackendOptions options;
@@ -260,16 +303,22 @@ KIMI_CHECK(K3, "hopper/experts/budget/k3", Runs::kOnHopper) {
   Budget(kMxfp4, {1, 1, 3584, 384}, 146);
 }
 
-// Every encoding meets the longest sums of both matrices. A card takes whole experts.
-KIMI_CHECK(LongSums, "hopper/experts/long_sums", Runs::kOnHopper) {
+// An expert of each encoding.
+void TrueWidths(Index hidden, Index width) {
   const std::vector<FfnFormats> formats(cuda::hopper::kGroupedEncodings.begin(),
                                         cuda::hopper::kGroupedEncodings.end());
-  const std::vector<int> counts(formats.size(), BySize(3, 3, 200));
-  for (const Shape& shape : {Shape{std::ssize(formats), 1, 7168, BySize(32, 32, 2048)},
-                             Shape{std::ssize(formats), 1, BySize(32, 32, 3584), 3072}}) {
-    Scene scene(shape, formats, std::reduce(counts.begin(), counts.end()));
-    scene.Check(scene.Choices(counts));
-  }
+  const std::vector<int> counts(formats.size(), 3);
+  Scene scene({std::ssize(formats), 1, hidden, width}, formats,
+              std::reduce(counts.begin(), counts.end()));
+  scene.Check(scene.Choices(counts));
+}
+KIMI_CHECK(OfK2, "hopper/experts/true_widths/k2", Runs::kOnHopper) {
+  TrueWidths(7168, BySize(256, 256, 2048));
+}
+
+// The emulator takes only the sums of a whole `down`.
+KIMI_CHECK(OfK3, "hopper/experts/true_widths/k3", Runs::kOnHopper) {
+  TrueWidths(BySize(32, 32, 3584), 3072);
 }
 
 }  // namespace

@@ -38,9 +38,9 @@ __device__ inline Cuts CutsOf(Encoding encoding, int cols) {
   constexpr int kCols = PanelCols(kOf);
   constexpr int kBytes = LayoutOf(kOf).BytesFor(kCols);
   constexpr int kGroupBytes = LayoutOf(kOf).BytesFor(kGroupCols);
-  constexpr int kScales = kScaling.kind == Scaling::kRows ? 0 : kCols / std::max(kScaling.cols, 1);
+  constexpr int kScales = kScaling.cols == 0 ? 0 : kCols / std::max(kScaling.cols, 1);
   constexpr int kScaleBytes = kScales * kScaling.bytes();
-  static_assert(kBytes <= kCodeBytes && kBytes % 16 == 0 && kScaleBytes <= 16);
+  static_assert(kCols % kSlabCols == 0 && kBytes % 16 == 0 && kScaleBytes <= 16);
   static_assert(kScaling.kind != Scaling::kTiles || kScales == 1);
   return {kCols, kBytes, cols / kGroupCols * kGroupBytes, kScaleBytes};
 }

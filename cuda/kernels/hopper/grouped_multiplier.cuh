@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/kernels/decoders/cubic.cuh"
+#include "cuda/kernels/decoders/floats.cuh"
 #include "cuda/kernels/decoders/scaled.cuh"
 #include "cuda/kernels/hopper/grouped_stages.cuh"
 #include "cuda/kernels/quads.cuh"
@@ -45,7 +46,8 @@ struct Weights {
 
   // If a product is in flight from one turn of a loop to the next, ptxas holds its A from wherever
   // that was last written, which for the first turn is the start of the kernel. Each such loop
-  // would cost all others eight registers. A read in the next turn lets zeros end that span.
+  // would cost all others eight registers. A read in the next turn, which never happens, makes the
+  // zeros before the loop count as that write.
   __device__ __forceinline__ void PretendToRead(unsigned not_zero) const {
     asm volatile(
         "{ .reg .pred p; setp.eq.u32 p, %0, 0; @p st.shared.v4.b32 [%0], {%1, %2, %3, %4};"
@@ -103,8 +105,7 @@ class Operands {
   RingPlace oldest_slab_;
 };
 
-// One job of this width. Each width has sums of its own: were they the start of one array, ptxas
-// would copy them, and serialise the products.
+// One job of this width.
 template <int kWidth>
 class Multiplier {
  public:

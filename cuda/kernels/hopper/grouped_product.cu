@@ -1,4 +1,4 @@
-// The grouped product: out = act(gate * x, up * x) or down * x, each choice with its expert's.
+// The grouped product: out = act(gate * x, up * x) or down * x, each choice by its expert.
 // Layout:   weights are wgmma's operand A, decoded in registers, and a tile's rows of x are its N.
 //           See grouped_stages.cuh, and docs/kernels/experts.md for the budget.
 // Work:     one block on each multiprocessor works through jobs of up to 192 choices by 256 rows of
@@ -21,8 +21,11 @@ namespace {
 using namespace grouped;
 
 constexpr int kThreads = kMultiplyingWarps * kWarp + kWarpgroup;
+
+// ptxas puts wgmma's operands from register 24 up, so 232 would be too few.
 constexpr int kLoaderRegisters = 24;
 constexpr int kMultiplierRegisters = 240;
+
 constexpr int kRoundingThreads = 256;
 
 // A lane rounds two pairs, and swaps one with the lane that has the same two of the next part.
@@ -101,7 +104,7 @@ void Launch(Stream& stream, const GroupedProduct& product) {
     params.x_map = MapTensor(stream, product.x, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, axes,
                              CU_TENSOR_MAP_SWIZZLE_128B);
   }
-  // A job writes at least 64 bytes of scratch, so 32 bits count them.
+  // There is at most one for each 64 bytes of scratch, so 32 bits count them.
   const Index jobs = Index{product.choices.max_tiles} * params.passes;
   stream.Launch(GroupedProductKernel,
                 {dim3(std::min<Index>(jobs, stream.gpu().multiprocessors)), kThreads,

@@ -12,8 +12,8 @@ namespace kimi::cuda::hopper {
 inline constexpr int kGroupedRows = 192;
 
 inline constexpr std::array kGroupedEncodings = {
-    Encoding::kInt4,   Encoding::kMxfp4,  Encoding::kNvfp4,  Encoding::kFp8,
-    Encoding::kCubic2, Encoding::kCubic3, Encoding::kCubic4, Encoding::kW4A8};
+    Encoding::kInt4,   Encoding::kMxfp4,  Encoding::kNvfp4, Encoding::kFp8, Encoding::kCubic2,
+    Encoding::kCubic3, Encoding::kCubic4, Encoding::kW4A8,  Encoding::kBf16};
 
 // Of matrices that also suit tensor cores.
 constexpr bool SuitsGroupedProduct(Encoding encoding, Index cols) {

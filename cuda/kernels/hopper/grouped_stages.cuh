@@ -35,8 +35,12 @@ inline constexpr int kJobs = 3;
 inline constexpr int kMostPanels = 3;
 inline constexpr int kMostSlabs = 5;
 
-// No more than one tile of Cubic's scales, or of FP8's, covers.
-constexpr int PanelCols(Encoding encoding) { return encoding == Encoding::kFp8 ? 128 : 256; }
+// As many as fit, but no more than one of Cubic's scales is sure to cover.
+constexpr int PanelCols(Encoding encoding) {
+  int cols = 256;
+  while (LayoutOf(encoding).BytesFor(cols) > kCodeBytes) cols /= 2;
+  return cols;
+}
 
 // The N that wgmma needs for a tile. Below the least, decoding sets the pace.
 constexpr int WidthFor(int count) {
@@ -76,7 +80,7 @@ struct Cuts {
   int cols;
   int code_bytes;
   int row_bytes;    // Of all panels' codes.
-  int scale_bytes;  // 0 if they go to the sums.
+  int scale_bytes;  // 0 if there are none, or they go to the sums.
 };
 
 // The barriers of one stage of a ring. Whole warps call all but Init().

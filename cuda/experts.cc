@@ -113,13 +113,6 @@ const Experts::Layer* Experts::Find(Index layer) const {
   return known ? &layers_[layer] : nullptr;
 }
 
-void Experts::Route(const RouteArgs& args, const RmsNormArgs* norm) {
-  const Activations logits =
-      scratch_.Rows(Region::kResults, Element::kF32, args.rows, args.spec.experts);
-  products_.Unrounded(args.router, args.x, args.rows, logits, norm);
-  Launch(stream_, SelectExperts{args, static_cast<float*>(logits.data), logits.row_stride});
-}
-
 void Experts::Run(const GroupedExpertsArgs& args, const ExpertSums& units) {
   if (Find(args.layer) == nullptr) {
     return stream_.Fail({ErrorCode::kInternal, "a layer's experts were not bound"});

@@ -9,8 +9,8 @@
 
 namespace kimi::cuda {
 
-// Routing, and the routed experts. Which experts were chosen never reaches the host, and no launch
-// depends on it.
+// The routed experts. Which of them were chosen never reaches the host, and no launch depends on
+// it.
 class Experts {
  public:
   // What one of the three matrices is like, across a layer's experts.
@@ -52,9 +52,6 @@ class Experts {
 
   // Null unless the layer's experts are bound or expected.
   const Layer* Find(Index layer) const;
-
-  // `norm` is null, or one that has yet to run and whose output is `args.x`.
-  void Route(const RouteArgs& args, const RmsNormArgs* norm);
 
   // Any sums are as for a Tallier.
   void Run(const GroupedExpertsArgs& args, const ExpertSums& units = {});

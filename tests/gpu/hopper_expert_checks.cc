@@ -175,7 +175,7 @@ KIMI_CHECK(Routings, "hopper/experts/routings", Runs::kOnHopper) {
   for (const Spread spread : {Spread::kSkewed, Spread::kSame, Spread::kPartial}) {
     scene.Check(scene.Choices(kRows, spread));
   }
-  scene.Check(scene.Choices(1, Spread::kRandom));
+  scene.Check(scene.Choices(2, Spread::kRandom));
   std::vector<std::int32_t> one(3 * kRows, kNoExpert);
   one[77] = 5;
   scene.Check(one);

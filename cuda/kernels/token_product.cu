@@ -3,7 +3,7 @@
 // Work:     every block has an even share of each term's outputs, and all their columns, so no sum
 //           crosses blocks. Its warps take steps in turn. Each copies its own to its own ring, and
 //           meets no barrier until the end. A block needs half of a multiprocessor, and fills its
-//           rings while the previous kernel runs, with all but the experts that that may choose.
+//           rings while the previous kernel runs, with all but experts that are yet to be chosen.
 // Numerics: as the tensor-core product. Items are summed in the order of their columns. Each
 //           expert's output is rounded to bf16, and they are added in the order of the choices.
 // Limits:   see PlanTokenProduct(). Reference: the plain product, rounding.

@@ -66,8 +66,8 @@ class Model {
     rig_->Linear({mixer_, normed_, rows, residual_, /*accumulate=*/true});
     rig_->RmsNorm({norm_, epsilon, residual_, rows, normed_});
     rig_->Route({spec_.moe, router_, bias_, normed_, rows, routing_});
-    rig_->GroupedExperts(experts_.Args(routing_, normed_, rows, residual_));
     rig_->Ffn({experts_.placed(0), normed_, rows, residual_});
+    rig_->GroupedExperts(experts_.Args(routing_, normed_, rows, residual_));
     rig_->Gather({residual_, spec_.hidden_size, last_row_, 1, normed_});
     rig_->RmsNorm({norm_, epsilon, normed_, 1, normed_});
     rig_->Linear({table_, normed_, 1, logits_});

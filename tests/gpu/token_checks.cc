@@ -62,6 +62,32 @@ KIMI_CHECK(ProjectionShapes, "token/projections", Runs::kAlways) {
   if (CurrentSizes() != Sizes::kSmall) CheckProjections(kBf16, 8, 60001, Norm::kApart);
 }
 
+// A neighbour of the norm's reader also reads the norm's input, or adds to it.
+KIMI_CHECK(BesideNorm, "token/beside_norm", Runs::kAlways) {
+  constexpr Index kWidth = 96;
+  Random random;
+  Rig rig(Precision::kFast, SpecFor(kWidth, kWidth), 1);
+  const HostMatrix weight(random, kBf16, kWidth, kWidth);
+  const Matrix placed = rig.Place(weight.view());
+  for (const bool adds : {false, true}) {
+    const Trace trace(adds ? "adding" : "reading");
+    Input input(rig, random, 1, kWidth, Norm::kApart);
+    float* first = rig.Output<float>(kWidth);
+    float* second = adds ? input.source() : rig.Output<float>(kWidth);
+    const float* normed = input.Queue();
+    rig->Linear({placed, normed, 1, first});
+    rig->Linear({placed, adds ? normed : input.source(), 1, second, adds});
+
+    const std::vector<float> x = input.Verify();
+    std::vector<float> source = input.source_values();
+    ExpectClose("first", rig.Download(first, kWidth),
+                Predict(Precision::kFast, {weight.view(), x.data(), 1, nullptr}));
+    ExpectClose("second", rig.Download(second, kWidth),
+                Predict(Precision::kFast,
+                        {weight.view(), (adds ? x : source).data(), 1, source.data(), adds}));
+  }
+}
+
 KIMI_CHECK(Mixtures, "token/mixtures", Runs::kAlways) {
   for (const MoeCase& each :
        std::vector<MoeCase>{{.hidden = 50, .width = 14},
@@ -87,6 +113,7 @@ KIMI_CHECK(Uncovered, "token/uncovered", Runs::kAlways) {
   const std::vector<std::string_view> general = {"Gemv",   "Gemv",   "Gemv",
                                                  "Tensor", "Tensor", "SumChoices"};
   MoeBench({.experts = 37, .chosen = cuda::kMaxTokenChoices + 1, .zeroes = true}).Check(general);
+  MoeBench({.hidden = 8, .width = 3072, .experts = 16, .chosen = 16, .distinct = 1}).Check(general);
   MoeBench({.tuning = {.expert_megabytes = 0}}).Check(general);
 }
 

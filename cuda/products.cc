@@ -156,7 +156,7 @@ void Products::Run(Product product, const RmsNormArgs* norm) {
   const Method method = Choose(product);
   if (method == Method::kGemv) {
     if (norm != nullptr) product.x = Activations::Floats(norm->x, product.cols());
-    return LaunchGemv(stream_, product, /*round=*/true, norm != nullptr ? Norm::Of(*norm) : Norm(),
+    return LaunchGemv(stream_, product, norm != nullptr ? Norm::Of(*norm) : Norm(),
                       scratch_.arrivals());
   }
   if (method == Method::kPlain) {

@@ -40,10 +40,6 @@ class Products {
   void Heads(const HeadMatrices& matrices, Index heads, const Activations& x, Index rows,
              const Activations& out);
 
-  // out = weights * x in float32, whatever the precision.
-  void Unrounded(const Matrix& weights, const float* x, Index rows, const Activations& out,
-                 const RmsNormArgs* norm);
-
   // A copy in bf16 of `x`, which is in float32, made in the same pass as the norm.
   Activations Rounded(const Activations& x, Index rows, Index heads, Index cols,
                       const RmsNormArgs* norm = nullptr);
@@ -54,6 +50,10 @@ class Products {
   Method Choose(const Product& product) const;
   void Run(Product product, const RmsNormArgs* norm);
   void RunBlas(const Product& product, bool transposed);
+
+  // out = weights * x in float32, whatever the precision.
+  void Unrounded(const Matrix& weights, const float* x, Index rows, const Activations& out,
+                 const RmsNormArgs* norm);
 
   // `weights` as floats of the given type: themselves, or a copy in scratch memory.
   Activations Expanded(const Matrix& weights, Element element);

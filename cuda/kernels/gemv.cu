@@ -245,9 +245,8 @@ bool SuitsGemv(const Matrix& weights) {
   return IsFloat(weights.encoding) && weights.cols <= kMaxCols;
 }
 
-void LaunchGemv(Stream& stream, const Product& product, bool round, const Norm& norm,
-                unsigned* arrivals) {
-  Launch(stream, Params{product, norm, arrivals, round});
+void LaunchGemv(Stream& stream, const Product& product, const Norm& norm, unsigned* arrivals) {
+  Launch(stream, Params{product, norm, arrivals, /*round=*/true});
 }
 
 void LaunchRouter(Stream& stream, const Product& logits, const Norm& norm,

@@ -69,11 +69,10 @@ void LaunchPlainProduct(Stream& stream, const Product& product, bool round);
 // Likewise out[row, head] = transpose(W[head]) * x[row, head], for dense weights with no gate.
 void LaunchTransposedProduct(Stream& stream, const Product& product, bool round);
 
-// For dense weights of one head that suit it, which are read anew for each row. Only x can be
-// rounded. A norm needs `arrivals`, a counter for each row that holds 0.
+// For dense weights of one head that suit it, which are read anew for each row. x is rounded
+// to bf16. A norm needs `arrivals`, a counter for each row that holds 0.
 bool SuitsGemv(const Matrix& weights);
-void LaunchGemv(Stream& stream, const Product& product, bool round, const Norm& norm,
-                unsigned* arrivals);
+void LaunchGemv(Stream& stream, const Product& product, const Norm& norm, unsigned* arrivals);
 
 // Whether LaunchTensorProduct() takes x in float32, and can apply a norm to it.
 bool TakesFloats(Index tile_rows, Index cols);

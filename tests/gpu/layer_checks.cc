@@ -113,8 +113,7 @@ void CheckRank(MoeBench& bench, const MoeCase& shape) {
   if (!Expect(counted.launches.size() + 2 <= kMostLaunches, "too many launches")) return;
   for (const std::size_t i : {0, 1, 5}) {
     const auto blocks = static_cast<int>(counted.launches.at(i).grid.x);
-    Expect(blocks >= std::min(kMultiprocessors, cuda::DescribeGpu(0)->multiprocessors),
-           Text("launch ", i, " has ", blocks, " blocks"));
+    Expect(blocks == kMultiprocessors, Text("launch ", i, " has ", blocks, " blocks"));
   }
 }
 

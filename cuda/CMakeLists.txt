@@ -11,17 +11,21 @@ kimi_library(cuda
     executor.cc
     expanded_attention.cc
     experts.cc
+    fusion.cc
     graphs.cc
     indexer.cc
     kda.cc
     nccl_channel.cc
     nccl_comm.cc
+    peer_memory.cc
+    peer_sums.cc
     placement.cc
     products.cc
     rendezvous.cc
     scratch.cc
     stream.cc
     tensor_map.cc
+    token_products.cc
     vision.cc
     watch.cc
     kernels/gemv.cu
@@ -38,6 +42,7 @@ kimi_library(cuda
     kernels/mla_gather.cu
     kernels/mla_plain.cu
     kernels/mla_prefill.cu
+    kernels/peer_sum.cu
     kernels/plain_product.cu
     kernels/records.cu
     kernels/routing.cu
@@ -53,6 +58,8 @@ kimi_library(cuda
     kernels/tensor_product_k_quants.cu
     kernels/tensor_product_scaled.cu
     kernels/tiling.cc
+    kernels/token_plan.cc
+    kernels/token_product.cu
     kernels/transposed_product.cu
     kernels/vision_attention.cu
     kernels/vision_plain.cu
@@ -61,14 +68,14 @@ kimi_library(cuda
 target_include_directories(kimi_cuda PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
 
 # The Hopper tier. Its code runs on no other architecture, so it is built for that one, always.
-add_library(kimi_cuda_hopper OBJECT kernels/hopper/probe.cu)
+add_library(kimi_cuda_hopper OBJECT
+  kernels/hopper/grouped_product.cu
+  kernels/hopper/mla_prefill.cu
+  kernels/hopper/mla_wide_decode.cu)
 set_target_properties(kimi_cuda_hopper PROPERTIES CUDA_ARCHITECTURES 90a)
 target_include_directories(kimi_cuda_hopper PRIVATE ..)
 target_link_libraries(kimi_cuda_hopper PRIVATE kimi_backend CUDA::cudart)
 target_sources(kimi_cuda PRIVATE $<TARGET_OBJECTS:kimi_cuda_hopper>)
-foreach(part experts prefill decode step kda sums)
-  include(parts/${part}.cmake)
-endforeach()
 
 # libkimi-cuda.so, which libkimi.so loads from its own folder.
 if(TARGET kimi_module_id)

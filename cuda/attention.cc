@@ -101,7 +101,7 @@ void Attention::Attend(const MlaAttendArgs& args, double* latents) {
   if (!CanDecode(args)) {
     AttendPlain(args, latents);
   } else if (args.batch.rows <= kGraphRows || args.batch.page_bits == 0) {
-    AttendAbsorbed(args, 1, latents);
+    AttendAbsorbed(args, args.batch.rows_per_sequence, latents);
   } else if (FindRuns(args.batch)) {
     for (const Run& run : runs_) {
       const MlaAttendArgs part = RowsOf(args, run.first_row, run.rows);
@@ -118,7 +118,7 @@ void Attention::AppendAndAttend(const MlaAppendArgs& append, const MlaAttendArgs
   const Index rows = attend.batch.rows;
   if (rows > 0 && CanDecode(attend) && Fuses(attend.key_up, rows) && append.spec == attend.spec &&
       append.batch == attend.batch && append.queries == attend.queries) {
-    return Decode(attend, 1, &append, nullptr);
+    return Decode(attend, attend.batch.rows_per_sequence, &append, nullptr);
   }
   Append(append);
   Attend(attend);

@@ -6,6 +6,7 @@
 #include "backend/cuda_thresholds.h"
 #include "cuda/kernels/routing.h"
 #include "cuda/kernels/rows.h"
+#include "cuda/tuning.h"
 
 namespace kimi::cuda {
 namespace {
@@ -147,7 +148,7 @@ Products::Method Products::Choose(const Product& product) const {
       SuitsGemv(weights))
     return Method::kGemv;
   const bool suits = SuitsTensorCores(weights);
-  const bool worth_it = is_bf16 || !suits || product.rows >= kExpandRows;
+  const bool worth_it = is_bf16 || !suits || product.rows >= stream_.tuning().products.expand_rows;
   if (product.rows > kFewRows && worth_it && Blas::Accepts(product.out)) return Method::kBlas;
   return suits ? Method::kTensorCores : Method::kPlain;
 }

@@ -21,7 +21,7 @@ TensorProductKernel KernelFor(Encoding encoding, Width width) {
 
 void LaunchTensorProduct(Stream& stream, const Product& product, const Norm& norm,
                          unsigned* arrivals) {
-  const Tiling tiling = ChooseTiling(product, stream.gpu().multiprocessors);
+  const Tiling tiling = ChooseTiling(product, stream);
   const LaunchShape shape{dim3(product.tiles() * tiling.blocks, product.heads), tiling.threads(),
                           tiling.shared_bytes};
   stream.Launch(KernelFor(product.weights.encoding, tiling.width), shape,

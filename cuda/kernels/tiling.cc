@@ -3,16 +3,13 @@
 #include <bit>
 
 #include "backend/cuda_thresholds.h"
+#include "cuda/tuning.h"
 
 namespace kimi::cuda {
 namespace {
 
 constexpr int kSharedBudget = kMaxSharedBytes - 2048;  // The rest is for static arrays.
 constexpr int kResidentBytes = 40 * 1024;
-constexpr int kBlocksPerMultiprocessor = 2;
-
-// A block makes several passes if they are shorter than this together, so that its ring stays full.
-constexpr int kStepsPerBlock = 8;
 
 // The least pitch from `bytes` at which rows fall into different banks, if four lanes read
 // `lane_bytes` each from a row.
@@ -103,11 +100,13 @@ int MaxTileRows(Encoding encoding) {
   return product.tile_rows;
 }
 
-Tiling ChooseTiling(const Product& product, int multiprocessors) {
+Tiling ChooseTiling(const Product& product, const Stream& stream) {
+  const ProductsTuning& tuning = stream.tuning().products;
   Tiling tiling = product.tile_rows <= 8 ? ArrangeNarrow(product) : ArrangeWide(product);
   const Index passes = Index{tiling.passes} * product.tiles() * product.heads;
-  const Index per_block = std::min(CeilDiv(passes, kBlocksPerMultiprocessor * multiprocessors),
-                                   CeilDiv(kStepsPerBlock, tiling.steps));
+  const Index per_block =
+      std::min(CeilDiv(passes, tuning.least_blocks * stream.gpu().multiprocessors),
+               CeilDiv(tuning.block_steps, tiling.steps));
   tiling.blocks = static_cast<int>(CeilDiv(tiling.passes, per_block));
   return tiling;
 }

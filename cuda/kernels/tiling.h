@@ -82,6 +82,6 @@ struct Tiling {
   constexpr int threads() const { return 32 * row_warps * col_warps; }
 };
 
-Tiling ChooseTiling(const Product& product, int multiprocessors);
+Tiling ChooseTiling(const Product& product, const Stream& stream);
 
 }  // namespace kimi::cuda

@@ -9,7 +9,7 @@ namespace {
 constexpr Index kAbsorbedRows = 128;
 constexpr Index kMostMultiprocessors = 256;
 constexpr Index kQueriesInBlock = 64;
-constexpr Index kKdaChunkBytes = 33 << 10;
+constexpr Index kKdaChunkBytes = 26 << 10;
 
 Index AttentionBound(const MlaSpec& mla, Index max_rows, bool fast) {
   const Index rows = std::min(max_rows, kAbsorbedRows);
@@ -22,7 +22,8 @@ Index AttentionBound(const MlaSpec& mla, Index max_rows, bool fast) {
   if (max_rows < kExpandedAttentionRows) return bytes;
   const Index slab_width =
       mla.latent_dim + mla.rope_dim + mla.heads * (mla.nope_dim + mla.value_dim);
-  return bytes + 2 * kSlabTokens * slab_width + BytesOf<float>(2 * max_rows * mla.heads);
+  const Index slab = std::clamp(RoundUp(max_rows, kPageTokens), kSlabTokens, kMostSlabTokens);
+  return bytes + 2 * slab * slab_width + BytesOf<float>(2 * max_rows * mla.heads);
 }
 
 Index IndexerBound(const ModelSpec& spec, Index max_rows) {

@@ -1,4 +1,5 @@
-// The sizes at which the CUDA backend changes from one kernel to another.
+// The sizes that the CUDA backend's kernels and scratch memory are built around. Those that may
+// differ from card to card are in cuda/tuning.h.
 #pragma once
 
 #include "base/numeric.h"
@@ -13,14 +14,8 @@ inline constexpr Index kFewRows = 8;
 // fused with the rounding to bf16.
 inline constexpr Index kFusedRows = 2;
 
-// From this many rows, expanding quantised dense weights to bf16 for cuBLAS pays.
-inline constexpr Index kExpandRows = 256;
-
 // Up to this many rows, experts are not sorted: each choice is a product of its own.
 inline constexpr Index kUnsortedRows = 1;
-
-// Up to this many rows an expert, on average, experts use the kernel for few rows.
-inline constexpr Index kFewRowsPerExpert = 4;
 
 // Up to this many rows, a step is replayed as a graph. Its launches then depend on nothing but the
 // arguments of its operations, and never on what is in the GPU's memory.
@@ -30,15 +25,11 @@ inline constexpr Index kGraphRows = 64;
 // 262,144 operations a token and head, to spend 640 instead of 2,176 on each row.
 inline constexpr Index kExpandedAttentionRows = 171;
 
-// It expands this many tokens at a time.
+// It has room to expand this many tokens at a time, or more for a longer step, up to the second.
 inline constexpr Index kSlabTokens = 4096;
+inline constexpr Index kMostSlabTokens = 8192;
 
-// Decode attention gives a block no fewer tokens than the first, and counts starting on a sequence
-// as much work as the second. Both are multiples of 16.
-inline constexpr Index kLeastSplitTokens = 32;
-inline constexpr Index kAttentionStartTokens = 64;
-
-// How many of its blocks of up to 32 queries it launches for each multiprocessor.
+// How many blocks of up to 32 queries decode attention launches for each multiprocessor.
 inline constexpr Index kDecodeBlocksPerMultiprocessor = 2;
 
 // From this many rows of one sequence, KDA takes them in chunks on tensor cores, and not one by

@@ -31,6 +31,7 @@ struct BatchRows {
   const std::int32_t* table_starts = nullptr;  // [rows]: where its page table begins in `pages`.
   const std::int32_t* pages = nullptr;         // The page tables of all sequences, end to end.
   int page_bits = kPageBits;  // 0 in a Selection, whose pages are single rows of the cache.
+  int rows_per_sequence = 1;  // On average. It may choose a kernel, but all are right with any.
 
   // The cache row that holds `position` of the sequence that `row` belongs to.
   constexpr Index Slot(Index row, Index position) const {

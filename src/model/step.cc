@@ -45,6 +45,7 @@ void StepInputs::Upload(Backend& backend, std::span<const StepSequence> sequence
       pages_.Add(page);
     }
   }
+  rows_per_sequence_ = Narrow(tokens_.size() / std::max<Index>(std::ssize(sequences), 1));
   for (const auto* column : columns) column->Upload(backend);
   sequences_.Upload(backend);
   records_.Upload(backend);

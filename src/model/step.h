@@ -64,7 +64,8 @@ class StepInputs {
 
   const TokenId* tokens() const { return tokens_.device(); }
   BatchRows batch() const {
-    return {tokens_.size(), positions_.device(), table_starts_.device(), pages_.device()};
+    return {tokens_.size(),  positions_.device(), table_starts_.device(),
+            pages_.device(), kPageBits,           rows_per_sequence_};
   }
 
   Index longest_sequence() const { return longest_sequence_; }
@@ -90,6 +91,7 @@ class StepInputs {
   Column<float*> records_;
   Index record_size_ = 0;
   Index longest_sequence_ = 0;
+  int rows_per_sequence_ = 1;
 };
 
 }  // namespace kimi

@@ -147,6 +147,8 @@ void AttentionScene::MoveTo(const Extents& extents) {
   }
   const Index rows = std::ssize(positions);
   append_.batch.rows = args_.batch.rows = rows;
+  append_.batch.rows_per_sequence = args_.batch.rows_per_sequence =
+      static_cast<int>(rows / std::ssize(extents));
   queries_ = Adjusted(RandomFloats(random_, rows * spec_.heads * (spec_.nope_dim + spec_.rope_dim)),
                       1 / options_.magnitude);
   rig_.Overwrite(positions_, positions);

@@ -8,7 +8,6 @@
 namespace kimi::gpu_check {
 namespace {
 
-using cuda::kExpandRows;
 using cuda::kFewRows;
 using cuda::kFusedRows;
 using enum Encoding;

@@ -7,7 +7,6 @@
 namespace kimi::gpu_check {
 namespace {
 
-using cuda::kExpandRows;
 using cuda::kFewRows;
 using enum Encoding;
 

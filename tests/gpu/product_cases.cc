@@ -18,7 +18,6 @@ bool RegisterFormats(const std::string& name, const std::vector<Format>& formats
 }
 
 std::vector<Index> DenseRowCounts(Precision precision) {
-  using cuda::kExpandRows;
   using cuda::kFewRows;
   using cuda::kFusedRows;
   if (precision == Precision::kExact && CurrentSizes() != Sizes::kFull) return {1, kFewRows + 1};

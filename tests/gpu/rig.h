@@ -26,6 +26,8 @@ struct ExpertTable final : ExpertStore {
   }
 };
 
+inline constexpr Index kExpandRows = cuda::Tuning().products.expand_rows;
+
 // The kernels and the tuning of a rig that is given only a precision.
 cuda::BackendOptions& UsualOptions();
 

@@ -38,7 +38,6 @@ double TimeAll(std::vector<Workload>& workloads) {
 // Leaves the knob at its best value. Returns a line that says so, if that is another.
 std::string Turn(const Knob& knob) {
   std::vector<Workload> workloads = WorkloadsMatching(std::regex(knob.workloads));
-  if (workloads.empty()) throw std::logic_error(Text("no workload is there for ", knob.name));
   int& value = knob.field(UsualOptions().tuning);
   const int usual = value;
   std::printf("%s\n%7d*", knob.name.c_str(), usual);

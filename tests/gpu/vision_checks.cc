@@ -174,7 +174,7 @@ KIMI_CHECK_PRECISIONS(Mlp, "vision/mlp", Runs::kAlways) {
   for (const Case& test : cases) {
     ExpectAsReference(precision, test, ToleranceOf(precision), [](Stage& stage) {
       const VisionBlock& block = stage.weights.blocks[0];
-      const Index rows = std::min<Index>(stage.work.max_rows, cuda::kExpandRows);
+      const Index rows = std::min<Index>(stage.work.max_rows, kExpandRows);
       float* x = stage.Floats(rows * stage.work.spec.width);
       stage.pass->Mlp({block.mlp_norm, block.up, Gelu::kTanh, block.down, x, rows, x, true});
       return stage.rig.Download(x, rows * stage.work.spec.width);

@@ -20,6 +20,7 @@ const char* const kWorkloadNotes =
     "       but not the router or the shared expert. tp8 is one rank's 256 of the 2048 columns.\n"
     "       k3 is 16 of 896, in the latent of 3584, with 384 of the 3072 columns.\n"
     "gemv   Linear on one row, outputs x inputs.\n"
+    "linear Linear on so many rows, with 7168 x 8192 weights in FP8.\n"
     "layer  One K2.5 layer's decode step on one token: bf16, with INT4 routed experts.\n"
     "       tp8 is one rank's part, without its sums.\n"
     "kda    Kda, sequences x rows, with its convolutions and gated norm, on float32 activations.\n"
@@ -196,20 +197,22 @@ class MoeRound final : public Round {
   GroupedExpertsArgs args_{};
 };
 
-class GemvRound final : public Round {
+class LinearRound final : public Round {
  public:
-  GemvRound(Encoding encoding, Index outputs, Index inputs)
-      : Round(SpecFor(inputs, outputs), 1),
+  LinearRound(Encoding encoding, Index outputs, Index inputs, Index rows)
+      : Round(SpecFor(inputs, outputs), rows),
+        rows_(rows),
         weights_(PlaceReplicas(rig_, encoding, outputs, inputs,
-                               Plan(WeightCost(encoding, outputs, inputs, 1)))),
-        x_(RandomDeviceFloats(rig_, inputs)),
-        out_(RandomDeviceFloats(rig_, outputs)) {}
+                               Plan(WeightCost(encoding, outputs, inputs, rows)))),
+        x_(RandomDeviceFloats(rig_, rows * inputs)),
+        out_(RandomDeviceFloats(rig_, rows * outputs)) {}
 
  private:
   void Queue(Index operation) override {
-    rig_->Linear({weights_[operation % weights_.size()], x_, 1, out_});
+    rig_->Linear({weights_[operation % weights_.size()], x_, rows_, out_});
   }
 
+  Index rows_;
   std::vector<Matrix> weights_;
   float* x_;
   float* out_;
@@ -271,18 +274,18 @@ class LayerRound final : public Round {
     MlaAttendArgs attend = attention_.args(operation);
     attend.queries = queries_;
     rig_->RmsNorm({norm_, epsilon, residual_, 1, normed_});
+    rig_->Linear({latent_down_[copy], normed_, 1, latents_});
     rig_->Linear({query_down_[copy], normed_, 1, compressed_});
     rig_->RmsNorm({query_norm_, epsilon, compressed_, 1, compressed_});
     rig_->Linear({query_up_[copy], compressed_, 1, queries_});
-    rig_->Linear({latent_down_[copy], normed_, 1, latents_});
     rig_->MlaAppend({spec_.mla, attend.batch, rotation_, latent_norm_, epsilon, queries_, latents_,
                      attend.cache});
     rig_->MlaAttend(attend);
     rig_->Linear({output_[copy], attend.out, 1, residual_, /*accumulate=*/true});
     rig_->RmsNorm({norm_, epsilon, residual_, 1, normed_});
     rig_->Route({spec_.moe, router_[copy], bias_, normed_, 1, routing_});
-    rig_->GroupedExperts({spec_.moe, &table_, 0, routing_, normed_, 1, residual_});
     rig_->Ffn({shared_[copy], normed_, 1, residual_});
+    rig_->GroupedExperts({spec_.moe, &table_, 0, routing_, normed_, 1, residual_});
   }
 
   ModelSpec spec_;
@@ -333,9 +336,16 @@ Workload K3Moe(Index rows) {
 }
 
 Workload Gemv(Encoding encoding, Index outputs, Index inputs) {
-  return {"gemv/" + Name(encoding) + "/" + std::to_string(outputs) + "x" + std::to_string(inputs),
-          [=] {
-            return std::make_unique<GemvRound>(encoding, Shrunk(outputs, 32), Shrunk(inputs, 256));
+  return {
+      "gemv/" + Name(encoding) + "/" + std::to_string(outputs) + "x" + std::to_string(inputs), [=] {
+        return std::make_unique<LinearRound>(encoding, Shrunk(outputs, 32), Shrunk(inputs, 256), 1);
+      }};
+}
+
+Workload Linear(Index rows) {
+  return {"linear/" + std::to_string(rows), [=] {
+            return std::make_unique<LinearRound>(kFp8, Shrunk(7168, 32), Shrunk(8192, 256),
+                                                 Shrunk(rows, 2));
           }};
 }
 
@@ -390,11 +400,12 @@ std::vector<Workload> AllWorkloads() {
     if (!test::IsPublished(encoding) || IsFloat(encoding) || encoding == kFp8) continue;
     for (const Index rows : {1, 2048}) all.push_back(Moe(encoding, 1, rows));
   }
-  all.insert(all.end(), {Gemv(kBf16, 576, 7168), Gemv(kBf16, 1536, 7168), Gemv(kBf16, 12288, 1536),
-                         Gemv(kBf16, 7168, 8192), Gemv(kBf16, 2048, 7168), Gemv(kBf16, 7168, 2048),
-                         Gemv(kBf16, 7168, 18432), Gemv(kBf16, 163840, 7168),
-                         Gemv(kFp8, 7168, 8192), Gemv(kQ8_0, 7168, 8192), Gemv(kQ4K, 7168, 8192),
-                         Layer(1, 1024), Layer(1, 32768), Layer(8, 1024)});
+  all.insert(all.end(),
+             {Gemv(kBf16, 576, 7168), Gemv(kBf16, 1536, 7168), Gemv(kBf16, 12288, 1536),
+              Gemv(kBf16, 7168, 8192), Gemv(kBf16, 2048, 7168), Gemv(kBf16, 7168, 2048),
+              Gemv(kBf16, 7168, 18432), Gemv(kBf16, 163840, 7168), Gemv(kFp8, 7168, 8192),
+              Gemv(kQ8_0, 7168, 8192), Gemv(kQ4K, 7168, 8192), Linear(128), Linear(512),
+              Layer(1, 1024), Layer(1, 32768), Layer(8, 1024)});
   std::ranges::move(K3Workloads(), std::back_inserter(all));
   std::ranges::move(VisionWorkloads(), std::back_inserter(all));
   return all;

@@ -25,7 +25,7 @@ constexpr Index kTreeBytesPerPage = 512;
 // What stays free on a GPU, for graphs and for kernels that load on first use.
 constexpr Index kGpuHeadroomBytes = 128 * kMiB;
 
-// An allowance for NCCL's buffers, and what MPI and its buffers take.
+// An allowance for NCCL's buffers with those of any peer sums, and what MPI and its buffers take.
 constexpr Index kNcclBytes = 1024 * kMiB;
 constexpr Index kRankBytes = 32 * kMiB;
 

@@ -1,2 +1,0 @@
-#include "cuda/kernels/hopper/tma.cuh"
-#include "cuda/kernels/hopper/wgmma.cuh"

@@ -1,1 +1,0 @@
-# target_sources(kimi_cuda PRIVATE ...), or for sm_90a, target_sources(kimi_cuda_hopper PRIVATE ...)

@@ -1,1 +1,0 @@
-target_sources(kimi_cuda_hopper PRIVATE kernels/hopper/mla_prefill.cu)

@@ -1,1 +1,0 @@
-target_sources(kimi-gpu-check PRIVATE hopper_expert_checks.cc)

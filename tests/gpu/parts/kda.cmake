@@ -1,1 +1,0 @@
-# target_sources(kimi-gpu-check PRIVATE ...)

@@ -21,7 +21,7 @@ bool ExpandedAttention::IsOnHopper(const MlaSpec& spec) const {
 Status ExpandedAttention::Reserve(const MlaSpec& spec, Index rows) {
   static constexpr std::string_view kPurpose = "attention's scratch memory";
   // Each further slab costs a pass over the queries and the results, which a first step is spared.
-  const Index most = std::max(kSlabTokens, RoundUp(rows, kPageTokens));
+  const Index most = std::clamp(RoundUp(rows, kPageTokens), kSlabTokens, kMostSlabTokens);
   slab_tokens_ =
       std::clamp(RoundUp(stream_.tuning().prefill.slab_tokens, kPageTokens), kPageTokens, most);
   const auto slab = [&](Index width) {

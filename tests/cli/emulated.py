@@ -77,6 +77,17 @@ class EmulatedTest(ToolTest):
             self.assertEqual(done.status, 0, done.stderr)
             assert_close(self, got, want, tolerance)
 
+    def test_an_h100_takes_the_hopper_kernels_unless_told_otherwise(self) -> None:
+        words = ("run", "-p", " ".join([DEMO_PROMPT] * 7), "-n", 2, *GREEDY)
+        texts = set()
+        for flags, tier in ((), "hopper"), (("--gpu-kernels", "portable"), "portable"):
+            done = self.emulate(("--arch", "sm_90"), *words, *flags)
+            self.assertIn(f"H100 80GB HBM3, {tier} kernels)", done.stderr)
+            ran = any("hopper::" in kernel for kernel in done.report["kernels"])
+            self.assertEqual(ran, tier == "hopper")
+            texts.add(done.stdout)
+        self.assertEqual(len(texts), 1)
+
     def test_bench_fetches_no_logits(self) -> None:
         done = self.emulate(("--gpus", 2), "bench", DEMO, "-p", 2, "-n", 2, "--gpu", 1)
         self.assertIn("cuda (GPU 1, ", done.stdout)

@@ -15,7 +15,25 @@ function(kimi_gpu_check_shards arch shards)
   set(launch_files ${launch_files} PARENT_SCOPE)
 endfunction()
 kimi_gpu_check_shards(sm_80 5)
-kimi_gpu_check_shards(sm_90 1 --small)
+kimi_gpu_check_shards(sm_90 2 --small)
+
+# The other knobs' candidates are tried by their kernels' own checks.
+function(kimi_gpu_check_products name expand_rows least_blocks block_steps)
+  add_test(NAME gpu_products_${name}
+    COMMAND kimi-emulate $<TARGET_FILE:kimi-gpu-check> --small --filter "^(linear|ffn)/.*(INT4|FP8).*fast"
+            --set products.expand_rows=${expand_rows} --set products.least_blocks=${least_blocks}
+            --set products.block_steps=${block_steps})
+endfunction()
+kimi_gpu_check_products(low 96 1 4)
+kimi_gpu_check_products(high 768 4 16)
+
+# What a card would print. Here the times mean nothing.
+add_test(NAME gpu_goals
+  COMMAND kimi-emulate --arch sm_90 $<TARGET_FILE:kimi-gpu-check> --timings --filter "tp8/1$")
+add_test(NAME gpu_sweep
+  COMMAND kimi-emulate --arch sm_90 $<TARGET_FILE:kimi-gpu-check> --sweep --filter "scan_values|expand_rows")
+set_tests_properties(gpu_goals PROPERTIES PASS_REGULAR_EXPRESSION "moe/k3/MXFP4/tp8/1 +11.7 +70 +25 +[0-9]")
+set_tests_properties(gpu_sweep PROPERTIES PASS_REGULAR_EXPRESSION "64 +kda/12_heads/1x8192 [0-9].* best")
 
 include(../emulator/Nccl.cmake)
 if(KIMI_EMULATE_NCCL)
@@ -41,3 +59,8 @@ set_tests_properties(gpu_launches PROPERTIES FIXTURES_REQUIRED gpu_launches)
 add_test(NAME gpu_machine_code
   COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/machine_code_test.py $<TARGET_FILE:kimi-cuda>)
 set_tests_properties(gpu_machine_code PROPERTIES SKIP_RETURN_CODE 77)
+
+add_test(NAME gpu_hopper_assembly
+  COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/hopper_assembly_test.py
+          ${CUDAToolkit_BIN_DIR}/ptxas $<TARGET_OBJECTS:kimi_cuda_hopper>
+  COMMAND_EXPAND_LISTS)

@@ -91,6 +91,12 @@ KIMI_CHECK(WideChoice, "hopper/decode/choice", Runs::kOnHopper) {
   SceneOptions negative = AlwaysWide(CacheType::kBf16);
   negative.sharpness = -1;
   check(K2Mla(2), negative, /*portable=*/false);
+
+  // A rank's heads are enough when it verifies drafts, but not for as many sequences.
+  AttentionScene drafts(K2Mla(8), {{40, 8}});
+  Step(drafts, kWide);
+  AttentionScene sequences(K2Mla(8), Extents(8, {3, 1}));
+  Step(sequences, kPortable);
 }
 
 // A selection of all positions, whose pages are single rows.

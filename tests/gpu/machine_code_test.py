@@ -14,13 +14,30 @@ SKIPPED = 77
 MMA = r"HMMA\.16816\.F32\.BF16"
 ASYNC_COPY = r"LDGSTS\.E\S*\.128"
 MATRIX_LOAD = r"LDSM\.16\.MT?88\.4"
+ROLES = [r"SYNCS\.PHASECHK", "USETMAXREG"]
+REGISTERS = r" R\d+, R\d+, gdesc"
+
+
+def hgmma(width: int, operands: str = "") -> str:
+    return rf"HGMMA\.64x{width}x16\.F32\.BF16{operands}"
+
+
+def tma(axes: int) -> str:
+    return rf"UTMALDG\.{axes}D"
+
+
 INTENDED = {
     "TensorProduct": [MMA, ASYNC_COPY],
     "MlaDecodeKernel": [MMA, ASYNC_COPY, MATRIX_LOAD],
-    "KdaScanKernel": [MMA, ASYNC_COPY],
+    "KdaScanKernel": [MMA, ASYNC_COPY, MATRIX_LOAD],
+    "TokenProductKernel": [MMA, ASYNC_COPY],
     "TensorScoresKernel": [MMA],
     "MlaPrefillKernel": [MMA, ASYNC_COPY, MATRIX_LOAD],
     "VisionAttentionKernel": [MMA, ASYNC_COPY, MATRIX_LOAD],
+    "PeerSumKernel": [r"STG\.E\.128\.STRONG\.SYS", r"LDG\.E\.128\.STRONG\.SYS"],
+    "GroupedProductKernel": [hgmma(64, REGISTERS), hgmma(192, REGISTERS), tma(2), *ROLES],
+    "PrefillAttentionKernel": [hgmma(128, REGISTERS), "tnspB", tma(2), tma(3), *ROLES],
+    "MlaWideDecodeKernel": [hgmma(32), hgmma(128), "tnspB", tma(3), *ROLES],
 }
 FORBIDDEN = {
     r"\b(LDL|STL)\b": "uses local memory",

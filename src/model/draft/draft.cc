@@ -111,7 +111,8 @@ void Draft::RunLayer(Index layer, const CacheLayer& cache) {
   const DraftLayerWeights& weights = weights_.layers[layer];
   const Block sum{residual_.as<float>(), positions_.size(), width_};
   auto* x = input_.as<float>();
-  const BatchRows batch{sum.rows, positions_.device(), table_starts_.device(), pages_.device()};
+  const BatchRows batch{sum.rows,        positions_.device(), table_starts_.device(),
+                        pages_.device(), kPageBits,           static_cast<int>(spec_.block_rows())};
 
   // A row sees the whole block if it attends as the last one would.
   DraftAttention::Sight sight{batch,

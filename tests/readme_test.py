@@ -15,7 +15,7 @@ class ReadmeTest(unittest.TestCase):
             self.assertLessEqual(len(program.splitlines()), 20)
 
     def test_links_exist(self):
-        for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("docs/kernels/*.md")]:
             for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
                 self.assertTrue((page.parent / target).exists(), f"{page.name}: {target}")
 

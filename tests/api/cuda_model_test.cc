@@ -114,6 +114,9 @@ TEST_F(CudaModel, ChosenKernelsNeedAGpuThatRunsThem) {
   EXPECT_EQ(Model::Open(path, {.device = Device::kCpu})->info().gpu_kernels, GpuKernels::kAuto);
   EXPECT_TRUE(Fails(Model::Open(path, {.gpu_kernels = GpuKernels::kHopper}),
                     ErrorCode::kUnsupported, "A100", "compute capability 9.0"));
+  EXPECT_TRUE(
+      Fails(Model::Open(path, {.precision = Precision::kExact, .gpu_kernels = GpuKernels::kHopper}),
+            ErrorCode::kUnsupported, "no exact precision"));
   EXPECT_TRUE(Fails(Model::Open(path, {.device = Device::kCpu, .gpu_kernels = kPortable}),
                     ErrorCode::kInvalidArgument, "gpu_kernels", "rules out a GPU"));
 }

@@ -144,7 +144,8 @@ class Search {
     plan.gpu = gpu.offer.index;
     plan.gpu_name = gpu.offer.name;
     plan.gpu_kernels =
-        options_.gpu_kernels == GpuKernels::kAuto ? gpu.offer.best_kernels : options_.gpu_kernels;
+        plan.precision == Precision::kExact ? GpuKernels::kPortable : options_.gpu_kernels;
+    if (plan.gpu_kernels == GpuKernels::kAuto) plan.gpu_kernels = gpu.offer.best_kernels;
     if (model_.share.cuts_layers()) {
       plan.all_reduce =
           options_.all_reduce == AllReduce::kAuto ? AllReduce::kNccl : options_.all_reduce;

@@ -52,6 +52,10 @@ Status CheckDeviceOptions(const ModelOptions& options) {
     return InvalidArgument("all experts are to be on the GPU, so {} cannot apply",
                            options.gpu_experts ? "gpu_experts" : "stream_tokens");
   }
+  if (options.gpu_kernels == GpuKernels::kHopper && options.precision == Precision::kExact) {
+    return Unsupported(
+        "the hopper kernels have no exact precision; use fast, or the portable ones");
+  }
   if (WantsGpu(options)) return {};
 
   const std::string chosen = options.gpu ? fmt::format("GPU {}", *options.gpu)

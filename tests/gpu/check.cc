@@ -9,6 +9,7 @@
 #include "cuda/device.h"
 #include "cuda/nccl_comm.h"
 #include "emulator/control.h"
+#include "gpu/rig.h"
 
 namespace kimi::gpu_check {
 namespace {
@@ -47,7 +48,8 @@ bool Applies(Runs runs) {
       return CurrentSizes() == Sizes::kEmulated;
     case Runs::kOnHopper: {
       const Result<cuda::Gpu> gpu = cuda::DescribeGpu(0);
-      return gpu.ok() && cuda::ChooseTier(*gpu, GpuKernels::kHopper).ok();
+      return gpu.ok() &&
+             cuda::ChooseTier(*gpu, UsualOptions().kernels).value() == cuda::Tier::kHopper;
     }
     case Runs::kWithNccl:
       return (Emulated() || CurrentSizes() == Sizes::kFull) && cuda::LoadNccl().ok();

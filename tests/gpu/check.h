@@ -26,7 +26,7 @@ enum class Runs : std::uint8_t {
   kUnlessSmall,
   kOnGpu,       // Only with Sizes::kFull.
   kInEmulator,  // Only with Sizes::kEmulated.
-  kOnHopper,    // Only on sm_90, at any sizes.
+  kOnHopper,    // Only with the Hopper tier, at any sizes.
   kWithNccl,    // Only if it loads, and not for compute-sanitizer, which objects to its probing.
   kWithRanks,   // Likewise, and only with several GPUs.
 };

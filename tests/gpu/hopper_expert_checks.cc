@@ -25,7 +25,7 @@ struct Shape {
 
 // Whatever the rows, if the layer suits it.
 cuda::BackendOptions Eager() {
-  cuda::BackendOptions options;
+  cuda::BackendOptions options = UsualOptions();
   options.tuning.experts.grouped_rows_per_expert = 0;
   return options;
 }
@@ -142,7 +142,7 @@ class Scene {
 // Each width of tile has a loop of its own for each encoding. The columns end in half a slab, and
 // within a second panel.
 void Widths(Encoding encoding) {
-  const std::vector<int> counts = {1, 65, 128, 129, 176, 192};
+  const std::vector<int> counts = {1, 33, 64, 65, 128, 129, 176, 192};
   Scene scene({std::ssize(counts), 1, BySize(288, 288, 1312), BySize(32, 32, 288)}, {encoding},
               std::reduce(counts.begin(), counts.end()));
   scene.Check(scene.Choices(counts));
@@ -259,6 +259,18 @@ KIMI_CHECK(UnevenWork, "hopper/experts/uneven_work", Runs::kOnHopper) {
   if (!Emulated()) return;
   const double work = Work(counted, shape, rows);
   Expect(work >= 1 && work <= 1.3, Text(work, " times the products that are needed"));
+}
+
+// A step of 2,048 tokens, which is a GPU's usual one, gives K3's experts about 37 rows and K2's 43.
+KIMI_CHECK(UsualWork, "hopper/experts/usual_work", Runs::kOnHopper) {
+  const Shape shape{24, 1, 256, 128};
+  for (const Index rows : {37 * shape.experts, 43 * shape.experts}) {
+    Scene scene(shape, {kInt4}, rows, {});
+    const Counted counted = scene.Check(scene.Choices(rows, Spread::kRandom));
+    if (!Emulated()) continue;
+    const double work = Work(counted, shape, rows);
+    Expect(work >= 1 && work <= 1.3, Text(work, " times the products that are needed"));
+  }
 }
 
 void ExpectWithin(std::string_view what, std::uint64_t sectors, Index needed, double most) {

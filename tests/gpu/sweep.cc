@@ -80,11 +80,15 @@ void SetKnob(std::string_view assignment, cuda::Tuning& tuning) {
 
 void Sweep(const std::vector<Knob>& knobs, const cuda::Gpu& gpu) {
   const cuda::Tier tier = cuda::ChooseTier(gpu, UsualOptions().kernels).value();
+  const auto applies = [&](const Knob& knob) { return knob.tier <= tier; };
+  if (std::ranges::none_of(knobs, applies)) {
+    throw std::runtime_error("these knobs are for the Hopper kernels, which are not in use");
+  }
   std::printf("\nEach knob's candidates on the %s, in microseconds. * marks the present value.\n%s",
               gpu.name.c_str(), TimesCaveat());
   std::string changes;
   for (const Knob& knob : knobs) {
-    if (knob.tier <= tier) changes += Turn(knob);
+    if (applies(knob)) changes += Turn(knob);
   }
   std::printf("\n%s%s",
               changes.empty() ? "The present values are the best.\n"

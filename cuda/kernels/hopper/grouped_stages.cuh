@@ -44,7 +44,8 @@ constexpr int PanelCols(Encoding encoding) {
 
 // The N that wgmma needs for a tile. Below the least, decoding sets the pace.
 constexpr int WidthFor(int count) {
-  return count <= 64 ? 64 : count <= 160 ? (count + 31) / 32 * 32 : (count + 15) / 16 * 16;
+  if (count <= 32) return 32;
+  return count > 64 && count <= 160 ? (count + 31) / 32 * 32 : (count + 15) / 16 * 16;
 }
 
 // The row of an eight that the lanes of this g decode, and the reverse. In this order, the four

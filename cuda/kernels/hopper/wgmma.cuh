@@ -65,22 +65,20 @@ struct Wgmma;
 #define KIMI_SIXTEEN(i) KIMI_FOUR(i), KIMI_FOUR(i + 4), KIMI_FOUR(i + 8), KIMI_FOUR(i + 12)
 #define KIMI_SUMS_16 KIMI_SIXTEEN(0)
 #define KIMI_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
-#define KIMI_NAMES_32 KIMI_NAMES_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define KIMI_NAMES_24 KIMI_NAMES_16 ", %16, %17, %18, %19, %20, %21, %22, %23"
+#define KIMI_NAMES_32 KIMI_NAMES_24 ", %24, %25, %26, %27, %28, %29, %30, %31"
 #define KIMI_NAMES_48 KIMI_NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
 #define KIMI_NAMES_64 KIMI_NAMES_48 ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
 #define KIMI_NAMES_80 KIMI_NAMES_64 ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79"
 #define KIMI_NAMES_88 KIMI_NAMES_80 ", %80, %81, %82, %83, %84, %85, %86, %87"
 #define KIMI_NAMES_96 KIMI_NAMES_88 ", %88, %89, %90, %91, %92, %93, %94, %95"
-#define KIMI_NAMES_112 KIMI_NAMES_96 ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111"
-#define KIMI_NAMES_128 KIMI_NAMES_112 ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
+#define KIMI_SUMS_24 KIMI_SUMS_16, KIMI_FOUR(16), KIMI_FOUR(20)
 #define KIMI_SUMS_32 KIMI_SUMS_16, KIMI_SIXTEEN(16)
 #define KIMI_SUMS_48 KIMI_SUMS_32, KIMI_SIXTEEN(32)
 #define KIMI_SUMS_64 KIMI_SUMS_48, KIMI_SIXTEEN(48)
 #define KIMI_SUMS_80 KIMI_SUMS_64, KIMI_SIXTEEN(64)
 #define KIMI_SUMS_88 KIMI_SUMS_80, KIMI_FOUR(80), KIMI_FOUR(84)
 #define KIMI_SUMS_96 KIMI_SUMS_80, KIMI_SIXTEEN(80)
-#define KIMI_SUMS_112 KIMI_SUMS_96, KIMI_SIXTEEN(96)
-#define KIMI_SUMS_128 KIMI_SUMS_112, KIMI_SIXTEEN(112)
 
 #define KIMI_START(n, count, adds)                                                                 \
   "{ .reg .pred p; setp.ne.b32 p, %" #adds ", 0;"                                                  \
@@ -108,14 +106,13 @@ struct Wgmma;
   };
 
 KIMI_WGMMA(32, 16, 16, 17, 18, 19, 20, 21, 22)
+KIMI_WGMMA(48, 24, 24, 25, 26, 27, 28, 29, 30)
 KIMI_WGMMA(64, 32, 32, 33, 34, 35, 36, 37, 38)
 KIMI_WGMMA(96, 48, 48, 49, 50, 51, 52, 53, 54)
 KIMI_WGMMA(128, 64, 64, 65, 66, 67, 68, 69, 70)
 KIMI_WGMMA(160, 80, 80, 81, 82, 83, 84, 85, 86)
 KIMI_WGMMA(176, 88, 88, 89, 90, 91, 92, 93, 94)
 KIMI_WGMMA(192, 96, 96, 97, 98, 99, 100, 101, 102)
-KIMI_WGMMA(224, 112, 112, 113, 114, 115, 116, 117, 118)
-KIMI_WGMMA(256, 128, 128, 129, 130, 131, 132, 133, 134)
 // clang-format on
 
 }  // namespace kimi::cuda::hopper

@@ -70,8 +70,7 @@ bool PeerSums::CanFuse(const SumArgs& sum, const RmsNormArgs& norm) const {
   const Block in{const_cast<float*>(norm.x), norm.rows, norm.weight.cols};
   const Block out{norm.out, norm.rows, norm.weight.cols};
   const auto overwritten = [&](const Block& block) { return Overlap(block, out); };
-  return stream_.tuning().sums.peer_norms != 0 && Takes(sum) && in.width <= kMaxNormedWidth &&
-         std::ranges::count(sum.blocks, in) == 1 &&
+  return Takes(sum) && in.width <= kMaxNormedWidth && std::ranges::count(sum.blocks, in) == 1 &&
          (out == in || std::ranges::none_of(sum.blocks, overwritten));
 }
 

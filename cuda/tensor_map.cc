@@ -21,7 +21,7 @@ Encoder FindEncoder() {
 }
 
 // Drivers up to 13.1 set a bit that is wrong for a tensor of less than 128 KB. CUTLASS clears it
-// too.
+// too. It is said to matter only on Blackwell, so a map that overstates its tensor may keep it.
 void CorrectForDriver(CUtensorMap& map, Index extent_bytes) {
   constexpr int kLastWrongDriver = 13010;
   static const int driver = [] {

@@ -34,6 +34,7 @@ add_test(NAME gpu_sweep
   COMMAND kimi-emulate --arch sm_90 $<TARGET_FILE:kimi-gpu-check> --sweep --filter "scan_values|expand_rows")
 set_tests_properties(gpu_goals PROPERTIES PASS_REGULAR_EXPRESSION "moe/k3/MXFP4/tp8/1 +11.7 +70 +25 +[0-9]")
 set_tests_properties(gpu_sweep PROPERTIES PASS_REGULAR_EXPRESSION "64 +kda/12_heads/1x8192 [0-9].* best")
+set_tests_properties(gpu_goals gpu_sweep PROPERTIES FAIL_REGULAR_EXPRESSION "FAILED|kimi-gpu-check:")
 
 include(../emulator/Nccl.cmake)
 if(KIMI_EMULATE_NCCL)

@@ -26,6 +26,9 @@ SceneOptions AlwaysWide(CacheType cache, int least_split_tokens = kTileTokens) {
           .tuning = {.least_split_tokens = least_split_tokens, .hopper_queries = 1}};
 }
 
+// For checks of the choice of kernel, which hold whatever a card's best threshold is.
+SceneOptions WideFrom33() { return {.tuning = {.hopper_queries = 33}}; }
+
 // Verifies what `queue` computes. In the emulator, keeps the one launch that must be of `kernel`.
 Counted Verified(AttentionScene& scene, std::string_view kernel,
                  const std::function<void()>& queue) {
@@ -63,8 +66,9 @@ KIMI_CHECK(WideBudget, "hopper/decode/budget", Runs::kOnHopper) {
   for (const auto& [heads, cache] :
        {std::pair{64, CacheType::kBf16}, {64, CacheType::kFp8}, {96, CacheType::kBf16}}) {
     const Trace trace(heads, " heads");
-    AttentionScene scene(K2Mla(heads), {{kTokens - 1, 1}},
-                         {.cache = cache, .tuning = {.least_split_tokens = 128}});
+    AttentionScene scene(
+        K2Mla(heads), {{kTokens - 1, 1}},
+        {.cache = cache, .tuning = {.least_split_tokens = 128, .hopper_queries = 33}});
     const Counted counted = Step(scene);
     if (counted.launches.empty()) continue;
     const Index blocks = CeilDiv(heads, 64);
@@ -85,17 +89,17 @@ KIMI_CHECK(WideChoice, "hopper/decode/choice", Runs::kOnHopper) {
     AttentionScene scene(spec, {{40, 1}}, options);
     Step(scene, kPortable);
   };
-  check(K2Mla(33), {}, /*portable=*/true);
-  check(K2Mla(2), {}, /*portable=*/false);
+  check(K2Mla(33), WideFrom33(), /*portable=*/true);
+  check(K2Mla(2), WideFrom33(), /*portable=*/false);
   check(Mla(2, 128, 32, 64, 64), AlwaysWide(CacheType::kBf16), /*portable=*/false);
   SceneOptions negative = AlwaysWide(CacheType::kBf16);
   negative.sharpness = -1;
   check(K2Mla(2), negative, /*portable=*/false);
 
   // A rank's heads are enough when it verifies drafts, but not for as many sequences.
-  AttentionScene drafts(K2Mla(8), {{40, 8}});
+  AttentionScene drafts(K2Mla(8), {{40, 8}}, WideFrom33());
   Step(drafts, kWide);
-  AttentionScene sequences(K2Mla(8), Extents(8, {3, 1}));
+  AttentionScene sequences(K2Mla(8), Extents(8, {3, 1}), WideFrom33());
   Step(sequences, kPortable);
 }
 
@@ -123,14 +127,14 @@ KIMI_CHECK(WideLengths, "hopper/decode/lengths", Runs::kOnHopper) {
   }
 }
 
-// Rows of a sequence share a block, and the first of them see nothing of its last split. Above
-// kGraphRows, enough of them choose the kernel whatever the heads.
+// Rows of a sequence share a block, and the first of them see nothing of its last split. Enough of
+// them choose the kernel whatever the heads.
 KIMI_CHECK(WideRows, "hopper/decode/rows", Runs::kOnHopper) {
   for (const CacheType cache : kCaches) {
     CheckWide(12, {{61, 7}, {0, 1}}, AlwaysWide(cache));
   }
-  CheckWide(BySize(33, 96, 96), {{31, 2}, {5, 1}}, {});
-  CheckWide(2, {{20, cuda::kGraphRows + 2}, {70, 1}}, {});
+  CheckWide(BySize(33, 96, 96), {{31, 2}, {5, 1}}, WideFrom33());
+  CheckWide(2, {{20, cuda::kGraphRows + 2}, {70, 1}}, WideFrom33());
 }
 
 // A block passes the 32 pages that it looks up at once, with scores that keep raising its ceilings.

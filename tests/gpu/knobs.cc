@@ -63,6 +63,9 @@ KIMI_CHECK(KnobTable, "knobs", Runs::kAlways) {
     Expect(value == knob.candidates.front(), "it was not set");
   }
   Expect(fields.size() * sizeof(int) == sizeof tuning - sizeof tuning.sums, "a field has no knob");
+  Expect(BestOf(std::vector<Trial>{{4, 10}, {1, 9}, {2, 8}, {8, 11}}).value == 2,
+         "the fastest lost");
+  Expect(BestOf(std::vector<Trial>{{4, 10}, {1, 9.95}}).value == 4, "noise won");
 }
 
 }  // namespace

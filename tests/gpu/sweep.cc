@@ -12,9 +12,6 @@
 namespace kimi::gpu_check {
 namespace {
 
-// A smaller gain may be noise, and leaves the value as it is.
-constexpr double kLeastGain = 0.01;
-
 // Prints each workload's time, and returns their geometric mean. One that the card has no room for
 // is dropped.
 double TimeAll(std::vector<Workload>& workloads) {
@@ -41,25 +38,30 @@ std::string Turn(const Knob& knob) {
   int& value = knob.field(UsualOptions().tuning);
   const int usual = value;
   std::printf("%s\n%7d*", knob.name.c_str(), usual);
-  const double before = TimeAll(workloads);
-  const std::size_t count = workloads.size();
-  double least = before * (1 - kLeastGain);
-  int best = usual;
+  std::vector<Trial> trials = {{usual, TimeAll(workloads)}};
   for (const int candidate : knob.candidates) {
-    if (candidate == usual || count == 0) continue;
+    if (candidate == usual || workloads.empty()) continue;
     value = candidate;
     std::printf("%7d ", value);
     std::vector<Workload> same = workloads;
     const double seconds = TimeAll(same);
-    if (same.size() == count && seconds < least) least = seconds, best = candidate;
+    if (same.size() == workloads.size()) trials.push_back({candidate, seconds});
   }
-  value = best;
-  if (best == usual) return "";
-  return Text("  --set ", knob.name, "=", best, "  (", std::lround(100 * (1 - least / before)),
+  const Trial best = BestOf(trials);
+  value = best.value;
+  if (value == usual) return "";
+  return Text("  --set ", knob.name, "=", value, "  (",
+              std::lround(100 * (1 - best.seconds / trials.front().seconds)),
               "% less time than with ", usual, ")\n");
 }
 
 }  // namespace
+
+Trial BestOf(std::span<const Trial> trials) {
+  constexpr double kLeastGain = 0.01;
+  const Trial fastest = std::ranges::min(trials, {}, &Trial::seconds);
+  return fastest.seconds < trials.front().seconds * (1 - kLeastGain) ? fastest : trials.front();
+}
 
 void SetKnob(std::string_view assignment, cuda::Tuning& tuning) {
   const std::string_view name = assignment.substr(0, assignment.find('='));

@@ -1,6 +1,7 @@
 // Finding the best cuda::Tuning for a card.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,6 +24,14 @@ const std::vector<Knob>& Knobs();
 
 // Takes NAME=VALUE, where the value is one of the knob's candidates, or throws.
 void SetKnob(std::string_view assignment, cuda::Tuning& tuning);
+
+struct Trial {
+  int value;
+  double seconds;
+};
+
+// The fastest, if it beats the first, which is the present value, by more than noise might.
+Trial BestOf(std::span<const Trial> trials);
 
 // Times each candidate of each knob in turn, and prints the best. Those stay in
 // UsualOptions(), for the knobs that follow.

@@ -27,7 +27,7 @@ struct MoeCase {
   Index distinct = 5;
   std::optional<Index> kept;  // If not all: how many of the first experts the rank has.
   bool zeroes = false;        // Whether the residual is zeroed first.
-  cuda::StepTuning tuning;
+  cuda::StepTuning tuning = UsualOptions().tuning.step;
   cuda::Tier tier = cuda::Tier::kPortable;
   int multiprocessors = 132;       // That the launches are planned for.
   std::optional<ModelSpec> model;  // To reserve for, if there are other operations.

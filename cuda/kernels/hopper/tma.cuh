@@ -12,7 +12,6 @@ namespace kimi::cuda::hopper {
 enum class Keep : std::uint64_t {
   kNormally = 0x1000000000000000,
   kLeast = 0x12F0000000000000,
-  kLongest = 0x14F0000000000000,
 };
 
 // A map is a member of the kernel's __grid_constant__ parameter.
@@ -37,16 +36,6 @@ __device__ inline void LoadBox(std::uint32_t shared, const CUtensorMap& map, int
       " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(shared),
       "l"(&map), "r"(col), "r"(row), "r"(plane), "r"(barrier.address()),
       "l"(static_cast<std::uint64_t>(keep))
-      : "memory");
-}
-
-// Both addresses and the size are multiples of 16.
-__device__ inline void LoadBytes(std::uint32_t shared, const void* global, int bytes,
-                                 Barrier& barrier) {
-  asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
-          "r"(shared),
-      "l"(global), "r"(bytes), "r"(barrier.address())
       : "memory");
 }
 

@@ -19,6 +19,16 @@ using Tma = HopperTest;
 constexpr auto kInts = CU_TENSOR_MAP_DATA_TYPE_INT32;
 constexpr int kBoxInts = 256;
 
+// Both addresses and the size are multiples of 16.
+__device__ inline void LoadBytes(std::uint32_t shared, const void* global, int bytes,
+                                 Barrier& barrier) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(shared),
+      "l"(global), "r"(bytes), "r"(barrier.address())
+      : "memory");
+}
+
 enum class Form { kBytes, k1d, k2d, k5d };
 
 struct Fetch {

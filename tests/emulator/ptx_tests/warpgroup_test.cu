@@ -99,7 +99,7 @@ __device__ void Produce(const Params& p, Stages& stages) {
     if (p.flaw != Flaw::kProducerDoesNotWait) stages.empty[place.stage].Wait(place.parity ^ 1);
     if (threadIdx.x < kWarp && IsElected()) {
       full.ArriveExpecting(kBytesOfB + (p.by_tma() ? kBytesOfA : 0) + error);
-      LoadBox(SharedAddress(stages.b[place.stage]), p.b_map, 0, tile, 0, full, Keep::kLongest);
+      LoadBox(SharedAddress(stages.b[place.stage]), p.b_map, 0, tile, 0, full, Keep::kLeast);
       if (p.by_tma()) LoadBox(SharedAddress(stages.a[place.stage]), p.a_map, tile * kStep, 0, full);
     }
     if (!p.by_tma()) FeedRow(p, stages.a[place.stage], tile, full);

@@ -77,12 +77,16 @@ class EmulatedTest(ToolTest):
             self.assertEqual(done.status, 0, done.stderr)
             assert_close(self, got, want, tolerance)
 
-    def test_an_h100_takes_the_hopper_kernels_unless_told_otherwise(self) -> None:
+    def test_only_an_h100_takes_the_hopper_kernels_unless_told_not_to(self) -> None:
         words = ("run", "-p", " ".join([DEMO_PROMPT] * 7), "-n", 2, *GREEDY)
         texts = set()
-        for flags, tier in ((), "hopper"), (("--gpu-kernels", "portable"), "portable"):
-            done = self.emulate(("--arch", "sm_90"), *words, *flags)
-            self.assertIn(f"H100 80GB HBM3, {tier} kernels)", done.stderr)
+        for arch, flags, tier in [
+            ("sm_90", (), "hopper"),
+            ("sm_90", ("--gpu-kernels", "portable"), "portable"),
+            ("sm_120", (), "portable"),
+        ]:
+            done = self.emulate(("--arch", arch), *words, *flags)
+            self.assertIn(f", {tier} kernels)", done.stderr)
             ran = any("hopper::" in kernel for kernel in done.report["kernels"])
             self.assertEqual(ran, tier == "hopper")
             texts.add(done.stdout)

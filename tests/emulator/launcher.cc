@@ -22,8 +22,8 @@ constexpr const char* kHelp = R"(Usage: kimi-emulate [OPTION]... COMMAND [ARGUME
 Runs COMMAND on emulated NVIDIA GPUs, and exits as it does. Its CUDA code must be
 built with `nvcc --no-compress -cudart shared` and hold PTX.
 
-  --arch ARCH          sm_80 (A100, the default), sm_89 (RTX 4090), sm_90 (H100)
-                       or sm_75 (T4)
+  --arch ARCH          sm_80 (A100, the default), sm_89 (RTX 4090), sm_90 (H100),
+                       sm_120 (RTX 5090) or sm_75 (T4)
   --gpus N             the number of GPUs (default 1)
   --memory SIZE        the memory of each, such as 24GB or 512MiB (default 80GB);
                        only what is touched takes host memory

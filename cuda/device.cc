@@ -6,7 +6,6 @@ namespace kimi::cuda {
 namespace {
 
 constexpr int kLeastMajorCapability = 8;
-constexpr int kHopperCapability = 90;
 
 // Releasing can fail only on a GPU that has already failed, and that has been reported.
 void Ignore(cudaError_t error) {
@@ -67,14 +66,13 @@ Result<Gpu> DescribeGpu(int ordinal) {
 }
 
 Result<Tier> ChooseTier(const Gpu& gpu, GpuKernels wanted) {
-  const bool is_hopper = gpu.capability == kHopperCapability;
-  if (wanted == GpuKernels::kHopper && !is_hopper) {
+  if (wanted == GpuKernels::kHopper && !gpu.is_hopper()) {
     return Status(ErrorCode::kUnsupported,
                   "the Hopper kernels need compute capability 9.0, and the " + gpu.name + " has " +
                       std::to_string(gpu.capability / 10) + "." +
                       std::to_string(gpu.capability % 10));
   }
-  return is_hopper && wanted != GpuKernels::kPortable ? Tier::kHopper : Tier::kPortable;
+  return gpu.is_hopper() && wanted != GpuKernels::kPortable ? Tier::kHopper : Tier::kPortable;
 }
 
 GpuScope::GpuScope(int ordinal) {

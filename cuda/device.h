@@ -25,6 +25,8 @@ struct Gpu {
   int capability = 0;  // As 10 * major + minor.
   int multiprocessors = 0;
   Index total_bytes = 0;
+
+  bool is_hopper() const { return capability == 90; }
 };
 
 // Neither creates a context. No driver, no GPU and a GPU that is too old are errors.

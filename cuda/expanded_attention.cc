@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cuda_sizes.h"
 #include "backend/cuda_thresholds.h"
 #include "cuda/attention_rows.h"
 #include "cuda/kernels/hopper/mla_prefill.h"
@@ -20,10 +21,8 @@ bool ExpandedAttention::IsOnHopper(const MlaSpec& spec) const {
 
 Status ExpandedAttention::Reserve(const MlaSpec& spec, Index rows) {
   static constexpr std::string_view kPurpose = "attention's scratch memory";
-  // Each further slab costs a pass over the queries and the results, which a first step is spared.
-  const Index most = std::clamp(RoundUp(rows, kPageTokens), kSlabTokens, kMostSlabTokens);
-  slab_tokens_ =
-      std::clamp(RoundUp(stream_.tuning().prefill.slab_tokens, kPageTokens), kPageTokens, most);
+  slab_tokens_ = std::clamp(RoundUp(stream_.tuning().prefill.slab_tokens, kPageTokens), kPageTokens,
+                            SlabRoom(rows));
   const auto slab = [&](Index width) {
     return AllocateDevice(BytesOf<std::uint16_t>(slab_tokens_ * width), kPurpose);
   };

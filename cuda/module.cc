@@ -11,9 +11,8 @@ namespace {
 
 Result<GpuInfo> Describe(int ordinal) {
   KIMI_ASSIGN_OR_RETURN(const Gpu gpu, DescribeGpu(ordinal));
-  const bool is_hopper = ChooseTier(gpu, GpuKernels::kHopper).ok();
   return GpuInfo{gpu.name, gpu.total_bytes,
-                 is_hopper ? GpuKernels::kHopper : GpuKernels::kPortable};
+                 gpu.is_hopper() ? GpuKernels::kHopper : GpuKernels::kPortable};
 }
 
 Result<Index> FreeBytes(int ordinal) {

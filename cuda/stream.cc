@@ -28,15 +28,20 @@ Result<Stream> Stream::Create(Gpu gpu, Tier tier, const Tuning& tuning) {
   return Stream(std::move(gpu), tier, tuning, handle);
 }
 
-bool Stream::Prepare(const void* kernel, int shared_limit) {
+bool Stream::Prepare(const void* kernel, const LaunchShape& shape) {
   if (const auto known = starts_early_.find(kernel); known != starts_early_.end()) {
     return known->second;
   }
   cudaFuncAttributes attributes{};
+  const auto set = [&](cudaFuncAttribute attribute, int value) {
+    return Check(cudaFuncSetAttribute(kernel, attribute, value),
+                 "cannot give a GPU kernel its shared memory");
+  };
   if (!Check(cudaFuncGetAttributes(&attributes, kernel), "cannot load a GPU kernel") ||
-      !Check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                  shared_limit - static_cast<int>(attributes.sharedSizeBytes)),
-             "cannot give a GPU kernel its shared memory")) {
+      !set(cudaFuncAttributeMaxDynamicSharedMemorySize,
+           shape.shared_limit - static_cast<int>(attributes.sharedSizeBytes)) ||
+      (shape.favours_shared &&
+       !set(cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared))) {
     return false;
   }
   // It is the code that counts, not the card: code for sm_80 has no instruction to wait with.
@@ -44,7 +49,7 @@ bool Stream::Prepare(const void* kernel, int shared_limit) {
 }
 
 void Stream::LaunchUntyped(const void* kernel, const LaunchShape& shape, const void* params) {
-  const bool starts_early = ok() && Prepare(kernel, shape.shared_limit);
+  const bool starts_early = ok() && Prepare(kernel, shape);
   if (!ok()) return;
   cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
   early.val.programmaticStreamSerializationAllowed = 1;

@@ -31,7 +31,8 @@ struct LaunchShape {
   dim3 blocks;
   int threads;
   int shared_bytes = 0;                // Dynamic.
-  int shared_limit = kMaxSharedBytes;  // Of that and the static. A kernel always has the same.
+  int shared_limit = kMaxSharedBytes;  // Of that and the static. A kernel always has the same,
+  bool favours_shared = false;  // and this too: whether L1 gives up all the room that it can.
 };
 
 // An ordered queue of work on one GPU, which must be current in every call.
@@ -77,7 +78,7 @@ class Stream {
   void LaunchUntyped(const void* kernel, const LaunchShape& shape, const void* params);
 
   // Readies a kernel for this GPU on its first launch. Returns whether it may start early.
-  bool Prepare(const void* kernel, int shared_limit);
+  bool Prepare(const void* kernel, const LaunchShape& shape);
 
   Gpu gpu_;
   Tier tier_;

@@ -38,17 +38,6 @@ constexpr int kFixedBytes = sizeof(KdaTiles<kSlices>) +
 template <int kSlices>
 constexpr int kStageBytes = sizeof(KdaChunk) + 2 * sizeof(Window<kSlices>);
 
-// Waits for the oldest group of copies, of `stages` - kSpare that are in flight.
-template <int kSpare>
-__device__ void WaitForOldest(int stages) {
-  static_assert(kMostStages == 5);
-  if (stages >= 4) {
-    stages == 5 ? WaitForCopies<4 - kSpare>() : WaitForCopies<3 - kSpare>();
-  } else {
-    stages == 3 ? WaitForCopies<2 - kSpare>() : WaitForCopies<1 - kSpare>();
-  }
-}
-
 // The two warps of a role take one tile of each slice. A lane has tokens 2c and 2c + 1 of those,
 // and values 2g and 2g + 1.
 __device__ int OwnTile() { return threadIdx.x / kWarp % 2; }
@@ -100,7 +89,7 @@ __device__ void ConvolveValues(const KdaArgs& args, const KdaHead& head, int fir
   for (int i = 1; i < turns.stage_count; ++i) fetch(i, i);
 #pragma unroll 1
   for (int i = 0, stage = 0; i < turns.chunk_count; ++i, stage = turns.After(stage)) {
-    WaitForOldest<0>(turns.stage_count);
+    WaitForAllBut<kMostStages - 1, 1>(turns.stage_count - 1);
     __syncwarp();
 #pragma unroll
     for (int slice = 0; slice < kSlices; ++slice) {
@@ -151,7 +140,7 @@ __device__ void MoveChunks(const KdaArgs& args, const KdaHead& head, int first_v
     stage = turns.After(stage);
   };
   const auto meet = [&] {
-    WaitForOldest<1>(turns.stage_count);
+    WaitForAllBut<kMostStages - 2>(turns.stage_count - 2);
     KdaTurns::Meet();
   };
   WaitForPrevious();
@@ -249,7 +238,7 @@ void LaunchFrom(Stream& stream, const KdaWork& work, Index least, Index most) {
     stream.Launch(
         KdaScanKernel<kSlices>,
         {dim3(last * blocks_each), kThreads, kFixedBytes<kSlices> + stages * kStageBytes<kSlices>,
-         stream.gpu().capability == 90 ? kHopperSharedBytes : kMaxSharedBytes},
+         stream.gpu().is_hopper() ? kHopperSharedBytes : kMaxSharedBytes},
         ScanWork{work, static_cast<int>(least), static_cast<int>(last), stages});
   }
   if constexpr (kSlices < kMostSlices) {

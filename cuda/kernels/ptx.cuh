@@ -57,6 +57,15 @@ __device__ inline void WaitForCopies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 }
 
+// Likewise for a number that is known only at run time, from kLeast to kMost.
+template <int kMost, int kLeast = 0>
+__device__ inline void WaitForAllBut(int pending) {
+  if constexpr (kMost > kLeast) {
+    if (pending < kMost) return WaitForAllBut<kMost - 1, kLeast>(pending);
+  }
+  WaitForCopies<kMost>();
+}
+
 // Loads four 8 x 8 matrices of 16-bit values. Lanes 8i to 8i + 7 give the rows of matrix i, and
 // register i gets its (g, 2c) and (g, 2c + 1), or those of its transpose.
 template <bool kTransposed = false>

@@ -16,15 +16,6 @@
 
 namespace kimi::cuda {
 
-// Waits until at most `pending` of this thread's groups of copies are in flight.
-template <int kMost = kMaxStages - 2>
-__device__ inline void WaitForAllBut(int pending) {
-  if constexpr (kMost > 0) {
-    if (pending < kMost) return WaitForAllBut<kMost - 1>(pending);
-  }
-  WaitForCopies<kMost>();
-}
-
 // A place in a block's sequence of steps.
 struct Cursor {
   int pass;
@@ -362,7 +353,7 @@ __global__ void __launch_bounds__(32 * MaxWarps(kWidth), LeastBlocks(kOf, kWidth
 
 #pragma unroll 1
   for (Cursor at{first_pass}; at.pass < end_pass; at.Advance(tiling), ahead.Advance(tiling)) {
-    WaitForAllBut(tiling.stages - 2);
+    WaitForAllBut<kMaxStages - 2>(tiling.stages - 2);
     __syncthreads();
     if (ahead.pass < end_pass) {
       stager.Stage(ahead.pass, ahead.step, block.Stage(ahead));

@@ -70,7 +70,7 @@ class TokenBlock {
 
 #pragma unroll 1
     for (int place = FirstPlace(); filled > 0; place = NextPlace(place)) {
-      WaitForOldest();
+      WaitForAllBut<kMaxTokenStages - 1>(plan_.stages - 1);
       __syncwarp();
       Multiply(shared_ + place);
       __syncwarp();
@@ -258,14 +258,6 @@ class TokenBlock {
     cursor.step += plan_.warps;
   }
 
-  template <int kStages = kMaxTokenStages>
-  __device__ void WaitForOldest() const {
-    if constexpr (kStages > 1) {
-      if (plan_.stages < kStages) return WaitForOldest<kStages - 1>();
-    }
-    WaitForCopies<kStages - 1>();
-  }
-
   __device__ __forceinline__ void Multiply(Bytes place) const {
     const Head head = *reinterpret_cast<const Head*>(place);
     const Bytes row = place + sizeof(Head) + head.lead;
@@ -358,13 +350,13 @@ __global__ void __launch_bounds__(kWarp* kMaxTokenWarps, 2)
 }  // namespace
 
 void Launch(Stream& stream, const TokenPlan& plan) {
-  // Otherwise a multiprocessor may keep room for just two blocks of this launch's size, and the
-  // next launch's, if larger, could not start early.
-  stream.Check(
-      cudaFuncSetAttribute(TokenProductKernel, cudaFuncAttributePreferredSharedMemoryCarveout,
-                           cudaSharedmemCarveoutMaxShared),
-      "cannot give a GPU kernel its shared memory");
-  stream.Launch(TokenProductKernel, {dim3(plan.blocks), kWarp * plan.warps, plan.shared_bytes},
+  // Unless it favours shared memory, a multiprocessor may keep room for just two blocks of this
+  // launch's size, and the next launch's, if larger, could not start early.
+  stream.Launch(TokenProductKernel,
+                {.blocks = dim3(plan.blocks),
+                 .threads = kWarp * plan.warps,
+                 .shared_bytes = plan.shared_bytes,
+                 .favours_shared = true},
                 plan);
 }
 

@@ -22,8 +22,7 @@ Index AttentionBound(const MlaSpec& mla, Index max_rows, bool fast) {
   if (max_rows < kExpandedAttentionRows) return bytes;
   const Index slab_width =
       mla.latent_dim + mla.rope_dim + mla.heads * (mla.nope_dim + mla.value_dim);
-  const Index slab = std::clamp(RoundUp(max_rows, kPageTokens), kSlabTokens, kMostSlabTokens);
-  return bytes + 2 * slab * slab_width + BytesOf<float>(2 * max_rows * mla.heads);
+  return bytes + 2 * SlabRoom(max_rows) * slab_width + BytesOf<float>(2 * max_rows * mla.heads);
 }
 
 Index IndexerBound(const ModelSpec& spec, Index max_rows) {

@@ -65,6 +65,12 @@ inline Index PlacedBytes(const Matrix& stored) {
          RoundUp(ScaleRows(stored) * placed.scales.row_bytes, kPlacementAlignment);
 }
 
+// The tokens that attention has room to expand at a time. Each further slab costs a pass over the
+// queries and the results, which a first step is spared.
+inline Index SlabRoom(Index max_rows) {
+  return std::clamp(RoundUp(max_rows, kPageTokens), kSlabTokens, kMostSlabTokens);
+}
+
 // Of the regions of Scratch.
 inline std::array<Index, 4> RegionBytes(const ModelSpec& spec, Index max_rows,
                                         Precision precision) {

@@ -62,8 +62,7 @@ __device__ inline void DescribeWeights(const GroupedProduct& product, const FfnW
   const int lane = ThisThread() % kWarp;
   const int odd = lane / 8 % 2;
   const Matrix& matrix = !product.gated ? expert.down : odd != 0 ? expert.up : expert.gate;
-  const auto encoding =
-      static_cast<Encoding>(__shfl_sync(kAllLanes, static_cast<int>(matrix.encoding), 0));
+  const auto encoding = static_cast<Encoding>(Uniform(static_cast<int>(matrix.encoding)));
   const Cuts cuts = CutsOf(encoding, product.cols);
   const auto log2 = [](Index power) { return __ffs(static_cast<int>(power)) - 1; };
   const int scale_shift = max(log2(matrix.scales.tile_cols) - log2(cuts.cols), 0);

@@ -62,7 +62,7 @@ class Operands {
  public:
   // The panels follow the slabs. The shuffle keeps the address from being worked out at each use.
   __device__ Operands(const Params& params, Shared& shared, std::uint32_t slabs)
-      : params_(params), shared_(shared), slabs_(__shfl_sync(kAllLanes, slabs, 0)) {}
+      : params_(params), shared_(shared), slabs_(Uniform(slabs)) {}
 
   // Returns where a row of the panel is. With tables of levels, each row's is worked out once, by
   // one lane, and takes the place of its scales.

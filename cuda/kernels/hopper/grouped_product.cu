@@ -64,7 +64,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   __syncthreads();
   WaitForPrevious();
 
-  const int warp = __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x / kWarp), 0);
+  const int warp = Uniform(threadIdx.x / kWarp);
   if (warp < kMultiplyingWarps) {
     ClaimRegisters<kMultiplierRegisters>();
     Operands operands(params, shared, slabs);

@@ -147,7 +147,7 @@ class Jobs {
   __device__ Job& operator*() const { return shared_.jobs[at_.stage]; }
   __device__ bool operator!=(std::default_sentinel_t /*end*/) const {
     (**this).handover.Await(at_);
-    return __shfl_sync(kAllLanes, (**this).width, 0) != 0;
+    return Uniform((**this).width) != 0;
   }
   __device__ void operator++() {
     (**this).handover.Release();

@@ -234,8 +234,7 @@ class Consumer {
   __device__ void AwaitKeys() const { shared_.keys_full[keys_.stage].Wait(keys_.parity); }
 
   __device__ static void Release(Barrier* empty, RingPlace& place, int stages) {
-    __syncwarp();
-    if (threadIdx.x % kWarp == 0) empty[place.stage].Arrive();
+    empty[place.stage].ArriveAsWarp();
     place.Advance(stages);
   }
 

@@ -18,10 +18,6 @@
 
 namespace kimi::cuda::hopper {
 
-// Tells the compiler that all lanes have the same value, so that it keeps what follows from it,
-// such as the descriptors of operands, in uniform registers.
-__device__ inline int Uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
-
 struct CacheTile {
   static constexpr int kTokens = 32;
   static constexpr int kLatent = 512;

@@ -67,11 +67,6 @@ __device__ int OwnQuery(int half) {
   return blockIdx.x * kQueries + Member() / kWarp * 16 + Lane() / 4 + 8 * half;
 }
 
-__device__ void ArriveAsWarp(Barrier& barrier) {
-  __syncwarp();
-  if (Lane() == 0) barrier.Arrive();
-}
-
 template <bool kFp8>
 class Scorer {
  public:
@@ -216,7 +211,7 @@ class Scorer {
     }
     if (Lane() % 4 == 0) shared_.shrinks[weights_.stage][Member() / 4] = {shrinks[0], shrinks[2]};
     FenceAsyncProxy();
-    ArriveAsWarp(shared_.weighed.full[weights_.stage]);
+    shared_.weighed.full[weights_.stage].ArriveAsWarp();
     weights_.Advance(kWeightStages);
   }
 
@@ -284,10 +279,10 @@ class Summer {
     CommitProducts();
     WaitForProducts<0>();
     Pin(sums);
-    ArriveAsWarp(shared_.weighed.empty[weights_.stage]);
+    shared_.weighed.empty[weights_.stage].ArriveAsWarp();
     weights_.Advance(kWeightStages);
     // The scorer was done with the tile before it gave its weights.
-    ArriveAsWarp(shared_.ring.barriers.empty[tile_.stage]);
+    shared_.ring.barriers.empty[tile_.stage].ArriveAsWarp();
     tile_.Advance(TileRing<kFp8>::kStages);
   }
 

@@ -7,10 +7,11 @@ namespace kimi::cuda::hopper {
 
 inline constexpr int kWarpgroup = 4 * kWarp;
 
-// Through a shuffle, so that the compiler knows that the whole warp agrees.
-__device__ inline int WarpgroupIndex() {
-  return __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x / kWarpgroup), 0);
-}
+// Tells the compiler that all lanes have the same value, so that it keeps what follows from it,
+// such as the descriptors of operands, in uniform registers.
+__device__ inline int Uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
+
+__device__ inline int WarpgroupIndex() { return Uniform(threadIdx.x / kWarpgroup); }
 
 // True in one lane of the warp, all of which calls it.
 __device__ inline bool IsElected() {
@@ -54,6 +55,11 @@ class Barrier {
 
   __device__ void Arrive() {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
+  }
+  // Once for the warp, all of which calls it.
+  __device__ void ArriveAsWarp() {
+    __syncwarp();
+    if (threadIdx.x % kWarp == 0) Arrive();
   }
   __device__ void ArriveExpecting(int bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),

@@ -10,6 +10,7 @@
 #include <set>
 #include <vector>
 
+#include "../ascii.h"
 #include "../descriptor.h"
 #include "../io.h"
 #include "selection.h"

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "../ascii.h"
 #include "../command.h"
 #include "../io.h"
-#include "names.h"
 
 namespace kimi::cli::hub {
 namespace {

@@ -7,9 +7,9 @@
 #include <exception>
 #include <new>
 
+#include "../ascii.h"
 #include "../io.h"
 #include "kimi/common.h"
-#include "names.h"
 
 namespace kimi::cli::hub {
 namespace {

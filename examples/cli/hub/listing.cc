@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "../ascii.h"
 #include "../command.h"
 #include "../io.h"
 #include "../json.h"

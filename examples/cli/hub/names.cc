@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "../ascii.h"
+
 namespace kimi::cli::hub {
 namespace {
 
@@ -42,18 +44,6 @@ bool IsSafePath(std::string_view path) {
   const auto has = [&](const char* part) { return framed.find(part) != std::string::npos; };
   return path.size() <= kLongestPath && !has("//") && !has("/./") && !has("/../") && !has("\\") &&
          std::none_of(path.begin(), path.end(), IsControl);
-}
-
-std::string LowerCase(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return lower;
-}
-
-std::string_view Trim(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
 }
 
 }  // namespace kimi::cli::hub

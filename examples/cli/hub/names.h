@@ -32,8 +32,4 @@ bool IsHash(std::string_view text, std::size_t digits);
 // not too long to open.
 bool IsSafePath(std::string_view path);
 
-// These change ASCII only.
-std::string LowerCase(std::string_view text);
-std::string_view Trim(std::string_view text);
-
 }  // namespace kimi::cli::hub

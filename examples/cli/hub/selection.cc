@@ -8,6 +8,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "../ascii.h"
 #include "../command.h"
 #include "../io.h"
 

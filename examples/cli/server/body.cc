@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "../ascii.h"
 #include "../command.h"
-#include "../hub/names.h"
 #include "api_error.h"
 #include "options.h"
 
@@ -65,7 +65,7 @@ void ForEachItem(std::string_view json, const Visit& visit) {
     if (c == '[' || c == '{') ++depth;
     if (c == ']' || c == '}') --depth;
     if (depth == 0 || (depth == 1 && c == ',')) {
-      const std::string_view item = hub::Trim(json.substr(start, i - start));
+      const std::string_view item = Trim(json.substr(start, i - start));
       if (!item.empty()) visit(item);
       start = i + 1;
     }
@@ -112,7 +112,7 @@ Body::Members Body::MembersOf(std::string_view object) {
       throw ApiError(400, fmt::format("the body has more than the limit of {} keys", kMaxKeys));
     }
     const std::size_t colon = member.find(':', StringEnd(member, 0));
-    members[Unquote(member.substr(0, colon))] = {member, hub::Trim(member.substr(colon + 1))};
+    members[Unquote(member.substr(0, colon))] = {member, Trim(member.substr(colon + 1))};
   });
   return members;
 }
@@ -180,7 +180,7 @@ std::vector<Prompt> Body::Prompts(const std::string& key, std::size_t max) const
     throw BadKey(key, "must be a string, a list of token ids, or a list of either");
   };
   const std::string_view value = Find(key);
-  const std::string_view first = value.starts_with('[') ? hub::Trim(value.substr(1)) : "";
+  const std::string_view first = value.starts_with('[') ? Trim(value.substr(1)) : "";
   if (!first.starts_with('"') && !first.starts_with('[')) return {to_prompt(value)};
 
   std::vector<Prompt> prompts;

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <future>
 
-#include "../hub/names.h"
+#include "../ascii.h"
 #include "../io.h"
 #include "../video_file.h"
 #include "data_url.h"
@@ -99,7 +99,7 @@ Media ChatIntake::Resolve(MediaKind kind, std::string_view url) {
 }
 
 std::string ChatIntake::BytesAt(std::string_view url) {
-  const std::string scheme = hub::LowerCase(url.substr(0, url.substr(0, 8).find(':') + 1));
+  const std::string scheme = LowerCase(url.substr(0, url.substr(0, 8).find(':') + 1));
   if (scheme == "data:") {
     if (std::optional<std::string> bytes = DecodeDataUrl(url)) return *std::move(bytes);
     throw Error({ErrorCode::kDataLoss, "a data: URL must have the form data:TYPE;base64,DIGITS"});

@@ -14,8 +14,8 @@
 #include <limits>
 #include <optional>
 
+#include "../ascii.h"
 #include "../command.h"
-#include "../hub/names.h"
 #include "api_error.h"
 #include "connection.h"
 
@@ -110,7 +110,7 @@ class Exchange final : public Request {
                        const std::function<void(std::size_t)>& admit) override {
     if (reader_ == nullptr || !body_is_unread_) return "";
     CheckFraming(max_bytes);
-    if (!is_http10_ && hub::LowerCase(Header("Expect")) == "100-continue") {
+    if (!is_http10_ && LowerCase(Header("Expect")) == "100-continue") {
       connection_.Write("HTTP/1.1 100 Continue\r\n\r\n");
     }
 
@@ -153,7 +153,7 @@ class Exchange final : public Request {
       const auto length = ToNumber<std::uint64_t>(Header("Content-Length"));
       if (!length) throw ApiError(400, "Content-Length is not a number of bytes");
       if (*length > max_bytes) throw TooLarge(max_bytes);
-    } else if (hub::LowerCase(Header("Transfer-Encoding")) != "chunked") {
+    } else if (LowerCase(Header("Transfer-Encoding")) != "chunked") {
       throw ApiError(400, "the only Transfer-Encoding that is supported is chunked");
     }
     constexpr std::array kEncodings = {"", "identity", "gzip", "deflate", "br"};

@@ -19,7 +19,8 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
   find_program(KIMI_CCACHE ccache)
   if(KIMI_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-    set(CMAKE_CXX_COMPILER_LAUNCHER ${KIMI_CCACHE})
+    # The joined sources lie in the build folder, whose name would keep other builds from sharing.
+    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_BINARY_DIR} ${KIMI_CCACHE})
   endif()
 endif()
 

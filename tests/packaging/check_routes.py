@@ -1,12 +1,11 @@
 """Each package, and each way of building the source from another project, generates text.
 
-The source is the checkout, so that ccache has all of it. With KIMI_FROM_GIT=1 it is the last
+The source is the checkout, so that ccache has most of it. With KIMI_FROM_GIT=1 it is the last
 commit, fetched by each tool from a git URL and compiled afresh.
 """
 
 import os
 import re
-import shutil
 import sys
 import unittest
 
@@ -18,11 +17,6 @@ AS_IN_CI = "-DKIMI_WERROR=ON"  # ccache tells compilations apart by their flags.
 
 
 class RouteTest(UserTest):
-    def setUp(self):
-        super().setUp()
-        if shutil.which("ccache"):
-            self.environment["CMAKE_CXX_COMPILER_LAUNCHER"] = "ccache"
-
     def make_venv(self, name):
         self.call(sys.executable, "-m", "venv", name)
         return self.folder / name / "bin"

@@ -67,6 +67,7 @@ class LogitsCommand : public Command {
  private:
   // The logits in hand count against the limit too, so there is only one step of them.
   void ShareLimit(std::size_t tokens, std::size_t vocab_size) {
+    if (options_.world.size > 1) return;  // Only all ranks together can plan.
     const ModelPlan plan = PlanModel(path_, options_).value();
     if (!plan.fits) return;  // Loading says so.
     if (chunk_ == 0) chunk_ = plan.step_tokens;

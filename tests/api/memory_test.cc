@@ -49,6 +49,17 @@ class MemoryTest : public TinyModelTest {
   }
 };
 
+TEST_F(MemoryTest, EachProcessOfAWorldHasTheWholeLimit) {
+  const fs::path path = Write(TinyK2(kMany));
+  ModelOptions options = {.device = Device::kCpu, .threads = 2};
+  options.tensor_parallel = 2;
+  options = AtTheFloor(path, options);
+  options.memory_limit = options.memory_limit * 3 / 4;
+  EXPECT_FALSE(PlanModel(path, options)->fits);
+  options.world.size = 2;
+  EXPECT_TRUE(PlanModel(path, options)->fits);
+}
+
 TEST_F(MemoryTest, ExpertsOnDiskGiveTheSameBits) {
   TinyK2Gguf(kMany).Write(dir_ / "k2.gguf");
   for (const fs::path& path : {Write(TinyK2(kMany)), Write(TinyK3()), dir_ / "k2.gguf"}) {

@@ -217,9 +217,15 @@ Result<RankPlans> PlanRanks(const Checkpoint& checkpoint, const Split& split,
     return InvalidArgument("{} machines cannot share {} ranks equally", machines, split.ranks());
   }
   const int each = split.ranks() / machines;
+  const int in_process = options.world.size > 1 ? 1 : each;
   std::vector<Seat> seats(split.ranks());
-  for (int rank = 0; rank < split.ranks(); ++rank)
-    seats[rank] = {rank, rank % each, each, each, each};
+  for (int rank = 0; rank < split.ranks(); ++rank) {
+    seats[rank] = {.rank = rank,
+                   .place_on_machine = rank % each,
+                   .on_machine = each,
+                   .in_process = in_process,
+                   .on_cores = each};
+  }
   return PlanRanks(checkpoint, split, options, machine, seats,
                    [](const auto& terms) { return terms; });
 }

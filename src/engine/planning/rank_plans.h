@@ -59,7 +59,8 @@ Result<RankPlans> PlanRanks(const Checkpoint& checkpoint, const Split& split,
                             const ModelOptions& options, const Machine& machine,
                             std::span<const Seat> seats, TermsExchange exchange);
 
-// All of them, dealt in order to `machines` alike, each with one process.
+// All of them, dealt in order to `machines` alike. Each has one process, unless the options name a
+// world, whose ranks are processes.
 Result<RankPlans> PlanRanks(const Checkpoint& checkpoint, const Split& split,
                             const ModelOptions& options, const Machine& machine, int machines = 1);
 

@@ -78,6 +78,12 @@ ChatRequest Read(const ChatFormat& format, const char* request, uint64_t size,
                     "there is no attachment:" + std::to_string(*index) + ", as media has " +
                         std::to_string(media_count) + " elements");
     }
+    // Or a turn that was stored as JSON would show whichever picture has its number now.
+    if (is_named[*index]) {
+      return Status(ErrorCode::kInvalidArgument,
+                    "another part names attachment:" + std::to_string(*index) +
+                        "; attach the picture or video of each part");
+    }
     is_named[*index] = true;
     return attachments[*index];
   };

@@ -969,7 +969,8 @@ KIMI_API void kimi_generation_release(kimi_generation* generation);
  *
  * The URL of an `image_url` or `video_url` part is "attachment:N", for element N of the `media`
  * that come with the request, or else a picture's `data:` URL. Any other is refused, so a request
- * opens no file and no connection. So is an element of `media` that no part names. */
+ * opens no file and no connection. So is an element of `media` that is not named by exactly one
+ * part. To show a picture twice, put its handle there twice. */
 
 /* Later versions may add kinds; pass over those that you do not know. */
 enum {

@@ -168,7 +168,7 @@ TEST_F(CapiMediaTest, ADataUrlNeedsNoAttachment) {
   kimi_reply_release(reply);
 }
 
-TEST_F(CapiMediaTest, AUrlMustNameAnAttachmentAndEachAttachmentBeNamed) {
+TEST_F(CapiMediaTest, AUrlMustNameAnAttachmentAndEachAttachmentBeNamedOnce) {
   const std::vector<kimi_token> before = Tokens();
   const std::vector<std::string> urls = {"attachment:",   "attachment:0x",
                                          "attachment:-0", "attachment:18446744073709551616",
@@ -180,6 +180,10 @@ TEST_F(CapiMediaTest, AUrlMustNameAnAttachmentAndEachAttachmentBeNamed) {
                     "no attachment:1"));
   EXPECT_TRUE(Gives(Answer(R"({"messages": [{"role": "user", "content": "Hi"}]})", Picture()),
                     KIMI_ERROR_INVALID_ARGUMENT, "no part"));
+  const std::string again = R"(, {"role": "user", "content": [{"type": "image_url",
+      "image_url": {"url": "attachment:0"}}]})";
+  EXPECT_TRUE(Gives(Answer(Request("attachment:0", again), Picture()), KIMI_ERROR_INVALID_ARGUMENT,
+                    "another part"));
   Reader reader;
   EXPECT_TRUE(Gives(Answer(Request("attachment:0"), reader.Video(1)), KIMI_ERROR_INVALID_ARGUMENT,
                     "video"));

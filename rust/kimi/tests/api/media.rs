@@ -67,6 +67,14 @@ fn a_later_turn_encodes_only_what_is_new() {
 }
 
 #[test]
+fn a_turn_from_json_cannot_show_a_later_turns_picture() {
+    let stored = Message::user([ContentPart::from(picture(0))]).to_json();
+    let later = Message::user([ContentPart::from(picture(9))]);
+    let request = ChatRequest::new([Message::from_json(&stored).unwrap(), later]);
+    assert_invalid(seeing().session().unwrap().reply(&request).map(drop), "attachment:0");
+}
+
+#[test]
 fn a_rendered_prompt_becomes_that_of_a_reply() {
     let model = seeing();
     let (media, format) = ([picture(0)], ChatFormat::new(&model.tokenizer().unwrap()).unwrap());

@@ -228,12 +228,7 @@ fn pictures_and_videos_are_shown() -> Result<()> {
     let model = open()?;
     let picture = Media::from_file("../../tests/data/gradient.png")?;
     let black = || Media::from_pixels(Pixels::rgb(&[0; 28 * 28 * 3], 28, 28));
-    let info = VideoInfo {
-        width: 28,
-        height: 28,
-        frames: 2,
-        fps: 1.0,
-    };
+    let info = VideoInfo::new(28, 28, 2, 1.0);
     let video = Media::from_video(info, move |_| black())?;
     assert_eq!(
         (picture.width(), picture.height(), video.kind()),

@@ -40,6 +40,7 @@ pub struct Media(Arc<Handle<sys::kimi_media>>);
 
 /// What is known of a video before its frames are read.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct VideoInfo {
     /// Of each frame, in pixels.
     pub width: usize,
@@ -49,6 +50,13 @@ pub struct VideoInfo {
     pub frames: usize,
     /// Frames for each second, on average.
     pub fps: f64,
+}
+
+impl VideoInfo {
+    /// A video of `frames` frames, each `width` by `height`.
+    pub const fn new(width: usize, height: usize, frames: usize, fps: f64) -> Self {
+        Self { width, height, frames, fps }
+    }
 }
 
 impl Media {
@@ -98,7 +106,7 @@ impl Media {
     /// ```
     /// use kimi::{Media, VideoInfo};
     ///
-    /// let info = VideoInfo { width: 1280, height: 720, frames: 9000, fps: 25.0 };
+    /// let info = VideoInfo::new(1280, 720, 9000, 25.0);
     /// let video = Media::from_video(info, |frame| Media::from_file(format!("{frame:05}.jpg")))?;
     /// assert_eq!(video.frames(), 9000);
     /// # Ok::<(), kimi::Error>(())

@@ -6,7 +6,7 @@ use crate::*;
 
 const TOWER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/data/demo-mmproj.gguf");
 const GRADIENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/data/gradient.png");
-const CLIP: VideoInfo = VideoInfo { width: 56, height: 28, frames: 15, fps: 10.0 };
+const CLIP: VideoInfo = VideoInfo::new(56, 28, 15, 10.0);
 
 fn seeing() -> Model {
     builder().mmproj(TOWER).open(DEMO).unwrap()
@@ -110,7 +110,7 @@ fn a_reader_is_asked_only_for_what_is_looked_at() {
         record.lock().unwrap().push(frame);
         Ok::<_, Error>(picture(frame))
     };
-    assert_invalid(Media::from_video(VideoInfo { frames: 0, ..CLIP }, read.clone()), "frame");
+    assert_invalid(Media::from_video(VideoInfo::new(56, 28, 0, 10.0), read.clone()), "frame");
     let video = Media::from_video(CLIP, read).unwrap();
     let held = Media::from_frames((0..CLIP.frames).map(picture), CLIP.fps).unwrap();
     assert_eq!(logits_of(&model, &video), logits_of(&model, &held));

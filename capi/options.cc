@@ -3,6 +3,8 @@
 kimi_json_options::kimi_json_options(kimi::SamplerOptions sampling_read,
                                      kimi::GenerationOptions generation_read)
     : sampling(std::move(sampling_read)), generation(std::move(generation_read)) {
+  // In the struct, a value of 0 that is not valid would turn into the default.
+  kimi::Sampler::Create(sampling).status().Check();
   for (const auto& [token, bias] : sampling.logit_bias) logit_bias.push_back({token, bias});
   for (const std::string& stop : generation.stop_strings) {
     stop_strings.push_back(kimi::capi::Translate(stop));

@@ -42,6 +42,13 @@ TEST_F(CapiJsonOptionsTest, ARequestChangesOnlyWhatItNames) {
   EXPECT_TRUE(Ok(kimi_generation_start(session_, sampler_, &limits_, &generation_)));
 }
 
+TEST_F(CapiJsonOptionsTest, AZeroThatIsNotValidIsNotTakenForTheDefault) {
+  constexpr std::string_view kSettings = R"({"repetition_penalty": 0})";
+  EXPECT_TRUE(
+      Gives(kimi_json_options_read(kSettings.data(), kSettings.size(), nullptr, nullptr, &options_),
+            KIMI_ERROR_INVALID_ARGUMENT, "repetition_penalty"));
+}
+
 TEST_F(CapiJsonOptionsTest, AFormatStartsFromItsRecommendations) {
   constexpr std::string_view kSettings =
       R"({"messages": [{"role": "user", "content": "Hi"}], "top_k": 4, "max_tokens": 5})";

@@ -1,7 +1,9 @@
 """Chat requests, which cross to C as JSON."""
 
 import json
+import math
 import numbers
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
 
@@ -78,6 +80,10 @@ def _plain(value: object) -> object:
 
 
 def encode_request(request: JsonObject) -> bytes:
+    if isinstance(biases := request.get("logit_bias"), Mapping):
+        # JSON has no infinity, and no logit can make up for the lowest float.
+        lowest = {token: -sys.float_info.max for token, b in biases.items() if b == -math.inf}
+        request = {**request, "logit_bias": {**biases, **lowest}}
     try:
         text = json.dumps(request, ensure_ascii=False, allow_nan=False, default=_plain)
     except ValueError as error:

@@ -131,6 +131,16 @@ class ChatTest(support.TestCase):
         (entry,) = answer["choices"][0]["logprobs"]["content"]
         self.assertEqual((entry["token"], entry["bytes"]), (r"bytes:\xe6", [0xE6]))
 
+    def test_a_bias_of_minus_infinity_forbids_a_token(self):
+        def first_token(**options):
+            answer = demo().chat(HELLO, temperature=0, logprobs=True, max_tokens=1, **options)
+            return answer["choices"][0]["logprobs"]["content"][0]["token"]
+
+        (token,) = demo().tokenizer.encode("a")
+        others = {other: -math.inf for other in range(demo().info.vocab_size) if other != token}
+        self.assertNotEqual(first_token(), "a")
+        self.assertEqual(first_token(logit_bias=others), "a")
+
     def test_closing_a_stream_frees_its_session(self):
         model = open_demo()
         with model.chat(HELLO, stream=True) as stream:

@@ -419,10 +419,10 @@ typedef struct kimi_model_counters {
 } kimi_model_counters;
 
 /* Opens a checkpoint as it was downloaded: a folder, or any one of its safetensors or GGUF files.
- * They must not change while the model lives: unless the experts are on disk, they are mapped into
- * memory, and the system raises SIGBUS if one shrinks during a call. It is placed as
- * kimi_plan_create() says. With KIMI_DEVICE_CUDA, the error says why no GPU will do;
- * KIMI_DEVICE_AUTO says the same in the info's `device_note`. */
+ * They must not change while the model lives: they are mapped into memory, and the system raises
+ * SIGBUS if one shrinks during a call. With the experts on disk, only a vision tower and a draft
+ * are mapped. The model is placed as kimi_plan_create() says. With KIMI_DEVICE_CUDA, the error says
+ * why no GPU will do; KIMI_DEVICE_AUTO says the same in the info's `device_note`. */
 KIMI_API kimi_error* kimi_model_open(const char* path, const kimi_model_options* options,
                                      kimi_model** out);
 

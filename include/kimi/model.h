@@ -24,8 +24,9 @@ class Session;
 class KIMI_API Model {
  public:
   /// Opens a checkpoint as it was downloaded: a folder, or any one of its safetensors or GGUF
-  /// files. They must not change while the model lives: unless the experts are on disk, they are
-  /// mapped into memory, and the system raises SIGBUS if one shrinks during a call.
+  /// files. They must not change while the model lives: they are mapped into memory, and the
+  /// system raises SIGBUS if one shrinks during a call. With the experts on disk, only a vision
+  /// tower and a draft are mapped.
   ///
   /// The model is placed as PlanModel() says, and its memory taken, before any weight is read. With
   /// Device::kCuda, the error says why no GPU will do; Device::kAuto says the same in

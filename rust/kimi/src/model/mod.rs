@@ -21,8 +21,8 @@ use crate::{ModelBuilder, ModelCounters, ModelInfo, Result, Session, Tokenizer};
 ///
 /// Clones are the same model. It is closed once they, and the sessions, are all dropped.
 ///
-/// Unless the experts are on disk, the checkpoint's files are mapped into memory. As with a shared
-/// library, they must not be overwritten or truncated while they are in use.
+/// The checkpoint's files are mapped into memory. As with a shared library, they must not be
+/// overwritten or truncated while they are in use.
 #[derive(Clone)]
 pub struct Model(Arc<Shared>);
 

@@ -22,7 +22,6 @@ class CorpusFlags {
   const std::filesystem::path& path() const { return text_.empty() ? tokens_ : text_; }
 
   std::size_t chunk_tokens() const { return chunk_tokens_ > 0 ? chunk_tokens_ : 512; }
-  bool has_chunk_tokens() const { return chunk_tokens_ > 0; }
   std::size_t chunks() const { return chunks_; }  // The most; 0 for all.
 
   // Stands in for --chunk-tokens, unless that was given.

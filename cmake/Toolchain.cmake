@@ -18,9 +18,20 @@ if(PROJECT_IS_TOP_LEVEL)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
   endif()
   find_program(KIMI_CCACHE ccache)
-  if(KIMI_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-    # The joined sources lie in the build folder, whose name would keep other builds from sharing.
-    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_BINARY_DIR} ${KIMI_CCACHE})
+  if(KIMI_CCACHE)
+    # ccache disregards the name of one folder. So the builds inside any checkouts share their
+    # objects, and so do the builds outside one checkout, such as pip's and Cargo's.
+    cmake_path(IS_PREFIX PROJECT_SOURCE_DIR ${PROJECT_BINARY_DIR} inside_checkout)
+    if(inside_checkout)
+      set(ccache_base ${PROJECT_SOURCE_DIR})
+    else()
+      set(ccache_base ${PROJECT_BINARY_DIR})
+    endif()
+    set(KIMI_CCACHE_LAUNCHER env CCACHE_BASEDIR=${ccache_base} ${KIMI_CCACHE})
+    if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+      set(CMAKE_CXX_COMPILER_LAUNCHER ${KIMI_CCACHE_LAUNCHER})
+      add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-ffile-prefix-map=${PROJECT_SOURCE_DIR}=.>)
+    endif()
   endif()
 endif()
 

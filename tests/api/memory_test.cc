@@ -50,7 +50,7 @@ class MemoryTest : public TinyModelTest {
 };
 
 TEST_F(MemoryTest, EachProcessOfAWorldHasTheWholeLimit) {
-  const fs::path path = Write(TinyK2(kMany));
+  const fs::path path = Write(TinyK2({.dense_width = 64, .heads = 2, .expert_width = 64}));
   ModelOptions options = {.device = Device::kCpu, .threads = 2};
   options.tensor_parallel = 2;
   options = AtTheFloor(path, options);

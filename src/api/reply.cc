@@ -106,8 +106,13 @@ Result<Reply> Reply::Start(Session& session, const ChatRequest& request) {
     KIMI_ASSIGN_OR_RETURN(TokenSource source, TokenSource::Create(model, request.generation));
     // A prompt that is only somewhat too long is refused below, with its length.
     const Result<VisionPlan>& vision = state.sequence.plan().vision;
-    KIMI_ASSIGN_OR_RETURN(Prompt prompt, RenderPrompt(dialect, conversation, 2 * model.context,
-                                                      vision.ok() ? &vision->media : nullptr));
+    Result<Prompt> rendered = RenderPrompt(dialect, conversation, 2 * model.context,
+                                           vision.ok() ? &vision->media : nullptr);
+    if (rendered.status().code() == ErrorCode::kContextFull) {
+      return ContextFull("{}, but the context can hold {}; use fewer", rendered.status().message(),
+                         model.context);
+    }
+    KIMI_ASSIGN_OR_RETURN(Prompt prompt, std::move(rendered));
 
     auto self =
         std::make_unique<Impl>(Internal::ImplOf(session), std::move(sampler), std::move(source));

@@ -71,11 +71,7 @@ TokenWriter& TokenWriter::Close(std::string_view tag) {
 
 Result<std::vector<TokenId>> TokenWriter::Take() {
   KIMI_RETURN_IF_ERROR(status_);
-  if (size() > most_tokens_) {
-    return ContextFull(
-        "the prompt has more than {} tokens, far more than the context can hold; use fewer",
-        most_tokens_);
-  }
+  if (size() > most_tokens_) return ContextFull("the prompt has more than {} tokens", most_tokens_);
   return std::move(tokens_);
 }
 

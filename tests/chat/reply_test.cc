@@ -101,7 +101,8 @@ TEST_F(ReplyTest, ABadRequestLeavesTheSessionAlone) {
   constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
   fails({}, kInvalid, "messages is empty");
   fails({.messages = {{.content = std::string(300, '7')}}}, ErrorCode::kContextFull, "hold 256");
-  fails({.messages = {{.content = std::string(2000, '7')}}}, ErrorCode::kContextFull, "than 512");
+  fails({.messages = {{.content = std::string(2000, '7')}}}, ErrorCode::kContextFull,
+        "than 512 tokens, but the context can hold 256");
   fails({.messages = hello, .sampling = {{.temperature = -1}}}, kInvalid, "temperature");
   fails({.messages = hello, .sampling = {{.logit_bias = {{99999, 1}}}}}, kInvalid, "99999");
   fails({.messages = hello, .generation = {.stop_tokens = {99999}}}, kInvalid, "99999");

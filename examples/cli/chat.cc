@@ -204,7 +204,7 @@ class ChatCommand : public Command {
         Remark(fmt::format("The {} chat format cannot switch thinking.\n", info.family));
       }
     } else if (LooksLikeCommand(entry)) {
-      Remark(kHelp);
+      Remark((entry == "/help" ? "" : "There is no command " + entry + ".\n") + kHelp);
     } else {
       return false;
     }

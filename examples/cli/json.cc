@@ -17,7 +17,12 @@ std::runtime_error Missing(const std::string& what, const std::string& key) {
 // nlohmann/json would take a NUL for the end, and pass over the rest.
 nlohmann::json ParseWhole(std::string_view json) {
   if (json.find('\0') != std::string_view::npos) throw std::runtime_error("JSON cannot hold a NUL");
-  return nlohmann::json::parse(json);
+  try {
+    return nlohmann::json::parse(json);
+  } catch (const nlohmann::json::exception& error) {
+    const std::string why = error.what();  // It starts with a code in brackets.
+    throw std::runtime_error("this is not JSON: " + why.substr(why.find(' ') + 1));
+  }
 }
 
 void AddScalars(const nlohmann::json& object, const std::string& prefix, JsonRecord& record) {

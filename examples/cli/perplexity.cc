@@ -65,7 +65,7 @@ std::string Describe(const PerplexityReport& report, const PerplexityOptions& jo
   if (!report.comparison || !job.against) return text;
 
   const tools::BaseComparison& base = *report.comparison;
-  text += fmt::format("{:<22}{}\n", "Base", Printable(job.against->model_name()));
+  text += fmt::format("{:<22}{}\n", "Base's name", Printable(job.against->model_name()));
   text += line("Base's perplexity", base.base_perplexity, 4);
   text += line("Ratio", base.perplexity_ratio, 5);
   text += line("KL divergence, mean", base.mean_divergence, 6);

@@ -32,7 +32,8 @@ class ChatTest(ToolTest):
         typed += b"/thnk on\nWho are you?\n/exit\r\nHi\n"
         done = call("chat", "--temperature", 0, stdin=typed)
         self.assertRegex(done.stdout.decode(), rf"\A{PARIS}I am .*\n\Z")
-        self.assertRegex(done.stderr.decode(), r"\A.*France.*\n\[\d+ tokens.*\n\nCtrl-C")
+        remarks = r"\A.*France.*\n\[\d+ tokens.*\n\nThere is no command /thnk on\.\nCtrl-C"
+        self.assertRegex(done.stderr.decode(), remarks)
 
     def test_tool_results_are_typed_in(self):
         tools = self.write("tools.json", json.dumps([WEATHER]))

@@ -154,6 +154,7 @@ class TokenizeTest(ToolTest):
         plain = self.output("tokenize", DEMO, "-p", "[EOS] a")
         self.assertEqual(first, {"ids": list(map(int, plain.split()))})
         self.assertEqual([list(answer) for answer in errors], [["error"]] * len(bad))
+        self.assertRegex(errors[1]["error"], "^this is not JSON: parse error")
         self.assertEqual(last, {"ids": []})
 
 

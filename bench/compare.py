@@ -100,7 +100,7 @@ def measure_limits(model: Model, options: argparse.Namespace) -> Figures:
     flags = (f"--threads={options.threads}", *([f"--isa={options.isa}"] if options.isa else []))
     report = run(
         options.bin / "kimi-bench-kernels",
-        "--benchmark_filter=Limit",
+        "--benchmark_filter=Limit/(memory|int8)",
         "--benchmark_format=json",
         *flags,
     )

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import select
 import signal
 import subprocess
@@ -56,7 +55,7 @@ class ChatTest(ToolTest):
     def test_on_a_terminal_reasoning_is_dim_and_ctrl_c_stops_only_the_reply(self):
         # This reply never leaves its reasoning, and outgrows the terminal's buffer.
         endless = ["--logit-bias", "260=100", "--context", 100_000, "--yarn-factor", 400]
-        ours, theirs = pty.openpty()
+        ours, theirs = self.open_terminal()
         environment = {key: value for key, value in os.environ.items() if key != "NO_COLOR"}
         streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
         with subprocess.Popen(command("chat", *endless), env=environment, **streams) as process:

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import pty
 import shutil
 import subprocess
 import unittest
@@ -66,7 +65,7 @@ class LayoutTest(HubTest):
             self.assertEqual(self.output("pull", REPO, "--file", "config.json"), f"{snapshot}\n")
 
     def test_a_terminal_shows_progress(self) -> None:
-        reader, writer = pty.openpty()
+        reader, writer = self.open_terminal()
         self.addCleanup(os.close, reader)
         self.addCleanup(os.close, writer)
         for name, shown in ("pull", b"Pulling ["), ("verify", b"Verifying ["):

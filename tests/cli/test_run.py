@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import pty
 import shutil
 import signal
 import subprocess
@@ -90,7 +89,7 @@ class RunTest(ToolTest):
 
     def test_only_a_terminal_gets_the_progress_bar_and_the_prompt(self) -> None:
         piped = call("run", "-n", 1).stderr
-        reader, terminal = pty.openpty()
+        reader, terminal = self.open_terminal()
         self.addCleanup(os.close, reader)
         self.addCleanup(os.close, terminal)
         subprocess.run(command("run", "-n", 1), stdout=terminal, stderr=terminal, check=True)

@@ -48,6 +48,13 @@ class ToolTest(unittest.TestCase):
         path.write_text(text, encoding="utf-8")
         return path
 
+    def open_terminal(self) -> tuple[int, int]:
+        """Our end and the program's. A bare chroot has no terminals."""
+        try:
+            return os.openpty()
+        except OSError as error:
+            self.skipTest(f"cannot open a terminal: {error}")
+
     def output(self, *words: object, program: str = "kimi", stdin: bytes = b"") -> str:
         """The standard output of a call that must succeed."""
         done = call(*words, program=program, stdin=stdin)

@@ -1,6 +1,6 @@
 find_package(absl REQUIRED)
 
-# Whoever links it brings the public API, from libkimi.so or from kimi_api.
+# Whoever links it brings the public API, from libkimi.so or from kimi_api, and names that after it.
 add_library(kimi_test_toy_chat STATIC fixture.cc)
 target_link_libraries(kimi_test_toy_chat PUBLIC kimi_test_checkpoints absl::strings)
 target_compile_options(kimi_test_toy_chat PRIVATE -O0)

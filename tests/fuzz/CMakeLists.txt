@@ -4,7 +4,7 @@ add_library(kimi_fuzz_targets OBJECT
   requests/output.cc requests/picture.cc requests/request.cc requests/schema.cc
   tools/recipes.cc tools/saved_work.cc target.cc)
 target_link_libraries(kimi_fuzz_targets
-  PUBLIC kimi_tools kimi_test_checkpoints kimi_test_small_grammar kimi_test_toy_chat)
+  PUBLIC kimi_test_checkpoints kimi_test_small_grammar kimi_test_toy_chat kimi_tools)
 
 kimi_test(fuzz_replay SOURCES replay_test.cc LIBRARIES kimi_fuzz_targets)
 target_compile_definitions(fuzz_replay_test

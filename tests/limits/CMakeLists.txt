@@ -5,8 +5,8 @@ target_compile_definitions(kimi_test_capped PUBLIC KIMI_SANITIZED=$<BOOL:${sanit
 
 kimi_test(limits
   SOURCES capped_test.cc engine_growth_test.cc files_test.cc requests_test.cc
-  LIBRARIES kimi_api kimi_test_capped kimi_test_checkpoints kimi_test_small_grammar
-            kimi_test_toy_chat kimi_test_transactions)
+  LIBRARIES kimi_test_capped kimi_test_checkpoints kimi_test_small_grammar kimi_test_toy_chat
+            kimi_test_transactions kimi_api)
 target_compile_options(limits_test PRIVATE -O0)  # Its time is spent in the library.
 
 kimi_test(option_limits SOURCES model_options_test.cc LIBRARIES kimi kimi_test_capped)

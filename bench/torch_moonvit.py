@@ -68,10 +68,10 @@ class Tower:
 
     def attend(self, qkv: Tensor, turns: Tensor) -> Tensor:
         def rotate(x: Tensor) -> Tensor:
-            pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
+            pairs = torch.view_as_complex(torch.unflatten(x.float(), -1, (-1, 2)))
             return torch.view_as_real(pairs * turns).flatten(-2).bfloat16()
 
-        q, k, v = qkv.unflatten(-1, (3, self.heads, self.head_dim)).unbind(1)
+        q, k, v = torch.unflatten(qkv, -1, (3, self.heads, self.head_dim)).unbind(1)
         q, k, v = (x.transpose(0, 1)[None] for x in (rotate(q), rotate(k), v))
         return functional.scaled_dot_product_attention(q, k, v)[0].transpose(0, 1).flatten(1)
 

@@ -62,7 +62,7 @@ def initial_weights(lm_head: Tensor) -> Weights:
 
 def rotated(x: Tensor, positions: Tensor) -> Tensor:
     """RoPE on x[sequence, head, row, :], whose rows lie at positions[sequence, row]."""
-    pairs = torch.view_as_complex(x.unflatten(-1, (-1, 2)))
+    pairs = torch.view_as_complex(torch.unflatten(x, -1, (-1, 2)))
     return torch.view_as_real(pairs * ROTATIONS[positions][:, None]).flatten(-2)
 
 
@@ -94,7 +94,7 @@ def attention(weights: Weights, name: str, x: Tensor, context: Tensor, starts: T
     """Each block of x[sequence, row, :] sees all of itself, and the context before its start."""
 
     def by_block(rows: Tensor) -> Tensor:
-        return rows.unflatten(2, (-1, BLOCK))
+        return torch.unflatten(rows, 2, (-1, BLOCK))
 
     earlier = torch.arange(context.shape[1])[None]
     positions = (starts[..., None] + torch.arange(BLOCK)).flatten(1)

@@ -25,6 +25,11 @@ _PARTIAL, _NO_TOKENIZER, _WHOLE = range(3)
 _OTHER_WEIGHTS = (".gguf", ".bin", ".pt", ".pth", ".onnx", ".h5", ".msgpack")
 
 
+def is_repository(name: object) -> bool:
+    """Whether it is a str such as "moonshotai/Kimi-K2.5", and no path here."""
+    return isinstance(name, str) and bool(_REPOSITORY.fullmatch(name)) and not os.path.lexists(name)
+
+
 def _name(path: str) -> str:
     return PurePosixPath(path).name.lower()
 
@@ -179,7 +184,6 @@ def open_pretrained(
     signature.bind("", **options)
     rest: Any = {name: options[name] for name in options.keys() - signature.parameters.keys()}
     model_options(rest)
-    draft = options.get("draft")
-    if isinstance(draft, str) and _REPOSITORY.fullmatch(draft) and not os.path.lexists(draft):
-        options = {**options, "draft": _download(draft, None, None)}  # The smaller one first.
+    if is_repository(options.get("draft")):  # The smaller one first.
+        options = {**options, "draft": _download(options["draft"], None, None)}
     return open_model(_download(repo_id, filename, revision), **options)

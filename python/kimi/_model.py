@@ -10,11 +10,11 @@ from . import _abi as abi
 from . import _convert as convert
 from ._completion import Answer, ChatStream
 from ._convert import StrPath, Tokens
-from ._errors import Error, InvalidArgumentError
+from ._errors import Error, InvalidArgumentError, NotFoundError
 from ._evaluation import SessionHandle, step
 from ._functions import lib
 from ._handle import Resource, handle_of
-from ._hub import open_pretrained
+from ._hub import is_repository, open_pretrained
 from ._loading import LoadProgress, open_model
 from ._model_info import ModelCounters, ModelInfo, read_info
 from ._model_options import ModelOptions, model_options
@@ -51,7 +51,14 @@ class Model(Resource[abi.kimi_model]):
                 from it stops the load, and is raised here.
             options: The keys of ModelOptions, such as `device`, `context` and `memory_limit`.
         """
-        self._owned = open_model(convert.path("path", path), model_options(options), on_progress)
+        name = convert.path("path", path)
+        try:
+            self._owned = open_model(name, model_options(options), on_progress)
+        except NotFoundError as error:
+            if not is_repository(path):
+                raise
+            hint = "for a model on the Hugging Face Hub, use Model.from_pretrained()"
+            raise NotFoundError(f"{error}; {hint}") from None
         self._info = read_info(self._owned)
 
     @classmethod

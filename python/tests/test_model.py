@@ -83,6 +83,13 @@ class ModelTest(support.TestCase):
         odd.symlink_to(DEMO)
         self.assertEqual(kimi.Model(odd, device="cpu").info.vocab_size, 3072)
 
+    def test_a_repository_is_not_a_path(self):
+        with self.assertRaisesRegex(kimi.NotFoundError, r"^moonshotai/Kimi-K3: .*from_pretrained"):
+            kimi.Model("moonshotai/Kimi-K3")
+        with self.assertRaises(kimi.NotFoundError) as caught:
+            kimi.Model(self.folder() / "absent")
+        self.assertNotIn("from_pretrained", str(caught.exception))
+
     def test_a_model_without_a_tokenizer(self):
         folder = self.folder()
         for name in ("config.json", "model.safetensors"):

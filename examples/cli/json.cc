@@ -20,8 +20,7 @@ nlohmann::json ParseWhole(std::string_view json) {
   try {
     return nlohmann::json::parse(json);
   } catch (const nlohmann::json::exception& error) {
-    const std::string why = error.what();  // It starts with a code in brackets.
-    throw std::runtime_error("this is not JSON: " + why.substr(why.find(' ') + 1));
+    throw std::runtime_error("this is not JSON: " + std::string(WhyNotJson(error)));
   }
 }
 
@@ -66,6 +65,11 @@ Json Json::Object(const std::vector<std::pair<std::string, Json>>& members) {
   }
   object.text_ += '}';
   return object;
+}
+
+std::string_view WhyNotJson(const std::exception& error) {
+  const std::string_view why = error.what();
+  return why.substr(why.find(' ') + 1, 200);
 }
 
 // The text is cut out rather than written again, which would change the spelling of numbers.

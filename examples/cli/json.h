@@ -4,6 +4,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <map>
 #include <optional>
@@ -40,6 +41,10 @@ class Json {
  private:
   std::string text_ = "null";
 };
+
+// A parse error of nlohmann/json, without the code that starts it, and cut short, since it may end
+// by quoting megabytes.
+std::string_view WhyNotJson(const std::exception& error);
 
 // What the object `json` has under `key`: as it is written, as a string, and as a list of ids. Each
 // throws, saying why, if there is no such thing.

@@ -157,6 +157,12 @@ class TokenizeTest(ToolTest):
         self.assertRegex(errors[1]["error"], "^this is not JSON: parse error")
         self.assertEqual(last, {"ids": []})
 
+    def test_jsonl_does_not_quote_a_long_bad_line(self) -> None:
+        line = ('{"text": "' + "é" * 100_000).encode()
+        error = json.loads(self.output("tokenize", DEMO, "--jsonl", stdin=line))["error"]
+        self.assertIn("missing closing quote", error)
+        self.assertLess(len(error), 300)
+
 
 class BenchTest(ToolTest):
     def test_json(self) -> None:

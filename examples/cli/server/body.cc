@@ -7,6 +7,7 @@
 
 #include "../ascii.h"
 #include "../command.h"
+#include "../json.h"
 #include "api_error.h"
 #include "options.h"
 
@@ -33,10 +34,7 @@ class Validator final : public nlohmann::json_sax<JsonTree> {
 
   bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
                    const JsonTree::exception& error) override {
-    // It starts with a code in brackets, and may end by quoting megabytes.
-    const std::string_view why = error.what();
-    throw ApiError(400,
-                   fmt::format("the body is not JSON: {}", why.substr(why.find(' ') + 1, 200)));
+    throw ApiError(400, fmt::format("the body is not JSON: {}", WhyNotJson(error)));
   }
 
  private:

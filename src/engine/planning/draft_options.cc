@@ -33,7 +33,10 @@ Status Check(const ModelOptions& options) {
                       : options.draft_sampling != DraftSampling::kAuto ? "draft_sampling"
                       : options.draft_verify != DraftVerify::kAuto     ? "draft_verify"
                                                                        : OptionOfModels(options);
-    if (set != nullptr) return InvalidArgument("{} is chosen, but no draft; name one", set);
+    if (set != nullptr) {
+      return InvalidArgument("{} is chosen, but no draft; set draft to a draft model or `{}`", set,
+                             kLookupDraft);
+    }
   } else if (options.draft.native() == kLookupDraft && OptionOfModels(options) != nullptr) {
     return InvalidArgument("{} needs a draft model, and `{}` has none", OptionOfModels(options),
                            kLookupDraft);

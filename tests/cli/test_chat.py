@@ -19,6 +19,8 @@ WEATHER = {
     },
 }
 HELLO = {"messages": [{"role": "user", "content": 'Hi "}, <think>'}]}
+# Such a reply never leaves its reasoning, and outgrows a terminal's buffer.
+ENDLESS = ["--logit-bias", "260=100", "--context", 100_000, "--yarn-factor", 400]
 
 
 def lines(*objects):
@@ -52,41 +54,57 @@ class ChatTest(ToolTest):
         self.assert_fails(2, "low, high or max", "chat", "--thinking-effort", "medium")
         self.assert_fails(1, "JSON list", "chat", "--tools", self.write("tools.json", "{}"))
 
-    def test_on_a_terminal_reasoning_is_dim_and_ctrl_c_stops_only_the_reply(self):
-        # This reply never leaves its reasoning, and outgrows the terminal's buffer.
-        endless = ["--logit-bias", "260=100", "--context", 100_000, "--yarn-factor", 400]
-        ours, theirs = self.open_terminal()
-        environment = {key: value for key, value in os.environ.items() if key != "NO_COLOR"}
-        streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
-        with subprocess.Popen(command("chat", *endless), env=environment, **streams) as process:
-            os.close(theirs)
-
-            def read_until(words):
-                seen = b""
-                while words not in seen:
-                    self.assertTrue(select.select([ours], [], [], 60)[0], seen[-200:])
-                    seen += os.read(ours, 64)
-                return seen
-
-            try:
-                for _ in range(2):
-                    os.write(ours, b"Hello!\n")
-                    read_until(b"\x1b[2m")
-                    process.send_signal(signal.SIGINT)
-                    self.assertIn(b"[stopped; ", read_until(b"forgotten.\r\n\r\n> "))
-                for _ in range(2):
-                    process.send_signal(signal.SIGINT)
-                    read_until(b"leaves)\r\n> ")
-                os.write(ours, b"\x04")
-                self.assertEqual(process.wait(), 0)
-            finally:
-                process.kill()
-                os.close(ours)
-
     def test_example_programs(self):
         text = self.output(DEMO, program="chat_cpp")
         self.assertRegex(text, r'\[get_weather {"city": "Oslo"}\]\nIt is')
         self.assertEqual(self.output(DEMO, program="chat_c"), text)
+
+
+class TerminalTest(ToolTest):
+    def start(self, *flags):
+        self.ours, theirs = self.open_terminal()
+        self.addCleanup(os.close, self.ours)
+        environment = {key: value for key, value in os.environ.items() if key != "NO_COLOR"}
+        streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
+        self.process = subprocess.Popen(command("chat", *flags), env=environment, **streams)
+        self.addCleanup(self.process.wait)
+        self.addCleanup(self.process.kill)
+        os.close(theirs)
+
+    def read_until(self, words):
+        seen = b""
+        while words not in seen:
+            self.assertTrue(select.select([self.ours], [], [], 60)[0], seen[-200:])
+            seen += os.read(self.ours, 64)
+        return seen
+
+    def stop_a_reply(self):
+        os.write(self.ours, b"Hello!\n")
+        self.read_until(b"\x1b[2m")
+        self.process.send_signal(signal.SIGINT)
+        self.assertIn(b"[stopped; ", self.read_until(b"forgotten.\r\n\r\n> "))
+
+    def leave(self):
+        os.write(self.ours, b"\x04")
+        self.assertEqual(self.process.wait(), 0)
+
+    def test_reasoning_is_dim_and_ctrl_c_stops_only_the_reply(self):
+        self.start(*ENDLESS)
+        for _ in range(2):
+            self.stop_a_reply()
+        self.leave()
+
+    @unittest.skipIf(
+        os.environ.get("KIMI_SANITIZE") == "thread",
+        "ThreadSanitizer holds a signal back while stdio waits for a line",
+    )
+    def test_ctrl_c_at_the_prompt_says_how_to_leave(self):
+        self.start(*ENDLESS)
+        self.stop_a_reply()
+        for _ in range(2):
+            self.process.send_signal(signal.SIGINT)
+            self.read_until(b"leaves)\r\n> ")
+        self.leave()
 
 
 class ProbeTest(ToolTest):
